@@ -1,0 +1,1 @@
+"""What users touch: the API, the command line, the viewer and the benchmarks."""

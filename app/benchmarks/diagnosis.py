@@ -1,0 +1,97 @@
+"""How often the diagnosis names a planted fault. Every case counts, also where the agent slips for its own reasons."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from statistics import fmean
+from typing import Literal
+
+from agmr.app.jobs.harness import play
+from agmr.app.models import PathLike, as_model, as_store, pick_heads
+from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, quiet
+from agmr.app.statistics import f1_by_label, mean_interval
+from agmr.cache.store import Store
+from agmr.interp.envs.runbook.env import Runbook
+from agmr.interp.envs.runbook.families import TUNING_FAMILIES, UNSEEN_FAMILIES
+from agmr.interp.envs.runbook.faults import FAULTS, PATTERN_OF, Planted
+from agmr.interp.protocols import Model
+from agmr.interp.records import Analysis, Head, Query
+from agmr.interp.refine import diagnose
+from agmr.interp.refiners.refiner import LocalRefiner
+from agmr.interp.refiners.reflector import LocalReflector
+from agmr.interp.rollout import Agent
+
+
+@dataclass(frozen=True)
+class Case:
+    episode: str
+    world: str
+    task: str
+    planted: str
+    found: str
+    located: bool
+
+
+@dataclass(frozen=True)
+class DiagnosisReport:
+    model: str
+    n: int
+    segment_accuracy: float
+    segment_interval: tuple[float, float]
+    macro_f1: float
+    f1: dict[str, float]
+    confusion: dict[str, dict[str, int]]
+    cases: tuple[Case, ...]
+
+
+def bench_diagnosis(
+    *,
+    model: PathLike | Model = DEFAULT_MODEL,
+    families: Literal["unseen", "tuning"] = "unseen",
+    seeds: Iterable[int] = range(1000, 1004),
+    heads: str | Sequence[Head] | None = None,
+    query: Query = "action",
+    store: PathLike | Store = DEFAULT_STORE,
+    progress: OnProgress = quiet,
+) -> DiagnosisReport:
+    """Episodes are stored as they finish, so the benchmark resumes."""
+    model, store = as_model(model), as_store(store)
+    agent = Agent(model, pick_heads(model, heads, query, store, progress), query)
+    chosen = UNSEEN_FAMILIES if families == "unseen" else TUNING_FAMILIES
+    worlds = [Runbook(seed, families=chosen) for seed in seeds]
+    todo = [(env, *pair) for env in worlds for pair in product(env.tasks("train", len(chosen)), FAULTS)]
+    cases = []
+    for done, (env, task, fault) in enumerate(todo):
+        progress(done, len(todo), f"Diagnosing {task.id}")
+        planted = env.planted(task.family, fault)
+        analysis = diagnose(play(agent, env, store, task, planted.memory), LocalReflector(model), LocalRefiner())
+        store.put_findings(analysis)
+        cases.append(_case(analysis, planted))
+    truth, found = [case.planted for case in cases], [case.found for case in cases]
+    f1, located = f1_by_label(truth, found), [float(case.located) for case in cases]
+    confusion = {label: dict(Counter(case.found for case in cases if case.planted == label)) for label in f1}
+    return DiagnosisReport(
+        model.info.name,
+        len(cases),
+        fmean(located),
+        mean_interval(located),
+        fmean(f1.values()),
+        f1,
+        confusion,
+        tuple(cases),
+    )
+
+
+def _case(analysis: Analysis, planted: Planted) -> Case:
+    """A missing step is located by the segment after its gap. Naming sound segments as redundant too is a miss."""
+    found, named = "none", tuple[str, ...]()
+    for finding in analysis.findings:
+        found = finding.pattern
+        named = (finding.before,) if found == "absent" else finding.segments[: None if found == "redundant" else 1]
+    located = named == (planted.segment,) and (found == "absent") == (planted.fault == "missing")
+    return Case(
+        analysis.id, analysis.episode.origin, analysis.episode.task.id, PATTERN_OF[planted.fault], found, located
+    )

@@ -1,0 +1,156 @@
+"""`agmr analyze` and `agmr heads`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from rich.text import Text
+from typer import Argument, Option
+
+from agmr.app.cli.options import STORE, HeadsOption, JsonOption, ModelOptions, QueryOption, StoreOption
+from agmr.app.cli.output import print_json, print_table, progress_display, say, viewer_hint, warn
+
+if TYPE_CHECKING:
+    from agmr.app.results import Result
+    from agmr.interp.records import Episode
+
+_SHADES = "·░▒▓█"
+
+
+def analyze(
+    logs: Annotated[list[Path], Argument(metavar="LOG...", help="Files or folders. The format is detected.")],
+    model: ModelOptions,
+    memory: Annotated[
+        Path | None, Option(help="A memory file that the prompt holds. By default, the system prompt.")
+    ] = None,
+    insert_memory: Annotated[bool, Option("--insert-memory", help="Put that file in a prompt that lacks it.")] = False,
+    memory_message: Annotated[
+        list[int] | None, Option(help="A message that is memory, counted from 0. Repeatable.")
+    ] = None,
+    memory_tool: Annotated[list[str] | None, Option(help="A tool whose results are memory. Repeatable.")] = None,
+    step: Annotated[int | None, Option(help="The step that went wrong. By default, the first tool error.")] = None,
+    segment: Annotated[
+        str | None, Option(help="The id of the rule that it broke. By default, the nearest in words.")
+    ] = None,
+    heads: HeadsOption = None,
+    query: QueryOption = "action",
+    dry_run: Annotated[bool, Option("--dry-run", help="Load no model: show the segments and steps.")] = False,
+    tokens: Annotated[bool, Option("--tokens", help="Add token ids and positions to the JSON.")] = False,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Show which parts of its memory the agent in a log used, step by step."""
+    from agmr.app.jobs import analyze as jobs
+    from agmr.app.logs import read_logs
+    from agmr.app.results import outline
+
+    choice: dict[str, Any] = {
+        "memory": memory,
+        "insert_memory": insert_memory,
+        "memory_messages": memory_message or (),
+        "memory_tools": memory_tool or (),
+    }
+    if dry_run:
+        episodes = read_logs(logs, **choice)
+        _warn_of_notes(episodes)
+        if as_json:
+            return print_json({"episodes": [outline(episode) for episode in episodes]})
+        for episode in episodes:
+            _print_outline(episode)
+        return None
+    with progress_display() as progress:
+        results = jobs.analyze(
+            logs, model=model.lazy(), heads=heads, query=query, step=step, segment=segment, store=store,
+            progress=progress, **choice,
+        )  # fmt: skip
+    _warn_of_notes([result.episode for result in results])
+    if as_json:
+        return print_json({"episodes": [result.to_dict(tokens) for result in results]})
+    for result in results:
+        _print_result(result)
+    return viewer_hint(store)
+
+
+def heads(
+    model: ModelOptions,
+    method: Annotated[Literal["paper"], Option(help="How heads are scored.")] = "paper",
+    query: QueryOption = "action",
+    supervision: Annotated[Path | None, Option(help="JSONL of prompt, key and action. By default, generated.")] = None,
+    top: Annotated[int, Option(min=1, help="How many heads to list.")] = 5,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Find a model's retrieval heads. The scores are cached."""
+    from agmr.app.models import find_heads
+    from agmr.interp.heads import format_heads
+
+    with progress_display() as progress:
+        found = find_heads(model.lazy(), query=query, supervision=supervision, store=store, progress=progress)
+    best = found.top(top)
+    if as_json:
+        about = {"model": found.model.name, "dtype": found.model.dtype, "method": method, "query": query}
+        return print_json(about | {"pairs": found.pairs, "heads": best, "scores": found.scores.tolist()})
+    print_table(
+        ("head", "score", "attention to the key, per pair"),
+        (
+            (format_heads([head]), f"{found.scores[head]:.2f}", f"{found.scores[head] / found.pairs:.1%}")
+            for head in best
+        ),
+    )
+    say(f"\n{found.model.name}, {found.pairs} pairs, query {query}: --heads {format_heads(best)}")
+
+
+def _warn_of_notes(episodes: "list[Episode]") -> None:
+    for episode in episodes:
+        for note in episode.notes:
+            warn(f"note: {episode.task.id}: {note}")
+
+
+def _print_outline(episode: "Episode") -> None:
+    from agmr.app.grid import shorten
+
+    say(
+        f"{episode.task.id}: {len(episode.memory.segments)} segments, {len(episode.steps)} steps, {episode.outcome}",
+        "bold",
+    )
+    if episode.memory.segments:
+        print_table(
+            ("segment", "source", "text"), ((s.id, s.source, shorten(s.text, 90)) for s in episode.memory.segments)
+        )
+    print_table(
+        ("step", "message", "action"),
+        (
+            (t, step.message, shorten(step.action, 90) + (" (error)" if step.rejected else ""))
+            for t, step in enumerate(episode.steps)
+        ),
+    )
+    say()
+
+
+def _print_result(result: "Result") -> None:
+    import numpy as np
+
+    from agmr.app.grid import shorten
+    from agmr.app.results import provenance
+
+    unicode = (sys.stdout.encoding or "").lower().startswith("utf")
+    shades = _SHADES if unicode else ".:+*#"
+    share = result.scaled("share")
+    levels = np.ceil(np.nan_to_num(share) / (np.nan_to_num(share).max() or 1) * len(shades)).clip(1).astype(int) - 1
+    say(f"{result.episode.task.id} ({result.episode.outcome}), stored as {result.id}", "bold")
+    say(provenance(result))
+    print_table(
+        ("segment", "share by step", "peak", "text"),
+        (
+            (
+                segment.id,
+                Text("".join(" " if np.isnan(v) else shades[n] for v, n in zip(row, level, strict=True)), "blue"),
+                "absent" if np.isnan(row).all() else f"{np.nanmax(row):.0%} at {np.nanargmax(row)}",
+                shorten(segment.text, 60),
+            )
+            for segment, row, level in zip(result.segments, share, levels, strict=True)
+        ),
+    )
+    for finding in result.findings:
+        say(f"{finding.pattern}: {finding.explanation}")
+    say()

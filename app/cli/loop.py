@@ -1,0 +1,157 @@
+"""`agmr run`, `refine` and `eval`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+from agmr.app.cli.options import (
+    STORE,
+    BankOption,
+    EnvOption,
+    JsonOption,
+    LoopOptions,
+    ModelOptions,
+    SeedOption,
+    StoreOption,
+)
+from agmr.app.cli.output import print_json, print_table, progress_display, say, viewer_hint
+
+if TYPE_CHECKING:
+    from agmr.app.jobs.evaluate import Evaluation
+    from agmr.app.jobs.refine import Refinement
+
+
+def run(
+    model: ModelOptions,
+    loop: LoopOptions,
+    env: EnvOption = "runbook",
+    tasks: Annotated[int, Option(min=1, help="How many tasks to play.")] = 10,
+    seed: SeedOption = 0,
+    split: Annotated[Literal["train", "dev", "test"], Option(help="Where the tasks come from.")] = "train",
+    bank: BankOption = None,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Play tasks with the memory as it stands, and measure C. Nothing is edited."""
+    from agmr.app.jobs import refine as jobs
+
+    settings = loop.settings()
+    with progress_display() as progress:
+        results = jobs.run(
+            env, model=model.lazy(), store=store, tasks=tasks, seed=seed, split=split, bank=bank,
+            settings=settings, progress=progress,
+        )  # fmt: skip
+    if as_json:
+        return print_json({"episodes": [result.to_dict() for result in results]})
+    print_table(
+        ("episode", "task", "reward", "steps", "finding"),
+        (
+            (r.id, r.episode.task.id, f"{r.episode.reward:.0%}", len(r.steps), ", ".join(f.pattern for f in r.findings))
+            for r in results
+        ),
+    )
+    viewer_hint(store)
+
+
+def refine(
+    model: ModelOptions,
+    loop: LoopOptions,
+    env: EnvOption = "runbook",
+    tasks: Annotated[int, Option(min=1, help="How many training tasks to refine on.")] = 20,
+    seed: SeedOption = 0,
+    bank: BankOption = None,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the AGMR loop: diagnose, edit, re-run, then commit or roll back. The same command resumes."""
+    from agmr.app.jobs import refine as jobs
+
+    settings = loop.settings()
+    with progress_display() as progress:
+        refinement = jobs.refine(
+            env,
+            model=model.lazy(),
+            store=store,
+            tasks=tasks,
+            seed=seed,
+            bank=bank,
+            settings=settings,
+            progress=progress,
+        )
+    print_refinement(refinement, as_json)
+    viewer_hint(store)
+
+
+def evaluate(
+    model: ModelOptions,
+    loop: LoopOptions,
+    env: EnvOption = "runbook",
+    methods: Annotated[str, Option(help="Some of none, traj and agmr. Gains are over the first.")] = "traj,agmr",
+    tasks: Annotated[int, Option(min=1, help="How many held-out tasks to score.")] = 40,
+    train_tasks: Annotated[int, Option(min=1, help="How many training tasks build each memory.")] = 20,
+    seed: SeedOption = 0,
+    split: Annotated[Literal["dev", "test"], Option(help="The held-out split. Tune on dev.")] = "test",
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Refine on training tasks, freeze the memory, and score held-out tasks. The same command resumes."""
+    from agmr.app.jobs import evaluate as jobs
+
+    settings = loop.settings()
+    with progress_display() as progress:
+        evaluation = jobs.evaluate(
+            env, methods, model=model.lazy(), store=store, tasks=tasks, train_tasks=train_tasks, seed=seed,
+            split=split, settings=settings, progress=progress,
+        )  # fmt: skip
+    if as_json:
+        return print_json(asdict(evaluation))
+    _print_evaluation(evaluation)
+    viewer_hint(store)
+
+
+def print_refinement(refinement: "Refinement", as_json: bool) -> None:
+    if as_json:
+        return print_json(asdict(refinement) | {"commits": refinement.commits, "rollbacks": refinement.rollbacks})
+    trials = {trial.id: trial for trial in refinement.trials}
+    rows = []
+    for task in refinement.tasks:
+        verdicts = [
+            f"{'+'.join(edit.kind for edit in trial.edits)}: {'committed' if trial.committed else 'rolled back'}"
+            for trial in map(trials.__getitem__, task.trials)
+        ]
+        outcome = "; ".join(verdicts) or (f"stored as {task.stored}" if task.stored else "")
+        rows.append((task.episode, task.task, f"{task.reward:.0%}", ", ".join(task.patterns), outcome))
+    print_table(("episode", "task", "reward", "finding", "edits"), rows)
+    say(f"\n{refinement.commits} committed and {refinement.rollbacks} rolled back, in the bank {refinement.bank}.")
+
+
+def _print_evaluation(evaluation: "Evaluation") -> None:
+    def spread(value: float, interval: tuple[float, float]) -> str:
+        return f"{value:.1f} [{interval[0]:.1f}, {interval[1]:.1f}]"
+
+    scores = evaluation.methods
+    first = next(iter(scores))
+    say(f"{evaluation.env}, {evaluation.model}, {evaluation.split} split; 95% bootstrap intervals\n")
+    print_table(
+        ("method", "n", "reward", f"gain over {first}", "success", "steps", "memory tokens", "re-runs"),
+        (
+            (
+                name, s.n, spread(s.reward, s.interval), "" if name == first else spread(s.gain, s.gain_interval),
+                f"{s.success:.1f}", f"{s.steps:.1f}", f"{s.memory_tokens:.1f}", s.reruns,
+            )
+            for name, s in scores.items()
+        ),
+    )  # fmt: skip
+    say()
+    print_table(
+        ("family", *(f"{name} {what}" for what in ("reward", "tokens") for name in scores)),
+        (
+            (
+                f"{family} ({evaluation.notes[family]})" if family in evaluation.notes else family or "all",
+                *(f"{s.families[family].reward:.0f}" for s in scores.values()),
+                *(f"{s.families[family].memory_tokens:.0f}" for s in scores.values()),
+            )
+            for family in scores[first].families
+        ),
+    )

@@ -1,0 +1,52 @@
+"""The `agmr` command."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import agmr
+from agmr.app.cli import bench, logs, loop, memory, store, viewer
+from agmr.app.cli.options import grouped
+from agmr.app.cli.output import warn
+from agmr.interp.errors import AgmrError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("demo")(grouped(viewer.demo))
+app.command("serve")(viewer.serve)
+app.command("analyze")(grouped(logs.analyze))
+app.command("heads")(grouped(logs.heads))
+app.command("run")(grouped(loop.run))
+app.command("refine")(grouped(loop.refine))
+app.command("eval")(grouped(loop.evaluate))
+app.add_typer(memory.app, name="memory")
+app.add_typer(store.app, name="store")
+app.add_typer(bench.app, name="bench")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"agmr {agmr.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """See which parts of its memory an LLM agent really used, and repair the memory from that evidence."""
+
+
+def main() -> None:
+    # A termination unwinds as Ctrl-C does, so that simulators are closed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="agmr")
+    except AgmrError as error:
+        warn(f"agmr: error: {error}")
+        sys.exit(2)
+    except SystemExit as stop:
+        if stop.code == 128 + signal.SIGINT:
+            warn("Stopped. Every finished episode is stored, and the same command resumes.")
+        raise

@@ -1,0 +1,133 @@
+"""`agmr memory`."""
+
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from agmr.app.cli.options import STORE, JsonOption, StoreOption
+from agmr.app.cli.output import print_json, print_table, say
+from agmr.app.cli.store import opened
+
+if TYPE_CHECKING:
+    from agmr.cache.memories import LogEntry
+
+app = typer.Typer(no_args_is_help=True, help="Read, compare, roll back and move versioned memories.")
+Name = Annotated[str, Argument(help="A name from `agmr memory list`.")]
+Version = Annotated[str | None, Argument(help="A number from the log, or the start of a hash.")]
+
+
+@app.command("list")
+def list_memories(store: StoreOption = STORE, as_json: JsonOption = False) -> None:
+    """List the memories."""
+    memories = opened(store).memories
+    rows = [
+        {
+            "name": m.name,
+            "version": m.version,
+            "entries": len(memories.log(m.name)),
+            "segments": len(m.segments),
+            "task": m.task,
+        }
+        for m in map(memories.get, memories.names())
+    ]
+    if as_json:
+        return print_json({"memories": rows})
+    if not rows:
+        return say(f"{store} has no memories. `agmr refine` and `agmr memory import FILE` make some.")
+    print_table(list(rows[0]), (list(row.values()) for row in rows))
+
+
+@app.command()
+def show(name: Name, version: Version = None, store: StoreOption = STORE, as_json: JsonOption = False) -> None:
+    """Print a memory's segments."""
+    memory = opened(store).memories.get(name, version)
+    if as_json:
+        return print_json(asdict(memory) | {"version": memory.version})
+    say(f"{memory.name} at {memory.version}: {memory.task}\n")
+    print_table(("id", "text", "observation"), ((s.id, s.text, s.observation) for s in memory.segments))
+
+
+@app.command()
+def log(name: Name, store: StoreOption = STORE, as_json: JsonOption = False) -> None:
+    """Print a memory's history, with the evidence for each edit."""
+    entries = opened(store).memories.log(name)
+    if as_json:
+        return print_json({"log": [asdict(entry) for entry in entries]})
+    print_table(
+        ("number", "version", "when", "reason", "evidence"),
+        (
+            (e.number, e.version, f"{datetime.fromtimestamp(e.created):%Y-%m-%d %H:%M}", e.reason, _evidence(e))
+            for e in entries
+        ),
+    )
+
+
+@app.command()
+def diff(
+    name: Name, old: Version = None, new: Version = None, store: StoreOption = STORE, as_json: JsonOption = False
+) -> None:
+    """Compare two versions. By default, show the last change."""
+    from agmr.interp.edits import diff_lines
+
+    memories = opened(store).memories
+    before, after = memories.get(name, old or memories.log(name)[-1].parent or None), memories.get(name, new)
+    lines = diff_lines(before, after)
+    if as_json:
+        rows = [{"sign": sign, "segment": id_, "text": text} for sign, id_, text in lines]
+        return print_json({"old": before.version, "new": after.version, "lines": rows})
+    say(f"--- {before.version}\n+++ {after.version}")
+    for sign, id_, text in lines:
+        say(f"{sign} [{id_}] {text}", {"-": "red", "+": "green"}.get(sign, ""))
+
+
+@app.command()
+def rollback(name: Name, version: Version = None, store: StoreOption = STORE, as_json: JsonOption = False) -> None:
+    """Restore a version, by default the one before the last change. The log keeps both."""
+    _print_entry(name, opened(store).memories.rollback(name, version), as_json)
+
+
+@app.command("import")
+def import_(
+    file: Annotated[Path, Argument(help="A memory file, or the JSON that `export` wrote.")],
+    name: Annotated[str | None, Option(help="BANK.NAME puts it in a bank. By default, the file's own name.")] = None,
+    task: Annotated[str | None, Option(help="What the memory is for: retrieval compares this with each task.")] = None,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Store a file as a memory's new version."""
+    from agmr.app.memory_files import import_memory
+
+    memory = import_memory(file, name=name, task=task, store=store)
+    _print_entry(memory.name, opened(store).memories.log(memory.name)[-1], as_json)
+
+
+@app.command()
+def export(
+    name: Name,
+    version: Version = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="A .md file gets Markdown; any other, JSON.")] = None,
+    store: StoreOption = STORE,
+) -> None:
+    """Write a memory as JSON, which `import` reads back whole, or as Markdown."""
+    from agmr.app.memory_files import export_memory
+
+    text = export_memory(name, output, version=version, store=store)
+    if output is None:
+        print(text, end="")
+
+
+def _evidence(entry: "LogEntry") -> str:
+    if (t := entry.trial) is None:
+        return ""
+    change = f"reward {t.reward_before:.0%} -> {t.reward_after:.0%}, tokens {t.tokens_before} -> {t.tokens_after}"
+    return f"{change}, episodes {t.before} -> {t.after}"
+
+
+def _print_entry(name: str, entry: "LogEntry", as_json: bool) -> None:
+    if as_json:
+        return print_json({"name": name} | asdict(entry))
+    say(f"{name} is now at {entry.version} (log entry {entry.number}).")

@@ -1,0 +1,115 @@
+"""Options that several commands share."""
+
+import dataclasses
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, Settings
+from agmr.interp.errors import InputError
+
+if TYPE_CHECKING:
+    from agmr.interp.models.hooked import HookedModel
+
+StoreOption = Annotated[Path, Option("--store", metavar="DIR", help="The store's folder.")]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
+EnvOption = Annotated[str, Option("--env", help="runbook, scienceworld, or your own as my_pkg:MyEnv.")]
+SeedOption = Annotated[int, Option(help="Decides the environment's world and its tasks.")]
+BankOption = Annotated[str | None, Option(help="The group of memories to use. By default, one for each env and seed.")]
+HeadsOption = Annotated[str | None, Option(help="Such as 20-8,20-6. By default, the model's top five.")]
+QueryOption = Annotated[
+    Literal["action", "last"], Option(help="Read at the action's tokens, or at the last prompt token.")
+]
+PortOption = Annotated[int | None, Option(min=0, max=65535, help="By default 8050, or any free port if that is taken.")]
+STORE = Path(DEFAULT_STORE)
+_DEFAULTS = Settings()
+
+
+def _option(panel: str, text: str, *names: str) -> Any:
+    return Option(*names, help=text, rich_help_panel=panel)
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    model: Annotated[str, _option("Model", "A Hugging Face id or a folder.")] = DEFAULT_MODEL
+    device: Annotated[str | None, _option("Model", "cuda, mps or cpu. By default, the best there is.")] = None
+    dtype: Annotated[str | None, _option("Model", "float32, bfloat16 or float16. By default, the device's best.")] = (
+        None
+    )
+
+    def lazy(self) -> "str | HookedModel":
+        """The name alone where it says everything, so that bad input is refused before the model loads."""
+        if self.device is None and self.dtype is None:
+            return self.model
+        from agmr.app.models import load_model
+
+        return load_model(self.model, device=self.device, dtype=self.dtype)
+
+
+@dataclass(frozen=True)
+class LoopOptions:
+    heads: HeadsOption = None
+    query: QueryOption = "action"
+    decoding: Annotated[
+        Literal["choice", "free"],
+        _option("Agent", "Choose among the valid actions, or write a thought and any action."),
+    ] = "choice"
+    env_option: Annotated[list[str] | None, _option("Agent", "NAME=VALUE for the environment. Repeatable.")] = None
+    seed_memory: Annotated[bool, _option("Memory", "Start from the training tasks' gold paths, or from nothing.")] = (
+        True
+    )
+    embedder: Annotated[str, _option("Memory", "The sentence-transformers model that retrieves.")] = str(
+        _DEFAULTS.embedder
+    )
+    min_similarity: Annotated[float, _option("Memory", "Below this cosine, run with no memory.")] = (
+        _DEFAULTS.min_similarity
+    )
+    reflector: Annotated[str, _option("Refinement", "local, llm, or your own as my_pkg:MyReflector.")] = "local"
+    refiner: Annotated[str, _option("Refinement", "local, llm, or your own as my_pkg:MyRefiner.")] = "local"
+    retries: Annotated[int, _option("Refinement", "Re-runs that a failed episode may spend.")] = _DEFAULTS.retries
+    endpoint: Annotated[str | None, _option("Refinement", "An OpenAI-compatible URL. Its key is $AGMR_API_KEY.")] = None
+    endpoint_model: Annotated[str | None, _option("Refinement", "The model's name at the endpoint.")] = None
+    endpoint_timeout: Annotated[float, _option("Refinement", "Seconds to wait for a reply.")] = (
+        _DEFAULTS.endpoint_timeout
+    )
+
+    def settings(self) -> Settings:
+        values = dataclasses.asdict(self)
+        return Settings(env_options=dict(map(_name_and_value, values.pop("env_option") or ())), **values)
+
+
+def _name_and_value(option: str) -> tuple[str, Any]:
+    name, equals, text = option.partition("=")
+    if not equals:
+        raise InputError(f"cannot read --env-option {option!r}: write NAME=VALUE")
+    try:
+        value = json.loads(text.lower() if text.lower() in ("true", "false") else text)
+    except ValueError:
+        value = text
+    return name.replace("-", "_"), value
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass of options: Typer sees its fields, and the command gets the instance."""
+    own = inspect.signature(command).parameters
+    groups = {name: p.annotation for name, p in own.items() if p.annotation in (ModelOptions, LoopOptions)}
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        made = {
+            name: group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
+            for name, group in groups.items()
+        }
+        command(**values, **made)
+
+    flat = [p for name, p in own.items() if name not in groups]
+    flat += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
+    wrapper.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in flat}
+    return wrapper

@@ -1,0 +1,77 @@
+"""Results go to stdout and progress to stderr. Users' text is never read as markup or as terminal codes."""
+
+import json
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from agmr.app.settings import DEFAULT_STORE, OnProgress
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def _plain(text: object) -> str:
+    return _CONTROL.sub("\ufffd", str(text))
+
+
+def say(text: object = "", style: str = "") -> None:
+    Console().print(Text(_plain(text), style), soft_wrap=True)
+
+
+def warn(text: object) -> None:
+    print(_plain(text), file=sys.stderr, flush=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for number, column in enumerate(columns):
+        table.add_column(Text(column), no_wrap=number == 0, overflow="fold")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(_plain(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 240).print(table)
+
+
+def viewer_hint(store: Path) -> None:
+    flag = "" if store == Path(DEFAULT_STORE) else f" --store {shlex.quote(str(store))}"
+    warn(f"To explore it in a browser: agmr serve{flag}")
+
+
+@contextmanager
+def progress_display() -> Iterator[OnProgress]:
+    """A bar with the time left on a terminal, and a line for each unit elsewhere."""
+    if not sys.stderr.isatty():
+        start = monotonic()
+        yield lambda done, total, message: warn(
+            f"[{monotonic() - start:4.0f} s] {message}" + (f" ({done} of {total} done)" if total else "")
+        )
+        return
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
+
+    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn())
+    # A slow refresh, because every redraw takes a core from the model.
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, refresh_per_second=2, speed_estimate_period=3600
+    ) as bar:
+
+        def update(done: int, total: int, message: str) -> None:
+            if not bar.tasks or done < bar.tasks[0].completed or (total or None) != bar.tasks[0].total:
+                for old in bar.task_ids:
+                    bar.remove_task(old)
+                bar.add_task("", total=total or None, completed=done)
+            bar.update(bar.task_ids[0], completed=done, description=_plain(message))
+
+        yield update

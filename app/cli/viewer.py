@@ -1,0 +1,60 @@
+"""`agmr serve` and `agmr demo`."""
+
+import sys
+import webbrowser
+from contextlib import ExitStack, suppress
+from typing import Annotated
+
+from typer import Option
+
+from agmr.app.cli.loop import print_refinement
+from agmr.app.cli.options import STORE, JsonOption, ModelOptions, PortOption, StoreOption
+from agmr.app.cli.output import progress_display, viewer_hint, warn
+
+BrowserOption = Annotated[bool, Option(help="Open the page in your browser, when run from a terminal.")]
+
+
+def serve(port: PortOption = None, browser: BrowserOption = True, store: StoreOption = STORE) -> None:
+    """Explore a store in the browser. It listens on 127.0.0.1 only, and needs no model."""
+    from agmr.app.viewer import server
+
+    with server.serve(store, port=port) as viewer, suppress(KeyboardInterrupt):
+        _announce(viewer.url, browser)
+        viewer.wait()
+
+
+def demo(
+    model: ModelOptions,
+    serve: Annotated[bool, Option(help="Show the episodes in the viewer as they finish.")] = True,
+    port: PortOption = None,
+    browser: BrowserOption = True,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Watch the loop find and repair five planted faults, computed live on a synthetic task."""
+    with ExitStack() as stack:
+        if serve:
+            from agmr.app.viewer import server
+
+            viewer = stack.enter_context(server.serve(store, port=port))
+            _announce(viewer.url, browser)
+        from agmr.app.jobs import demo as jobs
+
+        with progress_display() as progress:
+            refinement = jobs.demo(model=model.lazy(), store=store, progress=progress)
+        print_refinement(refinement, as_json)
+        if not serve:
+            return viewer_hint(store)
+        sys.stdout.flush()
+        warn(f"The viewer is still at {viewer.url}. Ctrl-C stops it.")
+        with suppress(KeyboardInterrupt):
+            viewer.wait()
+
+
+def _announce(url: str, browser: bool) -> None:
+    warn(f"The viewer is at {url}")
+    if browser and sys.stderr.isatty():
+        with suppress(webbrowser.Error):
+            # A text browser would take over the terminal and block the work.
+            if type(chosen := webbrowser.get()) is not webbrowser.GenericBrowser:
+                chosen.open(url)

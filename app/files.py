@@ -1,0 +1,27 @@
+"""Read and write the user's own files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from agmr.interp.errors import InputError
+from agmr.interp.sources.text import MAX_BYTES, decode
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            too_large = path.stat().st_size > MAX_BYTES
+            content = b"" if too_large else file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if too_large or len(content) > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB; split it")
+    return decode(content, str(path))
+
+
+def write_text(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8", newline="")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error

@@ -1,0 +1,1 @@
+"""Long work that reports through the store."""

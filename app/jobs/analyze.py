@@ -1,0 +1,95 @@
+"""Measure C on users' logs, by replaying them on an open model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+from agmr.app.logs import Logs, read_logs
+from agmr.app.models import PathLike, as_model, as_store, check_query, pick_heads
+from agmr.app.results import Result
+from agmr.app.settings import DEFAULT_MODEL, OnProgress, quiet
+from agmr.cache.store import Store
+from agmr.interp.errors import InputError, PromptTooLongError
+from agmr.interp.heads import parse_heads
+from agmr.interp.patterns import classify
+from agmr.interp.prompt import Prompt, episode_prompts
+from agmr.interp.protocols import Model
+from agmr.interp.records import Analysis, Episode, Finding, Head, Query, digest
+from agmr.interp.refiners.rules import RuleReflector
+from agmr.interp.utilization import measure
+
+
+def analyze(
+    path_or_messages: Logs,
+    *,
+    model: PathLike | Model = DEFAULT_MODEL,
+    memory: PathLike | None = None,
+    heads: str | Sequence[Head] | None = None,
+    query: Query = "action",
+    insert_memory: bool = False,
+    memory_messages: Sequence[int] = (),
+    memory_tools: Sequence[str] = (),
+    step: int | None = None,
+    segment: str | None = None,
+    store: PathLike | Store | None = None,
+    progress: OnProgress = quiet,
+) -> list[Result]:
+    """One result for each episode in the logs. `read_logs` explains the inputs and the choice of memory.
+
+    `step` and `segment` name the step that went wrong and the rule that it broke, where you know them. With a
+    `store`, each episode is kept as it finishes, and one that is already there is not measured again.
+    """
+    episodes = read_logs(
+        path_or_messages, memory=memory, insert_memory=insert_memory, memory_messages=memory_messages,
+        memory_tools=memory_tools,
+    )  # fmt: skip
+    reflector, kept = RuleReflector(step, segment), None if store is None else as_store(store)
+    check_query(query)
+    heads = parse_heads(heads) if isinstance(heads, str) else heads
+    for episode in episodes:
+        _require_measurable(episode)
+        reflector.check(episode)
+    progress(0, 0, "Loading the model")
+    model = as_model(model)
+    for episode in episodes:  # refuse any that is too long before the first is measured
+        _prompts(model, replace(episode, steps=episode.steps[-1:]))
+    chosen, results = pick_heads(model, heads, query, kept, progress), []
+    for done, episode in enumerate(episodes):
+        progress(done, len(episodes), f"Reading {episode.task.id}")
+        prompts = _prompts(model, episode)
+        id_ = digest(asdict(model.info), chosen, query, asdict(episode))
+        if kept is not None and id_ in kept:
+            utilization = kept.get(id_).utilization
+        else:
+            utilization = measure(model, episode.memory, prompts, chosen, query)
+        analysis = Analysis(id_, episode, model.info, utilization)
+        finding = classify(analysis, reflector.reflect(episode)) if episode.placements else _absent(episode)
+        analysis = replace(analysis, findings=(finding,) if finding else ())
+        if kept is not None:
+            kept.put(analysis)
+            kept.put_findings(analysis)
+        results.append(Result.of(analysis, prompts))
+    return results
+
+
+def _require_measurable(episode: Episode) -> None:
+    if not episode.steps:
+        raise InputError(f"{episode.task.id} has no assistant turn, so there is no step to measure")
+    if not episode.memory.segments:
+        raise InputError(
+            f"{episode.task.id} has no memory to measure: by default that is the system prompt. Name one with "
+            "--memory FILE, --memory-message N or --memory-tool NAME."
+        )
+
+
+def _prompts(model: Model, episode: Episode) -> list[Prompt]:
+    try:
+        return episode_prompts(model, episode)
+    except PromptTooLongError as error:
+        raise PromptTooLongError(f"{episode.task.id}: {error}") from None
+
+
+def _absent(episode: Episode) -> Finding:
+    explanation = f"{episode.memory.name} was never in the prompt, so the agent could not have used it."
+    return Finding("absent", None, (), explanation)

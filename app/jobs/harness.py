@@ -1,0 +1,197 @@
+"""An agent, an environment and a store, put together for a run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+from agmr.app.models import PathLike, as_model, as_store, pick_heads
+from agmr.app.plugins import make_env, make_refiner, make_reflector
+from agmr.app.settings import OnProgress, Settings
+from agmr.cache.bank import StoredBank
+from agmr.cache.runs import Finished, Progress, Run, Spec
+from agmr.cache.store import Store
+from agmr.interp.errors import AgmrError, EnvError, InputError
+from agmr.interp.protocols import Embedder, Environment, Model, Refiner, Reflector, Seeded
+from agmr.interp.records import Analysis, Feedback, Memory, Split, Task, digest
+from agmr.interp.refine import Loop, Outcome
+from agmr.interp.retrieval import Retriever
+from agmr.interp.rollout import NO_MEMORY, Agent, Decoding, episode_key, rollout
+
+
+@dataclass(frozen=True)
+class Harness:
+    agent: Agent
+    env: Environment
+    store: Store
+    retriever: Retriever
+    reflector: Reflector
+    refiner: Refiner
+    settings: Settings
+    seed: int
+    progress: OnProgress
+
+    @property
+    def bank_name(self) -> str:
+        """One bank for each world and way of seeding it, so that `run` finds what `refine` left."""
+        name = re.sub(r"[^A-Za-z0-9_-]+", "-", self.env.name).strip("-")[:60] or "env"
+        name += "" if name.endswith(f"-{self.seed}") else f"-{self.seed}"
+        name += f"-{digest(repr(sorted(self.settings.env_options.items())))[:6]}" if self.settings.env_options else ""
+        return name if self.settings.seed_memory else f"{name}-cold"
+
+    def tasks(self, split: Split, count: int) -> Sequence[Task]:
+        if count < 1:
+            raise InputError(f"the number of tasks must be at least 1, not {count}")
+        if split not in get_args(Split):
+            raise InputError(f"unknown split {split!r}: use train, dev or test")
+        tasks = self.env.tasks(split, count)[:count]
+        if not tasks:
+            raise EnvError(f"{self.env.name} has no {split} tasks")
+        return tasks
+
+    def play(self, task: Task, memory: Memory) -> Analysis:
+        return play(self.agent, self.env, self.store, task, memory)
+
+    def attempt(self, task: Task, memories: Sequence[Memory]) -> Analysis:
+        """Play with the nearest of these memories, and change none."""
+        return self.play(task, self.retriever.retrieve(task, memories) or NO_MEMORY)
+
+    @contextmanager
+    def running(self, command: str, **details: Any) -> Iterator[Run]:
+        """The run that these settings name: a new one, or the one to resume."""
+        s = self.settings
+        parts = (s.embedder, s.reflector, s.refiner)
+        settings = {
+            "env": self.env.name,
+            "world": self.bank_name,
+            "model": self.agent.model.info.name,
+            "agent": self.agent.key,
+            "parts": [part if isinstance(part, str) else type(part).__qualname__ for part in parts],
+            "endpoint_model": s.endpoint_model,
+            "min_similarity": s.min_similarity,
+            "retries": s.retries,
+            **details,
+        }
+        run = self.store.run(f"{command}-{digest(settings)[:10]}")
+        with run.hold(Spec(command, settings)):
+            yield run
+
+    def seeded_bank(self, run: Run, name: str) -> StoredBank:
+        bank = StoredBank(self.store.memories, name, run)
+        if self.settings.seed_memory and isinstance(self.env, Seeded) and run.progress() is None:
+            self.progress(0, 0, "Seeding the memory from gold paths")
+            bank.seed(self.env.seed_memories())
+        return bank
+
+    def report(self, run: Run, done: int, total: int, message: str) -> None:
+        run.report(Progress(done, total, message))
+        self.progress(done, total, message)
+
+    def train(self, run: Run, bank: StoredBank, tasks: Sequence[Task], *, edit: bool = True) -> list[Finished]:
+        """Take each task through the loop, skipping those that the run has finished. Without `edit`, only collect."""
+        loop = Loop(
+            self.play,
+            bank,
+            self.retriever,
+            self.reflector,
+            self.refiner,
+            self.settings.retries,
+            self.store.put_findings,
+        )
+        results = []
+        for done, task in enumerate(tasks):
+            key = digest(bank.prefix, task.id)
+            finished = run.finished(key)
+            if finished is None and (edit or self.retriever.retrieve(task, bank.memories()) is None):
+                self.report(run, done, len(tasks), f"{'Refining on' if edit else 'Collecting'} {task.id}")
+                finished = _finished(loop.refine(task))
+                run.finish(key, finished)
+            results += [finished] if finished else []
+        self.report(run, len(tasks), len(tasks), "Training tasks finished")
+        return results
+
+
+def play(agent: Agent, env: Environment, store: Store, task: Task, memory: Memory) -> Analysis:
+    """The episode, from the store if it has run before. It is stored before anything else happens to it."""
+    key = episode_key(agent, env, task, memory)
+    if key in store:
+        stored = store.get(key)
+        return replace(stored, episode=replace(stored.episode, memory=memory))  # the same content, by this name
+    analysis = rollout(agent, _Guarded(env), task, memory)
+    store.put(analysis)
+    return analysis
+
+
+def _finished(outcome: Outcome) -> Finished:
+    analysis, episode = outcome.analysis, outcome.analysis.episode
+    return Finished(
+        task=episode.task.id,
+        episode=analysis.id,
+        reward=episode.reward or 0.0,
+        steps=len(episode.steps),
+        memory=episode.memory.name,
+        memory_tokens=analysis.utilization.memory_tokens,
+        patterns=tuple(finding.pattern for finding in analysis.findings),
+        trials=tuple(trial.id for trial in outcome.trials),
+        stored=outcome.stored,
+    )
+
+
+@contextmanager
+def open_harness(
+    env: str | Environment,
+    model: PathLike | Model,
+    store: PathLike | Store,
+    seed: int,
+    settings: Settings | None,
+    progress: OnProgress,
+) -> Iterator[Harness]:
+    """An environment that was given by name is closed at the end; one given as an object stays the caller's."""
+    settings, store = settings or Settings(), as_store(store)
+    if settings.decoding not in get_args(Decoding):
+        raise InputError(f"unknown decoding {settings.decoding!r}: use choice or free")
+    made = make_env(env, seed, settings.env_options)
+    with closing(made) if isinstance(env, str) else nullcontext():
+        progress(0, 0, "Loading the model")
+        model = as_model(model)
+        reflector, refiner = make_reflector(settings, model), make_refiner(settings, model)
+        retriever = Retriever(_embedder(settings.embedder), settings.min_similarity)
+        heads = pick_heads(model, settings.heads, settings.query, store, progress)
+        agent = Agent(model, heads, settings.query, settings.decoding)
+        yield Harness(agent, made, store, retriever, reflector, refiner, settings, seed, progress)
+
+
+def _embedder(embedder: str | Embedder) -> Embedder:
+    if not isinstance(embedder, str):
+        return embedder
+    from agmr.interp.models.embedder import SentenceEmbedder
+
+    return SentenceEmbedder(embedder)
+
+
+class _Guarded:
+    """Says which environment failed, and on what, when one raises an error of its own."""
+
+    def __init__(self, env: Environment) -> None:
+        self.name, self.instructions, self.max_steps = env.name, env.instructions, env.max_steps
+        self.tasks, self.close, self._env = env.tasks, env.close, env
+
+    def reset(self, task: Task) -> Feedback:
+        with self._naming(f"start the task {task.id}"):
+            return self._env.reset(task)
+
+    def step(self, action: str) -> Feedback:
+        with self._naming(f"take the action {action!r}"):
+            return self._env.step(action)
+
+    @contextmanager
+    def _naming(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except AgmrError:
+            raise
+        except Exception as error:
+            raise EnvError(f"the environment {self.name} failed to {what}: {type(error).__name__}: {error}") from error

@@ -1,0 +1,81 @@
+"""Run tasks with a memory, or refine the memory on them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from agmr.app.jobs.harness import open_harness
+from agmr.app.models import PathLike
+from agmr.app.results import Result
+from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, Settings, quiet
+from agmr.cache.runs import Finished
+from agmr.cache.store import Store
+from agmr.interp.protocols import Environment, Model
+from agmr.interp.records import Split, Trial
+from agmr.interp.refine import diagnose
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """Each task's first episode, and every trial of an edit."""
+
+    run: str
+    bank: str
+    tasks: tuple[Finished, ...]
+    trials: tuple[Trial, ...]
+
+    @property
+    def commits(self) -> int:
+        return sum(trial.committed for trial in self.trials)
+
+    @property
+    def rollbacks(self) -> int:
+        return len(self.trials) - self.commits
+
+
+def run(
+    env: str | Environment = "runbook",
+    *,
+    model: PathLike | Model = DEFAULT_MODEL,
+    store: PathLike | Store = DEFAULT_STORE,
+    tasks: int = 10,
+    seed: int = 0,
+    split: Split = "train",
+    bank: str | None = None,
+    settings: Settings | None = None,
+    progress: OnProgress = quiet,
+) -> list[Result]:
+    """Play tasks with the bank as it stands, and measure C. Episodes are diagnosed unless they are test tasks."""
+    with open_harness(env, model, store, seed, settings, progress) as harness:
+        chosen, bank = harness.tasks(split, tasks), bank or harness.bank_name
+        with harness.running("run", bank=bank, split=split) as job:
+            memories, results = harness.seeded_bank(job, bank).memories(), []
+            for done, task in enumerate(chosen):
+                harness.report(job, done, len(chosen), f"Running {task.id}")
+                analysis = harness.attempt(task, memories)
+                if split != "test" and analysis.episode.memory.segments:
+                    analysis = diagnose(analysis, harness.reflector, harness.refiner)
+                    harness.store.put_findings(analysis)
+                results.append(Result.of(analysis))
+            harness.report(job, len(chosen), len(chosen), "Finished")
+            return results
+
+
+def refine(
+    env: str | Environment = "runbook",
+    *,
+    model: PathLike | Model = DEFAULT_MODEL,
+    store: PathLike | Store = DEFAULT_STORE,
+    tasks: int = 20,
+    seed: int = 0,
+    bank: str | None = None,
+    settings: Settings | None = None,
+    progress: OnProgress = quiet,
+) -> Refinement:
+    """Run the AGMR loop on training tasks. The same call resumes where it stopped, and a larger `tasks` goes on."""
+    with open_harness(env, model, store, seed, settings, progress) as harness:
+        chosen, bank = harness.tasks("train", tasks), bank or harness.bank_name
+        with harness.running("refine", bank=bank) as job:
+            finished = harness.train(job, harness.seeded_bank(job, bank), chosen)
+            trials = tuple(job.trial(id_) for task in finished for id_ in task.trials)
+            return Refinement(job.id, bank, tuple(finished), trials)

@@ -1,0 +1,119 @@
+"""An analysed episode as users hold it: a matrix, JSON, and a picture in a notebook."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from agmr.app.grid import grid_of
+from agmr.app.settings import DEFAULT_STORE
+from agmr.app.svg import heatmap_svg
+from agmr.cache.store import Store
+from agmr.interp.heads import format_heads
+from agmr.interp.prompt import Prompt
+from agmr.interp.records import Analysis, Episode, Floats, Head, Scale, Segment, Step
+from agmr.interp.utilization import utilization_matrix
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Analysis):
+    """`prompts` holds each step's token ids. `analyze` fills it; the store does not keep it."""
+
+    prompts: tuple[Prompt, ...] = ()
+
+    @classmethod
+    def of(cls, analysis: Analysis, prompts: Sequence[Prompt] = ()) -> Result:
+        return cls(**{field.name: getattr(analysis, field.name) for field in fields(Analysis)}, prompts=tuple(prompts))
+
+    @property
+    def matrix(self) -> Floats:
+        """C, as [segment, step]."""
+        return self.scaled("raw")
+
+    @property
+    def segments(self) -> tuple[Segment, ...]:
+        return self.episode.memory.segments
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self.episode.steps
+
+    def scaled(self, scale: Scale, heads: Sequence[Head] | None = None) -> Floats:
+        """C as `raw`, `per-token` or `share`, from all the measured heads or some of them."""
+        return utilization_matrix(self.utilization, scale, heads)
+
+    def to_dict(self, tokens: bool = False) -> dict[str, Any]:
+        """The JSON form. With `tokens`, it has all that is needed to compute C again."""
+        u, data = self.utilization, outline(self.episode)
+        for step, count in zip(data["steps"], u.prompt_tokens.tolist(), strict=True):
+            step["prompt_tokens"] = count
+        if tokens and self.prompts:
+            for segment in data["segments"]:
+                spans = (p.segments[segment["id"]] for p in reversed(self.prompts) if segment["id"] in p.segments)
+                segment["tokens"] = list(next(spans, ()))
+            for step, prompt in zip(data["steps"], self.prompts, strict=True):
+                step |= {"input_ids": list(prompt.ids), "query_tokens": list(prompt.queries(u.query))}
+        return data | {
+            "id": self.id,
+            "model": self.model.name,
+            "dtype": self.model.dtype,
+            "proxy": self.proxy,
+            "query": u.query,
+            "heads": [list(head) for head in u.heads],
+            "memory_tokens": u.memory_tokens,
+            "matrix": [[None if np.isnan(value) else value for value in row] for row in self.matrix.tolist()],
+            "findings": [asdict(finding) | {"segments": list(finding.segments)} for finding in self.findings],
+        }
+
+    def __repr__(self) -> str:
+        size = f"{len(self.segments)} segments x {len(self.steps)} steps"
+        return f"<Result {self.id}: {self.episode.task.id}, {size}, {self.episode.outcome}>"
+
+    def _repr_html_(self) -> str:
+        findings = "".join(f"<p><b>{f.pattern}</b>: {escape(f.explanation)}</p>" for f in self.findings)
+        heading = f"<b>{escape(self.episode.task.id)}</b> ({self.episode.outcome}). {escape(provenance(self))}"
+        # The class keeps a notebook's MathJax away from the dollar signs in users' text.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p>{heading}</p>{heatmap_svg(grid_of(self))}{findings}</div>'
+        )
+
+
+class ResultStore(Store):
+    """A store whose episodes come back as results."""
+
+    def get(self, episode_id: str) -> Result:
+        return Result.of(super().get(episode_id))
+
+
+def open_store(path: str | os.PathLike[str] = DEFAULT_STORE) -> ResultStore:
+    return ResultStore(path)
+
+
+def outline(episode: Episode) -> dict[str, Any]:
+    """What is known of an episode without a model."""
+    return {
+        "id": episode.task.id,
+        "task": episode.task.id,
+        "origin": episode.origin,
+        "reward": episode.reward,
+        "notes": list(episode.notes),
+        "segments": [asdict(segment) for segment in episode.memory.segments],
+        "steps": [{"action": step.action, "rejected": step.rejected} for step in episode.steps],
+    }
+
+
+def provenance(analysis: Analysis) -> str:
+    """Whose attention this is, in a sentence."""
+    u = analysis.utilization
+    heads = format_heads(u.heads) if len(u.heads) <= 12 else f"{len(u.heads)} in all"
+    read = f"{analysis.model.name} ({analysis.model.dtype}), heads {heads}, query {u.query}."
+    return (
+        f"Proxy: the log was written by {analysis.episode.agent or 'another model'} and replayed on {read}"
+        if analysis.proxy
+        else read
+    )

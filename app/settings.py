@@ -1,0 +1,41 @@
+"""Defaults, and the settings that running, refining and evaluating share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from agmr.interp.protocols import Embedder, Refiner, Reflector
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_STORE = ".agmr"
+DEFAULT_PORT = 8050
+
+OnProgress = Callable[[int, int, str], None]
+"""Told how many units are done, of how many, and what is happening."""
+
+
+def quiet(done: int, total: int, message: str) -> None:
+    """Report no progress."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """`reflector` and `refiner` are `local`, `llm` (behind `endpoint`), a dotted path or an object."""
+
+    heads: str | Sequence[tuple[int, int]] | None = None
+    query: Literal["action", "last"] = "action"
+    decoding: Literal["choice", "free"] = "choice"
+    env_options: Mapping[str, Any] = field(default_factory=dict)
+    seed_memory: bool = True
+    embedder: str | Embedder = DEFAULT_EMBEDDER
+    min_similarity: float = 0.6
+    reflector: str | Reflector = "local"
+    refiner: str | Refiner = "local"
+    retries: int = 3
+    endpoint: str | None = None
+    endpoint_model: str | None = None
+    endpoint_timeout: float = 120

@@ -1,0 +1,1 @@
+"""The Dash viewer. It reads a store and needs no model."""

@@ -1,0 +1,1 @@
+"""The store: episodes, heads, memories and runs on disk."""

@@ -1,0 +1,125 @@
+"""Durable writes: a file is whole or absent, whenever the process dies or the disk fills."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from time import time
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from agmr.interp.errors import InputError, StoreError
+from agmr.interp.records import digest
+
+FORMAT = 1
+T = TypeVar("T")
+_NAME = re.compile(r"\w[\w.@-]{0,150}", re.ASCII)
+
+
+def safe_name(name: str, what: str) -> str:
+    """A name that stays inside its folder on every system."""
+    if not _NAME.fullmatch(name) or name.endswith("."):
+        raise InputError(f"{name!r} cannot name {what}: use up to 150 ASCII letters, digits and . _ @ -")
+    return name
+
+
+def publish(path: Path, content: bytes, *, replace: bool = False) -> bool:
+    """Write a file atomically. Without `replace` the first writer wins, and the others get False."""
+    temporary = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if replace:
+            temporary.replace(path)
+        elif not _claim(temporary, path):
+            return False
+        _sync_folder(path.parent)
+    except OSError as error:
+        raise StoreError(f"cannot write {path}: {error.strerror}. What was stored before is intact.") from error
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+    return True
+
+
+def _claim(temporary: Path, path: Path) -> bool:
+    try:
+        os.link(temporary, path)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # Windows cannot open a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def to_plain(record: Any) -> Any:
+    """A record as JSON values."""
+    return _adapter(type(record)).dump_python(record, mode="json")
+
+
+def from_plain(kind: type[T], value: Any) -> T:
+    return _adapter(kind).validate_python(value)  # type: ignore[no-any-return, arg-type]
+
+
+@cache
+def _writer() -> str:
+    return f"agmr {version('agmr')}"
+
+
+def seal(record: Any) -> bytes:
+    """A record as JSON, with the format version, its provenance and a checksum."""
+    data = to_plain(record)
+    envelope = {"format": FORMAT, "writer": _writer(), "created": time(), "data": data}
+    return json.dumps({**envelope, "checksum": digest(envelope)}).encode()
+
+
+def unseal(kind: type[T], content: bytes) -> T:
+    envelope = json.loads(content)
+    require_format(envelope["format"])
+    if envelope.pop("checksum") != digest(envelope):
+        raise ValueError("its checksum does not match")
+    return from_plain(kind, envelope["data"])
+
+
+def require_format(found: int) -> None:
+    if found > FORMAT:
+        raise StoreError(f"it has store format {found}, and this agmr reads up to {FORMAT}. Upgrade agmr.")
+
+
+def read_record(kind: type[T], path: Path) -> T:
+    with reading(path):
+        return unseal(kind, path.read_bytes())
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in whatever goes wrong while it is read."""
+    try:
+        yield
+    except StoreError as error:
+        raise StoreError(f"cannot read {path}: {error}") from error
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, AttributeError) as error:
+        raise StoreError(f"{path} is damaged: {(str(error) or type(error).__name__).splitlines()[0]}") from error

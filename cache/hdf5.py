@@ -1,0 +1,138 @@
+"""Episodes and head scores as HDF5 files that plain h5py reads. docs/store.md gives the layout."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from time import time
+from typing import Any
+
+import h5py
+import numpy as np
+
+from agmr.cache.files import FORMAT, reading, require_format, seal, unseal
+from agmr.interp.records import (
+    Analysis,
+    Episode,
+    Head,
+    HeadScores,
+    ModelInfo,
+    Pattern,
+    Query,
+    Utilization,
+)
+from agmr.interp.utilization import utilization_matrix
+
+_ARRAYS = ("attention", "token_attention", "split", "prompt_tokens", "arrival", "token_segment")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """An episode's header, which reads without the rest."""
+
+    id: str
+    created: float
+    origin: str
+    task: str
+    description: str
+    model: str
+    proxy: bool
+    memory: str
+    memory_version: str
+    memory_tokens: int
+    steps: int
+    reward: float | None
+    patterns: tuple[Pattern, ...] = ()  # filled in by the store, from the episode's findings
+
+
+@dataclass(frozen=True)
+class _Record:
+    episode: Episode
+    model: ModelInfo
+    heads: tuple[Head, ...]
+    query: Query
+    tokens: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _HeadsRecord:
+    model: ModelInfo
+    query: Query
+    pairs: int
+
+
+def encode_episode(analysis: Analysis) -> bytes:
+    episode, u = analysis.episode, analysis.utilization
+    summary = Summary(
+        id=analysis.id,
+        created=time(),
+        origin=episode.origin,
+        task=episode.task.id,
+        description=episode.task.description[:300],
+        model=analysis.model.name,
+        proxy=analysis.proxy,
+        memory=episode.memory.name,
+        memory_version=episode.memory.version,
+        memory_tokens=u.memory_tokens,
+        steps=len(episode.steps),
+        reward=episode.reward,
+    )
+    record = _Record(episode, analysis.model, u.heads, u.query, u.tokens)
+    arrays = {name: getattr(u, name) for name in _ARRAYS}
+    return _encode({"summary": _text(summary), "record": _text(record), "C": utilization_matrix(u), **arrays})
+
+
+def read_summary(path: Path) -> Summary:
+    with _open(path) as file:
+        return unseal(Summary, file["summary"][()].tobytes())
+
+
+def read_episode(path: Path) -> Analysis:
+    with _open(path) as file:
+        summary = unseal(Summary, file["summary"][()].tobytes())
+        record = unseal(_Record, file["record"][()].tobytes())
+        file["C"][()]  # derived, and only there for other readers, but its checksum must hold too
+        utilization = Utilization(
+            heads=record.heads,
+            query=record.query,
+            tokens=record.tokens,
+            memory_tokens=summary.memory_tokens,
+            **{name: file[name][()] for name in _ARRAYS},
+        )
+    return Analysis(summary.id, record.episode, record.model, utilization)
+
+
+def encode_heads(heads: HeadScores) -> bytes:
+    return _encode({"record": _text(_HeadsRecord(heads.model, heads.query, heads.pairs)), "scores": heads.scores})
+
+
+def read_heads(path: Path) -> HeadScores:
+    with _open(path) as file:
+        record = unseal(_HeadsRecord, file["record"][()].tobytes())
+        return HeadScores(file["scores"][()], record.model, record.query, record.pairs)
+
+
+def _text(record: object) -> Any:
+    """JSON as bytes, because HDF5 strings refuse NUL."""
+    return np.frombuffer(seal(record), np.uint8)
+
+
+def _encode(datasets: Mapping[str, Any]) -> bytes:
+    # Built in memory: h5py can crash the process when it meets a full disk itself.
+    buffer = BytesIO()
+    with h5py.File(buffer, "w", libver="v110") as file:  # from 1.10 on, HDF5 checksums its own metadata
+        file.attrs["format"] = FORMAT
+        for name, data in datasets.items():
+            checked = {"fletcher32": True, "compression": "gzip"} if data.size else {}
+            file.create_dataset(name, data=data, **checked)
+    return buffer.getvalue()
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[h5py.File]:
+    with reading(path), h5py.File(path, "r", locking=False) as file:
+        require_format(int(file.attrs["format"]))
+        yield file

@@ -1,0 +1,182 @@
+"""The store: a folder of immutable files, which any number of processes may write and read at once."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from agmr.cache import hdf5
+from agmr.cache.files import publish, read_record, safe_name, seal
+from agmr.cache.hdf5 import Summary
+from agmr.cache.memories import LogEntry, Memories
+from agmr.cache.runs import Finished, Progress, Run, Spec
+from agmr.interp.errors import InputError, StoreError
+from agmr.interp.records import Analysis, Finding, HeadScores, Memory, Trial
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The episodes that open, newest first, and a message for each file that does not."""
+
+    episodes: tuple[Summary, ...]
+    damaged: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Index:
+    """Each summary with its file's stamp. It is disposable: whatever it lacks is read from the files."""
+
+    entries: dict[str, tuple[str, Summary]]
+
+
+@dataclass(frozen=True)
+class _Findings:
+    findings: tuple[Finding, ...]
+
+
+_READERS: dict[str, Callable[[Path], object]] = {
+    "episodes/*.h5": hdf5.read_episode,
+    "findings/*.json": partial(read_record, _Findings),
+    "heads/*.h5": hdf5.read_heads,
+    "memories/*/versions/*.json": partial(read_record, Memory),
+    "memories/*/log/*.json": partial(read_record, LogEntry),
+    "runs/*/spec.json": partial(read_record, Spec),
+    "runs/*/progress.json": partial(read_record, Progress),
+    "runs/*/tasks/*.json": partial(read_record, Finished),
+    "runs/*/trials/*.json": partial(read_record, Trial),
+}
+
+
+class Store:
+    """Opening one writes nothing: the folder appears with its first file."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, and a store is a folder")
+        self.memories = Memories(self.path / "memories")
+        self._index: _Index | None = None
+        self._trials: dict[Path, Trial] = {}
+
+    def __contains__(self, episode_id: str) -> bool:
+        return self._episode_path(episode_id).exists()
+
+    def put(self, analysis: Analysis) -> None:
+        """Store an episode. One with the same id is the same episode, and stays."""
+        publish(self._episode_path(analysis.id), hdf5.encode_episode(analysis))
+        if analysis.findings:
+            self.put_findings(analysis)
+
+    def put_findings(self, analysis: Analysis) -> None:
+        """Findings live beside the immutable episode, since another reflector may read it differently."""
+        publish(self._findings_path(analysis.id), seal(_Findings(analysis.findings)), replace=True)
+
+    def get(self, episode_id: str) -> Analysis:
+        """An episode, by its id or the start of it."""
+        path = self._episode_path(episode_id)
+        matches = [path] if path.exists() else list(path.parent.glob(f"{episode_id}*.h5"))
+        if len(matches) != 1:
+            raise InputError(
+                f"{len(matches) or 'no'} episodes in {self.path} have an id that starts with {episode_id!r}; "
+                "`agmr store list` shows them all"
+            )
+        return replace(hdf5.read_episode(matches[0]), findings=self._findings(matches[0].stem))
+
+    def episodes(self) -> tuple[Summary, ...]:
+        return self.listing().episodes
+
+    def listing(self) -> Listing:
+        known = self._known()
+        entries, damaged = {}, []
+        findings = _stamps(self.path / "findings", ".json")
+        for id_, own in _stamps(self.path / "episodes", ".h5").items():
+            stamp, cached = f"{own}/{findings.get(id_, '')}", known.get(id_)
+            try:
+                entries[id_] = cached if cached and cached[0] == stamp else (stamp, self._summary(id_))
+            except (StoreError, InputError) as error:
+                damaged.append(str(error))
+        self._index = _Index(entries)
+        if entries != known:
+            with suppress(StoreError):  # a read-only store still lists
+                publish(self.path / "index.json", seal(self._index), replace=True)
+        summaries = sorted((summary for _, summary in entries.values()), key=lambda s: -s.created)
+        return Listing(tuple(summaries), tuple(sorted(damaged)))
+
+    def trials(self) -> list[Trial]:
+        """Every run's trials that open, oldest first. `check` names any that do not."""
+        for path in sorted(set(self.path.glob("runs/*/trials/*.json")) - self._trials.keys(), key=os.path.getmtime):
+            with suppress(StoreError):
+                self._trials[path] = read_record(Trial, path)
+        return list(self._trials.values())
+
+    def run(self, run_id: str) -> Run:
+        return Run(self.path / "runs" / safe_name(run_id, "a run"))
+
+    def live_progress(self) -> Progress | None:
+        """The latest word from a run that is going on."""
+        paths = sorted(self.path.glob("runs/*/progress.json"), key=os.path.getmtime, reverse=True)
+        return next((run.progress() for path in paths if (run := Run(path.parent)).is_held()), None)
+
+    def put_heads(self, key: str, scores: HeadScores) -> None:
+        publish(self._heads_path(key), hdf5.encode_heads(scores), replace=True)
+
+    def heads(self, key: str) -> HeadScores | None:
+        path = self._heads_path(key)
+        return hdf5.read_heads(path) if path.exists() else None
+
+    def check(self) -> list[str]:
+        """Read every file whole, and return a message for each that is damaged or missing."""
+        problems = []
+        readers = [
+            partial(read, path) for pattern, read in _READERS.items() for path in sorted(self.path.glob(pattern))
+        ]
+        for read in [*readers, *(partial(self._check_versions, name) for name in self.memories.names())]:
+            try:
+                read()
+            except StoreError as error:
+                problems.append(str(error))
+        wanted = {id_ for trial in self.trials() for id_ in (trial.before, trial.after)}
+        problems += [
+            f"{self._episode_path(id_)} is missing: a trial cites it" for id_ in sorted(wanted) if id_ not in self
+        ]
+        return list(dict.fromkeys(problems))
+
+    def _findings(self, episode_id: str) -> tuple[Finding, ...]:
+        path = self._findings_path(episode_id)
+        return read_record(_Findings, path).findings if path.exists() else ()
+
+    def _summary(self, episode_id: str) -> Summary:
+        patterns = tuple(finding.pattern for finding in self._findings(episode_id))
+        return replace(hdf5.read_summary(self._episode_path(episode_id)), patterns=patterns)
+
+    def _check_versions(self, name: str) -> None:
+        for entry in self.memories.log(name):
+            self.memories.get(name, entry.version)
+
+    def _known(self) -> dict[str, tuple[str, Summary]]:
+        if self._index is None:
+            with suppress(StoreError):
+                self._index = read_record(_Index, self.path / "index.json")
+        return self._index.entries if self._index else {}
+
+    def _episode_path(self, episode_id: str) -> Path:
+        return self.path / "episodes" / f"{safe_name(episode_id, 'an episode')}.h5"
+
+    def _findings_path(self, episode_id: str) -> Path:
+        return self.path / "findings" / f"{safe_name(episode_id, 'an episode')}.json"
+
+    def _heads_path(self, key: str) -> Path:
+        return self.path / "heads" / f"{safe_name(key, 'a set of heads')}.h5"
+
+
+def _stamps(folder: Path, suffix: str) -> dict[str, str]:
+    """Each file's size and time, by its stem. A change in either makes the index read it again."""
+    if not folder.is_dir():
+        return {}
+    with os.scandir(folder) as files:
+        found = [(file.name, file.stat()) for file in files if file.name.endswith(suffix) and file.name[0] != "."]
+    return {name.removesuffix(suffix): f"{status.st_size}-{status.st_mtime_ns}" for name, status in found}

@@ -1,0 +1,1 @@
+"""The method: no files, no pages, no scheduler."""

@@ -1,0 +1,1 @@
+"""`runbook`: synthetic operating procedures that cannot be guessed without a memory."""

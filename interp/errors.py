@@ -1,0 +1,29 @@
+"""Errors whose message is written for the user. The command line prints them with no traceback."""
+
+
+class AgmrError(Exception):
+    """The base of every error that names its cause."""
+
+
+class InputError(AgmrError, ValueError):
+    """A file, name or option cannot be used as given."""
+
+
+class PromptTooLongError(InputError):
+    """A prompt does not fit the model's context."""
+
+
+class EnvError(AgmrError):
+    """An environment is missing, died or broke its contract."""
+
+
+class EndpointError(AgmrError):
+    """A language model's endpoint did not answer."""
+
+
+class StoreError(AgmrError):
+    """The store cannot be read or written."""
+
+
+class ParentMovedError(StoreError):
+    """Another writer committed to a memory after this edit was verified."""

@@ -1,0 +1,81 @@
+"""The general path: eager attention through a TransformerBridge, a short chunk at a time.
+
+It serves users' own hooks, and the architectures whose attention cannot be swapped for the fused one.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import torch
+from transformer_lens.model_bridge import TransformerBridge
+
+from agmr.interp.models.engine import Engine, Hooks
+from agmr.interp.models.hardware import FewRowsLinear
+from agmr.interp.records import Head
+
+
+def twin(hf: Any, attention: str) -> Any:
+    """A second module tree over the same weights."""
+    other = copy.deepcopy(hf, {id(tensor): tensor for tensor in chain(hf.parameters(), hf.buffers())})
+    for module in other.modules():
+        if isinstance(module, FewRowsLinear):
+            module.__class__ = torch.nn.Linear  # type: ignore[assignment]
+    other.set_attn_implementation(attention)
+    return other
+
+
+def boot_bridge(name: str, hf: Any, tokenizer: Any) -> Any:
+    # Booting rewires the model and changes the tokenizer's special tokens, so it gets copies.
+    return TransformerBridge.boot_transformers(
+        name, hf_model=twin(hf, "eager"), tokenizer=copy.deepcopy(tokenizer), device=hf.device, dtype=hf.dtype
+    )
+
+
+class BridgedEngine(Engine):
+    chunk = 128
+
+    def __init__(self, bridge: Any) -> None:
+        super().__init__(bridge.original_model)
+        self._bridge = bridge
+
+    def hooks(self, fwd_hooks: Hooks) -> AbstractContextManager[Any]:
+        return self._bridge.hooks(fwd_hooks=list(fwd_hooks))  # type: ignore[no-any-return]
+
+    def expect(self, positions: range) -> None:
+        """Nothing is kept: `attend` runs the positions again."""
+
+    def attend(
+        self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]
+    ) -> Iterator[torch.Tensor]:
+        for group in queries:
+            rows = torch.zeros(len(heads), len(ids))
+            self._rewind(ids, min(group), self.layers)
+            layers = {layer for layer, _ in heads}
+            add = partial(self._add_rows, rows, group, heads)
+            with self.hooks([(f"blocks.{n}.attn.hook_pattern", partial(add, n)) for n in layers]):
+                list(self._feed(ids[: max(group) + 1]))
+            yield rows / len(group)
+
+    def _add_rows(
+        self,
+        rows: torch.Tensor,
+        group: Sequence[int],
+        heads: Sequence[Head],
+        layer: int,
+        pattern: torch.Tensor,
+        hook: Any,
+    ) -> None:
+        start, width = len(self._ids), pattern.shape[-1]
+        summed = pattern[0, :, [p - start for p in group if start <= p < width]].float().sum(dim=1).cpu()
+        for slot, head in enumerate(heads):
+            if head[0] == layer:
+                rows[slot, :width] += summed[head[1]]
+
+    def _forward(self, wanted: list[int], **inputs: Any) -> torch.Tensor:
+        return self.hf(**inputs).logits[0, wanted]  # type: ignore[no-any-return]

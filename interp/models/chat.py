@@ -1,0 +1,149 @@
+"""A Hugging Face tokenizer with its chat template, made to carry any conversation."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from jinja2 import TemplateError
+
+from agmr.interp.errors import InputError
+from agmr.interp.prompt import tool_call_text
+from agmr.interp.records import Message, ToolCall
+
+# For base models, which ship no template.
+_PLAIN_TEMPLATE = (
+    "{{ bos_token or '' }}{% for m in messages %}{{ m.role | capitalize }}:\n{{ m.content }}\n\n{% endfor %}"
+    "{% if add_generation_prompt %}Assistant:\n{% endif %}"
+)
+_PROBE_CALL = ToolCall("probe_function", '{"probe_argument": 1}', "probe0001")
+_PROBE_TOOLS = json.dumps(
+    [{"type": "function", "function": {"name": "probe_tool", "description": "", "parameters": {"properties": {}}}}]
+)
+_Turn = dict[str, Any]
+
+
+class ChatTokenizer:
+    """Uses the template's own forms for tools and system prompts where it has them, and plain text where not."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        if not tokenizer.is_fast:
+            raise InputError("this model's tokenizer gives no character offsets; agmr needs one with a tokenizer.json")
+        self.hf = tokenizer
+
+    @cached_property
+    def end_of_turn(self) -> int:
+        text = self.render([Message("user", "q"), Message("assistant", "probe")])
+        (closing,) = self.encode([text.rpartition("probe")[2]])
+        special = [token for token in closing if token in self.hf.added_tokens_decoder]
+        return int((special or closing or [self.hf.eos_token_id])[0])
+
+    def render(self, messages: Sequence[Message], *, tools: str = "", open_turn: bool = False) -> str:
+        if self._knows_tools:
+            turns, declared = [_native(m) for m in messages], tools
+        else:
+            turns, declared = _as_text(messages, tools), ""
+        if not self._knows_system:
+            turns = [{**turn, "role": "user"} if turn["role"] == "system" else turn for turn in turns]
+        if not turns or (turns[0]["role"] == "assistant" and self._alternates):
+            turns.insert(0, {"role": "user", "content": ""})
+        try:
+            return self._apply(_merged(turns) if self._alternates else turns, declared, open_turn)
+        except (TemplateError, TypeError) as error:
+            raise InputError(f"the model's chat template refuses this conversation: {error}") from error
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return list(self.hf(list(texts), add_special_tokens=False, verbose=False)["input_ids"])
+
+    def encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        encoded = self.hf(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        return encoded["input_ids"], encoded["offset_mapping"]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self.hf.decode(list(ids), clean_up_tokenization_spaces=False))
+
+    def _apply(self, turns: list[_Turn], tools: str = "", open_turn: bool = False) -> str:
+        text = self.hf.apply_chat_template(
+            turns,
+            tools=json.loads(tools) if tools else None,
+            chat_template=None if self.hf.chat_template else _PLAIN_TEMPLATE,
+            add_generation_prompt=open_turn,
+            tokenize=False,
+        )
+        return str(text)
+
+    def _shows(self, turns: list[_Turn], *words: str, tools: str = "") -> bool:
+        try:
+            text = self._apply(turns, tools)
+        except (TemplateError, TypeError):
+            return False
+        return all(word in text for word in words)
+
+    @cached_property
+    def _knows_tools(self) -> bool:
+        """A template counts only if it loses nothing: Llama 3's takes one call a turn, and drops the text beside it."""
+        messages = [
+            Message("user", "q"),
+            Message("assistant", "probe_text", (_PROBE_CALL, _PROBE_CALL)),
+            Message("tool", "probe_result", tool_call_id=_PROBE_CALL.id, name=_PROBE_CALL.name),
+        ]
+        turns = [_native(message) for message in messages]
+        words = ("probe_tool", "probe_text", "probe_function", "probe_argument", "probe_result")
+        return self._shows(turns, *words, tools=_PROBE_TOOLS) and not self._alternates
+
+    @cached_property
+    def _knows_system(self) -> bool:
+        turns = [{"role": "system", "content": "probe_system"}, {"role": "user", "content": "q"}]
+        return self._shows([*turns, {"role": "assistant", "content": "a"}], "probe_system")
+
+    @cached_property
+    def _alternates(self) -> bool:
+        return not self._shows([{"role": "user", "content": "one"}, {"role": "user", "content": "two"}])
+
+
+def _native(message: Message) -> _Turn:
+    turn: _Turn = {"role": message.role, "content": message.content}
+    if message.role == "tool":
+        turn |= {"tool_call_id": message.tool_call_id, "name": message.name}
+    if message.tool_calls:
+        turn["tool_calls"] = [
+            {"type": "function", "id": call.id, "function": {"name": call.name, "arguments": _arguments(call)}}
+            for call in message.tool_calls
+        ]
+    return turn
+
+
+def _arguments(call: ToolCall) -> Any:
+    try:
+        return json.loads(call.arguments)
+    except ValueError:
+        return call.arguments
+
+
+def _as_text(messages: Sequence[Message], tools: str) -> list[_Turn]:
+    turns: list[_Turn] = []
+    for m in messages:
+        if m.role == "tool":
+            turns.append({"role": "user", "content": f"<tool_response>\n{m.content}\n</tool_response>"})
+        else:
+            calls = [tool_call_text(call.name, call.arguments) for call in m.tool_calls]
+            turns.append({"role": m.role, "content": "\n".join(filter(None, [m.content, *calls]))})
+    if tools:
+        if not turns or turns[0]["role"] != "system":
+            turns.insert(0, {"role": "system", "content": "You can call tools."})
+        turns[0]["content"] += f"\n\n<tools>\n{tools}\n</tools>"
+    return turns
+
+
+def _merged(turns: list[_Turn]) -> list[_Turn]:
+    """Join neighbours of one role, for templates that insist on taking turns."""
+    merged = turns[:1]
+    for turn in turns[1:]:
+        role = "user" if turn["role"] == "system" else turn["role"]
+        if role == merged[-1]["role"]:
+            merged[-1] = {"role": role, "content": f"{merged[-1]['content']}\n\n{turn['content']}"}
+        else:
+            merged.append({**turn, "role": role})
+    return merged

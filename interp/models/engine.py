@@ -1,0 +1,98 @@
+"""Forward passes in chunks over one KV cache, which is kept for whatever prefix the next call shares."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from os.path import commonprefix
+from typing import Any
+
+import torch
+from transformers import DynamicCache
+
+from agmr.interp.records import Head
+
+Hooks = Sequence[tuple[str | Callable[[str], bool], Callable[..., Any]]]
+
+
+class Engine(ABC):
+    """Chunks bound every activation and mask, so memory grows linearly with the prompt."""
+
+    chunk = 512
+
+    def __init__(self, hf: Any) -> None:
+        self.hf = hf
+        self.layers = int(hf.config.get_text_config().num_hidden_layers)
+        self.tokens_read = 0
+        self.clear()
+
+    @abstractmethod
+    def attend(
+        self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]
+    ) -> Iterator[torch.Tensor]:
+        """For each group of query positions, their mean attention row, as [head, position]."""
+
+    @abstractmethod
+    def hooks(self, fwd_hooks: Hooks) -> AbstractContextManager[Any]:
+        """Add TransformerLens hooks for the length of a `with` block."""
+
+    @abstractmethod
+    def expect(self, positions: range) -> None:
+        """A hint that `attend` may later ask for these query positions."""
+
+    def clear(self) -> None:
+        # With no config every layer keeps all its keys, so a sliding-window layer can be rewound too.
+        self._cache = DynamicCache()
+        self._ids: list[int] = []
+        self._masked: frozenset[int] = frozenset()
+        self._depth = self.layers
+
+    def logits(
+        self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()
+    ) -> Iterator[torch.Tensor]:
+        """The logits at the ascending `positions`, in blocks of [position, vocabulary]."""
+        self._rewind(ids, positions[0], self.layers, frozenset(masked))
+        return self._feed(ids[: positions[-1] + 1], positions)
+
+    def _rewind(self, ids: Sequence[int], limit: int, depth: int, masked: frozenset[int] = frozenset()) -> None:
+        """Keep what the cache shares with `ids` before `limit`, in the lowest `depth` layers."""
+        shared = len(commonprefix([self._ids, list(ids[:limit])]))  # type: ignore[type-var]
+        keep = min([shared, *(masked ^ self._masked)]) if depth <= self._depth else 0
+        if keep == 0:
+            self._cache = DynamicCache()
+        elif keep < len(self._ids):
+            self._cache.crop(keep - len(self._ids))
+        del self._cache.layers[depth:]
+        self._forget(keep)
+        self._ids, self._masked, self._depth = self._ids[:keep], masked, depth
+
+    def _forget(self, start: int) -> None:  # noqa: B027
+        """Drop anything else that was kept for the positions from `start` on."""
+
+    def _feed(self, ids: Sequence[int], positions: Sequence[int] = ()) -> Iterator[torch.Tensor]:
+        while (start := len(self._ids)) < len(ids):
+            stop = min(len(ids), start + self.chunk)
+            wanted = [p - start for p in positions if start <= p < stop]
+            mask = torch.ones(1, stop, dtype=torch.long)
+            mask[0, [p for p in self._masked if p < stop]] = 0
+            try:
+                with torch.no_grad():
+                    logits = self._forward(
+                        wanted,
+                        input_ids=torch.tensor([ids[start:stop]], device=self.hf.device),
+                        attention_mask=mask.to(self.hf.device),
+                        past_key_values=self._cache,
+                        use_cache=True,
+                    )
+            except BaseException:
+                self.clear()  # some layers took the chunk and some did not
+                raise
+            self._ids += ids[start:stop]
+            self.tokens_read += stop - start
+            if wanted:
+                yield logits.float()
+
+    @abstractmethod
+    def _forward(self, wanted: list[int], **inputs: Any) -> torch.Tensor:
+        """Run one chunk, and return the logits of its `wanted` positions."""

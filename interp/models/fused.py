@@ -1,0 +1,200 @@
+"""The fast path: fused attention for the bulk of the tokens, and softmax rows only where they are asked for.
+
+The queries of the wanted positions are kept beside the KV cache. A row is then one small product with the cached
+keys, so measuring a finished rollout costs no second pass, and no full attention matrix ever exists.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from transformer_lens import HookedRootModule
+from transformer_lens.hook_points import HookPoint
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+from agmr.interp.models.engine import Engine, Hooks
+from agmr.interp.records import Head
+
+IMPLEMENTATION = "agmr"
+_ROWS_AT_ONCE = 64
+_running: ContextVar[FusedEngine] = ContextVar("running")
+
+
+class UnsupportedAttentionError(Exception):
+    """The architecture's attention has a term that this path does not compute."""
+
+
+class _DeepEnoughError(Exception):
+    """Leaves a forward pass once the highest wanted layer has its queries and keys."""
+
+
+@dataclass
+class _Layer:
+    """What the rows of one layer are computed from."""
+
+    keys: torch.Tensor = field(default_factory=lambda: torch.empty(0))  # [kv head, position, d_head]
+    scaling: float = 1.0
+    softcap: float | None = None
+    # By position: the query [head, d_head], and the first key that its window lets it see.
+    queries: dict[int, tuple[torch.Tensor, int]] = field(default_factory=dict)
+
+
+class _Lens(HookedRootModule):  # type: ignore[misc]
+    """`blocks.N.attn.hook_pattern` sees the rows that are read, and `blocks.N.attn.hook_z` the heads' outputs."""
+
+    def __init__(self, layers: int) -> None:
+        super().__init__()
+        self.blocks = torch.nn.ModuleList(
+            torch.nn.ModuleDict({"attn": torch.nn.ModuleDict({"hook_pattern": HookPoint(), "hook_z": HookPoint()})})
+            for _ in range(layers)
+        )
+        self.setup()
+
+
+class FusedEngine(Engine):
+    def __init__(self, hf: Any) -> None:
+        super().__init__(hf)
+        self._lens = _Lens(self.layers)
+        self._watched: Sequence[int] = range(self.layers)
+        hf.set_attn_implementation(IMPLEMENTATION)
+        self.expect(range(2))
+        list(self.logits([0, 0], [1]))
+        if not all(layer.queries for layer in self._kept):
+            raise UnsupportedAttentionError
+        self.clear()
+
+    def clear(self) -> None:
+        super().clear()
+        self._kept = [_Layer() for _ in range(self.layers)]
+        self._expected: set[int] = set()
+
+    def hooks(self, fwd_hooks: Hooks) -> AbstractContextManager[Any]:
+        return self._lens.hooks(fwd_hooks=list(fwd_hooks))  # type: ignore[no-any-return]
+
+    def expect(self, positions: range) -> None:
+        self._expected.update(positions)
+
+    def attend(
+        self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]
+    ) -> Iterator[torch.Tensor]:
+        layers = sorted({layer for layer, _ in heads})
+        self._read(ids, {p for group in queries for p in group}, layers)
+        for group in queries:
+            rows = torch.zeros(len(heads), len(ids))
+            for layer in layers:
+                slots = [i for i, head in enumerate(heads) if head[0] == layer]
+                rows[slots, : max(group) + 1] = self._mean_row(layer, group, [heads[i][1] for i in slots])
+            yield rows
+
+    def _read(self, ids: Sequence[int], positions: set[int], layers: list[int]) -> None:
+        """Make sure that the queries of `positions` are kept, running no layer above those wanted."""
+        missing = [p for p in positions if any(p not in self._kept[layer].queries for layer in layers)]
+        # A rollout's cache stays at full depth: its memory is likely to start the next episode too.
+        continues = (
+            len(missing) < len(positions) and self._depth == self.layers and self._ids == list(ids[: len(self._ids)])
+        )
+        self._rewind(ids, min(missing, default=len(ids)), self.layers if continues else layers[-1] + 1)
+        self._expected, self._watched = set(positions), layers
+        try:
+            list(self._feed(ids[: max(positions) + 1]))
+        finally:
+            self._expected, self._watched = set(), range(self.layers)
+
+    def _mean_row(self, index: int, positions: Sequence[int], heads: list[int]) -> torch.Tensor:
+        layer, width = self._kept[index], max(positions) + 1
+        total = torch.zeros(len(heads), width)
+
+        def add_rows(pattern: torch.Tensor, hook: HookPoint) -> None:
+            total.add_(pattern[0, heads].sum(dim=1).cpu())
+
+        point = self._lens.hook_dict[f"blocks.{index}.attn.hook_pattern"]
+        point.add_hook(add_rows, level=-1)
+        try:
+            for start in range(0, len(positions), _ROWS_AT_ONCE):
+                block = positions[start : start + _ROWS_AT_ONCE]
+                query = torch.stack([layer.queries[p][0] for p in block], dim=1)
+                bounds = torch.tensor([(layer.queries[p][1], p) for p in block], device=query.device)
+                keys = torch.arange(width, device=query.device)
+                visible = (bounds[:, :1] <= keys) & (keys <= bounds[:, 1:])
+                point(_pattern(query, layer.keys[:, :width], visible, layer.scaling, layer.softcap)[None])
+        finally:
+            point.remove_hooks(level=-1)
+        return total / len(positions)
+
+    def _forget(self, start: int) -> None:
+        for layer in self._kept:
+            for position in [p for p in layer.queries if p >= start]:
+                del layer.queries[position]
+
+    def _forward(self, wanted: list[int], **inputs: Any) -> torch.Tensor:
+        token = _running.set(self)
+        try:
+            keep = torch.tensor(wanted, dtype=torch.long, device=self.hf.device)
+            return self.hf(**inputs, logits_to_keep=keep).logits[0]  # type: ignore[no-any-return]
+        except _DeepEnoughError:
+            return torch.empty(0)
+        finally:
+            _running.reset(token)
+
+    def _observe(
+        self, index: int, query: torch.Tensor, key: torch.Tensor, mask: torch.Tensor | None, **how: Any
+    ) -> None:
+        layer, start = self._kept[index], len(self._ids)
+        layer.keys, layer.scaling, layer.softcap = key[0], how["scaling"], how["softcap"]
+        if index in self._watched:
+            for row in range(query.shape[2]):
+                if start + row in self._expected:
+                    first = 0 if mask is None else int(mask[0, 0, row].byte().argmax())
+                    layer.queries[start + row] = (query[0, :, row].clone(), first)
+        if index == self._depth - 1 < self.layers - 1:
+            raise _DeepEnoughError
+
+
+def _pattern(
+    query: torch.Tensor, keys: torch.Tensor, visible: torch.Tensor, scaling: float, softcap: float | None
+) -> torch.Tensor:
+    """Attention as [head, query, key]. It is in float32 whatever the model's dtype: bfloat16 reorders close heads."""
+    grouped = query.float().reshape(len(keys), -1, query.shape[-1])
+    scores = (grouped @ keys.float().mT).reshape(*query.shape[:2], -1) * scaling
+    if softcap:
+        scores = torch.tanh(scores / softcap) * softcap
+    return scores.masked_fill(~visible, -torch.inf).softmax(dim=-1)
+
+
+def _attention(
+    module: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: torch.Tensor | None,
+    scaling: float | None = None,
+    softcap: float | None = None,
+    **kwargs: Any,
+) -> tuple[torch.Tensor, None]:
+    engine, index = _running.get(None), getattr(module, "layer_idx", None)
+    biased = any(kwargs.get(term) is not None for term in ("s_aux", "position_bias", "alibi"))
+    if index is None or biased or (attention_mask is not None and attention_mask.dtype != torch.bool):
+        raise UnsupportedAttentionError
+    scaling = query.shape[-1] ** -0.5 if scaling is None else scaling
+    if engine:
+        engine._observe(index, query, key, attention_mask, scaling=scaling, softcap=softcap)
+    if softcap:  # SDPA cannot cap its scores
+        causal = torch.ones(query.shape[2], key.shape[2], dtype=torch.bool, device=query.device)
+        causal = causal.tril(key.shape[2] - query.shape[2])
+        visible = causal[None].expand(len(query), -1, -1) if attention_mask is None else attention_mask[:, 0]
+        pattern = torch.stack([_pattern(*row, scaling, softcap) for row in zip(query, key, visible, strict=True)])
+        z = (pattern.to(value.dtype) @ value.repeat_interleave(query.shape[1] // key.shape[1], dim=1)).transpose(1, 2)
+    else:
+        z, _ = sdpa_attention_forward(module, query, key, value, attention_mask, scaling=scaling, **kwargs)
+    return (engine._lens.hook_dict[f"blocks.{index}.attn.hook_z"](z) if engine else z).contiguous(), None
+
+
+AttentionInterface.register(IMPLEMENTATION, _attention)
+AttentionMaskInterface.register(IMPLEMENTATION, sdpa_mask)

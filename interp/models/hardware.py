@@ -1,0 +1,47 @@
+"""The device, dtype and matrix kernel that suit this machine."""
+
+from __future__ import annotations
+
+import torch
+
+from agmr.interp.errors import InputError
+
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def pick_device(name: str | None) -> torch.device:
+    best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        device = torch.device(name or best)
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"the device {name!r} is not available here; the best one is {best!r}") from error
+    return device
+
+
+def pick_dtype(name: str | None, device: torch.device) -> torch.dtype:
+    """A CPU gets float32: without native bfloat16, that is several times faster."""
+    if name is not None:
+        if name not in _DTYPES:
+            raise InputError(f"unknown dtype {name!r}: choose among {', '.join(_DTYPES)}")
+        return _DTYPES[name]
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.float16 if device.type == "mps" else torch.float32
+
+
+class FewRowsLinear(torch.nn.Linear):
+    """Computes (W x')' for the few tokens of an agent's step: CPU BLAS repacks all of W for x W', which dominates."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        rows = input.reshape(-1, self.in_features)
+        if not 1 < len(rows) <= 256:
+            return super().forward(input)
+        output = (self.weight @ rows.T).T.contiguous().view(*input.shape[:-1], self.out_features)
+        return output if self.bias is None else output + self.bias
+
+
+def tune_for_cpu(model: torch.nn.Module) -> None:
+    for module in model.modules():
+        if type(module) is torch.nn.Linear and module.weight.dtype == torch.float32 and module.weight.is_cpu:
+            module.__class__ = FewRowsLinear

@@ -1,0 +1,119 @@
+"""A Hugging Face causal model behind the Model protocol, read through TransformerLens hooks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from agmr.interp.errors import InputError
+from agmr.interp.heads import check_heads
+from agmr.interp.models.bridged import BridgedEngine, boot_bridge
+from agmr.interp.models.chat import ChatTokenizer
+from agmr.interp.models.engine import Engine, Hooks
+from agmr.interp.models.fused import FusedEngine, UnsupportedAttentionError
+from agmr.interp.models.hardware import tune_for_cpu
+from agmr.interp.prompt import require_fit
+from agmr.interp.records import Floats, Head, ModelInfo
+
+
+class HookedModel:
+    """Not safe to share between threads: every call works on one KV cache."""
+
+    def __init__(self, hf: Any, tokenizer: Any, info: ModelInfo) -> None:
+        self.hf, self.info = hf.eval(), info
+        self.tokenizer = ChatTokenizer(tokenizer)
+        ends = hf.generation_config.eos_token_id
+        self._ends = {self.tokenizer.end_of_turn, *(ends if isinstance(ends, list) else [ends])}
+        tune_for_cpu(hf)
+        try:
+            if not hf.is_backend_compatible():
+                raise UnsupportedAttentionError
+            self.engine: Engine = FusedEngine(hf)
+        except UnsupportedAttentionError:
+            self.engine = BridgedEngine(self.bridge)
+
+    @cached_property
+    def bridge(self) -> Any:
+        """A TransformerBridge over the same weights, for `run_with_cache` and the rest of TransformerLens."""
+        try:
+            return boot_bridge(self.info.name, self.hf, self.tokenizer.hf)
+        except (ValueError, NotImplementedError) as error:
+            raise InputError(f"TransformerLens cannot read {self.info.name}: {error}") from error
+
+    @contextmanager
+    def hooks(self, fwd_hooks: Hooks) -> Iterator[None]:
+        """Run every call in the block with your own TransformerLens hooks. They see a chunk of tokens at a time."""
+        with self._changed(BridgedEngine(self.bridge), fwd_hooks):
+            yield
+
+    @contextmanager
+    def without_heads(self, heads: Sequence[Head]) -> Iterator[None]:
+        """Ablate heads for the length of the block: each outputs zero."""
+
+        def silence(head: int, z: torch.Tensor, hook: Any) -> torch.Tensor:
+            return z.index_fill(2, torch.tensor([head], device=z.device), 0)
+
+        hooks = [(f"blocks.{n}.attn.hook_z", partial(silence, head)) for n, head in check_heads(heads, self.info)]
+        with self._changed(self.engine, hooks):
+            yield
+
+    @contextmanager
+    def _changed(self, engine: Engine, fwd_hooks: Hooks) -> Iterator[None]:
+        # Cached keys belong to the model that computed them, so none crosses the block's edges.
+        previous, self.engine = self.engine, engine
+        engine.clear()
+        try:
+            with engine.hooks(fwd_hooks):
+                yield
+        finally:
+            engine.clear()
+            self.engine = previous
+
+    def attend(self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]) -> Iterator[Floats]:
+        require_fit(len(ids), self.info)
+        check_heads(heads, self.info)
+        return (rows.numpy() for rows in self.engine.attend(ids, queries, heads))
+
+    def choose(self, ids: Sequence[int], options: Sequence[Sequence[int]]) -> int:
+        """No option may be a prefix of another: end each with the end-of-turn token."""
+        require_fit(len(ids) + max(map(len, options)), self.info)
+        alive, depth = list(range(len(options))), 0
+        while len(alive) > 1 and depth < len(options[alive[0]]):
+            allowed = sorted({options[i][depth] for i in alive})
+            if len(allowed) > 1:  # a forced token needs no forward pass
+                self.engine.expect(range(len(ids) - 1, len(ids) + depth))
+                logits = self._next_logits([*ids, *options[alive[0]][:depth]])
+                best = allowed[int(logits[allowed].argmax())]
+                alive = [i for i in alive if options[i][depth] == best]
+            depth += 1
+        self.engine.expect(range(len(ids) - 1, len(ids) + len(options[alive[0]])))
+        return alive[0]
+
+    def generate(self, ids: Sequence[int], *, max_tokens: int, stop: str = "") -> list[int]:
+        written: list[int] = []
+        while len(written) < max_tokens and not (stop and re.search(stop, self.tokenizer.decode(written))):
+            require_fit(len(ids) + len(written) + 1, self.info)
+            self.engine.expect(range(len(ids) + len(written) - 1, len(ids) + len(written)))
+            token = int(self._next_logits([*ids, *written]).argmax())
+            if token in self._ends:
+                break
+            written.append(token)
+        return written
+
+    def log_probs(self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()) -> Floats:
+        require_fit(len(ids), self.info)
+        values: list[float] = []
+        for logits in self.engine.logits(ids, [p - 1 for p in positions], masked):
+            targets = [ids[p] for p in positions[len(values) : len(values) + len(logits)]]
+            values += logits.log_softmax(dim=-1)[range(len(logits)), targets].tolist()
+        return np.array(values, np.float32)
+
+    def _next_logits(self, ids: Sequence[int]) -> torch.Tensor:
+        (logits,) = self.engine.logits(ids, [len(ids) - 1])
+        return logits[0]

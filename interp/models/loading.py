@@ -1,0 +1,85 @@
+"""Load a model by name or from a folder."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging
+
+from agmr.interp.errors import InputError
+from agmr.interp.models.hardware import pick_device, pick_dtype
+from agmr.interp.models.hooked import HookedModel
+from agmr.interp.records import ModelInfo, digest
+
+
+def load_hooked(name: str, *, device: str | None = None, dtype: str | None = None) -> HookedModel:
+    where = pick_device(device)
+    precision = pick_dtype(dtype, where)
+    with loading(name):
+        config = AutoConfig.from_pretrained(name)
+        if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or not _is_decoder(config):
+            raise InputError(f"{name} is a {config.model_type} model, not a causal language model with attention")
+        tokenizer = AutoTokenizer.from_pretrained(name)
+        placement = "auto" if where.type == "cuda" and where.index is None else where
+        hf = AutoModelForCausalLM.from_pretrained(name, dtype=precision, device_map=placement)
+    text = config.get_text_config()
+    info = ModelInfo(
+        name=name,
+        revision=_revision(name, config),
+        dtype=str(precision).removeprefix("torch."),
+        layers=text.num_hidden_layers,
+        heads=text.num_attention_heads,
+        context=getattr(text, "max_position_embeddings", None) or min(tokenizer.model_max_length, 2**20),
+    )
+    return HookedModel(hf, tokenizer, info)
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Load quietly, and turn the many ways to miss a model into one clear error."""
+    bars = logging.is_progress_bar_enabled()
+    if Path(name).is_dir() or _cached_config(name):
+        logging.disable_progress_bar()  # keep the bars for a download
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise InputError(
+            f"cannot load the model {name!r}: {cause} "
+            "Give a Hugging Face id that you can download, or a folder with a config, weights and a tokenizer."
+        ) from error
+    finally:
+        if bars:
+            logging.enable_progress_bar()
+
+
+def _is_decoder(config: Any) -> bool:
+    """BERT and its kin have a causal head too, but their weights were not trained for it."""
+    saved_as = config.architectures or ["ForCausalLM"]
+    causal = any(name.endswith(("CausalLM", "LMHeadModel", "ConditionalGeneration")) for name in saved_as)
+    return causal and not config.is_encoder_decoder and hasattr(config.get_text_config(), "num_attention_heads")
+
+
+def _cached_config(name: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        path = try_to_load_from_cache(name, "config.json")
+    except ValueError:
+        return None
+    return Path(path) if isinstance(path, str) else None
+
+
+def _revision(name: str, config: Any) -> str:
+    """The hub's commit, or a fingerprint of a folder, so that retrained weights never reuse stored results."""
+    if Path(name).is_dir():
+        files = sorted(path for path in Path(name).iterdir() if path.is_file())
+        return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files])
+    cached = _cached_config(name)
+    return cached.parent.name if cached else digest(config.to_json_string())

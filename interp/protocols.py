@@ -1,0 +1,119 @@
+"""What the method asks of a model, an environment, a reflector, a refiner and a bank of memories."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Protocol, runtime_checkable
+
+from agmr.interp.records import (
+    Analysis,
+    Edit,
+    Episode,
+    Feedback,
+    Finding,
+    Floats,
+    Head,
+    Memory,
+    Message,
+    ModelInfo,
+    Reflection,
+    Split,
+    Task,
+    Trial,
+)
+
+
+class Tokenizer(Protocol):
+    @property
+    def end_of_turn(self) -> int:
+        """The token that closes an assistant turn."""
+
+    def render(self, messages: Sequence[Message], *, tools: str = "", open_turn: bool = False) -> str:
+        """The chat template's text. With `open_turn`, it ends where the assistant starts to write."""
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """Each text's ids, with no token added."""
+
+    def encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        """The ids, and the characters that each covers."""
+
+    def decode(self, ids: Sequence[int]) -> str: ...
+
+
+class Model(Protocol):
+    """A causal language model. No tensor leaves it, and it reuses whatever prefix two calls share."""
+
+    @property
+    def info(self) -> ModelInfo: ...
+
+    @property
+    def tokenizer(self) -> Tokenizer: ...
+
+    def attend(self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]) -> Iterator[Floats]:
+        """For each group of query positions, the mean of their attention rows, as [head, position in ids]."""
+
+    def choose(self, ids: Sequence[int], options: Sequence[Sequence[int]]) -> int:
+        """The index of the option that greedy decoding reaches when it may write nothing else."""
+
+    def generate(self, ids: Sequence[int], *, max_tokens: int, stop: str = "") -> list[int]:
+        """Greedy tokens, up to the end of the turn or through the first match of the regular expression `stop`."""
+
+    def log_probs(self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()) -> Floats:
+        """The log-probability of the token at each of the ascending `positions`, with `masked` hidden from all."""
+
+
+class Embedder(Protocol):
+    def embed(self, texts: Sequence[str]) -> Floats:
+        """Unit vectors, as [text, dimension]."""
+
+
+@runtime_checkable
+class Environment(Protocol):
+    """A source of tasks. `name` must change whenever the same task would behave differently: it keys the store."""
+
+    name: str
+    instructions: str
+    max_steps: int
+
+    def tasks(self, split: Split, count: int) -> Sequence[Task]:
+        """At most `count` tasks. No task is in two splits."""
+
+    def reset(self, task: Task) -> Feedback: ...
+
+    def step(self, action: str) -> Feedback: ...
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Seeded(Protocol):
+    """An environment that can start a bank from its training tasks' gold paths."""
+
+    def seed_memories(self) -> Sequence[Memory]: ...
+
+
+@runtime_checkable
+class Reflector(Protocol):
+    def reflect(self, episode: Episode) -> Reflection:
+        """Name the critical step and the candidate segments, from the text alone."""
+
+
+@runtime_checkable
+class Refiner(Protocol):
+    def diagnose(self, analysis: Analysis, reflection: Reflection) -> Finding | None:
+        """Classify the pattern from C. None means a success with nothing to remove."""
+
+    def propose(self, analysis: Analysis, finding: Finding, attempt: int) -> Sequence[Edit]:
+        """Edits for the finding, different at each attempt from 0 on; none when out of ideas."""
+
+
+class Bank(Protocol):
+    """The current memories, and their history."""
+
+    def memories(self) -> Sequence[Memory]: ...
+
+    def add(self, memory: Memory, reason: str) -> str:
+        """Keep a new memory, and return the name that it has in the bank."""
+
+    def settle(self, trial: Trial, edited: Memory) -> None:
+        """Record a trial and, if it passed, commit `edited`. Raises ParentMovedError if the memory has changed."""

@@ -1,0 +1,268 @@
+"""Frozen records: Episode -> Utilization -> Finding -> Edit -> Trial."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int64]
+Head = tuple[int, int]
+Query = Literal["action", "last"]
+Scale = Literal["raw", "per-token", "share"]
+Split = Literal["train", "dev", "test"]
+Role = Literal["system", "user", "assistant", "tool"]
+Pattern = Literal["attended-but-wrong", "missed", "distracted", "redundant", "absent", "unreachable", "inconclusive"]
+EditKind = Literal["correct", "clarify", "highlight", "guardrail", "compress", "prune", "add"]
+
+REGIONS = ("sink", "instructions", "memory", "history")
+
+
+def digest(*parts: object) -> str:
+    """A short, stable hash of JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def outcome_of(reward: float | None) -> str:
+    return "unknown" if reward is None else "success" if reward >= 1 else "failure"
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One piece of a memory. `text` is scored; `observation` follows it in the prompt unscored."""
+
+    id: str
+    text: str
+    observation: str = ""
+    source: str = ""
+    heading: str = ""
+
+
+@dataclass(frozen=True)
+class Memory:
+    """An immutable memory. `task` describes what it is for, and is what retrieval compares."""
+
+    name: str
+    task: str
+    segments: tuple[Segment, ...]
+
+    @property
+    def version(self) -> str:
+        """A hash of the content. Two memories that read the same share it, whatever their names."""
+        return digest(self.task, [(s.id, s.text, s.observation) for s in self.segments])
+
+    def row(self, segment_id: str) -> int:
+        """The segment's row in C."""
+        return [s.id for s in self.segments].index(segment_id)
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    description: str
+    family: str = ""
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """What an environment says after a reset or an action.
+
+    `progress` is how much of the task is done so far, and `reward` what the episode is worth if it ends now, both
+    from 0 to 1; a reward of 1 is a success. `rejected` marks an action that the environment refused or penalised.
+    `options` are the valid actions; set `options_complete` to False if it accepts others too.
+    """
+
+    observation: str
+    reward: float = 0.0
+    done: bool = False
+    progress: float = 0.0
+    rejected: bool = False
+    options: tuple[str, ...] = ()
+    options_complete: bool = True
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: str
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Role
+    content: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str = ""
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a segment stands in a message: its text is `start:end`, and its observation runs on to `tail`."""
+
+    segment: str
+    message: int
+    start: int
+    end: int
+    tail: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """One assistant turn, and what came back. `options` are the actions that the agent chose among."""
+
+    message: int
+    action: str
+    observation: str = ""
+    rejected: bool = False
+    progress: float = 0.0
+    options: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A rollout or an imported log. `origin` names the environment or the file; `agent` the model that acted."""
+
+    task: Task
+    memory: Memory
+    messages: tuple[Message, ...]
+    placements: tuple[Placement, ...]
+    steps: tuple[Step, ...]
+    reward: float | None = None
+    origin: str = ""
+    agent: str = ""
+    tools: str = ""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def success(self) -> bool | None:
+        return None if self.reward is None else self.reward >= 1
+
+    @property
+    def outcome(self) -> str:
+        return outcome_of(self.reward)
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str
+    revision: str
+    dtype: str
+    layers: int
+    heads: int
+    context: int
+
+
+@dataclass(frozen=True, eq=False)
+class Utilization:
+    """The attention of some heads to a memory. C derives from it, so heads and scale can change without a model."""
+
+    heads: tuple[Head, ...]
+    query: Query
+    attention: Floats  # [head, segment, step], summed over the segment's scored tokens
+    token_attention: Floats  # [head, memory token, step]
+    split: Floats  # [head, region, step], in the order of REGIONS
+    prompt_tokens: Ints  # [step]: n_t
+    arrival: Ints  # [segment]: the first step whose prompt holds it
+    token_segment: Ints  # [memory token]: its segment's row
+    tokens: tuple[str, ...]  # [memory token]: its text
+    memory_tokens: int  # scored tokens and observations
+
+    @property
+    def segment_tokens(self) -> Ints:
+        return np.bincount(self.token_segment, minlength=self.attention.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class HeadScores:
+    scores: Floats  # [layer, head]
+    model: ModelInfo
+    query: Query
+    pairs: int
+
+    def top(self, k: int = 5) -> tuple[Head, ...]:
+        """The set H."""
+        order = np.argsort(-self.scores, axis=None, kind="stable")[:k]
+        return tuple(divmod(int(i), self.scores.shape[1]) for i in order)
+
+
+@dataclass(frozen=True)
+class Reflection:
+    """A reading of an episode's text, made without C.
+
+    After a failure: the critical `step`, the action `wanted` there if it can be told, the segments `relevant` to that
+    step, and those `irrelevant` to the whole task. `before` is the segment that a missing one should precede.
+    After a success, `irrelevant` holds the candidates for pruning.
+    """
+
+    step: int | None = None
+    relevant: tuple[str, ...] = ()
+    irrelevant: tuple[str, ...] = ()
+    wanted: str = ""
+    before: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A pattern and its evidence. `segments` starts with the faulty one; a distractor's target comes second."""
+
+    pattern: Pattern
+    step: int | None
+    segments: tuple[str, ...]
+    explanation: str
+    wanted: str = ""
+    before: str = ""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A change to one segment. An `add` goes before `segment`, or last if that is empty.
+
+    An `observation` of None keeps the segment's own.
+    """
+
+    kind: EditKind
+    segment: str
+    text: str = ""
+    observation: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """An episode with its measurement: what the store keeps in one file."""
+
+    id: str
+    episode: Episode
+    model: ModelInfo
+    utilization: Utilization
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def proxy(self) -> bool:
+        """Whether the attention is that of another model than the one that acted."""
+        return self.episode.agent != self.model.name
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Edits, and the re-run that judged them. `before` and `after` are episode ids; `parent` and `version` memories'."""
+
+    id: str
+    memory: str
+    finding: Finding
+    edits: tuple[Edit, ...]
+    before: str
+    after: str
+    parent: str
+    version: str
+    reward_before: float
+    reward_after: float
+    tokens_before: int
+    tokens_after: int
+    committed: bool

@@ -1,0 +1,1 @@
+"""Reflectors and refiners."""

@@ -1,0 +1,43 @@
+"""The default reflector for logs, whose memory is a document of rules and whose only feedback is a tool's error."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from agmr.interp.errors import InputError
+from agmr.interp.records import Episode, Reflection
+from agmr.interp.retrieval import bm25_scores
+
+
+@dataclass(frozen=True)
+class RuleReflector:
+    """`step` and `segment` are the user's word on where the agent went wrong, and on the rule that it broke.
+
+    Without them, the step is the first whose tool failed, and the rule is the one nearest to that step in wording.
+    """
+
+    step: int | None = None
+    segment: str | None = None
+
+    def check(self, episode: Episode) -> None:
+        if self.step is not None and not 0 <= self.step < len(episode.steps):
+            raise InputError(f"{episode.task.id} has no step {self.step}: its steps are 0 to {len(episode.steps) - 1}")
+        if self.segment is not None and self.segment not in {s.id for s in episode.memory.segments}:
+            raise InputError(f"{episode.task.id} has no segment {self.segment!r}; --dry-run lists the ids")
+
+    def reflect(self, episode: Episode) -> Reflection:
+        self.check(episode)
+        segments, t = episode.memory.segments, self.step
+        if t is None and episode.success:
+            return Reflection(irrelevant=tuple(segment.id for segment in segments))
+        if t is None:
+            t = next((t for t, step in enumerate(episode.steps) if step.rejected), None)
+        if t is None:
+            return Reflection()
+        if self.segment is not None:
+            return Reflection(t, (self.segment,))
+        step = episode.steps[t]
+        # An error names the cause in few words, which a long action would drown.
+        said = step.observation if step.rejected else f"{episode.messages[step.message - 1].content} {step.action}"
+        scores = bm25_scores(said, [f"{segment.heading} {segment.text}" for segment in segments])
+        return Reflection(t, (segments[int(scores.argmax())].id,) if scores.any() else ())

@@ -1,0 +1,124 @@
+"""Run an agent in an environment, and measure C on the very ids that it read and wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from agmr.interp.errors import EnvError
+from agmr.interp.prompt import Prompt, open_prompt
+from agmr.interp.protocols import Environment, Model
+from agmr.interp.records import Analysis, Episode, Feedback, Head, Memory, Message, Placement, Query, Step, Task, digest
+from agmr.interp.trajectory import ACTION, action_of, system_message, transfer
+from agmr.interp.utilization import measure
+
+Decoding = Literal["choice", "free"]
+NO_MEMORY = Memory("", "", ())
+_THOUGHT = "Thought:"
+_LINE_END = r"\S[^\n]*\n"
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A model, how it decodes, and the heads that are read. Decoding is greedy.
+
+    `choice` writes one of the environment's valid actions; `free` writes a thought and then any action.
+    """
+
+    model: Model
+    heads: tuple[Head, ...]
+    query: Query = "action"
+    decoding: Decoding = "choice"
+    max_thought_tokens: int = 48
+    max_action_tokens: int = 32
+
+    @property
+    def key(self) -> str:
+        limits = (self.max_thought_tokens, self.max_action_tokens)
+        return digest(asdict(self.model.info), self.heads, self.query, self.decoding, limits)
+
+
+def episode_key(agent: Agent, env: Environment, task: Task, memory: Memory) -> str:
+    """Everything that decides an episode, so that one with a stored key need not run again."""
+    return digest(agent.key, env.name, env.instructions, env.max_steps, task.id, task.description, memory.version)
+
+
+def rollout(agent: Agent, env: Environment, task: Task, memory: Memory = NO_MEMORY) -> Analysis:
+    system, placements = system_message(env.instructions, memory)
+    feedback = _checked(env, env.reset(task))
+    messages = [system, Message("user", f"Task: {task.description}\n{feedback.observation}".strip())]
+    steps: list[Step] = []
+    prompts = []
+    while not feedback.done and len(steps) < env.max_steps:
+        options = _options(feedback, memory, task, steps) if agent.decoding == "choice" else ()
+        if options:
+            prompt, turn, action = _choose(agent.model, messages, placements, options)
+        else:
+            prompt, turn, action = _write(agent, messages, placements)
+        feedback = _checked(env, env.step(action))
+        steps.append(Step(len(messages), action, feedback.observation, feedback.rejected, feedback.progress, options))
+        prompts.append(prompt)
+        messages += [Message("assistant", turn), Message("user", f"Observation: {feedback.observation}")]
+    episode = Episode(
+        task, memory, tuple(messages), placements, tuple(steps), feedback.reward, env.name, agent.model.info.name
+    )
+    utilization = measure(agent.model, memory, prompts, agent.heads, agent.query)
+    return Analysis(episode_key(agent, env, task, memory), episode, agent.model.info, utilization)
+
+
+def choose_action(
+    model: Model, messages: Sequence[Message], options: Sequence[str], placements: Sequence[Placement] = ()
+) -> tuple[Prompt, str]:
+    """The option that the model writes after `Action:`, and the prompt with that action's ids."""
+    tokenizer = model.tokenizer
+    prompt = open_prompt(tokenizer, messages, placements, ACTION)
+    # Options are encoded behind their lead, as the template will encode them in the next prompt.
+    lead, *encoded = tokenizer.encode([ACTION, *(f"{ACTION} {option}" for option in options)])
+    tails = [ids[len(lead) :] for ids in encoded]
+    best = model.choose(prompt.ids, [[*tail, tokenizer.end_of_turn] for tail in tails])
+    return prompt.followed_by((), tails[best]), options[best]
+
+
+def _choose(
+    model: Model, messages: Sequence[Message], placements: Sequence[Placement], options: Sequence[str]
+) -> tuple[Prompt, str, str]:
+    prompt, action = choose_action(model, messages, options, placements)
+    return prompt, f"{ACTION} {action}", action
+
+
+def _write(agent: Agent, messages: Sequence[Message], placements: Sequence[Placement]) -> tuple[Prompt, str, str]:
+    model, tokenizer = agent.model, agent.model.tokenizer
+
+    def line(prompt: Prompt, limit: int) -> list[int]:
+        ids = model.generate(prompt.ids, max_tokens=limit, stop=_LINE_END)
+        while ids and not tokenizer.decode(ids[-1:]).strip():
+            ids.pop()
+        return ids
+
+    thought = tokenizer.decode(line(open_prompt(tokenizer, messages, (), _THOUGHT), agent.max_thought_tokens))
+    lead = f"{_THOUGHT} {thought.partition(ACTION)[0].strip()}\n{ACTION}"
+    prompt = open_prompt(tokenizer, messages, placements, lead)
+    ids = line(prompt, agent.max_action_tokens)
+    action = tokenizer.decode(ids).strip().partition("\n")[0]
+    return prompt.followed_by((), ids or [tokenizer.end_of_turn]), f"{lead} {action}".strip(), action
+
+
+def _options(feedback: Feedback, memory: Memory, task: Task, steps: Sequence[Step]) -> tuple[str, ...]:
+    """The valid actions, less those tried since the task last advanced: greedy decoding would repeat them for ever."""
+    options = list(feedback.options)
+    if options and not feedback.options_complete:
+        options += [
+            transfer(action, memory.task, task.description) for s in memory.segments if (action := action_of(s))
+        ]
+    advanced = [t for t in range(len(steps)) if steps[t].progress > (steps[t - 1].progress if t else 0)]
+    tried = {step.action for step in steps[max(advanced, default=0) :]}
+    return tuple(sorted(set(options) - tried or set(options)))
+
+
+def _checked(env: Environment, feedback: Feedback) -> Feedback:
+    if not isinstance(feedback, Feedback):
+        raise EnvError(f"{env.name} returned a {type(feedback).__name__}; reset and step must return an agmr.Feedback")
+    if not 0 <= feedback.reward <= 1:
+        raise EnvError(f"{env.name} gave the reward {feedback.reward}; rewards run from 0 to 1")
+    return feedback

@@ -1,0 +1,57 @@
+"""Trajectories as memories: how one is cut into segments, shown to the agent, and compared with another task."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+
+from agmr.interp.records import Memory, Message, Placement, Segment
+
+ACTION = "Action:"
+_WORD = re.compile(r"\w+|[^\w\s]")
+
+
+def from_steps(name: str, task: str, steps: Iterable[tuple[str, str]], source: str = "") -> Memory:
+    """A memory with one segment for each (action, observation)."""
+    segments = (
+        Segment(f"s{n}", f"{ACTION} {action}", observation.strip(), f"{source or name}, step {n}")
+        for n, (action, observation) in enumerate(steps)
+    )
+    return Memory(name, task, tuple(segments))
+
+
+def action_of(segment: Segment) -> str:
+    """The action that a segment records, or nothing if it is not a step."""
+    line = segment.text.partition("\n")[0]
+    return line.removeprefix(ACTION).strip() if line.startswith(ACTION) else ""
+
+
+def system_message(instructions: str, memory: Memory) -> tuple[Message, tuple[Placement, ...]]:
+    """The instructions, then the memory, with the place of each segment."""
+    text, placements = instructions, []
+    if memory.segments:
+        text += f"\n\nHere is how a similar task was done.\nTask: {memory.task}"
+    for segment in memory.segments:
+        start = len(text) + 1
+        text += f"\n{segment.text.strip()}"
+        end = len(text)
+        if segment.observation.strip():
+            text += f"\nObservation: {segment.observation.strip()}"
+        placements.append(Placement(segment.id, 0, start, end, len(text)))
+    return Message("system", text), tuple(placements)
+
+
+def transfer(text: str, source_task: str, target_task: str) -> str:
+    """Restate `text` for another task, by swapping the words in which the two descriptions differ."""
+    old, new = list(_WORD.finditer(source_task)), list(_WORD.finditer(target_task))
+    blocks = SequenceMatcher(None, [m[0] for m in old], [m[0] for m in new], autojunk=False).get_opcodes()
+    swaps = {
+        source_task[old[i].start() : old[j - 1].end()]: target_task[new[k].start() : new[n - 1].end()]
+        for tag, i, j, k, n in blocks
+        if tag == "replace"
+    }
+    if not swaps:
+        return text
+    phrases = "|".join(map(re.escape, sorted(swaps, key=len, reverse=True)))
+    return re.sub(rf"(?<!\w)(?:{phrases})(?!\w)", lambda match: swaps[match[0]], text)

@@ -1,0 +1,71 @@
+"""See which parts of its memory an LLM agent really used, and repair the memory from that evidence.
+
+Names load at their first use, so importing agmr is quick and brings in no torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agmr.app.benchmarks.capture import bench_capture as bench_capture
+    from agmr.app.benchmarks.diagnosis import bench_diagnosis as bench_diagnosis
+    from agmr.app.jobs.analyze import analyze as analyze
+    from agmr.app.jobs.demo import demo as demo
+    from agmr.app.jobs.evaluate import evaluate as evaluate
+    from agmr.app.jobs.refine import refine as refine
+    from agmr.app.jobs.refine import run as run
+    from agmr.app.logs import read_logs as read_logs
+    from agmr.app.memory_files import export_memory as export_memory
+    from agmr.app.memory_files import import_memory as import_memory
+    from agmr.app.models import find_heads as find_heads
+    from agmr.app.models import load_model as load_model
+    from agmr.app.results import Result as Result
+    from agmr.app.results import open_store as open_store
+    from agmr.app.settings import Settings as Settings
+    from agmr.app.viewer.server import serve as serve
+    from agmr.interp.edits import apply_edits as apply_edits
+    from agmr.interp.edits import diff_lines as diff_lines
+    from agmr.interp.errors import AgmrError as AgmrError
+    from agmr.interp.records import Edit as Edit
+    from agmr.interp.records import Feedback as Feedback
+    from agmr.interp.records import Finding as Finding
+    from agmr.interp.records import Memory as Memory
+    from agmr.interp.records import Reflection as Reflection
+    from agmr.interp.records import Segment as Segment
+    from agmr.interp.records import Task as Task
+    from agmr.interp.trajectory import from_steps as from_steps
+
+_HOMES = {
+    "app.benchmarks.capture": ["bench_capture"],
+    "app.benchmarks.diagnosis": ["bench_diagnosis"],
+    "app.jobs.analyze": ["analyze"],
+    "app.jobs.demo": ["demo"],
+    "app.jobs.evaluate": ["evaluate"],
+    "app.jobs.refine": ["refine", "run"],
+    "app.logs": ["read_logs"],
+    "app.memory_files": ["export_memory", "import_memory"],
+    "app.models": ["find_heads", "load_model"],
+    "app.results": ["Result", "open_store"],
+    "app.settings": ["Settings"],
+    "app.viewer.server": ["serve"],
+    "interp.edits": ["apply_edits", "diff_lines"],
+    "interp.errors": ["AgmrError"],
+    "interp.records": ["Edit", "Feedback", "Finding", "Memory", "Reflection", "Segment", "Task"],
+    "interp.trajectory": ["from_steps"],
+}
+_MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("agmr")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'agmr' has no attribute {name!r}")
+    return getattr(import_module(f"agmr.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_MODULE_OF)
