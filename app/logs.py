@@ -46,7 +46,7 @@ def _logs(given: Logs) -> Iterator[tuple[str, Log]]:
     if isinstance(paths, Mapping) or not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         yield from (("messages", log) for log in read_log_value(tidy(_plain(given), "messages"), "messages"))
         return
-    for path in (file for path in paths for file in _files(Path(path))):
+    for path in (file for named in paths for file in _files(Path(named))):
         for log in read_log_text(read_text(path), str(path)):
             yield path.name, replace(log, name=path.name + log.name.removeprefix(str(path)))
 

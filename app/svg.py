@@ -30,7 +30,7 @@ def heatmap_svg(grid: Grid) -> str:
     for (row, column), value in np.ndenumerate(grid.values):
         if not np.isnan(value):
             box = f'x="{_x(column)}" y="{_y(row)}" width="{_CELL_WIDTH - 1}" height="{_CELL_HEIGHT - 1}"'
-            parts.append(f'<rect {box} fill="{colour_of(value / top)}"><title>{value:.3g}</title></rect>')
+            parts.append(f'<rect {box} fill="{colour_of(float(value) / top)}"><title>{value:.3g}</title></rect>')
     for mark in grid.marks:
         (x0, x1), (y0, y1) = map(_x, mark.columns), map(_y, mark.rows)
         dashes = "" if mark.faulty else ' stroke-dasharray="3 3"'

@@ -77,7 +77,8 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def to_plain(record: Any) -> Any:
     """A record as JSON values."""
-    return _adapter(type(record)).dump_python(record, mode="json")
+    kind: Any = type(record)
+    return _adapter(kind).dump_python(record, mode="json")
 
 
 def from_plain(kind: type[T], value: Any) -> T:

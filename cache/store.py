@@ -131,10 +131,11 @@ class Store:
     def check(self) -> list[str]:
         """Read every file whole, and return a message for each that is damaged or missing."""
         problems = []
-        readers = [
+        readers: list[Callable[[], object]] = [
             partial(read, path) for pattern, read in _READERS.items() for path in sorted(self.path.glob(pattern))
         ]
-        for read in [*readers, *(partial(self._check_versions, name) for name in self.memories.names())]:
+        readers += [partial(self._check_versions, name) for name in self.memories.names()]
+        for read in readers:
             try:
                 read()
             except StoreError as error:

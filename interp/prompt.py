@@ -9,7 +9,6 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from os.path import commonprefix
 
 import numpy as np
 
@@ -111,6 +110,10 @@ def passes(prompts: Sequence[Prompt]) -> Iterator[range]:
             stop = t
 
 
+def shared_prefix(a: Sequence[object], b: Sequence[object]) -> int:
+    return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+
+
 def tool_call_text(name: str, arguments: str) -> str:
     """A tool call for a template that knows none."""
     return f'<tool_call>\n{{"name": {json.dumps(name, ensure_ascii=False)}, "arguments": {arguments}}}\n</tool_call>'
@@ -154,8 +157,8 @@ def _call_span(tokenizer: Tokenizer, messages: Sequence[Message], tools: str, te
     turn = messages[-1]
     bare = replace(turn, content=turn.content + _unused_character(text), tool_calls=())
     without = tokenizer.render([*messages[:-1], bare], tools=tools)
-    start = len(commonprefix([text, without]))
-    end = len(text) - len(commonprefix([text[start:][::-1], without[::-1]]))
+    start = shared_prefix(text, without)
+    end = len(text) - shared_prefix(text[start:][::-1], without[::-1])
     return end - len(text[start:end].lstrip()), end
 
 

@@ -115,7 +115,7 @@ class Placement:
 
 @dataclass(frozen=True)
 class Step:
-    """One assistant turn, and what came back. `options` are the actions that the agent chose among."""
+    """One assistant turn, and what came back. `options` are the actions that the environment listed before it."""
 
     message: int
     action: str
@@ -251,7 +251,7 @@ class Analysis:
 
 @dataclass(frozen=True)
 class Trial:
-    """Edits, and the re-run that judged them. `before` and `after` are episode ids; `parent` and `version` memories'."""
+    """Edits, and the re-run that judged them: episode `before` had the memory `parent`, and `after` had `version`."""
 
     id: str
     memory: str

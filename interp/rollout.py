@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from agmr.interp.errors import EnvError
+from agmr.interp.errors import AgmrError, EnvError
 from agmr.interp.prompt import Prompt, open_prompt
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import Analysis, Episode, Feedback, Head, Memory, Message, Placement, Query, Step, Task, digest
@@ -46,18 +47,22 @@ def episode_key(agent: Agent, env: Environment, task: Task, memory: Memory) -> s
 
 def rollout(agent: Agent, env: Environment, task: Task, memory: Memory = NO_MEMORY) -> Analysis:
     system, placements = system_message(env.instructions, memory)
-    feedback = _checked(env, env.reset(task))
-    messages = [system, Message("user", f"Task: {task.description}\n{feedback.observation}".strip())]
+    with env_errors(env, f"start the task {task.id}"):
+        feedback = _checked(env, env.reset(task))
+    # The task comes last, as it does in the memory: a small model then starts from the memory's first step.
+    messages = [system, Message("user", f"{feedback.observation}\nTask: {task.description}".strip())]
     steps: list[Step] = []
     prompts = []
     while not feedback.done and len(steps) < env.max_steps:
-        options = _options(feedback, memory, task, steps) if agent.decoding == "choice" else ()
-        if options:
-            prompt, turn, action = _choose(agent.model, messages, placements, options)
+        valid = tuple(feedback.options)
+        if valid and agent.decoding == "choice":
+            prompt, action = choose_action(agent.model, messages, _options(feedback, memory, task, steps), placements)
+            turn = f"{ACTION} {action}"
         else:
             prompt, turn, action = _write(agent, messages, placements)
-        feedback = _checked(env, env.step(action))
-        steps.append(Step(len(messages), action, feedback.observation, feedback.rejected, feedback.progress, options))
+        with env_errors(env, f"take the action {action!r}"):
+            feedback = _checked(env, env.step(action))
+        steps.append(Step(len(messages), action, feedback.observation, feedback.rejected, feedback.progress, valid))
         prompts.append(prompt)
         messages += [Message("assistant", turn), Message("user", f"Observation: {feedback.observation}")]
     episode = Episode(
@@ -80,13 +85,6 @@ def choose_action(
     return prompt.followed_by((), tails[best]), options[best]
 
 
-def _choose(
-    model: Model, messages: Sequence[Message], placements: Sequence[Placement], options: Sequence[str]
-) -> tuple[Prompt, str, str]:
-    prompt, action = choose_action(model, messages, options, placements)
-    return prompt, f"{ACTION} {action}", action
-
-
 def _write(agent: Agent, messages: Sequence[Message], placements: Sequence[Placement]) -> tuple[Prompt, str, str]:
     model, tokenizer = agent.model, agent.model.tokenizer
 
@@ -107,13 +105,25 @@ def _write(agent: Agent, messages: Sequence[Message], placements: Sequence[Place
 def _options(feedback: Feedback, memory: Memory, task: Task, steps: Sequence[Step]) -> tuple[str, ...]:
     """The valid actions, less those tried since the task last advanced: greedy decoding would repeat them for ever."""
     options = list(feedback.options)
-    if options and not feedback.options_complete:
-        options += [
-            transfer(action, memory.task, task.description) for s in memory.segments if (action := action_of(s))
-        ]
+    if not feedback.options_complete:
+        # The memory may know a wording that the list lacks. It is offered if it ends on something that is here.
+        things = {word for option in options for word in option.split()}
+        recalled = (transfer(action_of(segment), memory.task, task.description) for segment in memory.segments)
+        options += [action for action in recalled if action and action.split()[-1] in things]
     advanced = [t for t in range(len(steps)) if steps[t].progress > (steps[t - 1].progress if t else 0)]
     tried = {step.action for step in steps[max(advanced, default=0) :]}
     return tuple(sorted(set(options) - tried or set(options)))
+
+
+@contextmanager
+def env_errors(env: Environment, doing: str) -> Iterator[None]:
+    """Say which environment failed, and at what, when it raises an error of its own."""
+    try:
+        yield
+    except AgmrError:
+        raise
+    except Exception as error:
+        raise EnvError(f"the environment {env.name} failed to {doing}: {type(error).__name__}: {error}") from error
 
 
 def _checked(env: Environment, feedback: Feedback) -> Feedback:

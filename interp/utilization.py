@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import get_args
 
 import numpy as np
 
@@ -18,6 +19,8 @@ def utilization_matrix(u: Utilization, scale: Scale = "raw", heads: Sequence[Hea
     Uniform attention gives a segment its token count. `per-token` divides that out, and `share` is the segment's part
     of the step's attention to scored memory. A cell is NaN before its segment arrives.
     """
+    if scale not in get_args(Scale):
+        raise InputError(f"unknown scale {scale!r}: use raw, per-token or share")
     if unknown := [head for head in heads or () if head not in u.heads]:
         raise InputError(f"head {unknown[0][0]}-{unknown[0][1]} was not measured in this episode")
     chosen = u.attention[[u.heads.index(head) for head in heads]] if heads else u.attention

@@ -104,7 +104,7 @@ def evaluate(
                     rows[name].append(_row(name, harness.attempt(task, memories)))
                 scores[name] = _score(rows[name], rows[names[0]], reruns)
             harness.report(job, len(held_out), len(held_out), "Finished")
-        notes = getattr(harness.env, "family_notes", dict)() if harness.settings.seed_memory else {}
+        notes: dict[str, str] = getattr(harness.env, "family_notes", dict)() if harness.settings.seed_memory else {}
         flat = tuple(row for name in names for row in rows[name])
         return Evaluation(
             job.id, harness.env.name, harness.agent.model.info.name, split, len(training), scores, notes, flat

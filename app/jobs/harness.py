@@ -14,12 +14,12 @@ from agmr.app.settings import OnProgress, Settings
 from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Finished, Progress, Run, Spec
 from agmr.cache.store import Store
-from agmr.interp.errors import AgmrError, EnvError, InputError
+from agmr.interp.errors import EnvError, InputError
 from agmr.interp.protocols import Embedder, Environment, Model, Refiner, Reflector, Seeded
-from agmr.interp.records import Analysis, Feedback, Memory, Split, Task, digest
+from agmr.interp.records import Analysis, Memory, Split, Task, digest
 from agmr.interp.refine import Loop, Outcome
 from agmr.interp.retrieval import Retriever
-from agmr.interp.rollout import NO_MEMORY, Agent, Decoding, episode_key, rollout
+from agmr.interp.rollout import NO_MEMORY, Agent, Decoding, env_errors, episode_key, rollout
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ class Harness:
             raise InputError(f"the number of tasks must be at least 1, not {count}")
         if split not in get_args(Split):
             raise InputError(f"unknown split {split!r}: use train, dev or test")
-        tasks = self.env.tasks(split, count)[:count]
+        with env_errors(self.env, f"list its {split} tasks"):
+            tasks = list(self.env.tasks(split, count))[:count]
         if not tasks:
             raise EnvError(f"{self.env.name} has no {split} tasks")
         return tasks
@@ -83,7 +84,9 @@ class Harness:
         bank = StoredBank(self.store.memories, name, run)
         if self.settings.seed_memory and isinstance(self.env, Seeded) and run.progress() is None:
             self.progress(0, 0, "Seeding the memory from gold paths")
-            bank.seed(self.env.seed_memories())
+            with env_errors(self.env, "give its seed memories"):
+                seeds = self.env.seed_memories()
+            bank.seed(seeds)
         return bank
 
     def report(self, run: Run, done: int, total: int, message: str) -> None:
@@ -120,7 +123,7 @@ def play(agent: Agent, env: Environment, store: Store, task: Task, memory: Memor
     if key in store:
         stored = store.get(key)
         return replace(stored, episode=replace(stored.episode, memory=memory))  # the same content, by this name
-    analysis = rollout(agent, _Guarded(env), task, memory)
+    analysis = rollout(agent, env, task, memory)
     store.put(analysis)
     return analysis
 
@@ -170,28 +173,3 @@ def _embedder(embedder: str | Embedder) -> Embedder:
     from agmr.interp.models.embedder import SentenceEmbedder
 
     return SentenceEmbedder(embedder)
-
-
-class _Guarded:
-    """Says which environment failed, and on what, when one raises an error of its own."""
-
-    def __init__(self, env: Environment) -> None:
-        self.name, self.instructions, self.max_steps = env.name, env.instructions, env.max_steps
-        self.tasks, self.close, self._env = env.tasks, env.close, env
-
-    def reset(self, task: Task) -> Feedback:
-        with self._naming(f"start the task {task.id}"):
-            return self._env.reset(task)
-
-    def step(self, action: str) -> Feedback:
-        with self._naming(f"take the action {action!r}"):
-            return self._env.step(action)
-
-    @contextmanager
-    def _naming(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except AgmrError:
-            raise
-        except Exception as error:
-            raise EnvError(f"the environment {self.name} failed to {what}: {type(error).__name__}: {error}") from error

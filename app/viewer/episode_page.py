@@ -34,7 +34,8 @@ def related_trials(analysis: Analysis, trials: Sequence[Trial]) -> list[Trial]:
 def episode_page(store: Store, analysis: Analysis, trials: Sequence[Trial], scale: Scale) -> list[Any]:
     episode = analysis.episode
     reward = "" if episode.reward is None else f", reward {episode.reward:.0%}"
-    facts = f"{episode.origin} · {len(episode.steps)} steps · {analysis.utilization.memory_tokens} memory tokens · {analysis.id}"
+    tokens = analysis.utilization.memory_tokens
+    facts = f"{episode.origin} · {len(episode.steps)} steps · {tokens} memory tokens · {analysis.id}"
     heading = [
         html.H1([episode.task.id, _chip(f"{episode.outcome}{reward}", _TONES[episode.outcome])]),
         html.P(shorten(episode.task.description, 400)),

@@ -9,7 +9,7 @@ from contextlib import suppress
 from threading import Thread
 from typing import Any, Self
 
-from waitress import create_server
+from waitress.server import create_server
 
 from agmr.app.settings import DEFAULT_PORT, DEFAULT_STORE
 from agmr.app.viewer.app import build_app

@@ -37,9 +37,7 @@ class ScienceWorld:
     """
 
     name = "scienceworld"
-    instructions = (
-        "You do science experiments in a house, with one action a turn. Focus only on what the task asks for."
-    )
+    instructions = "You do science experiments in a house, with one action a turn. Do the same steps as in the past."
 
     def __init__(
         self, seed: int = 0, task_types: Sequence[str] = SHORT_TASKS, max_steps: int = 14, timeout: float = 120

@@ -5,12 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
-from os.path import commonprefix
 from typing import Any
 
 import torch
 from transformers import DynamicCache
 
+from agmr.interp.prompt import shared_prefix
 from agmr.interp.records import Head
 
 Hooks = Sequence[tuple[str | Callable[[str], bool], Callable[..., Any]]]
@@ -57,7 +57,7 @@ class Engine(ABC):
 
     def _rewind(self, ids: Sequence[int], limit: int, depth: int, masked: frozenset[int] = frozenset()) -> None:
         """Keep what the cache shares with `ids` before `limit`, in the lowest `depth` layers."""
-        shared = len(commonprefix([self._ids, list(ids[:limit])]))  # type: ignore[type-var]
+        shared = shared_prefix(self._ids, ids[:limit])
         keep = min([shared, *(masked ^ self._masked)]) if depth <= self._depth else 0
         if keep == 0:
             self._cache = DynamicCache()

@@ -76,7 +76,7 @@ class Endpoint:
         except openai.APIConnectionError:
             cause = "cannot be reached. Is the server running?"
         except openai.APIStatusError as error:
-            cause = f"answered {error.status_code}: {self._hidden(error.message)[:300]}"
+            cause = f"answered {error.status_code}: {self._hidden(error.response.text)[:300]}"
         except (openai.APIError, AttributeError, IndexError, TypeError, ValueError):
             cause = "answered with something that is not a chat completion"
         raise EndpointError(f"the endpoint {self.url} {cause}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from agmr.interp.edits import apply_edits
 from agmr.interp.patterns import Thresholds, classify
-from agmr.interp.records import Analysis, Edit, Episode, Finding, Reflection, Segment
+from agmr.interp.records import Analysis, Edit, EditKind, Episode, Finding, Reflection, Segment
 from agmr.interp.trajectory import ACTION, action_of, transfer
 
 
@@ -50,13 +50,15 @@ def _plans(episode: Episode, finding: Finding) -> Iterator[list[Edit]]:
     target = segments[-1]
     if action_of(target) == action:
         seen = target.observation
+    # Salience cannot help a step that says the wrong thing.
+    salient: EditKind = "highlight" if action_of(target) in ("", action) else "correct"
     if finding.pattern == "attended-but-wrong":
         yield [Edit("correct", target.id, step, seen)]
         if action_of(target) != action:
             yield [Edit("add", target.id, step, seen)]  # the segment may be right, but early
         yield [Edit("clarify", target.id, f"{step}\n(Use the names in your own task.)", seen)]
     elif finding.pattern == "missed":
-        plain = Edit("highlight", target.id, step, seen)
+        plain = Edit(salient, target.id, step, seen)
         yield [plain]
         if row := memory.row(target.id):
             # Attention moves on from the segment before, so that one must lead here.
@@ -65,16 +67,16 @@ def _plans(episode: Episode, finding: Finding) -> Iterator[list[Edit]]:
                 yield [Edit("clarify", previous.id, f"{previous.text}\n(Next: {action})"), plain]
             else:
                 yield [Edit("prune", previous.id), plain]
-        yield [Edit("highlight", target.id, stressed, seen)]
+        yield [Edit(salient, target.id, stressed, seen)]
     elif finding.pattern == "distracted":
         distractor = segments[0]
         lure = action_of(distractor) or transfer(
             episode.steps[finding.step].action, episode.task.description, memory.task
         )
         guardrail = Edit("guardrail", distractor.id, f"Warning: do not {lure}. Next, {action}.", "")
-        yield [guardrail, Edit("highlight", target.id, stressed, seen)]
-        yield [Edit("prune", distractor.id), Edit("highlight", target.id, step, seen)]
-        yield [Edit("prune", distractor.id), Edit("highlight", target.id, stressed, seen)]
+        yield [guardrail, Edit(salient, target.id, stressed, seen)]
+        yield [Edit("prune", distractor.id), Edit(salient, target.id, step, seen)]
+        yield [Edit("prune", distractor.id), Edit(salient, target.id, stressed, seen)]
     elif finding.pattern == "unreachable":
         yield [Edit("prune", target.id), Edit("add", "", step, seen)]  # the end of the memory is nearest the window
 

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 
 from agmr.interp.protocols import Model
-from agmr.interp.records import Episode, Message, Reflection, Segment
+from agmr.interp.records import Episode, Message, Reflection, Segment, Step
 from agmr.interp.rollout import choose_action
 from agmr.interp.trajectory import action_of, transfer
 
@@ -28,8 +28,13 @@ class LocalReflector:
         if step is None:
             return Reflection()
         due = _due(episode, step)
-        wanted = _recovery(episode, step) or _untried(episode, step, due) or self._guess(episode, step)
-        relevant = [s.id for s in segments if wanted and _calls_for(episode, s, wanted)]
+        wanted = self._wanted(episode, step, due)
+        failed, ahead = episode.steps[step], segments[_followed(episode, step) :]
+        # An action that the environment does not know came from the segment that spells it.
+        relevant = [s.id for s in (*ahead, *segments) if _unlisted(failed) and _calls_for(episode, s, failed.action)][
+            :1
+        ]
+        relevant = relevant or [s.id for s in ahead if wanted and _calls_for(episode, s, wanted)]
         if not relevant and due is not None and not used[due]:
             relevant = [segments[due].id]  # it stands where the wanted step should, and never helped
         # A step beyond the last one that was followed may just not have had its turn.
@@ -43,10 +48,22 @@ class LocalReflector:
             "" if due is None else segments[due].id,
         )
 
-    def _guess(self, episode: Episode, step: int) -> str:
-        """The model's second thought, once it has seen how its action fared."""
+    def _wanted(self, episode: Episode, step: int, due: int | None) -> str:
         failed = episode.steps[step]
         options = [option for option in failed.options if option not in _tried(episode, step)]
+        # An action that the environment does not know is wanted in a form that it does, with the same object.
+        restated = [o for o in options if o.split()[-1:] == failed.action.split()[-1:]] if _unlisted(failed) else []
+        remembered = (_restated(episode, s) for s in episode.memory.segments[due:]) if due is not None else ()
+        return (
+            self._guess(episode, step, restated)
+            or _recovery(episode, step)
+            or next((action for action in remembered if action in options), "")
+            or self._guess(episode, step, options)
+        )
+
+    def _guess(self, episode: Episode, step: int, options: list[str]) -> str:
+        """The model's second thought, once it has seen how its action fared."""
+        failed = episode.steps[step]
         if self.model is None or not options:
             return ""
         hindsight = Message(
@@ -59,9 +76,17 @@ def _words(text: str) -> str:
     return " ".join(["", *re.findall(r"\w+", text.lower()), ""])
 
 
+def _unlisted(step: Step) -> bool:
+    return step.rejected and step.action not in step.options
+
+
+def _restated(episode: Episode, segment: Segment) -> str:
+    return transfer(action_of(segment) or segment.text, episode.memory.task, episode.task.description)
+
+
 def _calls_for(episode: Episode, segment: Segment, action: str) -> bool:
     """Whether the segment, restated for this task, is that step or mentions it."""
-    said = transfer(action_of(segment) or segment.text, episode.memory.task, episode.task.description)
+    said = _restated(episode, segment)
     return _words(said) == _words(action) if action_of(segment) else _words(action) in _words(said)
 
 
@@ -70,18 +95,34 @@ def _advanced(episode: Episode, t: int) -> bool:
 
 
 def _critical_step(episode: Episode) -> int | None:
-    """The first refused action, or else the first after which the task never advanced again."""
+    """A refused action, or else the first after which the task never advanced again.
+
+    A slip, where the memory plainly had the right step next, yields to a later refusal that the memory can explain.
+    """
     steps = range(len(episode.steps))
+    refused = [t for t in steps if episode.steps[t].rejected]
     stalled = max((t + 1 for t in steps if _advanced(episode, t)), default=0)
-    return next((t for t in steps if episode.steps[t].rejected), stalled if stalled in steps else None)
+    ranked = [*(t for t in refused if not _slip(episode, t)), *refused, stalled]
+    return ranked[0] if ranked[0] in steps else None
 
 
-def _due(episode: Episode, step: int) -> int | None:
-    """The row of the memory's next step, after those that the agent had followed."""
+def _slip(episode: Episode, step: int) -> bool:
+    due, recovery = _due(episode, step), _recovery(episode, step)
+    return due is not None and bool(recovery) and _calls_for(episode, episode.memory.segments[due], recovery)
+
+
+def _followed(episode: Episode, step: int) -> int:
+    """How far into the memory the agent had got."""
     segments, row = episode.memory.segments, 0
     for done in episode.steps[:step]:
         row = next((r + 1 for r in range(row, len(segments)) if _calls_for(episode, segments[r], done.action)), row)
-    return next((r for r in range(row, len(segments)) if action_of(segments[r])), None)
+    return row
+
+
+def _due(episode: Episode, step: int) -> int | None:
+    """The row of the memory's next step."""
+    segments = episode.memory.segments
+    return next((row for row in range(_followed(episode, step), len(segments)) if action_of(segments[row])), None)
 
 
 def _recovery(episode: Episode, step: int) -> str:
@@ -92,11 +133,3 @@ def _recovery(episode: Episode, step: int) -> str:
 
 def _tried(episode: Episode, step: int) -> set[str]:
     return {later.action for later in episode.steps[step:] if later.rejected} | {episode.steps[step].action}
-
-
-def _untried(episode: Episode, step: int, due: int | None) -> str:
-    """The due step's action, unless the episode has already shown it to fail."""
-    if due is None:
-        return ""
-    action = transfer(action_of(episode.memory.segments[due]), episode.memory.task, episode.task.description)
-    return "" if action in _tried(episode, step) else action

@@ -14,7 +14,8 @@ from agmr.interp.sources.memories import cut, to_segments
 from agmr.interp.sources.messages import Log
 
 _ERROR = re.compile(
-    r'\s*(Observation(?: \d+)?:\s*)?(error\b|traceback \(most|exit code:? [1-9]|<returncode>-?[1-9]|<tool_use_error>|\{\s*"error"\s*:\s*["{t]|nothing happens)',
+    r"\s*(Observation(?: \d+)?:\s*)?(error\b|traceback \(most|exit code:? [1-9]|<returncode>-?[1-9]"
+    r'|<tool_use_error>|\{\s*"error"\s*:\s*["{t]|nothing happens)',
     re.IGNORECASE,
 )
 
@@ -27,7 +28,7 @@ class MemoryFile:
 
 @dataclass(frozen=True)
 class MemoryChoice:
-    """Which text is the memory: a file, some messages by number, the results of some tools, or else the system prompt."""
+    """The memory is a file, some messages by number, the results of some tools, or else the system prompt."""
 
     file: MemoryFile | None = None
     insert: bool = False

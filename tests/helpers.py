@@ -1,0 +1,105 @@
+"""A scripted model for the loop's logic, and small samples of our own."""
+
+import re
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+import agmr
+from agmr.interp.records import ModelInfo
+
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SAMPLES = Path(__file__).parent / "samples"
+
+
+class WordTokenizer:
+    """One token for each word or sign, with the space before it."""
+
+    def __init__(self):
+        self.words = ["<end>"]
+        self.end_of_turn = 0
+
+    def render(self, messages, *, tools="", open_turn=False):
+        return "".join(f"<{m.role}>\n{m.content}<end>\n" for m in messages) + ("<assistant>\n" if open_turn else "")
+
+    def encode_with_offsets(self, text):
+        matches = list(re.finditer(r"<\w+>|\n| *\w+| *[^\w\s]|\s", text))
+        self.words += sorted({m[0] for m in matches} - set(self.words))
+        return [self.words.index(m[0]) for m in matches], [m.span() for m in matches]
+
+    def encode(self, texts):
+        return [self.encode_with_offsets(text)[0] for text in texts]
+
+    def decode(self, ids):
+        return "".join(self.words[i] for i in ids)
+
+
+class ScriptedModel:
+    """Takes the first `Action:` line of its memory whose verb is on offer and has not just failed twice.
+
+    It reads no prose, and attends to the memory's line that starts with the verb that it writes.
+    """
+
+    info = ModelInfo("scripted", "1", "float32", 1, 1, 100_000)
+
+    def __init__(self):
+        self.tokenizer = WordTokenizer()
+        self.episodes = 0
+
+    def choose(self, ids, options):
+        memory, _, history = self.tokenizer.decode(ids).partition("<user>")
+        verbs = [self.tokenizer.decode(option).split()[0] for option in options]
+        steps = re.findall(r"^Action: (\w+)", memory, re.MULTILINE)
+        done = [
+            verb for verb, seen in re.findall(r"Action: (\w+).*\n<user>\nObservation: (\w+)", history) if seen == "You"
+        ]
+        ahead = steps[max((steps.index(verb) + 1 for verb in done if verb in steps), default=0) :]
+        return next((verbs.index(verb) for verb in ahead if verb in verbs), 0)
+
+    def attend(self, ids, queries, heads):
+        self.episodes += 1
+        words = [self.tokenizer.words[i] for i in ids]
+        for group in queries:
+            row = np.zeros(len(ids), np.float32)
+            row[: group[0] + 1] = 1e-4
+            source = [
+                j
+                for j in range(2, words.index("<user>"))
+                if words[j - 2 : j + 1] == ["Action", ":", words[group[0] + 1]]
+            ]
+            row[source] = 1
+            yield np.tile(row / row.sum(), (len(heads), 1))
+
+
+class WordEmbedder:
+    def embed(self, texts):
+        vectors = np.zeros((len(texts), 512), np.float32)
+        for vector, text in zip(vectors, texts, strict=True):
+            vector[[zlib.crc32(word.encode()) % 512 for word in re.findall(r"[A-Za-z]+", text)]] = 1
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def scripted_settings(**changes):
+    return agmr.Settings(**{"heads": "0-0", "embedder": WordEmbedder(), "min_similarity": 0.9, **changes})
+
+
+def scripted_refine(store, tasks=5, **changes):
+    """Refine runbook's first families, which at seed 0 have one fault of each kind."""
+    return agmr.refine(
+        "runbook", model=ScriptedModel(), store=store, tasks=tasks, settings=scripted_settings(**changes)
+    )
+
+
+def eager_matrix(hf, episode):
+    """C from transformers' own eager attention, one step at a time, using only what `--json --tokens` prints."""
+    import torch
+
+    matrix = np.zeros((len(episode["segments"]), len(episode["steps"])))
+    for t, step in enumerate(episode["steps"]):
+        with torch.no_grad():
+            attentions = hf(torch.tensor([step["input_ids"]]), output_attentions=True).attentions
+        rows = torch.stack([attentions[layer][0, head, step["query_tokens"]] for layer, head in episode["heads"]])
+        for row, segment in enumerate(episode["segments"]):
+            matrix[row, t] = step["prompt_tokens"] * rows[:, :, segment["tokens"]].sum(-1).mean()
+    return matrix

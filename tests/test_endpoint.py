@@ -1,0 +1,153 @@
+"""The language-model reflector and refiner: against `transformers serve`, and against a server that misbehaves."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Thread
+
+import pytest
+from helpers import SMALL_MODEL, ScriptedModel, scripted_refine
+
+import agmr
+from agmr.interp.envs.runbook.env import Runbook
+from agmr.interp.errors import EndpointError, InputError
+from agmr.interp.refiners.endpoint import Endpoint
+from agmr.interp.refiners.llm import LLMRefiner, LLMReflector
+from agmr.interp.rollout import Agent, rollout
+
+KEY = "sk-test-do-not-store"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@pytest.fixture
+def failure():
+    env = Runbook()
+    return rollout(Agent(ScriptedModel(), ((0, 0),)), env, env.tasks("train", 1)[0], env.planted("server").memory)
+
+
+@pytest.fixture
+def served(tmp_path):
+    port = free_port()
+    command = [Path(sys.executable).with_name("transformers"), "serve", SMALL_MODEL, "--host", "127.0.0.1"]
+    with (tmp_path / "serve.log").open("w") as log:
+        process = subprocess.Popen(
+            [*command, "--port", str(port), "--device", "cpu", "--dtype", "float32"], stdout=log, stderr=log
+        )
+    try:
+        for _ in range(360):
+            assert process.poll() is None, (tmp_path / "serve.log").read_text()
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.5)
+        yield f"http://127.0.0.1:{port}/v1"
+    finally:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """A server that plays `replies` in turn: text is a completion, a number a status, bytes a raw body, None a hang."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            reply = server.replies.pop(0)
+            if reply is None:
+                return time.sleep(1)
+            answer = (
+                {"choices": [{"message": {"content": reply}}]}
+                if isinstance(reply, str)
+                else {"error": self.headers["Authorization"]}
+            )
+            self.send_response(reply if isinstance(reply, int) else 200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Retry-After-Ms", "1")
+            self.end_headers()
+            self.wfile.write(reply if isinstance(reply, bytes) else json.dumps(answer).encode())
+
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.setenv("AGMR_API_KEY", KEY)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}/v1"
+        Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_real_server_gives_a_valid_reflection_and_edit(served, failure):
+    endpoint = Endpoint(served, SMALL_MODEL, max_tokens=80)
+    reflection = LLMReflector(endpoint).reflect(failure.episode)
+    assert reflection.step in range(len(failure.episode.steps))
+    refiner = LLMRefiner(endpoint)
+    edits = refiner.propose(failure, refiner.diagnose(failure, reflection), 0)
+    assert agmr.apply_edits(failure.episode.memory, edits).version != failure.episode.memory.version
+
+
+def test_the_loop_commits_a_language_models_edit_after_bad_replies(scripted, tmp_path):
+    env = Runbook()
+    planted = env.planted("server")
+    right = env.gold_memory("server").segments[int(planted.segment[1:])].text
+    scripted.replies = [
+        429,
+        "I cannot say.",
+        '{"step": 1, "relevant": ["s99"]}',
+        f'```json\n{{"step": {planted.segment[1:]}, "relevant": ["{planted.segment}"]}}\n```',
+        '{"edits": [{"kind": "rewrite", "segment": "s1"}]}',
+        json.dumps({"edits": [{"kind": "correct", "segment": planted.segment, "text": right}]}),
+    ]
+    (trial,) = scripted_refine(
+        tmp_path, 1, reflector="llm", refiner="llm", endpoint=scripted.url, endpoint_model="m"
+    ).trials
+    assert trial.committed and trial.finding.pattern == "attended-but-wrong"
+    assert "'s99' is not a segment id" in scripted.requests[3]["messages"][-1]["content"]
+    sent = json.dumps(scripted.requests)
+    assert "Attention at step" in sent and planted.fault not in sent and right not in sent
+    assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def test_replies_that_never_validate_leave_the_episode_inconclusive(scripted, tmp_path, caplog):
+    scripted.replies = ["no"] * 3
+    refinement = scripted_refine(tmp_path, 1, reflector="llm", endpoint=scripted.url, endpoint_model="m")
+    assert (refinement.tasks[0].patterns, refinement.trials) == (("inconclusive",), ())
+    assert "no valid reply in 3 tries" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("replies", "cause"),
+    [
+        ([None, None], "no answer within 0.2 s, in 2 tries"),
+        ([500, 503], "answered 503"),
+        ([401], r"answered 401.*Bearer \[key\]"),
+        ([b"<html>"], "not a chat completion"),
+        ([b"{}"], "not a chat completion"),
+    ],
+)
+def test_a_failing_endpoint_gets_a_clear_error(scripted, failure, replies, cause):
+    scripted.replies = list(replies)
+    with pytest.raises(EndpointError, match=cause):
+        LLMReflector(Endpoint(scripted.url, "m", timeout=0.2 if None in replies else 30, retries=1)).reflect(
+            failure.episode
+        )
+
+
+def test_an_endpoint_that_is_down_or_unnamed(failure, tmp_path):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # held, but not listening
+        with pytest.raises(EndpointError, match="cannot be reached"):
+            LLMReflector(Endpoint(f"http://127.0.0.1:{ours.getsockname()[1]}/v1", "m", retries=0)).reflect(
+                failure.episode
+            )
+    with pytest.raises(InputError, match="needs --endpoint URL"):
+        scripted_refine(tmp_path, refiner="llm")

@@ -1,0 +1,85 @@
+"""The fast path against transformers' eager attention."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import SAMPLES, SMALL_MODEL, eager_matrix
+from tiny_models import CONFIGS, load_eager, save_tiny
+
+import agmr
+from agmr.app.results import Result
+from agmr.interp.envs.runbook.env import Runbook
+from agmr.interp.models.bridged import BridgedEngine
+from agmr.interp.prompt import episode_prompts
+from agmr.interp.rollout import Agent, rollout
+
+HEADS = ((0, 1), (1, 0), (1, 3))
+LOG = SAMPLES / "desk.json"
+
+
+@pytest.fixture(scope="module", params=CONFIGS)
+def pair(request, tmp_path_factory):
+    folder = save_tiny(request.param, tmp_path_factory.mktemp(request.param))
+    model = agmr.load_model(folder, device="cpu")
+    assert isinstance(model.engine, BridgedEngine) == (request.param in ("bloom", "gptj"))
+    model.engine.chunk = 100  # so that short prompts cross chunks
+    return model, load_eager(folder)
+
+
+def assert_same_matrix(result, eager):
+    np.testing.assert_allclose(result.matrix, eager_matrix(eager, result.to_dict(tokens=True)), rtol=1e-4, atol=1e-7)
+
+
+@pytest.mark.parametrize("query", ["action", "last"])
+@pytest.mark.parametrize("heads", [HEADS, ((2, 2),)], ids=["low layers", "top layer"])
+def test_a_log_equals_eager_attention(pair, query, heads):
+    model, eager = pair
+    model.engine.clear()
+    for _ in ("cold", "warm"):
+        (result,) = agmr.analyze(LOG, model=model, heads=heads, query=query)
+        assert result.matrix.max() > 0
+        assert_same_matrix(result, eager)
+
+
+@pytest.mark.parametrize("query", ["action", "last"])
+def test_a_rollout_on_the_kv_cache_equals_eager_attention(pair, query):
+    model, eager = pair
+    env = Runbook()
+    env.max_steps = 3
+    analysis = rollout(Agent(model, HEADS, query), env, env.tasks("train", 1)[0], env.gold_memory("server"))
+    assert_same_matrix(Result.of(analysis, episode_prompts(model, analysis.episode)), eager)
+
+
+def test_masked_log_probabilities_equal_eager_ones(pair):
+    model, eager = pair
+    ids, positions = list(range(100, 330)), [120, 121, 229]
+    for masked in ([], range(40, 60), range(10, 15), []):
+        mask = torch.ones(1, len(ids), dtype=torch.long)
+        mask[0, list(masked)] = 0
+        with torch.no_grad():
+            expected = eager(torch.tensor([ids]), attention_mask=mask).logits[0].log_softmax(-1)
+        found = model.log_probs(ids, positions, masked)
+        np.testing.assert_allclose(found, [expected[p - 1, ids[p]] for p in positions], atol=2e-4)
+
+
+def test_a_segment_outside_the_sliding_window_is_unreachable(tmp_path):
+    model = agmr.load_model(save_tiny("mistral", tmp_path, sliding_window=20), device="cpu")
+    (result,) = agmr.analyze(LOG, model=model, heads=HEADS, step=2, segment="s0")
+    assert [finding.pattern for finding in result.findings] == ["unreachable"]
+
+
+def test_the_real_model_equals_eager_attention(model):
+    (result,) = agmr.analyze(LOG, model=model, heads="20-3,12-1")
+    assert_same_matrix(result, load_eager(SMALL_MODEL))
+
+
+def test_free_decoding_equals_generate(tiny, tiny_folder):
+    ids = list(range(200, 230))
+    expected = load_eager(tiny_folder).generate(torch.tensor([ids]), max_new_tokens=8, do_sample=False)
+    assert tiny.generate(ids, max_tokens=8) == expected[0, len(ids) :].tolist()
+
+
+def test_bfloat16_is_recorded_and_softmax_stays_in_float32(tiny_folder):
+    (result,) = agmr.analyze(LOG, model=agmr.load_model(tiny_folder, device="cpu", dtype="bfloat16"), heads=HEADS)
+    assert result.model.dtype == "bfloat16"
+    np.testing.assert_allclose(result.utilization.split.sum(axis=1), 1, atol=1e-5)  # bfloat16 would miss by 1e-3

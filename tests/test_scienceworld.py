@@ -1,0 +1,69 @@
+"""Against the real simulator."""
+
+import sys
+
+import psutil
+import pytest
+
+import agmr
+from agmr.interp.envs.scienceworld import ScienceWorld
+from agmr.interp.errors import EnvError, InputError
+from agmr.interp.trajectory import action_of
+
+KIND = "lifespan-longest-lived"
+
+
+def jvms():
+    return [child for child in psutil.Process().children(recursive=True) if child.name() == "java"]
+
+
+@pytest.fixture
+def env(java):
+    env = ScienceWorld(task_types=[KIND], max_steps=3)
+    yield env
+    env.close()
+    assert not jvms()
+
+
+def test_splits_gold_paths_and_a_fatal_focus(env):
+    ids = [task.id for split in ("train", "dev", "test") for task in env.tasks(split, 3)]
+    assert len(set(ids)) == 9
+    (memory,) = env.seed_memories()
+    seed_task = agmr.Task(memory.segments[0].source.split()[3].rstrip(","), memory.task)
+    assert seed_task.id not in ids
+    assert "go to" in " ".join(env.reset(seed_task).options)
+    last = [env.step(action_of(segment)) for segment in memory.segments][-1]
+    assert (last.done, last.reward) == (True, 1)
+    env.reset(seed_task)
+    assert env.step("sing loudly").rejected
+    fatal = env.step("focus on air")
+    assert (fatal.done, fatal.reward, fatal.rejected) == (True, 0, True)
+    with pytest.raises(InputError, match="no task type 'cooking'"):
+        env.reset(agmr.Task("cooking/0", ""))
+
+
+def test_the_loop_runs_on_it(env, model, embedder, tmp_path):
+    settings = agmr.Settings(heads="20-3", embedder=embedder, retries=1)
+    (task,) = agmr.refine(env, model=model, store=tmp_path, tasks=1, settings=settings).tasks
+    result = agmr.open_store(tmp_path).get(task.episode)
+    assert task.memory == f"scienceworld-0.{KIND}"
+    assert result.matrix.shape == (len(result.segments), task.steps) and result.matrix.min() > 0
+    assert result.episode.success or result.findings
+
+
+@pytest.mark.parametrize(("stop", "cause"), [("kill", "died"), ("suspend", "gave no answer in 1 s")])
+def test_a_dead_or_hung_jvm_gets_a_clear_error(env, stop, cause):
+    env.reset(env.tasks("train", 1)[0])
+    env._timeout = 1 if stop == "suspend" else 60
+    getattr(jvms()[0], stop)()
+    with pytest.raises(EnvError, match=cause):
+        env.step("look around")
+
+
+def test_a_missing_extra_or_java_says_what_to_install(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(EnvError, match="needs Java"):
+        ScienceWorld()
+    monkeypatch.setitem(sys.modules, "scienceworld", None)
+    with pytest.raises(EnvError, match=r"pip install '\.\[scienceworld\]'"):
+        ScienceWorld()

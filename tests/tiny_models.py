@@ -1,0 +1,50 @@
+"""Tiny random models, each with the feature that makes its architecture's attention special."""
+
+import torch
+from helpers import SMALL_MODEL
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+_SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4}
+_GROUPED = {**_SIZES, "intermediate_size": 48, "num_key_value_heads": 2, "max_position_embeddings": 2048}
+_LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 10000.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+CONFIGS = {
+    "llama": {**_GROUPED, "rope_parameters": _LLAMA3_ROPE},
+    "qwen2": _GROUPED,
+    "qwen3": {**_GROUPED, "head_dim": 16},
+    "mistral": {**_GROUPED, "sliding_window": 150},
+    "gemma2": {
+        **_GROUPED,
+        "head_dim": 8,
+        "sliding_window": 150,
+        "attn_logit_softcapping": 2.0,
+        "query_pre_attn_scalar": 5,
+    },
+    "gpt2": {**_SIZES, "n_positions": 2048, "scale_attn_by_inverse_layer_idx": True},
+    # These two have no swappable attention, so they go through the bridge.
+    "bloom": _SIZES,
+    "gptj": {**_SIZES, "rotary_dim": 4},
+}
+
+
+def save_tiny(kind, folder, **changes):
+    tokenizer = AutoTokenizer.from_pretrained(SMALL_MODEL)
+    ids = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 2}
+    # Large weights make attention far from uniform, so that a wrong formula cannot pass.
+    config = AutoConfig.for_model(
+        kind, vocab_size=len(tokenizer), initializer_range=0.2, **ids, **CONFIGS[kind] | changes
+    )
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def load_eager(name):
+    return AutoModelForCausalLM.from_pretrained(name, attn_implementation="eager", dtype=torch.float32).eval()
