@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import plotly.graph_objects as go
 
-from agmr.app.grid import MARK, PALETTE, SCALE_TITLES, Grid, shorten
+from agmr.app.grid import MARK, PALETTE, Grid, shorten
 
 # Plotly's default toolbar has a button that uploads the figure.
 CONFIG = {"showSendToCloud": False, "displaylogo": False, "modeBarButtonsToRemove": ["select2d", "lasso2d"]}
@@ -37,7 +37,7 @@ def heatmap(grid: Grid, top: float | None = None, label_width: int = 52) -> go.F
             customdata=hover,
             hovertemplate="<b>%{z:.3g}</b><br>%{customdata}<extra></extra>",
             hoverongaps=False,
-            colorbar={"title": {"text": SCALE_TITLES[grid.scale], "side": "right"}, "thickness": 12, "outlinewidth": 0},
+            colorbar={"title": {"text": grid.title, "side": "right"}, "thickness": 12, "outlinewidth": 0},
         )
     )
     for mark in grid.marks:

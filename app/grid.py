@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from agmr.interp.edits import align
-from agmr.interp.records import Analysis, Finding, Floats, Scale
+from agmr.interp.records import Ablation, Analysis, Finding, Floats, Scale
 from agmr.interp.utilization import utilization_matrix
 
 # One hue from light to dark, marked in orange: both survive colour blindness and a grey print.
 PALETTE = ("#f4f8fc", "#c6dbef", "#6baed6", "#2171b5", "#08306b")
 MARK = "#e8590c"
-SCALE_TITLES: dict[Scale, str] = {"raw": "C", "per-token": "C per token", "share": "share of memory attention"}
+_SCALE_TITLES: dict[Scale, str] = {"raw": "C", "per-token": "C per token", "share": "share of memory attention"}
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Mark:
 @dataclass(frozen=True, eq=False)
 class Grid:
     values: Floats
-    scale: Scale
+    title: str
     ids: tuple[str, ...]
     rows: tuple[str, ...]
     columns: tuple[str, ...]
@@ -48,6 +48,10 @@ def shorten(text: str, width: int) -> str:
 def grid_of(analysis: Analysis, scale: Scale = "raw") -> Grid:
     rows = [(s.id, s.text) for s in analysis.episode.memory.segments]
     return _grid(analysis, scale, rows, analysis.findings)
+
+
+def ablation_grid(analysis: Analysis, ablation: Ablation) -> Grid:
+    return replace(grid_of(analysis), values=ablation.drops, title="fall in log-probability (nats)")
 
 
 def paired_grids(before: Analysis, after: Analysis, finding: Finding, scale: Scale = "raw") -> tuple[Grid, Grid]:
@@ -70,7 +74,7 @@ def _grid(analysis: Analysis, scale: Scale, rows: Sequence[tuple[str, str]], fin
     values = np.array([own.get(id_, np.full(len(steps), np.nan)) for id_ in ids], np.float32)
     return Grid(
         values.reshape(len(ids), len(steps)),
-        scale,
+        _SCALE_TITLES[scale],
         ids,
         tuple(f"{id_} · {text}" for id_, text in rows),
         tuple(f"{t} {'✗' if step.rejected else '·'} {step.action}" for t, step in enumerate(steps)),

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from agmr.app.files import read_text, write_text
-from agmr.app.models import PathLike, as_store
+from agmr.app.files import read_text, write_bytes
+from agmr.app.models import PathLike
 from agmr.app.settings import DEFAULT_STORE
 from agmr.cache.files import from_plain
-from agmr.cache.store import Store
+from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
 from agmr.interp.records import Memory
 from agmr.interp.sources.memories import cut, memory_text, to_segments
@@ -46,7 +46,7 @@ def export_memory(
     markdown = output is not None and Path(output).suffix.lower() in (".md", ".txt")
     text = _markdown(memory) if markdown else json.dumps(asdict(memory), indent=2, ensure_ascii=False) + "\n"
     if output is not None:
-        write_text(Path(output), text)
+        write_bytes(Path(output), text.encode())
     return text
 
 

@@ -13,11 +13,11 @@ from platformdirs import user_cache_dir
 
 from agmr.app.files import read_text
 from agmr.app.settings import DEFAULT_MODEL, OnProgress, quiet
-from agmr.cache.store import Store
+from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError, StoreError
 from agmr.interp.heads import Example, check_heads, head_scores, parse_heads
 from agmr.interp.protocols import Model
-from agmr.interp.records import Head, HeadScores, Query, digest
+from agmr.interp.records import Analysis, Head, HeadScores, Query, digest
 from agmr.interp.sources.pairs import read_pairs
 from agmr.interp.supervision import generate_examples
 
@@ -38,8 +38,15 @@ def as_model(model: PathLike | Model) -> Model:
     return load_model(model) if isinstance(model, str | os.PathLike) else model
 
 
-def as_store(store: PathLike | Store) -> Store:
-    return store if isinstance(store, Store) else Store(store)
+def model_of(analysis: Analysis, model: PathLike | Model | None) -> Model:
+    """The model that measured an episode: another's causes would say nothing about this attention."""
+    loaded = load_model(analysis.model.name, dtype=analysis.model.dtype) if model is None else as_model(model)
+    if (loaded.info.name, loaded.info.revision) != (analysis.model.name, analysis.model.revision):
+        raise InputError(
+            f"episode {analysis.id} was measured on {analysis.model.name} at revision {analysis.model.revision[:12]}, "
+            f"not on {loaded.info.name} at {loaded.info.revision[:12]}. Analyze it again with this model."
+        )
+    return loaded
 
 
 def find_heads(

@@ -52,7 +52,7 @@ def make_endpoint(settings: Settings) -> Endpoint:
 
 def resolve(what: str, name: str, built_in: Mapping[str, str]) -> Any:
     if name not in built_in and ":" not in name:
-        raise InputError(f"unknown {what} {name!r}: use {', '.join(built_in)} or your own, as my_pkg:MyClass")
+        raise InputError(f"unknown {what} {name!r}: use {' or '.join([*built_in, 'your own, as my_pkg:name'])}")
     if name not in built_in and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # a console script, unlike `python -m`, does not look there
     try:

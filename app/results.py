@@ -13,10 +13,10 @@ import numpy as np
 from agmr.app.grid import grid_of
 from agmr.app.settings import DEFAULT_STORE
 from agmr.app.svg import heatmap_svg
-from agmr.cache.store import Store
+from agmr.cache.store import Store, as_store
 from agmr.interp.heads import format_heads
 from agmr.interp.prompt import Prompt
-from agmr.interp.records import Analysis, Episode, Floats, Head, Scale, Segment, Step
+from agmr.interp.records import Analysis, Episode, Finding, Floats, Head, Scale, Segment, Step, Verdict
 from agmr.interp.utilization import utilization_matrix
 
 
@@ -66,7 +66,8 @@ class Result(Analysis):
             "query": u.query,
             "heads": [list(head) for head in u.heads],
             "memory_tokens": u.memory_tokens,
-            "matrix": [[None if np.isnan(value) else value for value in row] for row in self.matrix.tolist()],
+            "matrix": plain_matrix(self.matrix),
+            "ablation": self.ablation and {"method": self.ablation.method, "matrix": plain_matrix(self.ablation.drops)},
             "findings": [asdict(finding) | {"segments": list(finding.segments)} for finding in self.findings],
         }
 
@@ -75,7 +76,7 @@ class Result(Analysis):
         return f"<Result {self.id}: {self.episode.task.id}, {size}, {self.episode.outcome}>"
 
     def _repr_html_(self) -> str:
-        findings = "".join(f"<p><b>{f.pattern}</b>: {escape(f.explanation)}</p>" for f in self.findings)
+        findings = "".join(f"<p><b>{f.pattern}</b>: {escape(finding_text(f))}</p>" for f in self.findings)
         heading = f"<b>{escape(self.episode.task.id)}</b> ({self.episode.outcome}). {escape(provenance(self))}"
         # The class keeps a notebook's MathJax away from the dollar signs in users' text.
         return (
@@ -92,6 +93,36 @@ class ResultStore(Store):
 
 def open_store(path: str | os.PathLike[str] = DEFAULT_STORE) -> ResultStore:
     return ResultStore(path)
+
+
+def store_for(episode: str | Analysis, store: str | os.PathLike[str] | Store | None) -> Store | None:
+    """The store that work on an episode goes to. An id needs one; a result in hand is stored only on request."""
+    if store is None:
+        return Store(DEFAULT_STORE) if isinstance(episode, str) else None
+    kept = as_store(store)
+    if not isinstance(episode, str) and episode.id not in kept:
+        kept.put(episode)
+    return kept
+
+
+def as_result(episode: str | Analysis, store: Store | None) -> Result:
+    """A result, or the one that an id names in the store, by default `.agmr`."""
+    found = (store or Store(DEFAULT_STORE)).get(episode) if isinstance(episode, str) else episode
+    return found if isinstance(found, Result) else Result.of(found)
+
+
+def plain_matrix(matrix: Floats) -> list[list[float | None]]:
+    """JSON has no NaN, so an empty cell is null."""
+    return [[None if np.isnan(value) else value for value in row] for row in matrix.tolist()]
+
+
+def finding_text(finding: Finding) -> str:
+    wanted = f' Wanted: "{finding.wanted}".' if finding.wanted and finding.pattern != "absent" else ""
+    return f"{finding.explanation}{wanted} Ablation: {finding.ablation}. {finding.ablation_explanation}".strip()
+
+
+def verdict_title(verdict: Verdict) -> str:
+    return f"Edit ({verdict.evidence}): {'accepted' if verdict.accepted else 'not accepted'}"
 
 
 def outline(episode: Episode) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from html import escape
 
 import numpy as np
 
-from agmr.app.grid import MARK, PALETTE, SCALE_TITLES, Grid, shorten
+from agmr.app.grid import MARK, PALETTE, Grid, shorten
 
 _CELL_WIDTH, _CELL_HEIGHT, _LEFT, _TOP, _BOTTOM, _RIGHT = 30, 20, 400, 10, 140, 110
 _STOPS = np.array([[int(colour[i : i + 2], 16) for i in (1, 3, 5)] for colour in PALETTE])
@@ -43,7 +43,7 @@ def heatmap_svg(grid: Grid) -> str:
     parts.append(
         f'<text x="{right + 34}" y="{_TOP + 10}">{top:.3g}</text><text x="{right + 34}" y="{_TOP + 100}">0</text>'
     )
-    parts.append(f'<text transform="translate({right + 86},{_TOP}) rotate(90)">{SCALE_TITLES[grid.scale]}</text>')
+    parts.append(f'<text transform="translate({right + 86},{_TOP}) rotate(90)">{grid.title}</text>')
     size = f'width="{width}" height="{height}" viewBox="0 0 {width} {height}"'
     style = 'font-family="system-ui, sans-serif" font-size="11" fill="#1c2430"'
     return f'<svg xmlns="http://www.w3.org/2000/svg" role="img" {size} {style}>{"".join(parts)}</svg>'

@@ -15,6 +15,8 @@ import numpy as np
 
 from agmr.cache.files import FORMAT, reading, require_format, seal, unseal
 from agmr.interp.records import (
+    Ablation,
+    AblationMethod,
     Analysis,
     Episode,
     Head,
@@ -62,6 +64,11 @@ class _HeadsRecord:
     model: ModelInfo
     query: Query
     pairs: int
+
+
+@dataclass(frozen=True)
+class _AblationRecord:
+    method: AblationMethod
 
 
 def encode_episode(analysis: Analysis) -> bytes:
@@ -113,6 +120,17 @@ def read_heads(path: Path) -> HeadScores:
     with _open(path) as file:
         record = unseal(_HeadsRecord, file["record"][()].tobytes())
         return HeadScores(file["scores"][()], record.model, record.query, record.pairs)
+
+
+def encode_ablation(ablation: Ablation) -> bytes:
+    record = _text(_AblationRecord(ablation.method))
+    return _encode({"record": record, "drops": ablation.drops, "log_probs": ablation.log_probs})
+
+
+def read_ablation(path: Path) -> Ablation:
+    with _open(path) as file:
+        record = unseal(_AblationRecord, file["record"][()].tobytes())
+        return Ablation(record.method, file["drops"][()], file["log_probs"][()])
 
 
 def _text(record: object) -> Any:

@@ -14,8 +14,9 @@ from agmr.cache.files import publish, read_record, safe_name, seal
 from agmr.cache.hdf5 import Summary
 from agmr.cache.memories import LogEntry, Memories
 from agmr.cache.runs import Finished, Progress, Run, Spec
+from agmr.interp.ablation import with_ablation
 from agmr.interp.errors import InputError, StoreError
-from agmr.interp.records import Analysis, Finding, HeadScores, Memory, Trial
+from agmr.interp.records import Ablation, AblationMethod, Analysis, Finding, HeadScores, Memory, Trial, Verdict
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class _Findings:
 _READERS: dict[str, Callable[[Path], object]] = {
     "episodes/*.h5": hdf5.read_episode,
     "findings/*.json": partial(read_record, _Findings),
+    "ablations/*.h5": hdf5.read_ablation,
+    "verdicts/*/*.json": partial(read_record, Verdict),
     "heads/*.h5": hdf5.read_heads,
     "memories/*/versions/*.json": partial(read_record, Memory),
     "memories/*/log/*.json": partial(read_record, LogEntry),
@@ -84,7 +87,30 @@ class Store:
                 f"{len(matches) or 'no'} episodes in {self.path} have an id that starts with {episode_id!r}; "
                 "`agmr store list` shows them all"
             )
-        return replace(hdf5.read_episode(matches[0]), findings=self._findings(matches[0].stem))
+        id_ = matches[0].stem
+        analysis = replace(hdf5.read_episode(matches[0]), findings=self._findings(id_))
+        return with_ablation(analysis, self.ablation(id_, "mask") or self.ablation(id_, "remove"))
+
+    def put_ablation(self, episode_id: str, ablation: Ablation) -> None:
+        publish(self._ablation_path(episode_id, ablation.method), hdf5.encode_ablation(ablation), replace=True)
+
+    def ablation(self, episode_id: str, method: AblationMethod = "mask") -> Ablation | None:
+        path = self._ablation_path(episode_id, method)
+        return hdf5.read_ablation(path) if path.exists() else None
+
+    def put_verdict(self, verdict: Verdict) -> None:
+        number = len(self._verdict_paths(verdict.episode)) + 1
+        while not publish(self._verdict_folder(verdict.episode) / f"{number:06d}.json", seal(verdict)):
+            number += 1
+
+    def verdicts(self, episode_id: str) -> list[Verdict]:
+        """The latest verdict on each set of edits, oldest first."""
+        latest: dict[object, Verdict] = {}
+        for path in self._verdict_paths(episode_id):
+            verdict = read_record(Verdict, path)
+            latest.pop(verdict.edits, None)
+            latest[verdict.edits] = verdict
+        return list(latest.values())
 
     def episodes(self) -> tuple[Summary, ...]:
         return self.listing().episodes
@@ -170,8 +196,21 @@ class Store:
     def _findings_path(self, episode_id: str) -> Path:
         return self.path / "findings" / f"{safe_name(episode_id, 'an episode')}.json"
 
+    def _ablation_path(self, episode_id: str, method: AblationMethod) -> Path:
+        return self.path / "ablations" / f"{safe_name(f'{episode_id}-{method}', 'an ablation')}.h5"
+
+    def _verdict_folder(self, episode_id: str) -> Path:
+        return self.path / "verdicts" / safe_name(episode_id, "an episode")
+
+    def _verdict_paths(self, episode_id: str) -> list[Path]:
+        return sorted(self._verdict_folder(episode_id).glob("[0-9]*.json"))
+
     def _heads_path(self, key: str) -> Path:
         return self.path / "heads" / f"{safe_name(key, 'a set of heads')}.h5"
+
+
+def as_store(store: str | os.PathLike[str] | Store) -> Store:
+    return store if isinstance(store, Store) else Store(store)
 
 
 def _stamps(folder: Path, suffix: str) -> dict[str, str]:

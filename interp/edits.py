@@ -77,6 +77,13 @@ def diff_lines(before: Memory, after: Memory) -> list[tuple[str, str, str]]:
     return rows
 
 
+def changed_lines(before: Memory, after: Memory) -> list[tuple[str, str, str]]:
+    """The diff of only those segments that changed."""
+    lines = diff_lines(before, after)
+    touched = {id_ for sign, id_, _ in lines if sign != " "}
+    return [line for line in lines if line[1] in touched]
+
+
 def _lines(segment: Segment | None) -> list[str]:
     if segment is None:
         return []

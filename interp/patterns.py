@@ -19,6 +19,10 @@ class Thresholds:
     redundant_mean_lift: float = 0.25
     redundant_max_lift: float = 0.75
 
+    def attended(self, segments: int) -> float:
+        """The share from which a segment counts as attended, in a memory of this many."""
+        return min(self.attended_share, self.attended_lift / segments)
+
 
 def classify(analysis: Analysis, reflection: Reflection, thresholds: Thresholds | None = None) -> Finding | None:
     """The episode's pattern, or None for an episode with no fault and nothing to remove."""
@@ -77,7 +81,7 @@ def _at_step(memory: Memory, column: Floats, reflection: Reflection, limits: Thr
         return found(
             "distracted", f"the irrelevant {rival} got {share[rival]:.0%}, and {target} only {got}", rival, target
         )
-    if share[target] >= min(limits.attended_share, limits.attended_lift / len(share)):
+    if share[target] >= limits.attended(len(share)):
         return found("attended-but-wrong", f"{target} got {got}, and the action was still wrong", target)
     top = max(share, key=share.__getitem__)
     instead = "" if top == target else f", while {top} got {share[top]:.0%}"

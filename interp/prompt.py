@@ -14,7 +14,7 @@ import numpy as np
 
 from agmr.interp.errors import InputError, PromptTooLongError
 from agmr.interp.protocols import Model, Tokenizer
-from agmr.interp.records import Episode, Message, ModelInfo, Placement, Query
+from agmr.interp.records import Episode, Message, ModelInfo, Placement, Query, Step
 
 _ACTION = re.compile(r"^[ \t]*Action(?: \d+)?:\s*(\S.*?)\s*\Z", re.MULTILINE | re.DOTALL)
 _PRIVATE_USE = range(0xF0000, 0xFFFFE)
@@ -58,10 +58,11 @@ def action_text(turn: Message) -> str:
     return turn.content[slice(*action_span(turn.content))]
 
 
-def require_fit(tokens: int, model: ModelInfo, advice: str = "Use a model with a longer context (--model).") -> None:
+def require_fit(tokens: int, model: ModelInfo, advice: str = "") -> None:
     if tokens > model.context:
         raise PromptTooLongError(
-            f"the prompt has {tokens:,} tokens, but {model.name} reads at most {model.context:,}. {advice}"
+            f"the prompt has {tokens:,} tokens, but {model.name} reads at most {model.context:,}. "
+            f"Use a model with a longer context (--model). {advice}".strip()
         )
 
 
@@ -91,13 +92,20 @@ def turn_prompt(
     return _tokenize(tokenizer, text, marks, placements, (marks[last, start], marks[last, end]))
 
 
+def step_prompt(tokenizer: Tokenizer, episode: Episode, step: Step) -> Prompt:
+    """A recorded step, as this tokenizer's template would have shown it."""
+    kept = {old: new for new, old in enumerate(sorted(set(range(step.message + 1)) - set(step.dropped)))}
+    placements = [replace(p, message=kept[p.message]) for p in episode.placements if p.message in kept]
+    return turn_prompt(tokenizer, [episode.messages[index] for index in kept], placements, episode.tools)
+
+
 def episode_prompts(model: Model, episode: Episode) -> list[Prompt]:
-    """Each step of a recorded episode, as this model's template would have shown it."""
     prompts = []
     for step in reversed(episode.steps):  # the longest first, so that a refusal is quick
-        prompt = turn_prompt(model.tokenizer, episode.messages[: step.message + 1], episode.placements, episode.tools)
-        require_fit(len(prompt.ids), model.info)
-        prompts.append(prompt)
+        prompts.append(step_prompt(model.tokenizer, episode, step))
+        require_fit(
+            len(prompts[-1].ids), model.info, f"--window cuts old turns of {episode.task.id} and keeps its memory."
+        )
     return prompts[::-1]
 
 

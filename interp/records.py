@@ -19,6 +19,9 @@ Split = Literal["train", "dev", "test"]
 Role = Literal["system", "user", "assistant", "tool"]
 Pattern = Literal["attended-but-wrong", "missed", "distracted", "redundant", "absent", "unreachable", "inconclusive"]
 EditKind = Literal["correct", "clarify", "highlight", "guardrail", "compress", "prune", "add"]
+AblationMethod = Literal["mask", "remove"]
+Check = Literal["confirmed", "contradicted", "not run"]
+Evidence = Literal["re-run", "replayed", "unverified"]
 
 REGIONS = ("sink", "instructions", "memory", "history")
 
@@ -115,7 +118,10 @@ class Placement:
 
 @dataclass(frozen=True)
 class Step:
-    """One assistant turn, and what came back. `options` are the actions that the environment listed before it."""
+    """One assistant turn, and what came back.
+
+    `options` are the actions that the environment listed before it; `dropped` the messages that a window cut from it.
+    """
 
     message: int
     action: str
@@ -123,6 +129,7 @@ class Step:
     rejected: bool = False
     progress: float = 0.0
     options: tuple[str, ...] = ()
+    dropped: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -139,6 +146,7 @@ class Episode:
     agent: str = ""
     tools: str = ""
     notes: tuple[str, ...] = ()
+    memory_file: str = ""
 
     @property
     def success(self) -> bool | None:
@@ -218,6 +226,8 @@ class Finding:
     explanation: str
     wanted: str = ""
     before: str = ""
+    ablation: Check = "not run"
+    ablation_explanation: str = ""
 
 
 @dataclass(frozen=True)
@@ -234,6 +244,15 @@ class Edit:
 
 
 @dataclass(frozen=True, eq=False)
+class Ablation:
+    """The fall in each action's log-probability without each segment, in nats. A cell that was not run is NaN."""
+
+    method: AblationMethod
+    drops: Floats  # [segment, step]
+    log_probs: Floats  # [step]: with the whole memory
+
+
+@dataclass(frozen=True, eq=False)
 class Analysis:
     """An episode with its measurement: what the store keeps in one file."""
 
@@ -242,6 +261,7 @@ class Analysis:
     model: ModelInfo
     utilization: Utilization
     findings: tuple[Finding, ...] = ()
+    ablation: Ablation | None = None
 
     @property
     def proxy(self) -> bool:
@@ -266,3 +286,30 @@ class Trial:
     tokens_before: int
     tokens_after: int
     committed: bool
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A step whose action an edit made less likely, by `drop` nats."""
+
+    episode: str
+    step: int
+    drop: float
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Edits to a log's memory, and the evidence for them.
+
+    `before` and `after` are the wanted action's log-probability in a replay, and the score in a re-run.
+    """
+
+    episode: str
+    edits: tuple[Edit, ...]
+    evidence: Evidence
+    accepted: bool
+    explanation: str
+    before: float | None = None
+    after: float | None = None
+    token_change: int | None = None
+    regressions: tuple[Regression, ...] = ()

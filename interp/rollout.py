@@ -11,7 +11,7 @@ from agmr.interp.errors import AgmrError, EnvError
 from agmr.interp.prompt import Prompt, open_prompt
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import Analysis, Episode, Feedback, Head, Memory, Message, Placement, Query, Step, Task, digest
-from agmr.interp.trajectory import ACTION, action_of, system_message, transfer
+from agmr.interp.trajectory import ACTION, action_of, system_message, task_message, transfer
 from agmr.interp.utilization import measure
 
 Decoding = Literal["choice", "free"]
@@ -49,8 +49,7 @@ def rollout(agent: Agent, env: Environment, task: Task, memory: Memory = NO_MEMO
     system, placements = system_message(env.instructions, memory)
     with env_errors(env, f"start the task {task.id}"):
         feedback = _checked(env, env.reset(task))
-    # The task comes last, as it does in the memory: a small model then starts from the memory's first step.
-    messages = [system, Message("user", f"{feedback.observation}\nTask: {task.description}".strip())]
+    messages = [system, task_message(task, feedback.observation)]
     steps: list[Step] = []
     prompts = []
     while not feedback.done and len(steps) < env.max_steps:

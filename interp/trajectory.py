@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 
-from agmr.interp.records import Memory, Message, Placement, Segment
+from agmr.interp.records import Episode, Memory, Message, Placement, Segment, Step, Task
 
 ACTION = "Action:"
 _WORD = re.compile(r"\w+|[^\w\s]")
@@ -40,6 +40,23 @@ def system_message(instructions: str, memory: Memory) -> tuple[Message, tuple[Pl
             text += f"\nObservation: {segment.observation.strip()}"
         placements.append(Placement(segment.id, 0, start, end, len(text)))
     return Message("system", text), tuple(placements)
+
+
+def task_message(task: Task, seen: str = "") -> Message:
+    """The task comes last, as it does in the memory: a small model then starts from the memory's first step."""
+    return Message("user", f"{seen}\nTask: {task.description}".strip())
+
+
+def replayed(
+    instructions: str, memory: Memory, task: Task, steps: Iterable[tuple[str, str]], seen: str = ""
+) -> Episode:
+    """The episode in which an agent with this memory takes each (action, observation)."""
+    system, placements = system_message(instructions, memory)
+    messages, turns = [system, task_message(task, seen)], []
+    for action, observation in steps:
+        turns.append(Step(len(messages), action, observation))
+        messages += [Message("assistant", f"{ACTION} {action}"), Message("user", f"Observation: {observation}")]
+    return Episode(task, memory, tuple(messages), placements, tuple(turns))
 
 
 def transfer(text: str, source_task: str, target_task: str) -> str:

@@ -1,10 +1,10 @@
 """That the benchmarks measure the right thing. No test looks at a time."""
 
 import pytest
+from helpers import ScriptedModel
 
 import agmr
 from agmr.app.statistics import f1_by_label, mean_interval
-from helpers import ScriptedModel
 
 
 def test_capture_has_the_size_asked_for_and_agrees_with_run_with_cache(tiny):

@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-
-import agmr
 from helpers import SAMPLES, eager_matrix, scripted_refine
 from tiny_models import load_eager
+
+import agmr
 
 LOG = SAMPLES / "desk.json"
 

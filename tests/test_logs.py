@@ -4,12 +4,12 @@ import codecs
 import json
 
 import pytest
+from helpers import SAMPLES
 from hypothesis import given
 from hypothesis import strategies as st
 
 import agmr
 from agmr.interp.errors import InputError
-from helpers import SAMPLES
 
 CLEAN = (SAMPLES / "desk.json").read_text("utf-8")
 MESSAGES = json.loads(CLEAN)["messages"]
@@ -218,8 +218,29 @@ def test_bad_input_names_the_file_the_place_and_the_cause(tmp_path, content, cau
 
 
 KEYS = st.sampled_from(
-    "role content type tool_calls function name messages message traceId startTime attributes events input output "
-    "reward system tools id text gen_ai.input.messages gen_ai.output".split()
+    [
+        "role",
+        "content",
+        "type",
+        "tool_calls",
+        "function",
+        "name",
+        "messages",
+        "message",
+        "traceId",
+        "startTime",
+        "attributes",
+        "events",
+        "input",
+        "output",
+        "reward",
+        "system",
+        "tools",
+        "id",
+        "text",
+        "gen_ai.input.messages",
+        "gen_ai.output",
+    ]
 )
 ATOMS = st.sampled_from(
     [None, True, 1, "", "x", "user", "assistant", "tool", "tool_use", "tool_result", "GENERATION", "\ud83d"]

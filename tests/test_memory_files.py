@@ -4,13 +4,13 @@ import json
 
 import numpy as np
 import pytest
+from helpers import SAMPLES
 from hypothesis import given
 from hypothesis import strategies as st
 
 import agmr
 from agmr.interp.errors import InputError
 from agmr.interp.sources.memories import cut
-from helpers import SAMPLES
 
 AGENTS = SAMPLES / "AGENTS.md"
 TALK = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]

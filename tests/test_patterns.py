@@ -15,8 +15,9 @@ def analysis_of(attention, reward=0.0, arrival=(0, 0, 0)):
     attention = np.array(attention, np.float32)
     attention = attention if attention.ndim == 3 else attention[None]
     heads, _, steps = attention.shape
+    blank = np.zeros((heads, 4, steps))
     u = Utilization(
-        tuple((0, n) for n in range(heads)), "action", attention, np.zeros((heads, 4, steps)), np.zeros((heads, 4, steps)),
+        tuple((0, n) for n in range(heads)), "action", attention, blank, blank,
         np.arange(1, steps + 1) * 10, np.array(arrival), np.array([0, 0, 1, 2]), ("a", "b", "c", "d"), 4,
     )  # fmt: skip
     episode = Episode(Task("t", ""), agmr.from_steps("m", "", [("x", "")] * 3), (), (), (), reward)

@@ -4,12 +4,12 @@ import http.client
 from urllib.parse import urlsplit
 
 import pytest
+from helpers import scripted_refine
 from playwright.sync_api import expect, sync_playwright
+from test_loop import Spoiler
 
 import agmr
 from agmr.interp.errors import InputError
-from helpers import scripted_refine
-from test_loop import Spoiler
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 PLOTS = "plots => plots.map(p => ({top: p.data[0].zmax, rows: p.layout.yaxis.ticktext, marks: p.layout.shapes || []}))"
@@ -90,8 +90,8 @@ def test_users_text_stays_text(page, viewer, tmp_path, tiny):
         store=tmp_path,
     )
     page.goto(viewer.url)
-    expect(page.locator(".yaxislayer-above .ytick")).to_have_count(3)
-    expect(page.locator(".yaxislayer-above .ytick").first).to_contain_text(markup)
+    expect(page.locator("#utilization .ytick")).to_have_count(3)
+    expect(page.locator("#utilization .ytick").first).to_contain_text(markup)
     expect(page.locator(".heading")).to_contain_text("Proxy")
     page.locator(".nsewdrag").hover()
     expect(page.locator(".hovertext")).to_contain_text(markup)

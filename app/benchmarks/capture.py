@@ -9,17 +9,17 @@ from statistics import median
 import numpy as np
 
 from agmr.app.benchmarks.meter import Cost, metered
-from agmr.app.models import PathLike, as_model, as_store, pick_heads
+from agmr.app.models import PathLike, as_model, pick_heads
 from agmr.app.settings import DEFAULT_MODEL, OnProgress, quiet
-from agmr.cache.store import Store
+from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
 from agmr.interp.heads import format_heads
 from agmr.interp.models.baselines import bare_forward, cached_rows
 from agmr.interp.models.hooked import HookedModel
 from agmr.interp.prompt import episode_prompts, passes
 from agmr.interp.protocols import Model
-from agmr.interp.records import Episode, Floats, Head, Message, Step, Task
-from agmr.interp.trajectory import ACTION, from_steps, system_message
+from agmr.interp.records import Episode, Floats, Head, Task
+from agmr.interp.trajectory import from_steps, replayed
 from agmr.interp.utilization import measure, utilization_matrix
 
 
@@ -97,12 +97,8 @@ def _transcript(model: Model, tokens: int, steps: int) -> Episode:
         actions = [f"open drawer {n}" for n in range(steps)]
         seen = [f"You see{' dust' * ((padding + n) // steps)}." for n in range(steps)]  # these sum to `padding` words
         memory = from_steps("bench", "Search the desk.", zip(actions, seen, strict=True))
-        system, placements = system_message("You search a room.", memory)
-        messages = [system, Message("user", "Task: Search the cabinet.")]
-        for action in actions:
-            messages += [Message("assistant", f"{ACTION} {action}"), Message("user", "Observation: It is empty.")]
-        turns = tuple(Step(2 + 2 * n, action) for n, action in enumerate(actions))
-        return Episode(Task("bench", ""), memory, tuple(messages), placements, turns)
+        taken = [(action, "It is empty.") for action in actions]
+        return replayed("You search a room.", memory, Task("bench", "Search the cabinet."), taken)
 
     def length(episode: Episode) -> int:
         return len(episode_prompts(model, replace(episode, steps=episode.steps[-1:]))[0].ids)

@@ -10,10 +10,10 @@ from statistics import fmean
 from typing import Literal
 
 from agmr.app.jobs.harness import play
-from agmr.app.models import PathLike, as_model, as_store, pick_heads
+from agmr.app.models import PathLike, as_model, pick_heads
 from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, quiet
 from agmr.app.statistics import f1_by_label, mean_interval
-from agmr.cache.store import Store
+from agmr.cache.store import Store, as_store
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.envs.runbook.families import TUNING_FAMILIES, UNSEEN_FAMILIES
 from agmr.interp.envs.runbook.faults import FAULTS, PATTERN_OF, Planted

@@ -1,20 +1,16 @@
 """`agmr analyze` and `agmr heads`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from rich.text import Text
 from typer import Argument, Option
 
 from agmr.app.cli.options import STORE, HeadsOption, JsonOption, ModelOptions, QueryOption, StoreOption
 from agmr.app.cli.output import print_json, print_table, progress_display, say, viewer_hint, warn
+from agmr.app.cli.report import print_outline, print_result
 
 if TYPE_CHECKING:
-    from agmr.app.results import Result
     from agmr.interp.records import Episode
-
-_SHADES = "·░▒▓█"
 
 
 def analyze(
@@ -32,6 +28,13 @@ def analyze(
     segment: Annotated[
         str | None, Option(help="The id of the rule that it broke. By default, the nearest in words.")
     ] = None,
+    window: Annotated[
+        bool, Option("--window", help="Cut old turns to fit the model's context. The memory stays.")
+    ] = False,
+    window_tokens: Annotated[int | None, Option(min=1, help="Cut old turns to fit this many tokens.")] = None,
+    ablate: Annotated[
+        bool, Option("--ablate", help="Check each finding causally, at a pass for each of its segments.")
+    ] = False,
     heads: HeadsOption = None,
     query: QueryOption = "action",
     dry_run: Annotated[bool, Option("--dry-run", help="Load no model: show the segments and steps.")] = False,
@@ -56,18 +59,18 @@ def analyze(
         if as_json:
             return print_json({"episodes": [outline(episode) for episode in episodes]})
         for episode in episodes:
-            _print_outline(episode)
+            print_outline(episode)
         return None
     with progress_display() as progress:
         results = jobs.analyze(
             logs, model=model.lazy(), heads=heads, query=query, step=step, segment=segment, store=store,
-            progress=progress, **choice,
+            window=window_tokens or window, ablate=ablate, progress=progress, **choice,
         )  # fmt: skip
     _warn_of_notes([result.episode for result in results])
     if as_json:
         return print_json({"episodes": [result.to_dict(tokens) for result in results]})
     for result in results:
-        _print_result(result)
+        print_result(result)
     return viewer_hint(store)
 
 
@@ -104,53 +107,3 @@ def _warn_of_notes(episodes: "list[Episode]") -> None:
     for episode in episodes:
         for note in episode.notes:
             warn(f"note: {episode.task.id}: {note}")
-
-
-def _print_outline(episode: "Episode") -> None:
-    from agmr.app.grid import shorten
-
-    say(
-        f"{episode.task.id}: {len(episode.memory.segments)} segments, {len(episode.steps)} steps, {episode.outcome}",
-        "bold",
-    )
-    if episode.memory.segments:
-        print_table(
-            ("segment", "source", "text"), ((s.id, s.source, shorten(s.text, 90)) for s in episode.memory.segments)
-        )
-    print_table(
-        ("step", "message", "action"),
-        (
-            (t, step.message, shorten(step.action, 90) + (" (error)" if step.rejected else ""))
-            for t, step in enumerate(episode.steps)
-        ),
-    )
-    say()
-
-
-def _print_result(result: "Result") -> None:
-    import numpy as np
-
-    from agmr.app.grid import shorten
-    from agmr.app.results import provenance
-
-    unicode = (sys.stdout.encoding or "").lower().startswith("utf")
-    shades = _SHADES if unicode else ".:+*#"
-    share = result.scaled("share")
-    levels = np.ceil(np.nan_to_num(share) / (np.nan_to_num(share).max() or 1) * len(shades)).clip(1).astype(int) - 1
-    say(f"{result.episode.task.id} ({result.episode.outcome}), stored as {result.id}", "bold")
-    say(provenance(result))
-    print_table(
-        ("segment", "share by step", "peak", "text"),
-        (
-            (
-                segment.id,
-                Text("".join(" " if np.isnan(v) else shades[n] for v, n in zip(row, level, strict=True)), "blue"),
-                "absent" if np.isnan(row).all() else f"{np.nanmax(row):.0%} at {np.nanargmax(row)}",
-                shorten(segment.text, 60),
-            )
-            for segment, row, level in zip(result.segments, share, levels, strict=True)
-        ),
-    )
-    for finding in result.findings:
-        say(f"{finding.pattern}: {finding.explanation}")
-    say()

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import agmr
-from agmr.app.cli import bench, logs, loop, memory, store, viewer
+from agmr.app.cli import bench, evidence, logs, loop, memory, store, viewer
 from agmr.app.cli.options import grouped
 from agmr.app.cli.output import warn
 from agmr.interp.errors import AgmrError
@@ -16,6 +16,10 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command("demo")(grouped(viewer.demo))
 app.command("serve")(viewer.serve)
 app.command("analyze")(grouped(logs.analyze))
+app.command("ablate")(evidence.ablate)
+app.command("verify")(evidence.verify)
+app.command("export")(evidence.export)
+app.command("usage")(evidence.usage)
 app.command("heads")(grouped(logs.heads))
 app.command("run")(grouped(loop.run))
 app.command("refine")(grouped(loop.refine))

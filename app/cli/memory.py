@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from agmr.app.cli.options import STORE, JsonOption, StoreOption
 from agmr.app.cli.output import print_json, print_table, say
+from agmr.app.cli.report import print_diff
 from agmr.app.cli.store import opened
 
 if TYPE_CHECKING:
@@ -80,8 +81,7 @@ def diff(
         rows = [{"sign": sign, "segment": id_, "text": text} for sign, id_, text in lines]
         return print_json({"old": before.version, "new": after.version, "lines": rows})
     say(f"--- {before.version}\n+++ {after.version}")
-    for sign, id_, text in lines:
-        say(f"{sign} [{id_}] {text}", {"-": "red", "+": "green"}.get(sign, ""))
+    print_diff(lines)
 
 
 @app.command()

@@ -5,19 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
+from agmr.app.jobs.ablate import fill_ablation
 from agmr.app.logs import Logs, read_logs
-from agmr.app.models import PathLike, as_model, as_store, check_query, pick_heads
+from agmr.app.models import PathLike, as_model, check_query, pick_heads
 from agmr.app.results import Result
 from agmr.app.settings import DEFAULT_MODEL, OnProgress, quiet
-from agmr.cache.store import Store
-from agmr.interp.errors import InputError, PromptTooLongError
+from agmr.cache.store import Store, as_store
+from agmr.interp.ablation import with_ablation
+from agmr.interp.errors import InputError
 from agmr.interp.heads import parse_heads
 from agmr.interp.patterns import classify
-from agmr.interp.prompt import Prompt, episode_prompts
+from agmr.interp.prompt import episode_prompts
 from agmr.interp.protocols import Model
 from agmr.interp.records import Analysis, Episode, Finding, Head, Query, digest
 from agmr.interp.refiners.rules import RuleReflector
 from agmr.interp.utilization import measure
+from agmr.interp.window import windowed
 
 
 def analyze(
@@ -32,13 +35,16 @@ def analyze(
     memory_tools: Sequence[str] = (),
     step: int | None = None,
     segment: str | None = None,
+    window: bool | int = False,
+    ablate: bool = False,
     store: PathLike | Store | None = None,
     progress: OnProgress = quiet,
 ) -> list[Result]:
     """One result for each episode in the logs. `read_logs` explains the inputs and the choice of memory.
 
-    `step` and `segment` name the step that went wrong and the rule that it broke, where you know them. With a
-    `store`, each episode is kept as it finishes, and one that is already there is not measured again.
+    `step` and `segment` name the step that went wrong and the rule that it broke, where you know them. `window` cuts
+    old turns to fit the model's context, or that many tokens. `ablate` checks each finding's segments causally.
+    With a `store`, each episode is kept as it finishes, and one that is already there is not measured again.
     """
     episodes = read_logs(
         path_or_messages, memory=memory, insert_memory=insert_memory, memory_messages=memory_messages,
@@ -52,23 +58,27 @@ def analyze(
         reflector.check(episode)
     progress(0, 0, "Loading the model")
     model = as_model(model)
+    if window:
+        limit = model.info.context if window is True else min(window, model.info.context)
+        episodes = [windowed(model.tokenizer, episode, limit) for episode in episodes]
     for episode in episodes:  # refuse any that is too long before the first is measured
-        _prompts(model, replace(episode, steps=episode.steps[-1:]))
+        episode_prompts(model, replace(episode, steps=episode.steps[-1:]))
     chosen, results = pick_heads(model, heads, query, kept, progress), []
     for done, episode in enumerate(episodes):
         progress(done, len(episodes), f"Reading {episode.task.id}")
-        prompts = _prompts(model, episode)
+        prompts = episode_prompts(model, episode)
         id_ = digest(asdict(model.info), chosen, query, asdict(episode))
         if kept is not None and id_ in kept:
-            utilization = kept.get(id_).utilization
+            analysis = kept.get(id_)
         else:
-            utilization = measure(model, episode.memory, prompts, chosen, query)
-        analysis = Analysis(id_, episode, model.info, utilization)
+            analysis = Analysis(id_, episode, model.info, measure(model, episode.memory, prompts, chosen, query))
         finding = classify(analysis, reflector.reflect(episode)) if episode.placements else _absent(episode)
-        analysis = replace(analysis, findings=(finding,) if finding else ())
+        analysis = with_ablation(replace(analysis, findings=(finding,) if finding else ()), analysis.ablation)
         if kept is not None:
             kept.put(analysis)
             kept.put_findings(analysis)
+        if ablate and finding and finding.segments:
+            analysis = fill_ablation(model, analysis, "mask", finding.segments, kept, progress)
         results.append(Result.of(analysis, prompts))
     return results
 
@@ -81,13 +91,6 @@ def _require_measurable(episode: Episode) -> None:
             f"{episode.task.id} has no memory to measure: by default that is the system prompt. Name one with "
             "--memory FILE, --memory-message N or --memory-tool NAME."
         )
-
-
-def _prompts(model: Model, episode: Episode) -> list[Prompt]:
-    try:
-        return episode_prompts(model, episode)
-    except PromptTooLongError as error:
-        raise PromptTooLongError(f"{episode.task.id}: {error}") from None
 
 
 def _absent(episode: Episode) -> Finding:

@@ -8,12 +8,12 @@ from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
-from agmr.app.models import PathLike, as_model, as_store, pick_heads
+from agmr.app.models import PathLike, as_model, pick_heads
 from agmr.app.plugins import make_env, make_refiner, make_reflector
 from agmr.app.settings import OnProgress, Settings
 from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Finished, Progress, Run, Spec
-from agmr.cache.store import Store
+from agmr.cache.store import Store, as_store
 from agmr.interp.errors import EnvError, InputError
 from agmr.interp.protocols import Embedder, Environment, Model, Refiner, Reflector, Seeded
 from agmr.interp.records import Analysis, Memory, Split, Task, digest

@@ -83,7 +83,8 @@ def build_app(store: Store) -> Dash:
             analysis = store.get(episode)
             trials = related_trials(analysis, store.trials())
             # Other episodes arrive while this one is read; redrawing it would lose the reader's zoom and place.
-            stamp = digest(analysis.id, scale, [t.id for t in trials], [f.explanation for f in analysis.findings])
+            ablated = analysis.ablation and analysis.ablation.drops.tolist()
+            stamp = digest(analysis.id, scale, ablated, repr((trials, analysis.findings, store.verdicts(analysis.id))))
             return (no_update, no_update) if stamp == shown else (episode_page(store, analysis, trials, scale), stamp)
         except AgmrError as error:
             return notice("This episode cannot be opened", str(error)), None

@@ -11,12 +11,12 @@ from typing import Any
 from dash import dcc, html
 
 from agmr.app.figures import CONFIG, heatmap
-from agmr.app.grid import Grid, grid_of, paired_grids, shorten
-from agmr.app.results import provenance
+from agmr.app.grid import Grid, ablation_grid, grid_of, paired_grids, shorten
+from agmr.app.results import finding_text, provenance, verdict_title
 from agmr.cache.store import Store
-from agmr.interp.edits import diff_lines
+from agmr.interp.edits import apply_edits, changed_lines
 from agmr.interp.errors import AgmrError
-from agmr.interp.records import Analysis, Episode, Finding, Memory, Scale, Trial
+from agmr.interp.records import Ablation, Analysis, Episode, Finding, Memory, Scale, Trial, Verdict
 
 _TONES = {"success": "good", "failure": "bad", "unknown": ""}
 _SIDE_BY_SIDE_STEPS = 16
@@ -50,7 +50,9 @@ def episode_page(store: Store, analysis: Analysis, trials: Sequence[Trial], scal
     return [
         html.Section(heading, className="heading"),
         html.Section([html.H2("What the agent used"), *body], className="card", id="utilization"),
+        *([_ablation(analysis, analysis.ablation)] if analysis.ablation else []),
         *(_trial(store, trial, scale) for trial in trials),
+        *(_verdict(episode.memory, verdict) for verdict in store.verdicts(analysis.id)),
         _memory(episode.memory),
         _transcript(episode),
     ]
@@ -61,14 +63,25 @@ def _chip(text: str, tone: str) -> Any:
 
 
 def _finding(finding: Finding) -> Any:
-    wanted = f' Wanted: "{finding.wanted}".' if finding.wanted and finding.pattern != "absent" else ""
-    return html.P([_chip(finding.pattern, "mark"), finding.explanation, wanted], className="finding")
+    return html.P([_chip(finding.pattern, "mark"), finding_text(finding)], className="finding")
 
 
 def _graph(grid: Grid, top: float | None = None, label_width: int = 52) -> Any:
     figure = heatmap(grid, top, label_width)
     config: Any = CONFIG
     return dcc.Graph(figure=figure, config=config, responsive=True, style={"height": f"{figure.layout.height}px"})
+
+
+def _ablation(analysis: Analysis, ablation: Ablation) -> Any:
+    legend = "How much less likely each action is without the segment. Empty rows were not run."
+    body = [_graph(ablation_grid(analysis, ablation)), html.P(legend, className="muted")]
+    return html.Section([html.H2(f"What mattered ({ablation.method})"), *body], className="card", id="ablation")
+
+
+def _verdict(memory: Memory, verdict: Verdict) -> Any:
+    title = html.H2(verdict_title(verdict), className="good" if verdict.accepted else "bad")
+    body = [html.P(verdict.explanation, className="verdict"), _diff(memory, apply_edits(memory, verdict.edits))]
+    return html.Section([title, *body], className="card")
 
 
 def _trial(store: Store, trial: Trial, scale: Scale) -> Any:
@@ -106,14 +119,11 @@ def _trial(store: Store, trial: Trial, scale: Scale) -> Any:
 
 
 def _diff(before: Memory, after: Memory) -> Any:
-    lines = diff_lines(before, after)
-    touched = {id_ for sign, id_, _ in lines if sign != " "}
     tones = {"-": "removed", "+": "added", " ": ""}
     return html.Div(
         [
             html.Div([html.Span(f"{sign} {id_}", className="gutter"), html.Span(text)], className=tones[sign])
-            for sign, id_, text in lines
-            if id_ in touched
+            for sign, id_, text in changed_lines(before, after)
         ],
         className="diff",
     )

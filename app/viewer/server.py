@@ -13,7 +13,7 @@ from waitress.server import create_server
 
 from agmr.app.settings import DEFAULT_PORT, DEFAULT_STORE
 from agmr.app.viewer.app import build_app
-from agmr.cache.store import Store
+from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
 
 _HOST = "127.0.0.1"
@@ -49,7 +49,6 @@ class Viewer:
 
 def serve(store: str | os.PathLike[str] | Store = DEFAULT_STORE, *, port: int | None = None) -> Viewer:
     """Start the viewer in the background. With no `port` it takes 8050, or any free one if that is taken."""
-    store = store if isinstance(store, Store) else Store(store)
     if port is None:
         with suppress(InputError):
             return serve(store, port=DEFAULT_PORT)
@@ -59,4 +58,4 @@ def serve(store: str | os.PathLike[str] | Store = DEFAULT_STORE, *, port: int | 
         raise InputError(
             f"cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another with --port."
         ) from error
-    return Viewer(store, listener)
+    return Viewer(as_store(store), listener)

@@ -16,7 +16,7 @@ import torch
 from transformer_lens.model_bridge import TransformerBridge
 
 from agmr.interp.models.engine import Engine, Hooks
-from agmr.interp.models.hardware import FewRowsLinear
+from agmr.interp.models.kernels import TunedLinear
 from agmr.interp.records import Head
 
 
@@ -24,7 +24,7 @@ def twin(hf: Any, attention: str) -> Any:
     """A second module tree over the same weights."""
     other = copy.deepcopy(hf, {id(tensor): tensor for tensor in chain(hf.parameters(), hf.buffers())})
     for module in other.modules():
-        if isinstance(module, FewRowsLinear):
+        if isinstance(module, TunedLinear):
             module.__class__ = torch.nn.Linear  # type: ignore[assignment]
     other.set_attn_implementation(attention)
     return other

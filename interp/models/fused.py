@@ -16,7 +16,6 @@ import torch
 from transformer_lens import HookedRootModule
 from transformer_lens.hook_points import HookPoint
 from transformers import AttentionInterface, AttentionMaskInterface
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from agmr.interp.models.engine import Engine, Hooks
@@ -185,15 +184,35 @@ def _attention(
     scaling = query.shape[-1] ** -0.5 if scaling is None else scaling
     if engine:
         engine._observe(index, query, key, attention_mask, scaling=scaling, softcap=softcap)
-    if softcap:  # SDPA cannot cap its scores
-        causal = torch.ones(query.shape[2], key.shape[2], dtype=torch.bool, device=query.device)
-        causal = causal.tril(key.shape[2] - query.shape[2])
-        visible = causal[None].expand(len(query), -1, -1) if attention_mask is None else attention_mask[:, 0]
-        pattern = torch.stack([_pattern(*row, scaling, softcap) for row in zip(query, key, visible, strict=True)])
-        z = (pattern.to(value.dtype) @ value.repeat_interleave(query.shape[1] // key.shape[1], dim=1)).transpose(1, 2)
-    else:
-        z, _ = sdpa_attention_forward(module, query, key, value, attention_mask, scaling=scaling, **kwargs)
+    z = _mix(query, key, value, attention_mask, scaling, softcap)
     return (engine._lens.hook_dict[f"blocks.{index}.attn.hook_z"](z) if engine else z).contiguous(), None
+
+
+def _mix(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: torch.Tensor | None,
+    scaling: float,
+    softcap: float | None,
+) -> torch.Tensor:
+    """The heads' outputs, as [batch, query, head, d_head]."""
+    (batch, heads, length, _), (_, shared, width, _) = query.shape, key.shape
+    if mask is None:
+        mask = torch.ones(length, width, dtype=torch.bool, device=query.device).tril(width - length)[None, None]
+    visible = mask.expand(batch, 1, length, width)[:, 0]
+    if softcap:  # SDPA cannot cap its scores
+        pattern = torch.stack([_pattern(*row, scaling, softcap) for row in zip(query, key, visible, strict=True)])
+        return (pattern.to(value.dtype) @ value.repeat_interleave(heads // shared, dim=1)).transpose(1, 2)
+    # Heads that share keys go in as more rows of one head, so the keys are not copied for each.
+    z = torch.nn.functional.scaled_dot_product_attention(
+        query.reshape(batch, shared, -1, query.shape[-1]),
+        key,
+        value,
+        visible.repeat(1, heads // shared, 1)[:, None],
+        scale=scaling,
+    )
+    return z.reshape(batch, heads, length, -1).transpose(1, 2)
 
 
 AttentionInterface.register(IMPLEMENTATION, _attention)

@@ -1,4 +1,4 @@
-"""The device, dtype and matrix kernel that suit this machine."""
+"""The device and dtype that suit this machine."""
 
 from __future__ import annotations
 
@@ -28,20 +28,3 @@ def pick_dtype(name: str | None, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return torch.float16 if device.type == "mps" else torch.float32
-
-
-class FewRowsLinear(torch.nn.Linear):
-    """Computes (W x')' for the few tokens of an agent's step: CPU BLAS repacks all of W for x W', which dominates."""
-
-    def forward(self, input: torch.Tensor) -> torch.Tensor:
-        rows = input.reshape(-1, self.in_features)
-        if not 1 < len(rows) <= 256:
-            return super().forward(input)
-        output = (self.weight @ rows.T).T.contiguous().view(*input.shape[:-1], self.out_features)
-        return output if self.bias is None else output + self.bias
-
-
-def tune_for_cpu(model: torch.nn.Module) -> None:
-    for module in model.modules():
-        if type(module) is torch.nn.Linear and module.weight.dtype == torch.float32 and module.weight.is_cpu:
-            module.__class__ = FewRowsLinear

@@ -17,7 +17,7 @@ from agmr.interp.models.bridged import BridgedEngine, boot_bridge
 from agmr.interp.models.chat import ChatTokenizer
 from agmr.interp.models.engine import Engine, Hooks
 from agmr.interp.models.fused import FusedEngine, UnsupportedAttentionError
-from agmr.interp.models.hardware import tune_for_cpu
+from agmr.interp.models.kernels import tune_for_cpu
 from agmr.interp.prompt import require_fit
 from agmr.interp.records import Floats, Head, ModelInfo
 

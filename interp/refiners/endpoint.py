@@ -44,7 +44,7 @@ class Endpoint:
         messages: list[Any] = [
             {"role": "system", "content": f"{instructions}\nReply with one JSON object and nothing else."},
             {"role": "user", "content": example[0]},
-            {"role": "assistant", "content": json.dumps(example[1].model_dump())},
+            {"role": "assistant", "content": json.dumps(example[1].model_dump(exclude_defaults=True))},
             {"role": "user", "content": question},
         ]
         fault = ""

@@ -1,12 +1,17 @@
-"""The default reflector for logs, whose memory is a document of rules and whose only feedback is a tool's error."""
+"""The default reflector and edits for logs, whose memory is rules and whose only feedback is a tool's error."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
+from agmr.interp.ablation import idle_segments
 from agmr.interp.errors import InputError
-from agmr.interp.records import Episode, Reflection
+from agmr.interp.records import Analysis, Edit, Episode, Reflection
 from agmr.interp.retrieval import bm25_scores
+
+# Up to a rule's first word.
+_PROSE = re.compile(r"(?:(?:[-*+]|\d+[.)]|\[[\w-]+\]) +)?(?=[\w*_\"'])(?![-*+] |\d+[.)] |IMPORTANT)")
 
 
 @dataclass(frozen=True)
@@ -41,3 +46,16 @@ class RuleReflector:
         said = step.observation if step.rejected else f"{episode.messages[step.message - 1].content} {step.action}"
         scores = bm25_scores(said, [f"{segment.heading} {segment.text}" for segment in segments])
         return Reflection(t, (segments[int(scores.argmax())].id,) if scores.any() else ())
+
+
+def suggest_edits(analysis: Analysis) -> list[Edit]:
+    """Edits to a user's rules that need no writer. A rule is pruned only where ablation agrees with low attention."""
+    memory, edits = analysis.episode.memory, list[Edit]()
+    for finding in analysis.findings:
+        if finding.pattern == "redundant":
+            edits += [Edit("prune", id_) for id_ in idle_segments(memory, analysis.ablation, finding.segments)]
+        elif finding.pattern in ("missed", "distracted") and finding.ablation != "contradicted":
+            target = memory.segments[memory.row(finding.segments[-1])]
+            if match := _PROSE.match(target.text):
+                edits.append(Edit("highlight", target.id, f"{match[0]}IMPORTANT: {target.text[match.end() :]}"))
+    return edits

@@ -43,7 +43,7 @@ def to_episode(log: Log, origin: str, choice: MemoryChoice) -> Episode:
     if choice.file is not None:
         pieces = cut(choice.file.text)
         segments = to_segments(choice.file.text, pieces, choice.file.name)
-        placements = list(_found(log.messages, segments))
+        placements = list(find_segments(log.messages, segments))
         if not placements and choice.insert:
             log, placements = _inserted(log, choice.file.text, segments, pieces)
             notes.append(f"{choice.file.name} was not in the prompt, and was inserted into the system prompt")
@@ -74,6 +74,7 @@ def to_episode(log: Log, origin: str, choice: MemoryChoice) -> Episode:
         agent=log.agent,
         tools=log.tools,
         notes=tuple(notes),
+        memory_file=choice.file.name if choice.file else "",
     )
 
 
@@ -89,7 +90,7 @@ def _memory_messages(log: Log, choice: MemoryChoice) -> list[int]:
     ]
 
 
-def _found(messages: Sequence[Message], segments: Sequence[Segment]) -> Iterator[Placement]:
+def find_segments(messages: Sequence[Message], segments: Sequence[Segment]) -> Iterator[Placement]:
     """A file comes from outside the log, so this is a search: in order, and blind to how whitespace was saved.
 
     It starts from the message that holds most of the file, so that a short rule quoted elsewhere is not taken.

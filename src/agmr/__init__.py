@@ -9,11 +9,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agmr.app.benchmarks.capture import bench_capture as bench_capture
     from agmr.app.benchmarks.diagnosis import bench_diagnosis as bench_diagnosis
+    from agmr.app.export.evidence import export as export
+    from agmr.app.jobs.ablate import ablate as ablate
+    from agmr.app.jobs.ablate import contrast as contrast
     from agmr.app.jobs.analyze import analyze as analyze
     from agmr.app.jobs.demo import demo as demo
     from agmr.app.jobs.evaluate import evaluate as evaluate
     from agmr.app.jobs.refine import refine as refine
     from agmr.app.jobs.refine import run as run
+    from agmr.app.jobs.verify import Command as Command
+    from agmr.app.jobs.verify import verify as verify
     from agmr.app.logs import read_logs as read_logs
     from agmr.app.memory_files import export_memory as export_memory
     from agmr.app.memory_files import import_memory as import_memory
@@ -34,14 +39,18 @@ if TYPE_CHECKING:
     from agmr.interp.records import Segment as Segment
     from agmr.interp.records import Task as Task
     from agmr.interp.trajectory import from_steps as from_steps
+    from agmr.interp.usage import rule_usage as rule_usage
 
 _HOMES = {
     "app.benchmarks.capture": ["bench_capture"],
     "app.benchmarks.diagnosis": ["bench_diagnosis"],
+    "app.export.evidence": ["export"],
+    "app.jobs.ablate": ["ablate", "contrast"],
     "app.jobs.analyze": ["analyze"],
     "app.jobs.demo": ["demo"],
     "app.jobs.evaluate": ["evaluate"],
     "app.jobs.refine": ["refine", "run"],
+    "app.jobs.verify": ["Command", "verify"],
     "app.logs": ["read_logs"],
     "app.memory_files": ["export_memory", "import_memory"],
     "app.models": ["find_heads", "load_model"],
@@ -52,6 +61,7 @@ _HOMES = {
     "interp.errors": ["AgmrError"],
     "interp.records": ["Edit", "Feedback", "Finding", "Memory", "Reflection", "Segment", "Task"],
     "interp.trajectory": ["from_steps"],
+    "interp.usage": ["rule_usage"],
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
 

@@ -1,0 +1,52 @@
+"""The public episodes that the faithfulness benchmark replays."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import permutations
+from pathlib import Path
+
+from agmr.app.logs import read_logs
+from agmr.interp.errors import InputError
+from agmr.interp.prompt import step_prompt
+from agmr.interp.protocols import Tokenizer
+from agmr.interp.records import Episode, Task
+from agmr.interp.trajectory import from_steps, replayed
+
+_ACT_ONLY = "act_"
+_TASK = "Your task is to:"
+
+
+def alfworld_pairs(path: Path) -> list[Episode]:
+    """ReAct's act-only ALFWorld trajectories: each as the episode, with each other of its task type as the memory."""
+    kinds: dict[str, list[Episode]] = defaultdict(list)
+    for episode in read_logs(path):
+        name = episode.task.id.rpartition("/")[2]
+        if name.startswith(_ACT_ONLY):
+            kinds[name.rpartition("_")[0]].append(replace(episode, task=replace(episode.task, id=name)))
+    if not (pairs := [_paired(*pair) for episodes in kinds.values() for pair in permutations(episodes, 2)]):
+        raise InputError(f"{path} is not ReAct's alfworld_3prompts.json: it has no two entries such as act_put_0")
+    return pairs
+
+
+def _paired(past: Episode, present: Episode) -> Episode:
+    def steps(episode: Episode) -> list[tuple[str, str]]:
+        return [(step.action, step.observation) for step in episode.steps]
+
+    memory = from_steps(past.task.id, past.task.description.rpartition(_TASK)[2].strip(), steps(past))
+    room, _, goal = present.task.description.rpartition(_TASK)
+    task = Task(f"{present.task.id} after {past.task.id}", goal.strip())
+    return replayed("You do chores in a house.", memory, task, steps(present), room.strip())
+
+
+def openings(tokenizer: Tokenizer, paths: Sequence[Path], max_tokens: int) -> list[Episode]:
+    """Each log's steps that end within `max_tokens`. A long log costs a long pass for every segment."""
+    episodes = [
+        replace(e, steps=tuple(s for s in e.steps if len(step_prompt(tokenizer, e, s).ids) <= max_tokens))
+        for e in read_logs(paths)
+    ]
+    if not (usable := [episode for episode in episodes if episode.steps and episode.placements]):
+        raise InputError(f"no log has both a system prompt and a step within {max_tokens:,} tokens")
+    return usable

@@ -1,0 +1,173 @@
+"""`agmr ablate`, `verify`, `export` and `usage`."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from agmr.app.cli.options import STORE, JsonOption, StoreOption
+from agmr.app.cli.output import print_json, print_table, progress_display, say
+from agmr.app.cli.report import print_ablation, print_findings, print_verdict
+from agmr.interp.errors import InputError
+
+if TYPE_CHECKING:
+    from agmr.interp.records import Edit
+
+EpisodeArgument = Annotated[str, Argument(help="An id from `agmr store list`, or the start of one.")]
+OwnModel = Annotated[str | None, Option(help="By default, the model that measured the episode.")]
+StepOption = Annotated[int | None, Option(help="The step that went wrong. By default, the finding's.")]
+WantedOption = Annotated[str | None, Option(help='The right action there: text, or tool_name({"argument": 1}).')]
+
+
+def ablate(
+    episode: EpisodeArgument,
+    method: Annotated[
+        Literal["mask", "remove"], Option(help="Hide a segment from attention, or cut its text.")
+    ] = "mask",
+    segment: Annotated[list[str] | None, Option(help="Only this segment. Repeatable.")] = None,
+    wanted: WantedOption = None,
+    step: StepOption = None,
+    model: OwnModel = None,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Check causally: how much less likely is each action without each segment? It costs a pass a segment."""
+    from agmr.app.grid import shorten
+    from agmr.app.jobs import ablate as jobs
+    from agmr.app.results import open_store, plain_matrix
+
+    if step is not None and wanted is None:
+        raise InputError("--step chooses the step of a contrast, so it needs --wanted")
+    how: dict[str, Any] = {"model": model, "method": method, "segments": segment, "store": store}
+    if wanted is None:
+        with progress_display() as progress:
+            result = jobs.ablate(episode, progress=progress, **how)
+        if as_json:
+            return print_json({"episodes": [result.to_dict()]})
+        print_ablation(result)
+        return print_findings(result)
+    with progress_display() as progress:
+        found = jobs.contrast(episode, wanted, step=step, progress=progress, **how)
+    pulls = dict(zip(open_store(store).get(episode).segments, plain_matrix(found.pulls[None])[0], strict=True))
+    if as_json:
+        return print_json(asdict(found) | {"pulls": {s.id: pull for s, pull in pulls.items()}})
+    say(f"At step {found.step}, log p(taken) - log p(wanted) is {found.margin:+.2f}.")
+    say("A positive pull favours the action taken, and a negative one the action wanted.\n")
+    return print_table(
+        ("segment", "pull", "text"),
+        ((s.id, f"{pull:+.2f}", shorten(s.text, 80)) for s, pull in pulls.items() if pull is not None),
+    )
+
+
+def verify(
+    episode: EpisodeArgument,
+    set_: Annotated[list[str] | None, Option("--set", metavar="ID=TEXT", help="Rewrite a segment. Repeatable.")] = None,
+    add: Annotated[
+        list[str] | None, Option(metavar="ID=TEXT", help="Add a segment before ID, or with no ID last.")
+    ] = None,
+    prune: Annotated[list[str] | None, Option(metavar="ID", help="Remove a segment. Repeatable.")] = None,
+    wanted: WantedOption = None,
+    step: StepOption = None,
+    also: Annotated[list[str] | None, Option(help="Another episode to check for regressions. Repeatable.")] = None,
+    min_gain: Annotated[float, Option(help="The nats that the wanted action must gain.")] = 0.5,
+    evaluator: Annotated[
+        str | None, Option(help="Your function from a memory's text to a score, as my_pkg:score.")
+    ] = None,
+    command: Annotated[str | None, Option(help="Your program that scores the memory file at {}.")] = None,
+    timeout: Annotated[float, Option(help="Seconds that the program may take.")] = 3600,
+    check: Annotated[bool, Option(help="Without a check, the edit is recorded as unverified.")] = True,
+    accept: Annotated[bool, Option("--accept", help="Accept the edit whatever the evidence says.")] = False,
+    model: OwnModel = None,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Judge an edit, by default the suggested one, by replay or with your evaluator. Exits 1 if it is not accepted."""
+    from agmr.app.jobs import verify as jobs
+    from agmr.app.results import open_store
+    from agmr.interp.records import Edit
+
+    if evaluator and command:
+        raise InputError("give --evaluator or --command, not both")
+    edits = [*(_edit("add", o) for o in add or ()), *(_edit("correct", o) for o in set_ or ())]
+    edits += [Edit("prune", id_) for id_ in prune or ()]
+    with progress_display() as progress:
+        progress(0, 0, "Verifying")
+        verdict = jobs.verify(
+            episode, edits, wanted=wanted, step=step, others=also or (), min_gain=min_gain, check=check, accept=accept,
+            evaluator=jobs.Command(command, timeout) if command else evaluator, model=model, store=store,
+        )  # fmt: skip
+    if as_json:
+        print_json(asdict(verdict))
+    else:
+        print_verdict(open_store(store).get(episode).episode.memory, verdict)
+    raise typer.Exit(0 if verdict.accepted else 1)
+
+
+def export(
+    episode: EpisodeArgument,
+    format_: Annotated[
+        Literal["json", "csv", "svg", "html", "brief", "patch"] | None,
+        Option("--format", help="By default, from the output's suffix."),
+    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="By default, standard output.")] = None,
+    scale: Annotated[Literal["raw", "per-token", "share"], Option(help="For SVG and HTML.")] = "raw",
+    file: Annotated[
+        Path | None, Option(help="The file that a patch is for. By default, the one given to --memory.")
+    ] = None,
+    store: StoreOption = STORE,
+) -> None:
+    """Write an episode's evidence, or its accepted edits as a patch. Your memory file is never changed."""
+    from agmr.app.export import evidence
+
+    content = evidence.export(episode, format_, output, scale=scale, file=file, store=store)
+    if output is None:
+        sys.stdout.buffer.write(content)
+
+
+def usage(
+    episodes: Annotated[list[str] | None, Argument(help="Episode ids. By default, every episode in the store.")] = None,
+    origin: Annotated[str | None, Option(help="Only episodes from this file name or environment.")] = None,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """For each rule: how often it was used, in successes and in failures, and whether attention to it fades."""
+    from agmr.app.grid import shorten
+    from agmr.app.results import open_store
+    from agmr.interp.usage import rule_usage
+
+    opened = open_store(store)
+    ids = episodes or [e.id for e in reversed(opened.episodes()) if origin in (None, e.origin)]
+    if not ids:
+        raise InputError(
+            f"{store} has no episodes{f' from {origin}' if origin else ''}; `agmr store list` shows them all"
+        )
+    rules = rule_usage(map(opened.get, ids))
+    if as_json:
+        return print_json({"rules": [asdict(rule) for rule in rules]})
+    outcomes = [
+        outcome for outcome in ("success", "failure", "unknown") if any(rule.episodes[outcome] for rule in rules)
+    ]
+    return print_table(
+        ("source", *(f"used in {outcome}" for outcome in outcomes), "late / early", "text"),
+        (
+            (
+                rule.source,
+                *(f"{rule.used[outcome]} of {rule.episodes[outcome]}" for outcome in outcomes),
+                "" if rule.late_over_early is None else f"{rule.late_over_early:.2f}",
+                shorten(rule.text, 60),
+            )
+            for rule in rules
+        ),
+    )
+
+
+def _edit(kind: Literal["add", "correct"], option: str) -> "Edit":
+    from agmr.interp.records import Edit
+
+    segment, equals, text = option.partition("=")
+    if not equals:
+        raise InputError(f"cannot read the edit {option[:40]!r}: write ID=TEXT, such as s3='The new rule.'")
+    return Edit(kind, segment.strip(), text)

@@ -1,0 +1,97 @@
+"""Episodes, findings and verdicts in the terminal."""
+
+import sys
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from agmr.app.cli.output import print_table, say
+
+if TYPE_CHECKING:
+    from agmr.app.results import Result
+    from agmr.interp.records import Episode, Floats, Memory, Verdict
+
+
+def print_outline(episode: "Episode") -> None:
+    from agmr.app.grid import shorten
+
+    segments = episode.memory.segments
+    say(f"{episode.task.id}: {len(segments)} segments, {len(episode.steps)} steps, {episode.outcome}", "bold")
+    if segments:
+        print_table(("segment", "source", "text"), ((s.id, s.source, shorten(s.text, 90)) for s in segments))
+    print_table(
+        ("step", "message", "action"),
+        (
+            (t, s.message, shorten(s.action, 90) + (" (error)" if s.rejected else ""))
+            for t, s in enumerate(episode.steps)
+        ),
+    )
+    say()
+
+
+def print_result(result: "Result") -> None:
+    from agmr.app.results import provenance
+
+    say(f"{result.episode.task.id} ({result.episode.outcome}), stored as {result.id}", "bold")
+    say(provenance(result))
+    _print_matrix(result, result.scaled("share"), "share by step", "{:.0%}".format, "absent")
+    print_findings(result)
+    say()
+
+
+def print_ablation(result: "Result") -> None:
+    if result.ablation:
+        _print_matrix(result, result.ablation.drops, "fall by step", "{:.2f} nats".format, None)
+
+
+def print_findings(result: "Result") -> None:
+    from agmr.app.grid import shorten
+    from agmr.app.results import finding_text
+    from agmr.interp.refiners.rules import suggest_edits
+
+    for finding in result.findings:
+        say(f"{finding.pattern}: {finding_text(finding)}")
+    for edit in suggest_edits(result):
+        say(f"suggested, unverified: {edit.kind} {edit.segment} {shorten(edit.text, 80)}".strip())
+
+
+def print_verdict(memory: "Memory", verdict: "Verdict") -> None:
+    from agmr.app.results import verdict_title
+    from agmr.interp.edits import apply_edits, changed_lines
+
+    print_diff(changed_lines(memory, apply_edits(memory, verdict.edits)))
+    say(f"{verdict_title(verdict)}. {verdict.explanation}")
+    for regression in verdict.regressions:
+        say(f"regression: episode {regression.episode}, step {regression.step}, {regression.drop:.2f} nats")
+
+
+def print_diff(lines: Iterable[tuple[str, str, str]]) -> None:
+    for sign, id_, text in lines:
+        say(f"{sign} [{id_}] {text}", {"-": "red", "+": "green"}.get(sign, ""))
+
+
+def _print_matrix(
+    result: "Result", matrix: "Floats", title: str, show: Callable[[float], str], empty: str | None
+) -> None:
+    """One shade a step. A row with no cell says `empty`, or is left out."""
+    import numpy as np
+
+    from agmr.app.grid import shorten
+
+    shades = "·░▒▓█" if (sys.stdout.encoding or "").lower().startswith("utf") else ".:+*#"
+    positive = np.nan_to_num(matrix).clip(0)
+    levels = np.ceil(positive / (positive.max() or 1) * len(shades)).clip(1).astype(int) - 1
+    print_table(
+        ("segment", title, "peak", "text"),
+        (
+            (
+                segment.id,
+                Text("".join(" " if np.isnan(v) else shades[n] for v, n in zip(row, level, strict=True)), "blue"),
+                empty if np.isnan(row).all() else f"{show(np.nanmax(row))} at {np.nanargmax(row)}",
+                shorten(segment.text, 60),
+            )
+            for segment, row, level in zip(result.segments, matrix, levels, strict=True)
+            if empty or not np.isnan(row).all()
+        ),
+    )

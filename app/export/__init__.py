@@ -1,0 +1,1 @@
+"""An episode's evidence as files. Nothing here needs a model."""

@@ -1,0 +1,145 @@
+"""Run the causal check on an episode."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import get_args
+
+import numpy as np
+
+from agmr.app.models import PathLike, model_of
+from agmr.app.results import Result, as_result, store_for
+from agmr.app.settings import OnProgress, quiet
+from agmr.cache.store import Store
+from agmr.interp.ablation import ablations, with_ablation
+from agmr.interp.errors import InputError
+from agmr.interp.protocols import Model
+from agmr.interp.records import Ablation, AblationMethod, Analysis, Episode, Floats, digest
+from agmr.interp.replay import at_step
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """At one step: `margin` is log p(taken) - log p(wanted), and `pulls` its fall without each segment.
+
+    A segment with a positive pull favours the action taken, and one with a negative pull the action wanted.
+    """
+
+    step: int
+    taken: str
+    wanted: str
+    margin: float
+    pulls: Floats
+
+
+def ablate(
+    episode: str | Analysis,
+    *,
+    model: PathLike | Model | None = None,
+    method: AblationMethod = "mask",
+    segments: Sequence[str] | None = None,
+    store: PathLike | Store | None = None,
+    progress: OnProgress = quiet,
+) -> Result:
+    """The result with its `.ablation` filled for these segments, by default all, and its findings checked.
+
+    It costs a pass for each segment. With a store, each row is kept as it finishes, and the same call resumes.
+    """
+    kept = store_for(episode, store)
+    result = as_result(episode, kept)
+    ids = _chosen(result, method, segments)
+    return Result.of(fill_ablation(model_of(result, model), result, method, ids, kept, progress), result.prompts)
+
+
+def contrast(
+    episode: str | Analysis,
+    wanted: str,
+    *,
+    step: int | None = None,
+    model: PathLike | Model | None = None,
+    method: AblationMethod = "mask",
+    segments: Sequence[str] | None = None,
+    store: PathLike | Store | None = None,
+    progress: OnProgress = quiet,
+) -> Contrast:
+    """Which segments pulled the agent towards the action that it took, and which towards the one wanted."""
+    result = as_result(episode, store_for(episode, store))
+    ids, step = _chosen(result, method, segments), critical_step(result, step)
+    sides = at_step(result.episode, step), at_step(result.episode, step, wanted)
+    loaded = model_of(result, model)
+    progress(0, len(ids), "Ablating")
+    # The two advance together, so the second finds the first's prompt in the KV cache.
+    for done, (taken, other) in enumerate(
+        zip(*(ablations(loaded, side, method, ids) for side in sides), strict=True), 1
+    ):
+        progress(done, len(ids), "Ablating")
+        margin, pulls = float(taken.log_probs[0] - other.log_probs[0]), (taken.drops - other.drops)[:, 0]
+    return Contrast(step, result.steps[step].action, wanted, margin, pulls)
+
+
+def fill_ablation(
+    model: Model,
+    analysis: Analysis,
+    method: AblationMethod,
+    ids: Sequence[str],
+    store: Store | None,
+    progress: OnProgress,
+) -> Analysis:
+    """Add the rows that are still empty."""
+    own = analysis.ablation if analysis.ablation and analysis.ablation.method == method else None
+    filled = resumed_ablation(model, analysis.episode, method, ids, analysis.id, store, progress, own)
+    return with_ablation(analysis, filled)
+
+
+def resumed_ablation(
+    model: Model,
+    episode: Episode,
+    method: AblationMethod,
+    ids: Sequence[str],
+    key: str,
+    store: Store | None,
+    progress: OnProgress,
+    known: Ablation | None = None,
+) -> Ablation | None:
+    """The ablation that the store has under `key`, with the rows of `ids` filled. Each is stored as it finishes."""
+    known = (store.ablation(key, method) if store else None) or known
+    todo = [id_ for id_ in ids if known is None or np.isnan(known.drops[episode.memory.row(id_)]).all()]
+    if todo:
+        progress(0, len(todo), f"Ablating {episode.task.id}")
+        for done, fresh in enumerate(ablations(model, episode, method, todo), 1):
+            known = replace(fresh, drops=np.fmax(fresh.drops, known.drops)) if known else fresh  # fmax skips NaN
+            if store:
+                store.put_ablation(key, known)
+            progress(done, len(todo), f"Ablating {episode.task.id}")
+    return known
+
+
+def whole_ablation(model: Model, episode: Episode, store: Store | None, progress: OnProgress = quiet) -> Ablation:
+    """The full masking matrix of an episode that is not itself in the store."""
+    key, ids = digest(asdict(model.info), asdict(episode)), [segment.id for segment in episode.memory.segments]
+    if (ablation := resumed_ablation(model, episode, "mask", ids, key, store, progress)) is None:
+        raise InputError(f"{episode.task.id} has no memory to ablate")
+    return ablation
+
+
+def critical_step(analysis: Analysis, step: int | None) -> int:
+    found = (
+        next((finding.step for finding in analysis.findings if finding.step is not None), None)
+        if step is None
+        else step
+    )
+    if found is None:
+        raise InputError(f"no finding of episode {analysis.id} names a step: say which with --step")
+    return found
+
+
+def _chosen(result: Result, method: AblationMethod, segments: Sequence[str] | None) -> list[str]:
+    if method not in get_args(AblationMethod):
+        raise InputError(f"unknown ablation {method!r}: use mask or remove")
+    ids = [segment.id for segment in result.segments]
+    if not result.episode.placements:
+        raise InputError(f"episode {result.id} had no memory in its prompt, so there is nothing to ablate")
+    if unknown := [id_ for id_ in segments or () if id_ not in ids]:
+        raise InputError(f"episode {result.id} has no segment {unknown[0]!r}")
+    return list(dict.fromkeys(segments or ids))
