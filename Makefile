@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint format install system
+.PHONY: demo screenshot test lint format install system
 
 demo: install
 	$(BIN)/agmr demo $(ARGS)
+
+screenshot: .venv/dev-installed system
+	$(BIN)/python docs/screenshot.py
 
 test: lint system
 	$(BIN)/pytest $(ARGS)

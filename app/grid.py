@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from agmr.interp.edits import align
-from agmr.interp.records import Ablation, Analysis, Finding, Floats, Scale
+from agmr.interp.records import Ablation, Analysis, Finding, Floats, Head, HeadScores, Scale
 from agmr.interp.utilization import utilization_matrix
 
 # One hue from light to dark, marked in orange: both survive colour blindness and a grey print.
@@ -45,29 +45,43 @@ def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[: width - 1]}…"
 
 
-def grid_of(analysis: Analysis, scale: Scale = "raw") -> Grid:
+def grid_of(analysis: Analysis, scale: Scale = "raw", heads: Sequence[Head] | None = None) -> Grid:
     rows = [(s.id, s.text) for s in analysis.episode.memory.segments]
-    return _grid(analysis, scale, rows, analysis.findings)
+    return _grid(analysis, scale, rows, analysis.findings, heads)
 
 
 def ablation_grid(analysis: Analysis, ablation: Ablation) -> Grid:
     return replace(grid_of(analysis), values=ablation.drops, title="fall in log-probability (nats)")
 
 
-def paired_grids(before: Analysis, after: Analysis, finding: Finding, scale: Scale = "raw") -> tuple[Grid, Grid]:
+def head_grid(scores: HeadScores, k: int = 5) -> Grid:
+    """Layers run left to right, and the top k heads are marked."""
+    rows = tuple(f"head {head}" for head in range(scores.model.heads))
+    marks = tuple(Mark((head, head + 1), (layer, layer + 1)) for layer, head in scores.top(k))
+    columns = tuple(f"layer {layer}" for layer in range(scores.model.layers))
+    return Grid(scores.scores.T, f"{scores.method} score", rows, rows, columns, marks)
+
+
+def paired_grids(before: Analysis, after: Analysis, scale: Scale = "raw") -> tuple[Grid, Grid]:
     """Two episodes over the same rows, aligned by segment id. A row is empty where its memory lacks the segment."""
     changes = align(before.episode.memory, after.episode.memory)
     old = [(c.id, c.before.text if c.before else "(not yet added)") for c in changes]
     new = [(c.id, c.after.text if c.after else "(removed)") for c in changes]
-    return _grid(before, scale, old, [finding]), _grid(after, scale, new, after.findings)
+    return _grid(before, scale, old, before.findings), _grid(after, scale, new, after.findings)
 
 
-def _grid(analysis: Analysis, scale: Scale, rows: Sequence[tuple[str, str]], findings: Iterable[Finding]) -> Grid:
+def _grid(
+    analysis: Analysis,
+    scale: Scale,
+    rows: Sequence[tuple[str, str]],
+    findings: Iterable[Finding],
+    heads: Sequence[Head] | None = None,
+) -> Grid:
     steps, ids = analysis.episode.steps, tuple(id_ for id_, _ in rows)
     own = dict(
         zip(
             (s.id for s in analysis.episode.memory.segments),
-            utilization_matrix(analysis.utilization, scale),
+            utilization_matrix(analysis.utilization, scale, heads),
             strict=True,
         )
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agmr.app.files import read_text
+from agmr.app.settings import PathLike
 from agmr.interp.errors import InputError
 from agmr.interp.records import Episode
 from agmr.interp.sources.episodes import MemoryChoice, MemoryFile, to_episode
@@ -17,14 +18,14 @@ from agmr.interp.sources.memories import memory_text
 from agmr.interp.sources.messages import Log
 from agmr.interp.sources.text import tidy
 
-Logs = str | os.PathLike[str] | Sequence[Any] | Mapping[str, Any]
+Logs = PathLike | Sequence[Any] | Mapping[str, Any]
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".txt", ".log")
 
 
 def read_logs(
     path_or_messages: Logs,
     *,
-    memory: str | os.PathLike[str] | None = None,
+    memory: PathLike | None = None,
     insert_memory: bool = False,
     memory_messages: Sequence[int] = (),
     memory_tools: Sequence[str] = (),

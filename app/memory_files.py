@@ -10,8 +10,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from agmr.app.files import read_text, write_bytes
-from agmr.app.models import PathLike
-from agmr.app.settings import DEFAULT_STORE
+from agmr.app.settings import DEFAULT_STORE, PathLike
 from agmr.cache.files import from_plain
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
@@ -44,10 +43,14 @@ def export_memory(
     """The memory as JSON, or as Markdown for an `output` that ends in .md. It is written to `output` if given."""
     memory = as_store(store).memories.get(name, version)
     markdown = output is not None and Path(output).suffix.lower() in (".md", ".txt")
-    text = _markdown(memory) if markdown else json.dumps(asdict(memory), indent=2, ensure_ascii=False) + "\n"
+    text = memory_document(memory, markdown)
     if output is not None:
         write_bytes(Path(output), text.encode())
     return text
+
+
+def memory_document(memory: Memory, markdown: bool) -> str:
+    return _markdown(memory) if markdown else json.dumps(asdict(memory), indent=2, ensure_ascii=False) + "\n"
 
 
 def _exported(text: str, path: Path) -> Memory | None:

@@ -10,51 +10,67 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agmr.app.files import read_bytes
+from agmr.cache.store import Source
 from agmr.interp.edits import apply_edits
 from agmr.interp.errors import InputError
-from agmr.interp.records import Edit, Memory, Message
+from agmr.interp.records import Edit, Episode, Memory, Message
 from agmr.interp.sources.episodes import find_segments
 from agmr.interp.sources.text import decode, encoding_of
 from agmr.interp.splice import require_placed, splice
 
+PROMPT_NAME = "system_prompt.md"
+
 
 @dataclass(frozen=True)
-class EditedFile:
-    """A file's text before and after, with its own line ends and byte-order mark."""
+class MemoryDocument:
+    """The bytes that hold a memory, with their own line ends and byte-order mark. A patch calls them `name`."""
 
-    old: str
-    new: str
-    encoding: str
+    name: str
+    content: bytes
 
+    @classmethod
+    def read(cls, path: Path) -> MemoryDocument:
+        name = os.path.relpath(path)
+        # git applies nothing outside its folder, so such a patch is for the file's own.
+        return cls(path.name if name.startswith(f"..{os.sep}") else Path(name).as_posix(), read_bytes(path))
 
-def edited_file(memory: Memory, edits: Sequence[Edit], path: Path) -> EditedFile:
-    """Segments are found by their text, so the file may have changed elsewhere since the log was made."""
-    content = read_bytes(path)
-    decode(content, str(path))  # for its errors
-    encoding = encoding_of(content)
-    old = content.decode(encoding)
-    mark, body = old[: old.startswith("\ufeff")], old.removeprefix("\ufeff")
-    spans = list(find_segments([Message("system", body)], memory.segments))
-    require_placed(memory, spans, edits, str(path))
-    return EditedFile(old, mark + splice(body, spans, memory, apply_edits(memory, edits))[0], encoding)
+    @classmethod
+    def of_prompt(cls, episode: Episode) -> MemoryDocument:
+        holders = sorted({placement.message for placement in episode.placements})
+        return cls(PROMPT_NAME, "\n\n".join(episode.messages[index].content for index in holders).encode())
 
+    @classmethod
+    def of_source(cls, source: Source) -> MemoryDocument:
+        return cls(source.name, source.content.encode("latin-1"))
 
-def unified_patch(memory: Memory, edits: Sequence[Edit], path: Path) -> bytes:
-    """A patch that `git apply` takes in the current folder."""
-    file = edited_file(memory, edits, path)
-    if file.encoding not in ("utf-8", "cp1252"):
-        raise InputError(f"{path} is saved as {file.encoding}, which git treats as binary; save it as UTF-8")
-    name = os.path.relpath(path)
-    if name.startswith(f"..{os.sep}"):
-        name = path.name  # git applies nothing outside its folder, so this patch is for the file's own
-    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (file.old, file.new))
-    hunks = list(difflib.unified_diff(old, new))[2:]
-    body = "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in hunks)
-    try:
-        encoded = body.encode(file.encoding)
-    except UnicodeEncodeError as error:
-        raise InputError(
-            f"{path} is saved as {file.encoding}, which lacks {body[error.start]!r}; save it as UTF-8"
-        ) from error
-    name = Path(name).as_posix()
-    return os.fsencode(f"--- a/{name}\t\n+++ b/{name}\t\n") + encoded
+    @property
+    def source(self) -> Source:
+        return Source(self.name, self.content.decode("latin-1"))
+
+    def edited(self, memory: Memory, edits: Sequence[Edit]) -> str:
+        """Segments are found by their text, so the file may have changed elsewhere since the log was made."""
+        decode(self.content, self.name)  # for its errors
+        old = self.content.decode(encoding_of(self.content))
+        mark, body = old[: old.startswith("\ufeff")], old.removeprefix("\ufeff")
+        spans = list(find_segments([Message("system", body)], memory.segments))
+        require_placed(memory, spans, edits, self.name)
+        return mark + splice(body, spans, memory, apply_edits(memory, edits))[0]
+
+    def patch(self, memory: Memory, edits: Sequence[Edit]) -> bytes:
+        """A unified diff that `git apply` takes."""
+        encoding = encoding_of(self.content)
+        if encoding not in ("utf-8", "cp1252"):
+            raise InputError(f"{self.name} is saved as {encoding}, which git treats as binary; save it as UTF-8")
+        if self.name.lower().endswith((".json", ".jsonl")):
+            raise InputError(f"{self.name} is JSON, and a patch is for a text file; export the edits as JSON")
+        edited = self.edited(memory, edits)
+        encoding = "utf-8" if self.content.isascii() else encoding
+        old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (self.content.decode(encoding), edited))
+        hunks = list(difflib.unified_diff(old, new))[2:]
+        body = "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in hunks)
+        try:
+            return os.fsencode(f"--- a/{self.name}\t\n+++ b/{self.name}\t\n") + body.encode(encoding)
+        except UnicodeEncodeError as error:
+            raise InputError(
+                f"{self.name} is saved as {encoding}, which lacks {body[error.start]!r}; save it as UTF-8"
+            ) from error

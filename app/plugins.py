@@ -9,17 +9,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agmr.app.settings import Settings
+from agmr.app.settings import ENVIRONMENTS, Settings
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Environment, Model, Refiner, Reflector
 
 if TYPE_CHECKING:
     from agmr.interp.refiners.endpoint import Endpoint
 
-ENVIRONMENTS = {
-    "runbook": "agmr.interp.envs.runbook.env:Runbook",
-    "scienceworld": "agmr.interp.envs.scienceworld:ScienceWorld",
-}
 _REFLECTORS = {"local": "agmr.interp.refiners.reflector:LocalReflector", "llm": "agmr.interp.refiners.llm:LLMReflector"}
 _REFINERS = {"local": "agmr.interp.refiners.refiner:LocalRefiner", "llm": "agmr.interp.refiners.llm:LLMRefiner"}
 

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from agmr.app.grid import grid_of
-from agmr.app.settings import DEFAULT_STORE
+from agmr.app.grid import ablation_grid, grid_of
+from agmr.app.settings import DEFAULT_STORE, PathLike
 from agmr.app.svg import heatmap_svg
+from agmr.app.tables import frame, notebook_html
 from agmr.cache.store import Store, as_store
 from agmr.interp.heads import format_heads
 from agmr.interp.prompt import Prompt
 from agmr.interp.records import Analysis, Episode, Finding, Floats, Head, Scale, Segment, Step, Verdict
 from agmr.interp.utilization import utilization_matrix
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,9 +46,29 @@ class Result(Analysis):
     def steps(self) -> tuple[Step, ...]:
         return self.episode.steps
 
+    @property
+    def is_ablated(self) -> bool:
+        """Whether every segment that reached the prompt has its row in the ablation matrix."""
+        reached = self.utilization.arrival < len(self.steps)
+        done = ~np.isnan(self.ablation.drops).all(axis=1) if self.ablation else np.zeros_like(reached)
+        return bool((done | ~reached).all())
+
     def scaled(self, scale: Scale, heads: Sequence[Head] | None = None) -> Floats:
         """C as `raw`, `per-token` or `share`, from all the measured heads or some of them."""
         return utilization_matrix(self.utilization, scale, heads)
+
+    def cells(self) -> Iterator[dict[str, Any]]:
+        """One record for each segment and step. A number that was not measured is NaN."""
+        layers = {"c": self.matrix, "c_per_token": self.scaled("per-token"), "share": self.scaled("share")}
+        layers["ablation"] = self.ablation.drops if self.ablation else np.full_like(layers["c"], np.nan)
+        for row, s in enumerate(self.segments):
+            for t, step in enumerate(self.steps):
+                place = {"segment": s.id, "source": s.source, "text": s.text, "step": t, "action": step.action}
+                yield place | {name: float(layer[row, t]) for name, layer in layers.items()}
+
+    def to_pandas(self) -> DataFrame:
+        """One row for each segment and step."""
+        return frame(self.cells())
 
     def to_dict(self, tokens: bool = False) -> dict[str, Any]:
         """The JSON form. With `tokens`, it has all that is needed to compute C again."""
@@ -78,10 +101,8 @@ class Result(Analysis):
     def _repr_html_(self) -> str:
         findings = "".join(f"<p><b>{f.pattern}</b>: {escape(finding_text(f))}</p>" for f in self.findings)
         heading = f"<b>{escape(self.episode.task.id)}</b> ({self.episode.outcome}). {escape(provenance(self))}"
-        # The class keeps a notebook's MathJax away from the dollar signs in users' text.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p>{heading}</p>{heatmap_svg(grid_of(self))}{findings}</div>'
-        )
+        grids = [grid_of(self), *([ablation_grid(self, self.ablation)] if self.ablation else [])]
+        return notebook_html(f"<p>{heading}</p>{''.join(map(heatmap_svg, grids))}{findings}")
 
 
 class ResultStore(Store):
@@ -91,11 +112,11 @@ class ResultStore(Store):
         return Result.of(super().get(episode_id))
 
 
-def open_store(path: str | os.PathLike[str] = DEFAULT_STORE) -> ResultStore:
+def open_store(path: PathLike = DEFAULT_STORE) -> ResultStore:
     return ResultStore(path)
 
 
-def store_for(episode: str | Analysis, store: str | os.PathLike[str] | Store | None) -> Store | None:
+def store_for(episode: str | Analysis, store: PathLike | Store | None) -> Store | None:
     """The store that work on an episode goes to. An id needs one; a result in hand is stored only on request."""
     if store is None:
         return Store(DEFAULT_STORE) if isinstance(episode, str) else None
@@ -122,7 +143,8 @@ def finding_text(finding: Finding) -> str:
 
 
 def verdict_title(verdict: Verdict) -> str:
-    return f"Edit ({verdict.evidence}): {'accepted' if verdict.accepted else 'not accepted'}"
+    judged = "accepted" if verdict.accepted else "not accepted"
+    return f"Edit ({verdict.evidence}): {judged if verdict.decision == 'open' else verdict.decision}"
 
 
 def outline(episode: Episode) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,7 +14,12 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_STORE = ".agmr"
 DEFAULT_PORT = 8050
+ENVIRONMENTS = {
+    "runbook": "agmr.interp.envs.runbook.env:Runbook",
+    "scienceworld": "agmr.interp.envs.scienceworld:ScienceWorld",
+}
 
+PathLike = str | os.PathLike[str]
 OnProgress = Callable[[int, int, str], None]
 """Told how many units are done, of how many, and what is happening."""
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from html import escape
 
 import numpy as np
 
 from agmr.app.grid import MARK, PALETTE, Grid, shorten
 
-_CELL_WIDTH, _CELL_HEIGHT, _LEFT, _TOP, _BOTTOM, _RIGHT = 30, 20, 400, 10, 140, 110
+_CELL_WIDTH, _CELL_HEIGHT, _TOP, _RIGHT = 30, 20, 10, 110
+_ROW_LABEL, _COLUMN_LABEL, _CHARACTER = 62, 26, 6.4  # in characters; a character's width
 _STOPS = np.array([[int(colour[i : i + 2], 16) for i in (1, 3, 5)] for colour in PALETTE])
 
 
@@ -20,13 +22,15 @@ def colour_of(level: float) -> str:
 
 def heatmap_svg(grid: Grid) -> str:
     right, bottom = _x(len(grid.columns)), _y(len(grid.rows))
-    width, height, top = right + _RIGHT, max(bottom, _y(5)) + _BOTTOM, grid.top
-    parts = [f'<rect width="{width}" height="{height}" fill="white"/>']
+    slant = _extent(grid.columns, _COLUMN_LABEL) * 3 // 4
+    left = max(_extent(grid.rows, _ROW_LABEL), slant)
+    width, height, top = left + right + _RIGHT, max(bottom + slant + 12, _y(9)), grid.top
+    parts = [f'<rect x="{-left}" width="{width}" height="{height}" fill="white"/>']
     for row, label in enumerate(grid.rows):
-        parts.append(f'<text x="{_LEFT - 6}" y="{_y(row) + 14}" text-anchor="end">{_label(label, 62)}</text>')
+        parts.append(f'<text x="-6" y="{_y(row) + 14}" text-anchor="end">{_label(label, _ROW_LABEL)}</text>')
     for column, label in enumerate(grid.columns):
         place = f"translate({_x(column) + 18},{bottom + 12}) rotate(-45)"
-        parts.append(f'<text transform="{place}" text-anchor="end">{_label(label, 26)}</text>')
+        parts.append(f'<text transform="{place}" text-anchor="end">{_label(label, _COLUMN_LABEL)}</text>')
     for (row, column), value in np.ndenumerate(grid.values):
         if not np.isnan(value):
             box = f'x="{_x(column)}" y="{_y(row)}" width="{_CELL_WIDTH - 1}" height="{_CELL_HEIGHT - 1}"'
@@ -44,13 +48,17 @@ def heatmap_svg(grid: Grid) -> str:
         f'<text x="{right + 34}" y="{_TOP + 10}">{top:.3g}</text><text x="{right + 34}" y="{_TOP + 100}">0</text>'
     )
     parts.append(f'<text transform="translate({right + 86},{_TOP}) rotate(90)">{grid.title}</text>')
-    size = f'width="{width}" height="{height}" viewBox="0 0 {width} {height}"'
+    size = f'width="{width}" height="{height}" viewBox="{-left} 0 {width} {height}"'
     style = 'font-family="system-ui, sans-serif" font-size="11" fill="#1c2430"'
     return f'<svg xmlns="http://www.w3.org/2000/svg" role="img" {size} {style}>{"".join(parts)}</svg>'
 
 
+def _extent(labels: Sequence[str], limit: int) -> int:
+    return 12 + round(_CHARACTER * min(limit, max(map(len, labels), default=0)))
+
+
 def _x(column: int) -> int:
-    return _LEFT + column * _CELL_WIDTH
+    return column * _CELL_WIDTH
 
 
 def _y(row: int) -> int:

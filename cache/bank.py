@@ -9,6 +9,7 @@ from dataclasses import replace
 from agmr.cache.files import safe_name
 from agmr.cache.memories import Memories
 from agmr.cache.runs import Run
+from agmr.interp.edits import describe_edits
 from agmr.interp.errors import ParentMovedError
 from agmr.interp.records import Memory, Trial
 
@@ -40,6 +41,7 @@ class StoredBank:
 
     def settle(self, trial: Trial, edited: Memory) -> None:
         if trial.committed:
-            edits = ", ".join(f"{edit.kind} {edit.segment}".strip() for edit in trial.edits)
-            self._memories.commit(edited, trial.parent, f"{trial.finding.pattern}: {edits}", trial)
+            self._memories.commit(
+                edited, trial.parent, f"{trial.finding.pattern}: {describe_edits(trial.edits)}", trial
+            )
         self._run.add_trial(trial)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from io import BytesIO
 from pathlib import Path
 from time import time
-from typing import Any
+from typing import Any, Literal
 
 import h5py
 import numpy as np
@@ -18,8 +18,10 @@ from agmr.interp.records import (
     Ablation,
     AblationMethod,
     Analysis,
+    Control,
     Episode,
     Head,
+    HeadMethod,
     HeadScores,
     ModelInfo,
     Pattern,
@@ -62,8 +64,11 @@ class _Record:
 @dataclass(frozen=True)
 class _HeadsRecord:
     model: ModelInfo
+    method: HeadMethod | Literal["imported"]
     query: Query
+    supervision: str
     pairs: int
+    controls: tuple[Control, ...]
 
 
 @dataclass(frozen=True)
@@ -113,13 +118,14 @@ def read_episode(path: Path) -> Analysis:
 
 
 def encode_heads(heads: HeadScores) -> bytes:
-    return _encode({"record": _text(_HeadsRecord(heads.model, heads.query, heads.pairs)), "scores": heads.scores})
+    record = _HeadsRecord(**{field.name: getattr(heads, field.name) for field in fields(_HeadsRecord)})
+    return _encode({"record": _text(record), "scores": heads.scores, "resamples": heads.resamples})
 
 
 def read_heads(path: Path) -> HeadScores:
     with _open(path) as file:
         record = unseal(_HeadsRecord, file["record"][()].tobytes())
-        return HeadScores(file["scores"][()], record.model, record.query, record.pairs)
+        return HeadScores(file["scores"][()], file["resamples"][()], **vars(record))
 
 
 def encode_ablation(ablation: Ablation) -> bytes:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import time
 
 from agmr.cache.files import publish, read_record, safe_name, seal
 from agmr.interp.errors import InputError, ParentMovedError, StoreError
-from agmr.interp.records import Memory, Trial
+from agmr.interp.records import Memory, Trial, Verdict
 
 
 @dataclass(frozen=True)
 class LogEntry:
-    """`trial` is the evidence, for an entry that commits an edit."""
+    """An entry that commits an edit has its evidence: the loop's `trial`, or the `verdict` that a user acted on."""
 
     number: int
     version: str
@@ -21,6 +22,7 @@ class LogEntry:
     reason: str
     created: float
     trial: Trial | None = None
+    verdict: Verdict | None = None
 
 
 class Memories:
@@ -28,7 +30,16 @@ class Memories:
         self._root = root
 
     def names(self) -> list[str]:
-        return sorted({entry.parents[1].name for entry in self._root.glob("*/log/[0-9]*.json")})
+        return list(self.counts())
+
+    def counts(self) -> dict[str, int]:
+        """The length of each memory's log, by name."""
+        return dict(sorted(Counter(entry.parents[1].name for entry in self._root.glob("*/log/[0-9]*.json")).items()))
+
+    def holders(self, version: str) -> list[str]:
+        """The memories that have had this version."""
+        paths = self._root.glob(f"*/versions/{safe_name(version, 'a version')}.json")
+        return sorted(name for path in paths if self._entries(name := path.parents[1].name))
 
     def log(self, name: str) -> list[LogEntry]:
         """The memory's history, oldest first."""
@@ -46,13 +57,14 @@ class Memories:
             raise StoreError(f"{path} is damaged: its content is not that of version {wanted}")
         return memory
 
-    def commit(self, memory: Memory, parent: str, reason: str, trial: Trial | None = None) -> LogEntry:
+    def commit(self, memory: Memory, parent: str, reason: str, evidence: Trial | Verdict | None = None) -> LogEntry:
         """Make `memory` current, if `parent` still is. A new memory has the parent ""."""
         entries = self._entries(memory.name)
         last = read_record(LogEntry, entries[-1]) if entries else None
         if (last.version if last else "") == parent:
             publish(self._version_path(memory.name, memory.version), seal(memory))
-            entry = LogEntry(last.number + 1 if last else 1, memory.version, parent, reason, time(), trial)
+            trial, verdict = (evidence, None) if isinstance(evidence, Trial) else (None, evidence)
+            entry = LogEntry(last.number + 1 if last else 1, memory.version, parent, reason, time(), trial, verdict)
             if publish(self._folder(memory.name) / "log" / f"{entry.number:06d}.json", seal(entry)):
                 return entry
         raise ParentMovedError(f"the memory {memory.name} has changed since version {parent or 'none'}")

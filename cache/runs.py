@@ -6,19 +6,60 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
 from agmr.cache.files import publish, read_record, safe_name, seal
 from agmr.interp.errors import StoreError
-from agmr.interp.records import Trial
+from agmr.interp.records import Split, Trial
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make a run's environment and agent again. `env` is empty for one that was given as an object."""
+
+    env: str
+    seed: int
+    options: dict[str, Any]
+    decoding: Literal["choice", "free"]
 
 
 @dataclass(frozen=True)
 class Spec:
     command: str
     settings: dict[str, Any]
+    recipe: Recipe | None = None
+
+
+@dataclass(frozen=True)
+class Played:
+    """An episode that a run played, or found in the store."""
+
+    split: Split
+
+
+@dataclass(frozen=True)
+class Row:
+    """One held-out episode. The reward is from 0 to 100."""
+
+    method: str
+    task: str
+    family: str
+    episode: str
+    reward: float
+    steps: int
+    memory_tokens: int
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One method's held-out episodes, and the re-runs that building its memory took."""
+
+    method: str
+    split: Split
+    reruns: int
+    rows: tuple[Row, ...]
 
 
 @dataclass(frozen=True)
@@ -61,6 +102,9 @@ class Run:
         finally:
             lock.release()
 
+    def spec(self) -> Spec:
+        return read_record(Spec, self.folder / "spec.json")
+
     def is_held(self) -> bool:
         try:
             with FileLock(self.folder / "lock", timeout=0):
@@ -82,11 +126,40 @@ class Run:
         path = self._task_path(key)
         return read_record(Finished, path) if path.exists() else None
 
+    def tasks(self) -> list[Finished]:
+        return [read_record(Finished, path) for path in sorted(self.folder.glob("tasks/*.json"))]
+
+    def add_episode(self, episode_id: str, split: Split) -> None:
+        if not (path := self._episode_path(episode_id)).exists():
+            publish(path, seal(Played(split)))
+
+    def episodes(self) -> list[str]:
+        return [path.stem for path in self.folder.glob("episodes/*.json")]
+
+    def played(self, episode_id: str) -> Played | None:
+        path = self._episode_path(episode_id)
+        return read_record(Played, path) if path.exists() else None
+
+    def put_scored(self, scored: Scored) -> None:
+        name = safe_name(f"{scored.split}-{scored.method}", "a method")
+        publish(self.folder / "scores" / f"{name}.json", seal(scored), replace=True)
+
+    def scored(self) -> list[Scored]:
+        """In the order in which they finished."""
+        paths = sorted(self.folder.glob("scores/*.json"), key=lambda path: path.stat().st_mtime_ns)
+        return [read_record(Scored, path) for path in paths]
+
+    def trials(self) -> list[Trial]:
+        return [read_record(Trial, path) for path in sorted(self.folder.glob("trials/*.json"))]
+
     def add_trial(self, trial: Trial) -> None:
         publish(self._trial_path(trial.id), seal(trial))
 
     def trial(self, id_: str) -> Trial:
         return read_record(Trial, self._trial_path(id_))
+
+    def _episode_path(self, episode_id: str) -> Path:
+        return self.folder / "episodes" / f"{safe_name(episode_id, 'an episode')}.json"
 
     def _task_path(self, key: str) -> Path:
         return self.folder / "tasks" / f"{safe_name(key, 'a task')}.json"

@@ -12,11 +12,12 @@ from pathlib import Path
 from agmr.cache import hdf5
 from agmr.cache.files import publish, read_record, safe_name, seal
 from agmr.cache.hdf5 import Summary
+from agmr.cache.jobs import JOB, Ending, Job, Worker
 from agmr.cache.memories import LogEntry, Memories
-from agmr.cache.runs import Finished, Progress, Run, Spec
+from agmr.cache.runs import Finished, Played, Progress, Run, Scored, Spec
 from agmr.interp.ablation import with_ablation
 from agmr.interp.errors import InputError, StoreError
-from agmr.interp.records import Ablation, AblationMethod, Analysis, Finding, HeadScores, Memory, Trial, Verdict
+from agmr.interp.records import Ablation, AblationMethod, Analysis, Finding, HeadScores, Memory, Trial, Verdict, digest
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,14 @@ class _Findings:
     findings: tuple[Finding, ...]
 
 
+@dataclass(frozen=True)
+class Source:
+    """A copy of the memory file that a log was analysed with. `content` has one character for each byte."""
+
+    name: str
+    content: str
+
+
 _READERS: dict[str, Callable[[Path], object]] = {
     "episodes/*.h5": hdf5.read_episode,
     "findings/*.json": partial(read_record, _Findings),
@@ -51,6 +60,11 @@ _READERS: dict[str, Callable[[Path], object]] = {
     "runs/*/progress.json": partial(read_record, Progress),
     "runs/*/tasks/*.json": partial(read_record, Finished),
     "runs/*/trials/*.json": partial(read_record, Trial),
+    "runs/*/episodes/*.json": partial(read_record, Played),
+    "runs/*/scores/*.json": partial(read_record, Scored),
+    "runs/*/worker.json": partial(read_record, Worker),
+    "runs/*/ending.json": partial(read_record, Ending),
+    "sources/*.json": partial(read_record, Source),
 }
 
 
@@ -88,8 +102,15 @@ class Store:
                 "`agmr store list` shows them all"
             )
         id_ = matches[0].stem
-        analysis = replace(hdf5.read_episode(matches[0]), findings=self._findings(id_))
+        analysis = replace(self._read_episode(matches[0]), findings=self._findings(id_))
         return with_ablation(analysis, self.ablation(id_, "mask") or self.ablation(id_, "remove"))
+
+    def put_source(self, episode_id: str, source: Source) -> None:
+        publish(self._source_path(episode_id), seal(source))
+
+    def source(self, episode_id: str) -> Source | None:
+        path = self._source_path(episode_id)
+        return read_record(Source, path) if path.exists() else None
 
     def put_ablation(self, episode_id: str, ablation: Ablation) -> None:
         publish(self._ablation_path(episode_id, ablation.method), hdf5.encode_ablation(ablation), replace=True)
@@ -105,12 +126,16 @@ class Store:
 
     def verdicts(self, episode_id: str) -> list[Verdict]:
         """The latest verdict on each set of edits, oldest first."""
-        latest: dict[object, Verdict] = {}
+        latest: dict[str, Verdict] = {}
         for path in self._verdict_paths(episode_id):
             verdict = read_record(Verdict, path)
-            latest.pop(verdict.edits, None)
-            latest[verdict.edits] = verdict
+            latest.pop(verdict.id, None)
+            latest[verdict.id] = verdict
         return list(latest.values())
+
+    def judged(self) -> list[str]:
+        """The episodes that have a verdict."""
+        return [folder.name for folder in self.path.glob("verdicts/*/")]
 
     def episodes(self) -> tuple[Summary, ...]:
         return self.listing().episodes
@@ -142,6 +167,22 @@ class Store:
     def run(self, run_id: str) -> Run:
         return Run(self.path / "runs" / safe_name(run_id, "a run"))
 
+    def runs(self) -> list[Run]:
+        """Newest first, without the viewer's jobs."""
+        return [Run(folder) for folder in self._run_folders() if not folder.name.startswith(JOB)]
+
+    def job(self, job_id: str) -> Job:
+        return Job(self.run(job_id).folder)
+
+    def jobs(self) -> list[Job]:
+        """Newest first."""
+        return [Job(folder) for folder in self._run_folders() if folder.name.startswith(JOB)]
+
+    def stamp(self) -> str:
+        """Changes whenever an episode, a finding, a verdict or a trial is stored. It reads no file."""
+        patterns = ("episodes", "findings", "verdicts/*", "runs/*/episodes", "runs/*/trials", "runs/*/scores")
+        return digest(sorted(folder.stat().st_mtime_ns for pattern in patterns for folder in self.path.glob(pattern)))
+
     def live_progress(self) -> Progress | None:
         """The latest word from a run that is going on."""
         paths = sorted(self.path.glob("runs/*/progress.json"), key=os.path.getmtime, reverse=True)
@@ -153,6 +194,10 @@ class Store:
     def heads(self, key: str) -> HeadScores | None:
         path = self._heads_path(key)
         return hdf5.read_heads(path) if path.exists() else None
+
+    def head_keys(self) -> list[str]:
+        """Newest first."""
+        return [path.stem for path in sorted(self.path.glob("heads/*.h5"), key=os.path.getmtime, reverse=True)]
 
     def check(self) -> list[str]:
         """Read every file whole, and return a message for each that is damaged or missing."""
@@ -171,6 +216,15 @@ class Store:
             f"{self._episode_path(id_)} is missing: a trial cites it" for id_ in sorted(wanted) if id_ not in self
         ]
         return list(dict.fromkeys(problems))
+
+    def _read_episode(self, path: Path) -> Analysis:
+        return hdf5.read_episode(path)
+
+    def _run_folders(self) -> list[Path]:
+        return [path.parent for path in sorted(self.path.glob("runs/*/spec.json"), key=os.path.getmtime, reverse=True)]
+
+    def _source_path(self, episode_id: str) -> Path:
+        return self.path / "sources" / f"{safe_name(episode_id, 'an episode')}.json"
 
     def _findings(self, episode_id: str) -> tuple[Finding, ...]:
         path = self._findings_path(episode_id)

@@ -51,6 +51,10 @@ def apply_edits(memory: Memory, edits: Iterable[Edit]) -> Memory:
     return replace(memory, segments=tuple(segments))
 
 
+def describe_edits(edits: Iterable[Edit]) -> str:
+    return ", ".join(f"{edit.kind} {edit.segment}".strip() for edit in edits)
+
+
 def align(before: Memory, after: Memory) -> list[Change]:
     """Both versions' segments in one order, paired by id."""
     old, new = before.segments, after.segments

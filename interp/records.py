@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 import numpy as np
@@ -22,8 +22,11 @@ EditKind = Literal["correct", "clarify", "highlight", "guardrail", "compress", "
 AblationMethod = Literal["mask", "remove"]
 Check = Literal["confirmed", "contradicted", "not run"]
 Evidence = Literal["re-run", "replayed", "unverified"]
+Decision = Literal["open", "committed", "discarded"]
+HeadMethod = Literal["paper", "copy", "qr", "fitted"]
 
 REGIONS = ("sink", "instructions", "memory", "history")
+REPLAY = "replay"  # the origin of a log that was read again under an edited memory
 
 
 def digest(*parts: object) -> str:
@@ -187,17 +190,40 @@ class Utilization:
         return np.bincount(self.token_segment, minlength=self.attention.shape[1])
 
 
+@dataclass(frozen=True)
+class Control:
+    """Retrieval accuracy on `questions` new pairs: intact, with the top `k` heads zeroed, and with `k` random ones."""
+
+    k: int
+    questions: int
+    intact: float
+    top: float
+    random: tuple[float, ...]  # one for each draw
+
+
 @dataclass(frozen=True, eq=False)
 class HeadScores:
     scores: Floats  # [layer, head]
+    resamples: Floats  # [resample, layer, head]: the scores again, on bootstrap resamples of the pairs
     model: ModelInfo
+    method: HeadMethod | Literal["imported"]
     query: Query
+    supervision: str
     pairs: int
+    controls: tuple[Control, ...] = ()
 
     def top(self, k: int = 5) -> tuple[Head, ...]:
         """The set H."""
         order = np.argsort(-self.scores, axis=None, kind="stable")[:k]
         return tuple(divmod(int(i), self.scores.shape[1]) for i in order)
+
+    def stability(self, k: int = 5) -> Floats:
+        """For each [layer, head], the share of resamples that have it among their top k. NaN without resamples."""
+        if not len(self.resamples):
+            return np.full_like(self.scores, np.nan)
+        order = np.argsort(-self.resamples.reshape(len(self.resamples), -1), axis=1, kind="stable")
+        counts = np.bincount(order[:, :k].ravel(), minlength=self.scores.size)
+        return (counts / len(order)).reshape(self.scores.shape).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -302,6 +328,7 @@ class Verdict:
     """Edits to a log's memory, and the evidence for them.
 
     `before` and `after` are the wanted action's log-probability in a replay, and the score in a re-run.
+    `rerun` is the episode that was measured under the edits, if one was.
     """
 
     episode: str
@@ -313,3 +340,9 @@ class Verdict:
     after: float | None = None
     token_change: int | None = None
     regressions: tuple[Regression, ...] = ()
+    rerun: str = ""
+    decision: Decision = "open"
+
+    @property
+    def id(self) -> str:
+        return digest(self.episode, [asdict(edit) for edit in self.edits])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Literal
@@ -15,6 +15,7 @@ from agmr.interp.trajectory import ACTION, action_of, system_message, task_messa
 from agmr.interp.utilization import measure
 
 Decoding = Literal["choice", "free"]
+OnStep = Callable[[int, str], None]
 NO_MEMORY = Memory("", "", ())
 _THOUGHT = "Thought:"
 _LINE_END = r"\S[^\n]*\n"
@@ -45,7 +46,9 @@ def episode_key(agent: Agent, env: Environment, task: Task, memory: Memory) -> s
     return digest(agent.key, env.name, env.instructions, env.max_steps, task.id, task.description, memory.version)
 
 
-def rollout(agent: Agent, env: Environment, task: Task, memory: Memory = NO_MEMORY) -> Analysis:
+def rollout(
+    agent: Agent, env: Environment, task: Task, memory: Memory = NO_MEMORY, stepped: OnStep = lambda *_: None
+) -> Analysis:
     system, placements = system_message(env.instructions, memory)
     with env_errors(env, f"start the task {task.id}"):
         feedback = _checked(env, env.reset(task))
@@ -63,6 +66,7 @@ def rollout(agent: Agent, env: Environment, task: Task, memory: Memory = NO_MEMO
             feedback = _checked(env, env.step(action))
         steps.append(Step(len(messages), action, feedback.observation, feedback.rejected, feedback.progress, valid))
         prompts.append(prompt)
+        stepped(len(steps), action)
         messages += [Message("assistant", turn), Message("user", f"Observation: {feedback.observation}")]
     episode = Episode(
         task, memory, tuple(messages), placements, tuple(steps), feedback.reward, env.name, agent.model.info.name

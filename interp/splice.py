@@ -62,6 +62,11 @@ def edit_episode(episode: Episode, edits: Sequence[Edit]) -> Episode:
     """The same log, as if its prompt had held the edited memory."""
     after = apply_edits(episode.memory, edits)
     require_placed(episode.memory, episode.placements, edits, "the prompt")
+    return with_memory(episode, after)
+
+
+def with_memory(episode: Episode, after: Memory) -> Episode:
+    """The same log, as if its prompt had held another version of its memory."""
     messages, placements = list(episode.messages), list[Placement]()
     for index in sorted({placement.message for placement in episode.placements}):
         spans = [placement for placement in episode.placements if placement.message == index]

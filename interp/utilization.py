@@ -9,8 +9,10 @@ import numpy as np
 
 from agmr.interp.errors import InputError
 from agmr.interp.prompt import Prompt, passes
-from agmr.interp.protocols import Model
+from agmr.interp.protocols import Model, Tokenizer
 from agmr.interp.records import REGIONS, Floats, Head, Ints, Memory, Query, Scale, Utilization
+
+_LONGEST_CHARACTER = 4  # bytes
 
 
 def utilization_matrix(u: Utilization, scale: Scale = "raw", heads: Sequence[Head] | None = None) -> Floats:
@@ -40,6 +42,27 @@ def attention_rows(
         rows = model.attend(prompts[steps[-1]].ids, [prompts[t].queries(query) for t in steps], heads)
         for t, row in zip(steps, rows, strict=True):
             yield t, row[:, : len(prompts[t].ids)]
+
+
+def segment_attention(
+    model: Model,
+    memory: Memory,
+    prompts: Sequence[Prompt],
+    heads: Sequence[Head],
+    query: Query,
+    by_key: Floats | None = None,
+) -> Floats:
+    """Attention alone, as [head, segment, step], with each key's part scaled by `by_key` [head, position] if given.
+
+    Unlike `measure`, it is small enough to take for every head of a model.
+    """
+    attention = np.zeros((len(heads), len(memory.segments), len(prompts)), np.float32)
+    for t, rows in attention_rows(model, prompts, heads, query):
+        rows = rows if by_key is None else rows[:, : by_key.shape[1]] * by_key[:, : rows.shape[1]]
+        for row, segment in enumerate(memory.segments):
+            span = prompts[t].segments.get(segment.id, range(0))
+            attention[:, row, t] = rows[:, span.start : span.stop].sum(axis=1)
+    return attention
 
 
 def measure(
@@ -73,9 +96,21 @@ def measure(
         prompt_tokens=np.array([prompt.length for prompt in prompts], np.int64),
         arrival=np.array([steps[0] if steps else len(prompts) for steps in holders], np.int64),
         token_segment=np.repeat(np.arange(len(ids)), np.diff(first)),
-        tokens=tuple(model.tokenizer.decode([token]) for piece in pieces for token in piece),
+        tokens=tuple(text for piece in pieces for text in token_texts(model.tokenizer, piece)),
         memory_tokens=max((len(set().union(*prompt.memory)) for prompt in prompts), default=0),
     )
+
+
+def token_texts(tokenizer: Tokenizer, ids: Sequence[int]) -> Iterator[str]:
+    """Each token's text. Where several tokens spell one character, the last gets it and the others get nothing."""
+    before, start = 0, 0  # a token is decoded behind its neighbour, since some tokenizers strip a leading space
+    for stop in range(1, len(ids) + 1):
+        text = tokenizer.decode(ids[before:stop])
+        if text.endswith("\ufffd") and stop < min(len(ids), start + _LONGEST_CHARACTER):
+            yield ""
+        else:
+            yield text[len(tokenizer.decode(ids[before:start])) :]
+            before, start = start, stop
 
 
 def _regions(prompt: Prompt) -> Ints:

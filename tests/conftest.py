@@ -7,7 +7,9 @@ from helpers import SMALL_MODEL
 from hypothesis import Phase, settings
 
 import agmr
+from agmr.app.benchmarks.browser import find_chromium
 
+pytest_plugins = ["browsing"]
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=[Phase.explicit, Phase.generate]
 )
@@ -69,8 +71,7 @@ def java():
 
 @pytest.fixture(scope="session")
 def chromium():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    path = os.environ.get("AGMR_CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
+    path = find_chromium()
     if not path:
         pytest.skip("the viewer's tests need Chromium, which is not installed; or set AGMR_CHROMIUM")
     return path

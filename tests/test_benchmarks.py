@@ -1,9 +1,15 @@
 """That the benchmarks measure the right thing. No test looks at a time."""
 
+import numpy as np
 import pytest
-from helpers import ScriptedModel
+import torch
+from helpers import SAMPLES, ScriptedModel
+from scipy.stats import spearmanr
+from tiny_models import load_eager
 
 import agmr
+from agmr.app.benchmarks.faithfulness import agreement
+from agmr.app.benchmarks.replays import alfworld_pairs
 from agmr.app.statistics import f1_by_label, mean_interval
 
 
@@ -29,3 +35,37 @@ def test_diagnosis_is_perfect_on_a_scripted_reader_and_falls_when_its_attention_
 def test_statistics():
     assert f1_by_label(["a", "a", "b"], ["a", "b", "b"]) == {"a": 2 / 3, "b": 2 / 3}
     assert mean_interval([0, 1] * 50) == pytest.approx((0.4, 0.6), abs=0.011)
+
+
+def test_agreement_shares_ties_and_matches_scipy():
+    drops = np.array([0.1, 3.0, 1.0, -0.5])
+    scores = np.array([2.0, 9.0, 1.0, 0.0])
+    assert agreement(scores, drops) == pytest.approx((1, 3, 4.1, spearmanr(scores, drops)[0]))
+    assert agreement(np.array([1.0, 1.0, 0.0, 0.0]), drops)[:3] == pytest.approx((0.5, 1.55, 3.35))
+    assert agreement(np.zeros(4), drops) == pytest.approx((0.25, 0.9, 2.7, 0))
+
+
+def test_faithfulness_runs_on_the_public_data_and_resumes(tiny, data, tmp_path, monkeypatch):
+    monkeypatch.setattr("agmr.app.benchmarks.faithfulness.MATTERS", 0.01)  # little matters to a random model
+    trajectories = data / "logs" / "react_alfworld_3prompts.json"
+    pairs = alfworld_pairs(trajectories)
+    assert len({pair.task.id for pair in pairs}) == 36 and pairs[0].memory.task == "put some spraybottle on toilet."
+    how = {"trajectories": trajectories, "logs": [SAMPLES / "desk.json"], "episodes": 1, "store": tmp_path}
+    report = agmr.bench_faithfulness(model=tiny, **how)
+    found = report.sets["trajectories"]
+    assert 0 < found.steps <= 12 and found.chance == pytest.approx(1 / 6) and report.sets["logs"].steps
+    assert found.methods["all-head mean"].top1_gain.interval == (0, 0)
+    stamps = {path: path.stat().st_mtime_ns for path in tmp_path.glob("ablations/*")}
+    assert agmr.bench_faithfulness(model=tiny, **how) == report
+    assert len(stamps) == 2 and all(path.stat().st_mtime_ns == stamp for path, stamp in stamps.items())
+
+
+def test_value_norms_are_those_of_each_heads_own_values(tiny, tiny_folder):
+    ids = list(range(100, 130))
+    values = load_eager(tiny_folder)(torch.tensor([ids])).past_key_values.layers[1].values[0].detach()
+    np.testing.assert_allclose(tiny.value_norms(ids)[1], values.norm(dim=-1)[[0, 0, 1, 1]], rtol=1e-4)
+
+
+def test_the_viewer_benchmark_reaches_every_answer(chromium):
+    large = agmr.bench_viewer(episodes=30, size=60, repeats=1).large
+    assert (large.episodes, large.size) == (30, 60)

@@ -1,14 +1,18 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from helpers import SAMPLES, SMALL_MODEL
 from tiny_models import load_eager
 
 import agmr
 from agmr.interp.errors import InputError
-from agmr.interp.heads import check_heads, head_scores, parse_heads
-from agmr.interp.supervision import generate_examples
+from agmr.interp.head_scores import head_scores
+from agmr.interp.heads import check_heads, parse_heads
+from agmr.interp.prompt import episode_prompts
+from agmr.interp.supervision import Example, generate_examples
 
 PAIRS = [
     {"prompt": "The code is\nblue seven\nWhat is the code?", "key": "blue seven", "action": "blue seven"},
@@ -54,7 +58,7 @@ def test_scores_are_cached_for_each_model_and_reading(tiny, tmp_path):
 
 def test_the_real_models_heads_retrieve_on_new_examples(model):
     top = agmr.find_heads(model).top()
-    fresh = head_scores(model, generate_examples(1, seed=99))
+    fresh = head_scores(model, generate_examples(count=1, seed=99))
     assert np.mean([fresh.scores[head] for head in top]) > 5 * fresh.scores.mean()
 
 
@@ -78,3 +82,92 @@ def test_named_heads_are_checked(tiny):
         parse_heads("2.1")
     with pytest.raises(InputError, match="no head 3-0: it has 3 layers of 4 heads"):
         check_heads([(3, 0)], tiny.info)
+
+
+def eager_attention(eager, ids):
+    with torch.no_grad():
+        return torch.cat(eager(torch.tensor([ids]), output_attentions=True).attentions).numpy()
+
+
+def test_the_copy_score_counts_tokens_that_the_strongest_attention_copies(model):
+    (example,) = generate_examples("needles", 1)
+    example = Example(replace(example.episode, steps=example.episode.steps[:1]), example.keys[:1])
+    (prompt,) = episode_prompts(model, example.episode)
+    key, strongest = prompt.segments[example.keys[0]], eager_attention(load_eager(SMALL_MODEL), prompt.ids).argmax(-1)
+    expected = [
+        [
+            len({j for p in prompt.action if (j := row[p - 1]) in key and prompt.ids[j] == prompt.ids[p]})
+            for row in layer
+        ]
+        for layer in strongest
+    ]
+    scores = head_scores(model, [example], method="copy").scores
+    np.testing.assert_allclose(scores * len(key), expected, atol=1e-4)
+    assert scores.max() > 0.5
+
+
+def test_the_query_focused_score_subtracts_a_null_query(tiny, tiny_folder, tmp_path):
+    eager, tokenizer, scores = load_eager(tiny_folder), tiny.tokenizer.hf, []
+    for question in ("What is the code?", "N/A"):
+        turns = [{"role": "user", "content": f"The code is\nblue seven\n{question}"}]
+        ids = tokenizer.apply_chat_template(turns)["input_ids"][:-2]
+        asked = len(ids) - len(tokenizer.encode(question))
+        scores.append(eager_attention(eager, ids)[:, :, asked:, asked - 3 : asked - 1].sum(-1).mean(-1))
+    found = agmr.find_heads(tiny, method="qr", supervision=write_pairs(tmp_path, PAIRS[:1]))
+    np.testing.assert_allclose(found.scores, scores[0] - scores[1], atol=1e-5)
+    with pytest.raises(InputError, match="needs a question on the prompt's last line"):
+        agmr.find_heads(tiny, method="qr", supervision=write_pairs(tmp_path, [{"prompt": "a b", "key": "b"}]))
+
+
+def test_fitted_heads_on_the_real_model_are_retrieval_heads(model):
+    fitted = head_scores(model, generate_examples("policies", 1), method="fitted")
+    assert fitted.scores.min() >= 0 and fitted.scores.sum() == pytest.approx(1)
+    assert set(fitted.top(3)) <= set(agmr.find_heads(model).top(30))
+
+
+def test_stability_is_the_share_of_resamples_with_the_head_on_top(tiny):
+    heads = agmr.find_heads(tiny)
+    best = [np.unravel_index(resample.argmax(), resample.shape) for resample in heads.resamples]
+    assert heads.stability(1)[heads.top(1)[0]] == pytest.approx(best.count(heads.top(1)[0]) / len(best))
+    table = heads.to_pandas()
+    assert len(table) == 12 and (table.low < table.score).all() and (table.score < table.high).all()
+    assert "<svg" in heads._repr_html_()
+
+
+def test_zeroing_the_real_models_top_heads_hurts_more_than_random_ones(model, tmp_path):
+    heads = agmr.control_heads(agmr.find_heads(model), model=model, ks=[20], draws=1, examples=2, store=tmp_path)
+    (control,) = heads.controls
+    assert control.questions == 14 and control.top < min(control.intact, *control.random)
+    assert agmr.open_store(tmp_path).heads(heads.key).controls == heads.controls
+
+
+@pytest.mark.parametrize(
+    ("format_", "name"), [("retrieval-head", "a.json"), ("qrhead", "b.json"), ("qrhead-yaml", "c.yaml")]
+)
+def test_published_lists_round_trip_and_choose_the_heads_of_an_analysis(cli, tiny, tiny_folder, format_, name):
+    assert cli("heads", "--model", tiny_folder, "--format", format_, "-o", name)[0] == 0
+    top = agmr.find_heads(tiny).top()
+    imported = json.loads(cli("heads", "--model", tiny_folder, "--import", name, "--json")[1])
+    assert (imported["method"], tuple(map(tuple, imported["heads"]))) == ("imported", top)
+    assert agmr.analyze(SAMPLES / "desk.json", model=tiny, heads=name)[0].utilization.heads == top
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('{"0-1": [0.0, 1.0], "2-3": [0.6, 0.6], "1-1": []}', ((2, 3), (0, 1))),
+        ('[["1-2", -0.1], ["0-0", -0.3]]', ((1, 2), (0, 0))),
+        ("# QRHead\nmodel_base_class: x\nattn_head_set: 2-0, 1-3\n", ((2, 0), (1, 3))),
+        ('{"9-0": [1]}', "no head 9-0"),
+        ('[["1.2", 3]]', "entry 0: expected"),
+        ('{"1-2": [NaN]}', "not a finite number"),
+        ("[]", "lists no heads"),
+    ],
+)
+def test_lists_as_others_write_them(tiny, tmp_path, text, expected):
+    (tmp_path / "list").write_text(text)
+    if isinstance(expected, tuple):
+        assert agmr.import_heads(tmp_path / "list", tiny).top(2) == expected
+    else:
+        with pytest.raises(InputError, match=expected):
+            agmr.import_heads(tmp_path / "list", tiny)

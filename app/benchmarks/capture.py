@@ -9,13 +9,13 @@ from statistics import median
 import numpy as np
 
 from agmr.app.benchmarks.meter import Cost, metered
-from agmr.app.models import PathLike, as_model, pick_heads
-from agmr.app.settings import DEFAULT_MODEL, OnProgress, quiet
+from agmr.app.jobs.heads import pick_heads
+from agmr.app.models import as_model, require_hooked
+from agmr.app.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
 from agmr.interp.heads import format_heads
 from agmr.interp.models.baselines import bare_forward, cached_rows
-from agmr.interp.models.hooked import HookedModel
 from agmr.interp.prompt import episode_prompts, passes
 from agmr.interp.protocols import Model
 from agmr.interp.records import Episode, Floats, Head, Task
@@ -47,9 +47,7 @@ def bench_capture(
     progress: OnProgress = quiet,
 ) -> CaptureReport:
     """agmr's time includes templating and tokenizing, from a cold cache. The other two are handed the ids."""
-    hooked = as_model(model)
-    if not isinstance(hooked, HookedModel):
-        raise InputError("this benchmark needs a model from load_model")
+    hooked = require_hooked(as_model(model))
     chosen = pick_heads(hooked, heads, "action", None if store is None else as_store(store), progress)
     episode = _transcript(hooked, tokens, steps)
     prompts = episode_prompts(hooked, episode)

@@ -10,8 +10,9 @@ from statistics import fmean
 from typing import Literal
 
 from agmr.app.jobs.harness import play
-from agmr.app.models import PathLike, as_model, pick_heads
-from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, quiet
+from agmr.app.jobs.heads import pick_heads
+from agmr.app.models import as_model
+from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, quiet
 from agmr.app.statistics import f1_by_label, mean_interval
 from agmr.cache.store import Store, as_store
 from agmr.interp.envs.runbook.env import Runbook

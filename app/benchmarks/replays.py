@@ -41,11 +41,10 @@ def _paired(past: Episode, present: Episode) -> Episode:
     return replayed("You do chores in a house.", memory, task, steps(present), room.strip())
 
 
-def openings(tokenizer: Tokenizer, paths: Sequence[Path], max_tokens: int) -> list[Episode]:
+def openings(tokenizer: Tokenizer, logs: Sequence[Episode], max_tokens: int) -> list[Episode]:
     """Each log's steps that end within `max_tokens`. A long log costs a long pass for every segment."""
     episodes = [
-        replace(e, steps=tuple(s for s in e.steps if len(step_prompt(tokenizer, e, s).ids) <= max_tokens))
-        for e in read_logs(paths)
+        replace(e, steps=tuple(s for s in e.steps if len(step_prompt(tokenizer, e, s).ids) <= max_tokens)) for e in logs
     ]
     if not (usable := [episode for episode in episodes if episode.steps and episode.placements]):
         raise InputError(f"no log has both a system prompt and a step within {max_tokens:,} tokens")

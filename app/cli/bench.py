@@ -1,6 +1,7 @@
 """`agmr bench`."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -75,3 +76,71 @@ def diagnosis(
     low, high = report.segment_interval
     say(f"\nThe faulty segment was found in {report.segment_accuracy:.0%} [{low:.0%}, {high:.0%}] of {report.n} cases.")
     say(f"The pattern's macro-F1 is {report.macro_f1:.2f}.")
+
+
+@app.command()
+@grouped
+def faithfulness(
+    model: ModelOptions,
+    trajectories: Annotated[Path | None, Option(help="ReAct's alfworld_3prompts.json.")] = None,
+    log: Annotated[list[Path] | None, Option(help="Logs with a system prompt. Repeatable.")] = None,
+    episodes: Annotated[int | None, Option(min=1, help="At most this many from each set.")] = None,
+    max_tokens: Annotated[int, Option(min=1, help="Score a log's steps up to this length.")] = 4096,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Compare heads and baselines with ablation. By default both sets come from $AGMR_TEST_DATA. It resumes."""
+    from agmr.app.benchmarks.faithfulness import Estimate, bench_faithfulness
+
+    with progress_display() as progress:
+        report = bench_faithfulness(
+            trajectories=trajectories, logs=log or (), model=model.lazy(), episodes=episodes, max_tokens=max_tokens,
+            store=store, progress=progress,
+        )  # fmt: skip
+    if as_json:
+        return print_json(asdict(report))
+
+    def spread(e: Estimate, scale: int, form: str) -> str:
+        return "{:{f}} [{:{f}}, {:{f}}]".format(*(scale * value for value in (e.mean, *e.interval)), f=form)
+
+    for name, found in report.sets.items():
+        say(f"\n{name}: {found.steps} steps of {found.episodes} episodes; chance is {found.chance:.0%}", "bold")
+        print_table(
+            ("ranking", "top-1 %", "over all heads", "top-1 drop", "top-3 drop", "Spearman"),
+            (
+                (
+                    way,
+                    spread(a.top1, 100, ".0f"),
+                    spread(a.top1_gain, 100, "+.0f"),
+                    *(spread(e, 1, ".2f") for e in (a.top1_drop, a.top3_drop, a.spearman)),
+                )
+                for way, a in found.methods.items()
+            ),
+        )
+    return say(f"\n{report.model}; drops are in nats; 95% bootstrap intervals over steps.")
+
+
+@app.command()
+def viewer(
+    episodes: Annotated[int, Option(min=1, help="How many the large store holds.")] = 10_000,
+    size: Annotated[int, Option(min=5, help="Segments and steps of its newest episode.")] = 200,
+    repeats: Annotated[int, Option(min=1, help="Rounds of timing. The median counts.")] = 5,
+    as_json: JsonOption = False,
+) -> None:
+    """Time the viewer in Chromium, on a large store beside a small one. Run it on idle cores."""
+    from agmr.app.benchmarks.viewer import bench_viewer
+
+    with progress_display() as progress:
+        report = bench_viewer(episodes=episodes, size=size, repeats=repeats, progress=progress)
+    if as_json:
+        return print_json(asdict(report))
+    pairs = {
+        name: (getattr(report.small, name), getattr(report.large, name)) for name in ("first_page", "draw", "click")
+    }
+    return print_table(
+        ("seconds", *(f"{t.episodes:,} episodes, {t.size} by {t.size}" for t in (report.small, report.large)), "ratio"),
+        (
+            (name.replace("_", " "), f"{small:.3f}", f"{large:.3f}", f"{large / small:.1f}")
+            for name, (small, large) in pairs.items()
+        ),
+    )

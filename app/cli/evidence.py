@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from agmr.app.cli.options import STORE, JsonOption, StoreOption
+from agmr.app.cli.options import STORE, JsonOption, OwnEnvOption, StoreOption
 from agmr.app.cli.output import print_json, print_table, progress_display, say
 from agmr.app.cli.report import print_ablation, print_findings, print_verdict
 from agmr.interp.errors import InputError
@@ -80,12 +80,17 @@ def verify(
     timeout: Annotated[float, Option(help="Seconds that the program may take.")] = 3600,
     check: Annotated[bool, Option(help="Without a check, the edit is recorded as unverified.")] = True,
     accept: Annotated[bool, Option("--accept", help="Accept the edit whatever the evidence says.")] = False,
+    env: OwnEnvOption = None,
+    current: Annotated[bool, Option("--current", help="Edit the stored memory's current version.")] = False,
+    commit: Annotated[bool, Option("--commit", help="If accepted, make it the stored memory's next version.")] = False,
     model: OwnModel = None,
     store: StoreOption = STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """Judge an edit, by default the suggested one, by replay or with your evaluator. Exits 1 if it is not accepted."""
+    """Judge an edit, by default the suggested one: by a re-run, a replay or your evaluator. Exits 1 unless accepted."""
+    from agmr.app import verdicts
     from agmr.app.jobs import verify as jobs
+    from agmr.app.jobs.evaluators import Command
     from agmr.app.results import open_store
     from agmr.interp.records import Edit
 
@@ -94,15 +99,17 @@ def verify(
     edits = [*(_edit("add", o) for o in add or ()), *(_edit("correct", o) for o in set_ or ())]
     edits += [Edit("prune", id_) for id_ in prune or ()]
     with progress_display() as progress:
-        progress(0, 0, "Verifying")
         verdict = jobs.verify(
             episode, edits, wanted=wanted, step=step, others=also or (), min_gain=min_gain, check=check, accept=accept,
-            evaluator=jobs.Command(command, timeout) if command else evaluator, model=model, store=store,
+            evaluator=Command(command, timeout) if command else evaluator, env=env, current=current, model=model,
+            store=store, progress=progress,
         )  # fmt: skip
+    if commit and verdict.accepted:
+        verdict = verdicts.commit(verdict, store=store)
     if as_json:
         print_json(asdict(verdict))
     else:
-        print_verdict(open_store(store).get(episode).episode.memory, verdict)
+        print_verdict(open_store(store).get(verdict.episode).episode.memory, verdict)
     raise typer.Exit(0 if verdict.accepted else 1)
 
 
@@ -115,7 +122,7 @@ def export(
     output: Annotated[Path | None, Option("--output", "-o", help="By default, standard output.")] = None,
     scale: Annotated[Literal["raw", "per-token", "share"], Option(help="For SVG and HTML.")] = "raw",
     file: Annotated[
-        Path | None, Option(help="The file that a patch is for. By default, the one given to --memory.")
+        Path | None, Option(help="The file that a patch is for. By default the one given to --memory, else the prompt.")
     ] = None,
     store: StoreOption = STORE,
 ) -> None:
@@ -136,10 +143,13 @@ def usage(
     """For each rule: how often it was used, in successes and in failures, and whether attention to it fades."""
     from agmr.app.grid import shorten
     from agmr.app.results import open_store
+    from agmr.interp.records import REPLAY
     from agmr.interp.usage import rule_usage
 
     opened = open_store(store)
-    ids = episodes or [e.id for e in reversed(opened.episodes()) if origin in (None, e.origin)]
+    ids = episodes or [
+        e.id for e in reversed(opened.episodes()) if (e.origin == origin if origin else e.origin != REPLAY)
+    ]
     if not ids:
         raise InputError(
             f"{store} has no episodes{f' from {origin}' if origin else ''}; `agmr store list` shows them all"

@@ -1,12 +1,12 @@
-"""`agmr analyze` and `agmr heads`."""
+"""`agmr analyze`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from agmr.app.cli.options import STORE, HeadsOption, JsonOption, ModelOptions, QueryOption, StoreOption
-from agmr.app.cli.output import print_json, print_table, progress_display, say, viewer_hint, warn
+from agmr.app.cli.output import print_json, progress_display, viewer_hint, warn
 from agmr.app.cli.report import print_outline, print_result
 
 if TYPE_CHECKING:
@@ -72,35 +72,6 @@ def analyze(
     for result in results:
         print_result(result)
     return viewer_hint(store)
-
-
-def heads(
-    model: ModelOptions,
-    method: Annotated[Literal["paper"], Option(help="How heads are scored.")] = "paper",
-    query: QueryOption = "action",
-    supervision: Annotated[Path | None, Option(help="JSONL of prompt, key and action. By default, generated.")] = None,
-    top: Annotated[int, Option(min=1, help="How many heads to list.")] = 5,
-    store: StoreOption = STORE,
-    as_json: JsonOption = False,
-) -> None:
-    """Find a model's retrieval heads. The scores are cached."""
-    from agmr.app.models import find_heads
-    from agmr.interp.heads import format_heads
-
-    with progress_display() as progress:
-        found = find_heads(model.lazy(), query=query, supervision=supervision, store=store, progress=progress)
-    best = found.top(top)
-    if as_json:
-        about = {"model": found.model.name, "dtype": found.model.dtype, "method": method, "query": query}
-        return print_json(about | {"pairs": found.pairs, "heads": best, "scores": found.scores.tolist()})
-    print_table(
-        ("head", "score", "attention to the key, per pair"),
-        (
-            (format_heads([head]), f"{found.scores[head]:.2f}", f"{found.scores[head] / found.pairs:.1%}")
-            for head in best
-        ),
-    )
-    say(f"\n{found.model.name}, {found.pairs} pairs, query {query}: --heads {format_heads(best)}")
 
 
 def _warn_of_notes(episodes: "list[Episode]") -> None:

@@ -15,7 +15,7 @@ from agmr.app.cli.options import (
     SeedOption,
     StoreOption,
 )
-from agmr.app.cli.output import print_json, print_table, progress_display, say, viewer_hint
+from agmr.app.cli.output import print_json, print_records, print_table, progress_display, say, viewer_hint
 
 if TYPE_CHECKING:
     from agmr.app.jobs.evaluate import Evaluation
@@ -127,22 +127,12 @@ def print_refinement(refinement: "Refinement", as_json: bool) -> None:
 
 
 def _print_evaluation(evaluation: "Evaluation") -> None:
-    def spread(value: float, interval: tuple[float, float]) -> str:
-        return f"{value:.1f} [{interval[0]:.1f}, {interval[1]:.1f}]"
+    from agmr.app.scores import score_table
 
     scores = evaluation.methods
     first = next(iter(scores))
     say(f"{evaluation.env}, {evaluation.model}, {evaluation.split} split; 95% bootstrap intervals\n")
-    print_table(
-        ("method", "n", "reward", f"gain over {first}", "success", "steps", "memory tokens", "re-runs"),
-        (
-            (
-                name, s.n, spread(s.reward, s.interval), "" if name == first else spread(s.gain, s.gain_interval),
-                f"{s.success:.1f}", f"{s.steps:.1f}", f"{s.memory_tokens:.1f}", s.reruns,
-            )
-            for name, s in scores.items()
-        ),
-    )  # fmt: skip
+    print_records(score_table(scores))
     say()
     print_table(
         ("family", *(f"{name} {what}" for what in ("reward", "tokens") for name in scores)),

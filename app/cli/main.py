@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import agmr
-from agmr.app.cli import bench, evidence, logs, loop, memory, store, viewer
+from agmr.app.cli import bench, evidence, heads, logs, loop, memory, store, viewer
 from agmr.app.cli.options import grouped
 from agmr.app.cli.output import warn
 from agmr.interp.errors import AgmrError
@@ -20,7 +20,7 @@ app.command("ablate")(evidence.ablate)
 app.command("verify")(evidence.verify)
 app.command("export")(evidence.export)
 app.command("usage")(evidence.usage)
-app.command("heads")(grouped(logs.heads))
+app.command("heads")(grouped(heads.heads))
 app.command("run")(grouped(loop.run))
 app.command("refine")(grouped(loop.refine))
 app.command("eval")(grouped(loop.evaluate))

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from agmr.app.cli.options import STORE, JsonOption, StoreOption
-from agmr.app.cli.output import print_json, print_table, say
+from agmr.app.cli.output import print_json, print_records, print_table, say
 from agmr.app.cli.report import print_diff
 from agmr.app.cli.store import opened
 
@@ -39,7 +39,7 @@ def list_memories(store: StoreOption = STORE, as_json: JsonOption = False) -> No
         return print_json({"memories": rows})
     if not rows:
         return say(f"{store} has no memories. `agmr refine` and `agmr memory import FILE` make some.")
-    print_table(list(rows[0]), (list(row.values()) for row in rows))
+    print_records(rows)
 
 
 @app.command()
@@ -122,7 +122,7 @@ def export(
 
 def _evidence(entry: "LogEntry") -> str:
     if (t := entry.trial) is None:
-        return ""
+        return f"{entry.verdict.evidence}: {entry.verdict.explanation}" if entry.verdict else ""
     change = f"reward {t.reward_before:.0%} -> {t.reward_after:.0%}, tokens {t.tokens_before} -> {t.tokens_after}"
     return f"{change}, episodes {t.before} -> {t.after}"
 

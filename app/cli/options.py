@@ -20,9 +20,12 @@ if TYPE_CHECKING:
 StoreOption = Annotated[Path, Option("--store", metavar="DIR", help="The store's folder.")]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 EnvOption = Annotated[str, Option("--env", help="runbook, scienceworld, or your own as my_pkg:MyEnv.")]
+OwnEnvOption = Annotated[str | None, Option("--env", help="Your my_pkg:MyEnv, so that its episodes can re-run.")]
 SeedOption = Annotated[int, Option(help="Decides the environment's world and its tasks.")]
 BankOption = Annotated[str | None, Option(help="The group of memories to use. By default, one for each env and seed.")]
-HeadsOption = Annotated[str | None, Option(help="Such as 20-8,20-6. By default, the model's top five.")]
+HeadsOption = Annotated[
+    str | None, Option(help="Such as 20-8,20-6; or a method of `agmr heads`; or a head list's file. By default, paper.")
+]
 QueryOption = Annotated[
     Literal["action", "last"], Option(help="Read at the action's tokens, or at the last prompt token.")
 ]

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
@@ -43,6 +43,10 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else Text(_plain(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 240).print(table)
+
+
+def print_records(rows: Sequence[Mapping[str, object]]) -> None:
+    print_table(list(rows[0]), (list(row.values()) for row in rows))
 
 
 def viewer_hint(store: Path) -> None:

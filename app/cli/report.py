@@ -48,11 +48,11 @@ def print_ablation(result: "Result") -> None:
 def print_findings(result: "Result") -> None:
     from agmr.app.grid import shorten
     from agmr.app.results import finding_text
-    from agmr.interp.refiners.rules import suggest_edits
+    from agmr.app.verdicts import suggestion
 
     for finding in result.findings:
         say(f"{finding.pattern}: {finding_text(finding)}")
-    for edit in suggest_edits(result):
+    for edit in suggestion(result):
         say(f"suggested, unverified: {edit.kind} {edit.segment} {shorten(edit.text, 80)}".strip())
 
 

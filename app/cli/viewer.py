@@ -8,18 +8,30 @@ from typing import Annotated
 from typer import Option
 
 from agmr.app.cli.loop import print_refinement
-from agmr.app.cli.options import STORE, JsonOption, ModelOptions, PortOption, StoreOption
+from agmr.app.cli.options import STORE, JsonOption, ModelOptions, OwnEnvOption, PortOption, StoreOption
 from agmr.app.cli.output import progress_display, viewer_hint, warn
+from agmr.app.settings import DEFAULT_MODEL
 
 BrowserOption = Annotated[bool, Option(help="Open the page in your browser, when run from a terminal.")]
 
 
-def serve(port: PortOption = None, browser: BrowserOption = True, store: StoreOption = STORE) -> None:
-    """Explore a store in the browser. It listens on 127.0.0.1 only, and needs no model."""
+def serve(
+    port: PortOption = None,
+    host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
+    token: Annotated[str | None, Option(envvar="AGMR_TOKEN", help="What visitors must give as ?token=...")] = None,
+    model: Annotated[str, Option(help="The model that analyses uploads, in a process of its own.")] = DEFAULT_MODEL,
+    env: OwnEnvOption = None,
+    browser: BrowserOption = True,
+    store: StoreOption = STORE,
+) -> None:
+    """Explore a store in the browser, verify edits, and analyse uploads."""
     from agmr.app.viewer import server
 
-    with server.serve(store, port=port) as viewer, suppress(KeyboardInterrupt):
-        _announce(viewer.url, browser)
+    with (
+        server.serve(store, port=port, host=host, token=token, model=model, env=env) as viewer,
+        suppress(KeyboardInterrupt),
+    ):
+        _announce(f"{viewer.url}?token=YOUR_TOKEN" if token else viewer.url, browser and not token)
         viewer.wait()
 
 
@@ -36,7 +48,7 @@ def demo(
         if serve:
             from agmr.app.viewer import server
 
-            viewer = stack.enter_context(server.serve(store, port=port))
+            viewer = stack.enter_context(server.serve(store, port=port, model=model.model))
             _announce(viewer.url, browser)
         from agmr.app.jobs import demo as jobs
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 import numpy as np
@@ -36,22 +36,21 @@ _ADVICE = {
 
 def csv_table(result: Result) -> str:
     """One row for each segment and step."""
-    empty = np.full(result.matrix.shape, np.nan)
-    layers = [result.scaled("raw"), result.scaled("per-token"), result.scaled("share")]
-    layers.append(result.ablation.drops if result.ablation else empty)
+    columns = ["segment", "source", "text", "step", "action", "c", "c_per_token", "share", "ablation"]
+    return as_csv(columns, result.cells())
+
+
+def as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["segment", "source", "text", "step", "action", "c", "c_per_token", "share", "ablation"])
-    for row, segment in enumerate(result.segments):
-        for t, step in enumerate(result.steps):
-            numbers = ["" if np.isnan(layer[row, t]) else f"{layer[row, t]:.6g}" for layer in layers]
-            writer.writerow([*map(_cell, (segment.id, segment.source, segment.text)), t, _cell(step.action), *numbers])
+    csv.writer(text).writerows([columns, *([_cell(row[name]) for name in columns] for row in rows)])
     return text.getvalue()
 
 
-def _cell(text: str) -> str:
+def _cell(value: object) -> object:
     """A spreadsheet runs a cell that starts like a formula, as every Markdown bullet does."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    if isinstance(value, float):
+        return "" if np.isnan(value) else f"{value:.6g}"
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
 def html_page(result: Result, verdicts: Sequence[Verdict], scale: Scale) -> str:

@@ -8,9 +8,9 @@ from typing import get_args
 
 import numpy as np
 
-from agmr.app.models import PathLike, model_of
+from agmr.app.models import model_of
 from agmr.app.results import Result, as_result, store_for
-from agmr.app.settings import OnProgress, quiet
+from agmr.app.settings import OnProgress, PathLike, quiet
 from agmr.cache.store import Store
 from agmr.interp.ablation import ablations, with_ablation
 from agmr.interp.errors import InputError

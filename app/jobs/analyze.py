@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from agmr.app.jobs.ablate import fill_ablation
+from agmr.app.jobs.heads import check_query, named_heads, pick_heads
 from agmr.app.logs import Logs, read_logs
-from agmr.app.models import PathLike, as_model, check_query, pick_heads
+from agmr.app.models import as_model
+from agmr.app.patch import MemoryDocument
 from agmr.app.results import Result
-from agmr.app.settings import DEFAULT_MODEL, OnProgress, quiet
+from agmr.app.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
 from agmr.interp.ablation import with_ablation
 from agmr.interp.errors import InputError
-from agmr.interp.heads import parse_heads
 from agmr.interp.patterns import classify
 from agmr.interp.prompt import episode_prompts
 from agmr.interp.protocols import Model
@@ -52,7 +54,7 @@ def analyze(
     )  # fmt: skip
     reflector, kept = RuleReflector(step, segment), None if store is None else as_store(store)
     check_query(query)
-    heads = parse_heads(heads) if isinstance(heads, str) else heads
+    heads, file = named_heads(heads), None if memory is None else MemoryDocument.read(Path(memory))
     for episode in episodes:
         _require_measurable(episode)
         reflector.check(episode)
@@ -66,21 +68,28 @@ def analyze(
     chosen, results = pick_heads(model, heads, query, kept, progress), []
     for done, episode in enumerate(episodes):
         progress(done, len(episodes), f"Reading {episode.task.id}")
-        prompts = episode_prompts(model, episode)
-        id_ = digest(asdict(model.info), chosen, query, asdict(episode))
-        if kept is not None and id_ in kept:
-            analysis = kept.get(id_)
-        else:
-            analysis = Analysis(id_, episode, model.info, measure(model, episode.memory, prompts, chosen, query))
+        analysis: Analysis = (result := read_episode(model, episode, chosen, query, kept))
         finding = classify(analysis, reflector.reflect(episode)) if episode.placements else _absent(episode)
         analysis = with_ablation(replace(analysis, findings=(finding,) if finding else ()), analysis.ablation)
         if kept is not None:
-            kept.put(analysis)
             kept.put_findings(analysis)
+            if file:
+                kept.put_source(analysis.id, file.source)
         if ablate and finding and finding.segments:
             analysis = fill_ablation(model, analysis, "mask", finding.segments, kept, progress)
-        results.append(Result.of(analysis, prompts))
+        results.append(Result.of(analysis, result.prompts))
     return results
+
+
+def read_episode(model: Model, episode: Episode, heads: Sequence[Head], query: Query, store: Store | None) -> Result:
+    """Measure a recorded episode and store it, unless the store has it already."""
+    prompts, id_ = episode_prompts(model, episode), digest(asdict(model.info), heads, query, asdict(episode))
+    if store is not None and id_ in store:
+        return Result.of(store.get(id_), prompts)
+    analysis = Analysis(id_, episode, model.info, measure(model, episode.memory, prompts, heads, query))
+    if store is not None:
+        store.put(analysis)
+    return Result.of(analysis, prompts)
 
 
 def _require_measurable(episode: Episode) -> None:

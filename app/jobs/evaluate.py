@@ -3,58 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import fmean
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Literal
 
 from agmr.app.jobs.harness import Harness, open_harness
-from agmr.app.models import PathLike
-from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, Settings, quiet
-from agmr.app.statistics import mean_interval
+from agmr.app.scores import Score, score_methods, score_table
+from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
+from agmr.app.tables import frame, html_table
 from agmr.cache.bank import StoredBank
-from agmr.cache.runs import Run
+from agmr.cache.runs import Row, Run, Scored
 from agmr.cache.store import Store
 from agmr.interp.errors import EnvError, InputError
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import Analysis, Memory, Task
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 METHODS = ("none", "traj", "agmr")
-
-
-@dataclass(frozen=True)
-class Row:
-    """One held-out episode. The reward is from 0 to 100."""
-
-    method: str
-    task: str
-    family: str
-    episode: str
-    reward: float
-    steps: int
-    memory_tokens: int
-
-
-@dataclass(frozen=True)
-class FamilyScore:
-    n: int
-    reward: float
-    memory_tokens: float
-
-
-@dataclass(frozen=True)
-class Score:
-    """Means over the held-out tasks. `gain` is over the first method, with a paired interval. Intervals are 95%."""
-
-    n: int
-    reward: float
-    interval: tuple[float, float]
-    gain: float
-    gain_interval: tuple[float, float]
-    success: float
-    steps: float
-    memory_tokens: float
-    reruns: int
-    families: dict[str, FamilyScore]
 
 
 @dataclass(frozen=True)
@@ -69,6 +35,13 @@ class Evaluation:
     methods: dict[str, Score]
     notes: dict[str, str]
     rows: tuple[Row, ...]
+
+    def to_pandas(self) -> DataFrame:
+        """One row for each method and held-out task."""
+        return frame(map(asdict, self.rows))
+
+    def _repr_html_(self) -> str:
+        return html_table(frame(score_table(self.methods)), f"{self.env}, {self.split} split; 95% intervals")
 
 
 def evaluate(
@@ -94,18 +67,18 @@ def evaluate(
             raise EnvError(f"{harness.env.name} has the task {min(shared)} in both its train and its {split} split")
         with harness.running("eval", train_tasks=len(training)) as job:
             seeds = harness.seeded_bank(job, f"{job.id}-seed")
-            rows: dict[str, list[Row]] = {}
-            scores = {}
+            scored = []
             for name in names:
                 memories, reruns = _build(harness, job, name, seeds, training)
-                rows[name] = []
+                rows = []
                 for done, task in enumerate(held_out):
                     harness.report(job, done, len(held_out), f"Scoring {name} on {task.id}")
-                    rows[name].append(_row(name, harness.attempt(task, memories)))
-                scores[name] = _score(rows[name], rows[names[0]], reruns)
+                    rows.append(_row(name, harness.attempt(job, split, task, memories)))
+                scored.append(Scored(name, split, reruns, tuple(rows)))
+                job.put_scored(scored[-1])
             harness.report(job, len(held_out), len(held_out), "Finished")
         notes: dict[str, str] = getattr(harness.env, "family_notes", dict)() if harness.settings.seed_memory else {}
-        flat = tuple(row for name in names for row in rows[name])
+        scores, flat = score_methods(scored), tuple(row for method in scored for row in method.rows)
         return Evaluation(
             job.id, harness.env.name, harness.agent.model.info.name, split, len(training), scores, notes, flat
         )
@@ -127,24 +100,3 @@ def _row(method: str, analysis: Analysis) -> Row:
     episode, tokens = analysis.episode, analysis.utilization.memory_tokens
     reward = 100 * (episode.reward or 0.0)
     return Row(method, episode.task.id, episode.task.family, analysis.id, reward, len(episode.steps), tokens)
-
-
-def _score(rows: Sequence[Row], baseline: Sequence[Row], reruns: int) -> Score:
-    rewards = [row.reward for row in rows]
-    gains = [row.reward - base.reward for row, base in zip(rows, baseline, strict=True)]
-    families = {row.family: [other for other in rows if other.family == row.family] for row in rows}
-    return Score(
-        n=len(rows),
-        reward=fmean(rewards),
-        interval=mean_interval(rewards),
-        gain=fmean(gains),
-        gain_interval=mean_interval(gains),
-        success=100 * fmean(reward >= 100 for reward in rewards),
-        steps=fmean(row.steps for row in rows),
-        memory_tokens=fmean(row.memory_tokens for row in rows),
-        reruns=reruns,
-        families={
-            name: FamilyScore(len(own), fmean(r.reward for r in own), fmean(r.memory_tokens for r in own))
-            for name, own in families.items()
-        },
-    )

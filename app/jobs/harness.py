@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, get_args
 
-from agmr.app.models import PathLike, as_model, pick_heads
+from agmr.app.jobs.heads import pick_heads
+from agmr.app.models import as_model
 from agmr.app.plugins import make_env, make_refiner, make_reflector
-from agmr.app.settings import OnProgress, Settings
+from agmr.app.settings import OnProgress, PathLike, Settings
 from agmr.cache.bank import StoredBank
-from agmr.cache.runs import Finished, Progress, Run, Spec
+from agmr.cache.runs import Finished, Progress, Recipe, Run, Spec
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import EnvError, InputError
 from agmr.interp.protocols import Embedder, Environment, Model, Refiner, Reflector, Seeded
 from agmr.interp.records import Analysis, Memory, Split, Task, digest
 from agmr.interp.refine import Loop, Outcome
 from agmr.interp.retrieval import Retriever
-from agmr.interp.rollout import NO_MEMORY, Agent, Decoding, env_errors, episode_key, rollout
+from agmr.interp.rollout import NO_MEMORY, Agent, Decoding, OnStep, env_errors, episode_key, rollout
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,14 @@ class Harness:
     reflector: Reflector
     refiner: Refiner
     settings: Settings
-    seed: int
+    recipe: Recipe
     progress: OnProgress
 
     @property
     def bank_name(self) -> str:
         """One bank for each world and way of seeding it, so that `run` finds what `refine` left."""
         name = re.sub(r"[^A-Za-z0-9_-]+", "-", self.env.name).strip("-")[:60] or "env"
-        name += "" if name.endswith(f"-{self.seed}") else f"-{self.seed}"
+        name += "" if name.endswith(f"-{self.recipe.seed}") else f"-{self.recipe.seed}"
         name += f"-{digest(repr(sorted(self.settings.env_options.items())))[:6]}" if self.settings.env_options else ""
         return name if self.settings.seed_memory else f"{name}-cold"
 
@@ -53,12 +56,14 @@ class Harness:
             raise EnvError(f"{self.env.name} has no {split} tasks")
         return tasks
 
-    def play(self, task: Task, memory: Memory) -> Analysis:
-        return play(self.agent, self.env, self.store, task, memory)
+    def play(self, run: Run, split: Split, task: Task, memory: Memory) -> Analysis:
+        analysis = play(self.agent, self.env, self.store, task, memory)
+        run.add_episode(analysis.id, split)
+        return analysis
 
-    def attempt(self, task: Task, memories: Sequence[Memory]) -> Analysis:
+    def attempt(self, run: Run, split: Split, task: Task, memories: Sequence[Memory]) -> Analysis:
         """Play with the nearest of these memories, and change none."""
-        return self.play(task, self.retriever.retrieve(task, memories) or NO_MEMORY)
+        return self.play(run, split, task, self.retriever.retrieve(task, memories) or NO_MEMORY)
 
     @contextmanager
     def running(self, command: str, **details: Any) -> Iterator[Run]:
@@ -77,7 +82,7 @@ class Harness:
             **details,
         }
         run = self.store.run(f"{command}-{digest(settings)[:10]}")
-        with run.hold(Spec(command, settings)):
+        with run.hold(Spec(command, settings, self.recipe)):
             yield run
 
     def seeded_bank(self, run: Run, name: str) -> StoredBank:
@@ -96,7 +101,7 @@ class Harness:
     def train(self, run: Run, bank: StoredBank, tasks: Sequence[Task], *, edit: bool = True) -> list[Finished]:
         """Take each task through the loop, skipping those that the run has finished. Without `edit`, only collect."""
         loop = Loop(
-            self.play,
+            partial(self.play, run, "train"),
             bank,
             self.retriever,
             self.reflector,
@@ -117,13 +122,15 @@ class Harness:
         return results
 
 
-def play(agent: Agent, env: Environment, store: Store, task: Task, memory: Memory) -> Analysis:
+def play(
+    agent: Agent, env: Environment, store: Store, task: Task, memory: Memory, stepped: OnStep = lambda *_: None
+) -> Analysis:
     """The episode, from the store if it has run before. It is stored before anything else happens to it."""
     key = episode_key(agent, env, task, memory)
     if key in store:
         stored = store.get(key)
         return replace(stored, episode=replace(stored.episode, memory=memory))  # the same content, by this name
-    analysis = rollout(agent, env, task, memory)
+    analysis = rollout(agent, env, task, memory, stepped)
     store.put(analysis)
     return analysis
 
@@ -164,7 +171,15 @@ def open_harness(
         retriever = Retriever(_embedder(settings.embedder), settings.min_similarity)
         heads = pick_heads(model, settings.heads, settings.query, store, progress)
         agent = Agent(model, heads, settings.query, settings.decoding)
-        yield Harness(agent, made, store, retriever, reflector, refiner, settings, seed, progress)
+        recipe = _recipe(env, seed, settings)
+        yield Harness(agent, made, store, retriever, reflector, refiner, settings, recipe, progress)
+
+
+def _recipe(env: str | Environment, seed: int, settings: Settings) -> Recipe:
+    with suppress(TypeError, ValueError):  # options that are not JSON cannot be kept
+        options = json.loads(json.dumps(dict(settings.env_options)))
+        return Recipe(env if isinstance(env, str) else "", seed, options, settings.decoding)
+    return Recipe("", seed, {}, settings.decoding)
 
 
 def _embedder(embedder: str | Embedder) -> Embedder:

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from agmr.app.jobs.harness import open_harness
-from agmr.app.models import PathLike
 from agmr.app.results import Result
-from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, Settings, quiet
+from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
+from agmr.app.tables import frame, html_table
 from agmr.cache.runs import Finished
 from agmr.cache.store import Store
+from agmr.interp.edits import describe_edits
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import Split, Trial
 from agmr.interp.refine import diagnose
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_TRIAL_COLUMNS = ("committed", "reward_before", "reward_after", "tokens_before", "tokens_after", "before", "after")
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,21 @@ class Refinement:
     @property
     def rollbacks(self) -> int:
         return len(self.trials) - self.commits
+
+    def to_pandas(self) -> DataFrame:
+        """One row for each trial."""
+        return frame(
+            {
+                "memory": t.memory,
+                "pattern": t.finding.pattern,
+                "edits": describe_edits(t.edits),
+                **{name: getattr(t, name) for name in _TRIAL_COLUMNS},
+            }
+            for t in self.trials
+        )
+
+    def _repr_html_(self) -> str:
+        return html_table(self.to_pandas(), f"{self.commits} committed and {self.rollbacks} rolled back")
 
 
 def run(
@@ -52,7 +74,7 @@ def run(
             memories, results = harness.seeded_bank(job, bank).memories(), []
             for done, task in enumerate(chosen):
                 harness.report(job, done, len(chosen), f"Running {task.id}")
-                analysis = harness.attempt(task, memories)
+                analysis = harness.attempt(job, split, task, memories)
                 if split != "test" and analysis.episode.memory.segments:
                     analysis = diagnose(analysis, harness.reflector, harness.refiner)
                     harness.store.put_findings(analysis)

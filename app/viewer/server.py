@@ -1,4 +1,4 @@
-"""Serve the viewer with waitress, on loopback only."""
+"""Serve the viewer with waitress, by default on loopback only."""
 
 from __future__ import annotations
 
@@ -11,21 +11,26 @@ from typing import Any, Self
 
 from waitress.server import create_server
 
-from agmr.app.settings import DEFAULT_PORT, DEFAULT_STORE
+from agmr.app.settings import DEFAULT_MODEL, DEFAULT_PORT, DEFAULT_STORE, PathLike
 from agmr.app.viewer.app import build_app
+from agmr.app.viewer.guard import LOOPBACK
+from agmr.app.viewer.launcher import Launcher
+from agmr.app.viewer.site import Site, ViewedStore
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
 
-_HOST = "127.0.0.1"
+_SHORTEST_TOKEN = 16
 
 
 class Viewer:
-    """A running viewer. It stops with `close`, at the end of a `with` block, or with the process."""
+    """A running viewer. It stops, with its jobs, at `close`, at the end of a `with` block, or with the process."""
 
-    def __init__(self, store: Store, listener: socket.socket) -> None:
+    def __init__(self, site: Site, listener: socket.socket, token: str | None) -> None:
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        self.url = f"http://{_HOST}:{listener.getsockname()[1]}/"
-        self._server: Any = create_server(build_app(store).server, sockets=[listener], asyncore_loop_timeout=1)
+        host, port = listener.getsockname()
+        self.url = f"http://{socket.gethostname() if host == '0.0.0.0' else host}:{port}/"
+        self._site = site
+        self._server: Any = create_server(build_app(site, token).server, sockets=[listener], asyncore_loop_timeout=1)
         self._thread = Thread(target=self._server.run, daemon=True)
         self._thread.start()
 
@@ -39,6 +44,7 @@ class Viewer:
             # Sockets must close on the server's own thread, which ends when it has none left.
             self._server.trigger.pull_trigger(lambda: self._server.asyncore.close_all(self._server._map))
             self._thread.join(5)
+        self._site.launcher.close()
 
     def __enter__(self) -> Self:
         return self
@@ -47,15 +53,33 @@ class Viewer:
         self.close()
 
 
-def serve(store: str | os.PathLike[str] | Store = DEFAULT_STORE, *, port: int | None = None) -> Viewer:
-    """Start the viewer in the background. With no `port` it takes 8050, or any free one if that is taken."""
+def serve(
+    store: PathLike | Store = DEFAULT_STORE,
+    *,
+    port: int | None = None,
+    host: str = LOOPBACK[0],
+    token: str | None = None,
+    model: PathLike = DEFAULT_MODEL,
+    env: str | None = None,
+) -> Viewer:
+    """Start the viewer in the background. With no `port` it takes 8050, or any free one if that is taken.
+
+    Any `host` but loopback needs a `token`. `model` analyses uploads; `env` is your own environment's dotted path.
+    """
+    if (token or host not in LOOPBACK) and len(token or "") < _SHORTEST_TOKEN:
+        raise InputError(
+            f"a viewer on {host} needs a token of at least {_SHORTEST_TOKEN} characters: set $AGMR_TOKEN or --token"
+        )
+    viewed = ViewedStore(as_store(store).path)
+    return Viewer(Site(viewed, Launcher(viewed), os.fspath(model), env), _listen(host, port), token)
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
     if port is None:
         with suppress(InputError):
-            return serve(store, port=DEFAULT_PORT)
+            return _listen(host, DEFAULT_PORT)
     try:
-        listener = socket.create_server((_HOST, port or 0))
+        return socket.create_server((host, port or 0))
     except OSError as error:
-        raise InputError(
-            f"cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another with --port."
-        ) from error
-    return Viewer(as_store(store), listener)
+        cause = (error.strerror or "").partition(" (")[0]
+        raise InputError(f"cannot listen on port {port} of {host}: {cause}. Try another --port or --host.") from error

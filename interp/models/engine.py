@@ -55,6 +55,12 @@ class Engine(ABC):
         self._rewind(ids, positions[0], self.layers, frozenset(masked))
         return self._feed(ids[: positions[-1] + 1], positions)
 
+    def value_norms(self, ids: Sequence[int]) -> torch.Tensor:
+        """The length of each value vector, as [layer, kv head, position]."""
+        self._rewind(ids, len(ids), self.layers)
+        list(self._feed(ids))
+        return torch.stack([layer.values[0].float().norm(dim=-1).cpu() for layer in self._cache.layers])
+
     def _rewind(self, ids: Sequence[int], limit: int, depth: int, masked: frozenset[int] = frozenset()) -> None:
         """Keep what the cache shares with `ids` before `limit`, in the lowest `depth` layers."""
         shared = shared_prefix(self._ids, ids[:limit])

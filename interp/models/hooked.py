@@ -114,6 +114,12 @@ class HookedModel:
             values += logits.log_softmax(dim=-1)[range(len(logits)), targets].tolist()
         return np.array(values, np.float32)
 
+    def value_norms(self, ids: Sequence[int]) -> Floats:
+        """The length of what each head can take from each token, as [layer, head, position]."""
+        require_fit(len(ids), self.info)
+        norms = self.engine.value_norms(ids)
+        return norms.repeat_interleave(self.info.heads // norms.shape[1], dim=1).numpy()
+
     def _next_logits(self, ids: Sequence[int]) -> torch.Tensor:
         (logits,) = self.engine.logits(ids, [len(ids) - 1])
         return logits[0]

@@ -112,9 +112,9 @@ def _slip(episode: Episode, step: int) -> bool:
 
 
 def _followed(episode: Episode, step: int) -> int:
-    """How far into the memory the agent had got."""
+    """How far into the memory the agent had got. A refused leap ahead got it nowhere."""
     segments, row = episode.memory.segments, 0
-    for done in episode.steps[:step]:
+    for done in (earlier for earlier in episode.steps[:step] if not earlier.rejected):
         row = next((r + 1 for r in range(row, len(segments)) if _calls_for(episode, segments[r], done.action)), row)
     return row
 

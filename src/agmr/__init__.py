@@ -9,24 +9,31 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agmr.app.benchmarks.capture import bench_capture as bench_capture
     from agmr.app.benchmarks.diagnosis import bench_diagnosis as bench_diagnosis
+    from agmr.app.benchmarks.faithfulness import bench_faithfulness as bench_faithfulness
+    from agmr.app.benchmarks.viewer import bench_viewer as bench_viewer
     from agmr.app.export.evidence import export as export
+    from agmr.app.head_results import Heads as Heads
     from agmr.app.jobs.ablate import ablate as ablate
     from agmr.app.jobs.ablate import contrast as contrast
     from agmr.app.jobs.analyze import analyze as analyze
     from agmr.app.jobs.demo import demo as demo
     from agmr.app.jobs.evaluate import evaluate as evaluate
+    from agmr.app.jobs.evaluators import Command as Command
+    from agmr.app.jobs.heads import control_heads as control_heads
+    from agmr.app.jobs.heads import find_heads as find_heads
+    from agmr.app.jobs.heads import import_heads as import_heads
     from agmr.app.jobs.refine import refine as refine
     from agmr.app.jobs.refine import run as run
-    from agmr.app.jobs.verify import Command as Command
     from agmr.app.jobs.verify import verify as verify
     from agmr.app.logs import read_logs as read_logs
     from agmr.app.memory_files import export_memory as export_memory
     from agmr.app.memory_files import import_memory as import_memory
-    from agmr.app.models import find_heads as find_heads
     from agmr.app.models import load_model as load_model
     from agmr.app.results import Result as Result
     from agmr.app.results import open_store as open_store
     from agmr.app.settings import Settings as Settings
+    from agmr.app.verdicts import commit as commit
+    from agmr.app.verdicts import discard as discard
     from agmr.app.viewer.server import serve as serve
     from agmr.interp.edits import apply_edits as apply_edits
     from agmr.interp.edits import diff_lines as diff_lines
@@ -44,18 +51,24 @@ if TYPE_CHECKING:
 _HOMES = {
     "app.benchmarks.capture": ["bench_capture"],
     "app.benchmarks.diagnosis": ["bench_diagnosis"],
+    "app.benchmarks.faithfulness": ["bench_faithfulness"],
+    "app.benchmarks.viewer": ["bench_viewer"],
     "app.export.evidence": ["export"],
+    "app.head_results": ["Heads"],
     "app.jobs.ablate": ["ablate", "contrast"],
     "app.jobs.analyze": ["analyze"],
     "app.jobs.demo": ["demo"],
     "app.jobs.evaluate": ["evaluate"],
+    "app.jobs.evaluators": ["Command"],
+    "app.jobs.heads": ["control_heads", "find_heads", "import_heads"],
     "app.jobs.refine": ["refine", "run"],
-    "app.jobs.verify": ["Command", "verify"],
+    "app.jobs.verify": ["verify"],
     "app.logs": ["read_logs"],
     "app.memory_files": ["export_memory", "import_memory"],
-    "app.models": ["find_heads", "load_model"],
+    "app.models": ["load_model"],
     "app.results": ["Result", "open_store"],
     "app.settings": ["Settings"],
+    "app.verdicts": ["commit", "discard"],
     "app.viewer.server": ["serve"],
     "interp.edits": ["apply_edits", "diff_lines"],
     "interp.errors": ["AgmrError"],

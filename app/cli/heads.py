@@ -1,0 +1,61 @@
+"""`agmr heads`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from agmr.app.cli.options import STORE, JsonOption, ModelOptions, QueryOption, StoreOption
+from agmr.app.cli.output import print_json, print_records, progress_display, say
+
+
+def heads(
+    model: ModelOptions,
+    method: Annotated[
+        Literal["paper", "copy", "qr", "fitted"],
+        Option(help="The paper's score, Wu et al.'s copy score, QRHead's, or weights fitted to ablations."),
+    ] = "paper",
+    query: QueryOption = "action",
+    supervision: Annotated[
+        str | None, Option(help="JSONL of prompt, key and action; or chores, searches, policies or needles.")
+    ] = None,
+    import_: Annotated[Path | None, Option("--import", help="Read a published list in place of scoring.")] = None,
+    top: Annotated[int, Option(min=1, help="How many heads to list.")] = 5,
+    controls: Annotated[bool, Option("--controls", help="Zero the top k heads, beside k random ones.")] = False,
+    k: Annotated[list[int] | None, Option(min=1, help="For the controls. Repeatable; by default 5 and 20.")] = None,
+    draws: Annotated[int, Option(min=1, help="Random sets for each k.")] = 3,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write the list in a published format.")] = None,
+    format_: Annotated[
+        Literal["retrieval-head", "qrhead", "qrhead-yaml"] | None,
+        Option("--format", help="By default qrhead-yaml for a .yaml file, and otherwise retrieval-head."),
+    ] = None,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Find a model's retrieval heads, with their stability over bootstrap resamples. The scores are cached."""
+    from agmr.app.jobs.heads import control_heads, find_heads, import_heads
+    from agmr.app.models import as_model
+    from agmr.interp.heads import format_heads
+
+    with progress_display() as progress:
+        loaded = as_model(model.lazy()) if controls or k else model.lazy()
+        if import_:
+            found = import_heads(import_, loaded, store=store)
+        else:
+            found = find_heads(
+                loaded, method=method, query=query, supervision=supervision, store=store, progress=progress
+            )
+        if controls or k:
+            found = control_heads(found, model=loaded, ks=k or (5, 20), draws=draws, store=store, progress=progress)
+    if output or format_:
+        yaml = output is not None and output.suffix.lower() in (".yaml", ".yml")
+        text = found.export(format_ or ("qrhead-yaml" if yaml else "retrieval-head"), output, top)
+        if output is None:
+            return print(text, end="")
+    if as_json:
+        return print_json(found.to_dict(top))
+    print_records(found.ranking_table(top, top))
+    if found.controls:
+        say("\nRetrieval accuracy:")
+        print_records(found.control_table())
+    return say(f"\n{found.title}: --heads {format_heads(found.top(top))}")

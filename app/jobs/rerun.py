@@ -1,0 +1,60 @@
+"""Judge an edit by playing a stored episode's task again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext
+
+from agmr.app.jobs.harness import play
+from agmr.app.plugins import make_env
+from agmr.app.settings import OnProgress
+from agmr.app.verdicts import rerun_sentence
+from agmr.cache.runs import Recipe
+from agmr.cache.store import Store
+from agmr.interp.edits import apply_edits
+from agmr.interp.errors import InputError
+from agmr.interp.protocols import Environment, Model
+from agmr.interp.records import Analysis, Edit, Memory, Verdict
+from agmr.interp.refine import diagnose
+from agmr.interp.refiners.refiner import LocalRefiner
+from agmr.interp.refiners.reflector import LocalReflector
+from agmr.interp.rollout import Agent
+
+Player = Callable[[Memory], Analysis]
+
+
+@contextmanager
+def player(
+    analysis: Analysis,
+    env: str | Environment,
+    recipe: Recipe,
+    model: Model,
+    store: Store,
+    progress: OnProgress,
+) -> Iterator[Player]:
+    """Plays the episode's task with any memory, as the same agent in the same world."""
+    made = make_env(env, recipe.seed, recipe.options)
+    agent = Agent(model, analysis.utilization.heads, analysis.utilization.query, recipe.decoding)
+
+    def stepped(step: int, action: str) -> None:
+        progress(step, made.max_steps, f"Re-running: {action}")
+
+    def again(memory: Memory) -> Analysis:
+        played = play(agent, made, store, analysis.episode.task, memory, stepped)
+        if not played.findings:
+            store.put_findings(played := diagnose(played, LocalReflector(model), LocalRefiner()))
+        return played
+
+    with closing(made) if isinstance(env, str) else nullcontext():
+        if made.name != analysis.episode.origin:
+            raise InputError(f"episode {analysis.id} ran in {analysis.episode.origin}, not in {made.name}")
+        yield again
+
+
+def rerun(again: Player, before: Analysis, edits: tuple[Edit, ...]) -> Verdict:
+    """As in the loop, an edit is accepted if the task succeeds with it."""
+    after = again(apply_edits(before.episode.memory, edits))
+    old, new = before.episode.reward or 0.0, after.episode.reward or 0.0
+    had, has = before.utilization.memory_tokens, after.utilization.memory_tokens
+    said = rerun_sentence(old, new, had, has)
+    return Verdict(before.id, edits, "re-run", bool(after.episode.success), said, old, new, has - had, rerun=after.id)

@@ -1,0 +1,104 @@
+"""The process that does one of the viewer's jobs: `python -m agmr.app.jobs.worker STORE JOB PARENT_PID`."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import chdir
+from threading import Thread
+from typing import Any
+
+from agmr.app.head_results import Heads
+from agmr.app.jobs.ablate import ablate
+from agmr.app.jobs.analyze import analyze
+from agmr.app.jobs.heads import control_heads, find_heads
+from agmr.app.jobs.verify import verify
+from agmr.app.logs import read_logs
+from agmr.app.models import load_model
+from agmr.app.settings import OnProgress
+from agmr.cache.jobs import UPLOADS, Ending, Job
+from agmr.cache.runs import Progress
+from agmr.cache.store import Store
+from agmr.interp.errors import AgmrError, InputError
+from agmr.interp.records import Edit
+
+_GRACE_SECONDS = 10
+
+
+def _verify(job: Job, store: Store, progress: OnProgress, *, edits: list[dict[str, Any]], **how: Any) -> list[str]:
+    return [verify(edits=[Edit(**edit) for edit in edits], store=store, progress=progress, **how).episode]
+
+
+def _ablate(job: Job, store: Store, progress: OnProgress, **how: Any) -> list[str]:
+    progress(0, 0, "Loading the model")
+    return [ablate(store=store, progress=progress, **how).id]
+
+
+def _analyze(job: Job, store: Store, progress: OnProgress, *, logs: list[str], model: str, **how: Any) -> list[str]:
+    # Working among the uploads makes every name and source the user's own, with no folder of ours in it.
+    with chdir(job.folder / UPLOADS):
+        read_logs(logs, memory=how["memory"], insert_memory=how["insert_memory"])  # refuse before the model loads
+    progress(0, 0, "Loading the model")
+    loaded = load_model(model)
+    with chdir(job.folder / UPLOADS):
+        return [result.id for result in analyze(logs, model=loaded, store=store, progress=progress, **how)]
+
+
+def _heads(job: Job, store: Store, progress: OnProgress, **how: Any) -> list[str]:
+    progress(0, 0, "Loading the model")
+    return [find_heads(store=store, progress=progress, **how).key]
+
+
+def _controls(job: Job, store: Store, progress: OnProgress, *, key: str) -> list[str]:
+    if (scores := store.heads(key)) is None:
+        raise InputError(f"the store has no heads {key}")
+    progress(0, 0, "Loading the model")
+    ks = [k for k in (5, 20) if 2 * k <= scores.scores.size] or [1]
+    return [control_heads(Heads.of(scores, key), ks=ks, store=store, progress=progress).key]
+
+
+_COMMANDS: dict[str, Callable[..., list[str]]] = {
+    "verify": _verify,
+    "ablate": _ablate,
+    "analyze": _analyze,
+    "heads": _heads,
+    "controls": _controls,
+}
+
+
+def work(store: Store, job: Job) -> Ending:
+    try:
+        spec = job.spec()
+        made = _COMMANDS[spec.command](job, store, lambda *at: job.report(Progress(*at)), **spec.settings)
+    except KeyboardInterrupt:
+        return Ending("cancelled")
+    except AgmrError as error:
+        return Ending("failed", str(error))
+    except Exception as error:
+        return Ending("failed", f"{type(error).__name__}: {error}")
+    return Ending("done", made=tuple(made))
+
+
+def _watch(job: Job, parent: int) -> None:
+    """Stop when the job is cancelled or the viewer is gone: as Ctrl-C does, so that simulators close, and then hard."""
+    while not job.is_cancelled() and os.getppid() == parent:
+        time.sleep(0.2)
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(_GRACE_SECONDS)
+    os._exit(1)
+
+
+def main(path: str, job_id: str, parent: str) -> None:
+    store = Store(path)
+    job = store.job(job_id)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.stdin.read()  # the viewer closes it once the spec is written
+    Thread(target=_watch, args=(job, int(parent)), daemon=True).start()
+    job.end(work(store, job))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

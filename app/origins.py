@@ -1,0 +1,35 @@
+"""Where a stored episode came from, and so how an edit to it can be verified. No model is needed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from agmr.app.settings import ENVIRONMENTS
+from agmr.cache.runs import Recipe
+from agmr.cache.store import Store
+
+
+@dataclass(frozen=True)
+class Origin:
+    """`recipe` is None for a log. A `held_out` episode is a test task's, and no edit may come from it."""
+
+    recipe: Recipe | None = None
+    held_out: bool = False
+
+    @property
+    def built_in(self) -> str | None:
+        """A store may come from anyone, so a dotted path in it is never imported: the user names that again."""
+        return self.recipe.env if self.recipe and self.recipe.env in ENVIRONMENTS else None
+
+
+def origin_of(episode_id: str, store: Store) -> Origin:
+    found = [(run.spec().recipe, played) for run in store.runs() if (played := run.played(episode_id))]
+    recipes = sorted((recipe for recipe, _ in found if recipe), key=lambda recipe: not recipe.env)
+    return Origin(next(iter(recipes), None), any(played.split == "test" for _, played in found))
+
+
+def share_origin(source: str, episode_id: str, store: Store) -> None:
+    """A re-run belongs to the runs of the episode that it repeats."""
+    for run in store.runs():
+        if played := run.played(source):
+            run.add_episode(episode_id, played.split)

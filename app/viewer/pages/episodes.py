@@ -1,0 +1,150 @@
+"""Every episode in the store, to sort, filter and search. New ones appear as they finish."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, get_args
+
+import dash_ag_grid as dag
+from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html, no_update
+
+from agmr.app.viewer.site import Site, View, href
+from agmr.app.viewer.widgets import field, notice, problem
+from agmr.cache.store import Listing, Store
+from agmr.interp.errors import StoreError
+from agmr.interp.records import Pattern, outcome_of
+
+_FILTERS = ("outcome", "pattern", "run")
+_TONES = {
+    "good": "['success', 'committed'].includes(params.value)",
+    "bad": "['failure', 'rolled back'].includes(params.value)",
+}
+_NUMBER = {"type": "rightAligned", "width": 84}
+_COLUMNS = [
+    {"field": "task", "flex": 3, "minWidth": 200, "tooltipField": "task", "cellClass": "link"},
+    {"field": "about", "headerName": "Description", "flex": 3, "tooltipField": "about", "cellClass": "muted"},
+    {"field": "outcome", "width": 92, "cellClassRules": _TONES},
+    {"field": "reward", **_NUMBER, "valueFormatter": {"function": "params.value == null ? '' : params.value + '%'"}},
+    {"field": "pattern", "headerName": "Finding", "width": 156},
+    {"field": "edit", "width": 104, "cellClassRules": _TONES},
+    {"field": "steps", **_NUMBER},
+    {"field": "run", "width": 150, "tooltipField": "run"},
+    {"field": "when", "width": 136},
+]
+
+
+def layout(site: Site, view: View) -> Any:
+    choices = {
+        "outcome": ["success", "failure", "unknown"],
+        "pattern": list(get_args(Pattern)),
+        "run": [run.id for run in site.store.runs()],
+    }
+    search = dcc.Input(view.get("q", ""), id="filter-q", type="search", placeholder="Task, description, origin or id")
+    filters = [
+        field(
+            name.capitalize(),
+            dcc.Dropdown(
+                list(dict.fromkeys([*choices[name], *filter(None, [view.get(name)])])),
+                view.get(name),
+                id=f"filter-{name}",
+                placeholder="Any",
+            ),
+        )
+        for name in _FILTERS
+    ]
+    column, _, direction = view.get("sort", "").partition(":")
+    sorting = {"sort": "desc" if direction == "desc" else "asc"}
+    grid = dag.AgGrid(
+        id="episodes",
+        getRowId="params.data.id",
+        columnDefs=[own | sorting if own["field"] == column else own for own in _COLUMNS],
+        eventListeners={"sortChanged": ["agmrSorted(params)"], "cellKeyDown": ["agmrKeyDown(params)"]},
+        dashGridOptions={
+            "rowHeight": 32,
+            "headerHeight": 36,
+            "animateRows": False,
+            "localeText": {"noRowsToShow": "No episode matches"},
+        },
+        style={"height": "100%"},
+    )
+    toolbar = [field("Search", search, "wide"), *filters, html.Span(id="count", className="muted")]
+    return [
+        dcc.Store(id="rows"),
+        dcc.Store(id="rows-stamp"),
+        html.Div(id="list-notes"),
+        html.Div([html.Div(toolbar, className="toolbar"), html.Div(grid, className="list")], id="listing"),
+    ]
+
+
+def register(app: Dash, site: Site) -> None:
+    @app.callback(
+        Output("rows", "data"),
+        Output("rows-stamp", "data"),
+        Output("list-notes", "children"),
+        Output("listing", "hidden"),
+        Output("filter-run", "options"),
+        Input("list-notes", "id"),
+        Input("poll", "n_intervals"),
+        State("rows-stamp", "data"),
+    )
+    def refresh(_: str, __: int, listed: str | None) -> Any:
+        if (stamp := site.store.stamp()) == listed:
+            return no_update
+        listing = site.store.listing()
+        runs = [run.id for run in site.store.runs()]
+        return _rows(site.store, listing), stamp, _notes(listing), not listing.episodes, runs
+
+    app.clientside_callback(
+        ClientsideFunction("agmr", "filterRows"),
+        Output("episodes", "rowData"),
+        Output("count", "children"),
+        Input("rows", "data"),
+        *(Input(f"filter-{name}", "value") for name in ("q", *_FILTERS)),
+    )
+    app.clientside_callback(ClientsideFunction("agmr", "openRow"), Input("episodes", "cellClicked"))
+
+
+def _rows(store: Store, listing: Listing) -> list[dict[str, Any]]:
+    edits, runs = _edits(store), defaultdict[str, list[str]](list)
+    for run in store.runs():
+        for id_ in run.episodes():
+            runs[id_].append(run.id)
+    return [
+        {
+            "id": e.id,
+            "task": e.task,
+            "about": e.description[:160],
+            "origin": e.origin,
+            "outcome": outcome_of(e.reward),
+            "reward": None if e.reward is None else round(100 * e.reward),
+            "pattern": ", ".join(e.patterns),
+            "edit": edits.get(e.id, ""),
+            "steps": e.steps,
+            "run": ", ".join(runs.get(e.id, ())),
+            "when": datetime.fromtimestamp(e.created).isoformat(" ", "minutes"),
+        }
+        for e in listing.episodes
+    ]
+
+
+def _edits(store: Store) -> dict[str, str]:
+    """What became of each episode's edits. A commit outranks the attempts before it."""
+    fates = [(t.before, t.after, "committed" if t.committed else "rolled back") for t in store.trials()]
+    for id_ in store.judged():
+        with suppress(StoreError):
+            fates += [(id_, v.rerun, "undecided" if v.decision == "open" else v.decision) for v in store.verdicts(id_)]
+    fates.sort(key=lambda fate: fate[2] == "committed")
+    return {after: "re-run" for _, after, _ in fates} | {before: fate for before, _, fate in fates}
+
+
+def _notes(listing: Listing) -> list[Any]:
+    notes = [problem(f"Skipped: {message}") for message in listing.damaged[:5]]
+    if len(listing.damaged) > 5:
+        notes.append(problem(f"{len(listing.damaged) - 5} more files were skipped. agmr store check names them all."))
+    if not listing.episodes:
+        how = ["Make some with ", html.Code("agmr demo"), " or ", html.Code("agmr refine"), ", or "]
+        upload = dcc.Link("analyze a log of your own", href=href(page="upload"))
+        notes.append(notice("No episodes yet", "They appear here as they finish. ", *how, upload, "."))
+    return notes

@@ -1,0 +1,69 @@
+"""Runs: methods compared with intervals, and the counts of patterns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+from dash import Dash, dcc, html
+
+from agmr.app.charts import pattern_chart, reward_chart
+from agmr.app.scores import score_methods, score_table
+from agmr.app.viewer.downloads import download_href
+from agmr.app.viewer.site import Site, View, href
+from agmr.app.viewer.widgets import card, chip, downloads, graph, muted, notice, table, with_sidebar
+from agmr.cache.runs import Run
+from agmr.interp.errors import InputError, StoreError
+
+
+def layout(site: Site, view: View) -> Any:
+    if not (runs := site.store.runs()):
+        how = [html.Code("agmr eval"), " compares methods, and ", html.Code("agmr refine"), " repairs a memory."]
+        return notice("No runs yet", *how)
+    shown = next((run for run in runs if run.id == view.get("run", runs[0].id)), None)
+    if shown is None:
+        raise InputError(f"the store has no run {view['run']!r}")
+    entries = [(run.id, _about(run), href(page="runs", run=run.id), run is shown) for run in runs]
+    return with_sidebar(entries, _heading(shown), *_methods(shown), _patterns(shown))
+
+
+def register(app: Dash, site: Site) -> None:
+    """This page has no callbacks."""
+
+
+def _about(run: Run) -> str:
+    with suppress(StoreError):
+        settings = run.spec().settings
+        return f"{settings.get('env')}, {settings.get('model')}"
+    return "damaged"
+
+
+def _heading(run: Run) -> Any:
+    at = run.progress()
+    finished = at is not None and at.done == at.total
+    state = chip("running", "lead") if run.is_held() else None if finished else chip("stopped early", "bad")
+    links = downloads({"CSV": download_href("run", id=run.id)}) if run.scored() else None
+    episodes = dcc.Link(f"{len(run.episodes())} episodes", href=href(run=run.id))
+    title = html.Div([html.H1([run.id, state]), links], className="title")
+    return html.Section([title, muted(f"{_about(run)} · ", episodes)], className="heading")
+
+
+def _methods(run: Run) -> list[Any]:
+    scored, cards = run.scored(), []
+    for split in dict.fromkeys(method.split for method in scored):
+        scores = score_methods([method for method in scored if method.split == split])
+        note = muted("Held-out reward, from 0 to 100, with 95% bootstrap intervals. Gains are paired by task.")
+        cards.append(
+            card(f"Methods on the {split} split", graph(reward_chart(scores)), table(score_table(scores)), note)
+        )
+    return cards
+
+
+def _patterns(run: Run) -> Any:
+    trials, found = run.trials(), Counter(pattern for task in run.tasks() for pattern in task.patterns)
+    if not found:
+        return card("Patterns", html.P("This run has refined no task with a finding."))
+    repaired = Counter[str](trial.finding.pattern for trial in trials if trial.committed)
+    tally = muted(f"Edits: {repaired.total()} committed and {len(trials) - repaired.total()} rolled back.")
+    return card("Patterns on the training tasks", graph(pattern_chart(found, repaired)), tally)

@@ -1,0 +1,80 @@
+"""The pieces that pages are built from. Users' text only ever becomes a text node: nothing reads it as markup."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import plotly.graph_objects as go
+from dash import dcc, html
+
+from agmr.app.figures import CONFIG
+from agmr.interp.edits import changed_lines
+from agmr.interp.records import Memory
+
+TONES = {"success": "good", "failure": "bad", "committed": "good", "rolled back": "bad"}
+
+
+def notice(title: str, *body: Any) -> Any:
+    return html.Section([html.H2(title), html.P(list(body))], className="card notice")
+
+
+def card(title: Any, *body: Any, **attributes: Any) -> Any:
+    return html.Section([html.H2(title), *body], className="card", **attributes)
+
+
+def chip(text: str, tone: str = "") -> Any:
+    return html.Span(text, className=f"chip {tone}")
+
+
+def muted(*text: Any) -> Any:
+    return html.P(list(text), className="muted")
+
+
+def problem(error: object) -> Any:
+    text = str(error)
+    return html.P(text[:1].upper() + text[1:], className="problem", role="alert")
+
+
+def field(label: str, control: Any, class_name: str = "") -> Any:
+    return html.Div([html.Span(label, className="label"), control], className=f"field {class_name}")
+
+
+def downloads(links: Mapping[str, str]) -> Any:
+    anchors = [html.A(label, href=target, download="") for label, target in links.items()]
+    return html.Div([html.Span("Download", className="label"), *anchors], className="downloads")
+
+
+def graph(figure: go.Figure, **attributes: Any) -> Any:
+    config: Any = CONFIG
+    style = {"height": f"{figure.layout.height}px"}
+    return dcc.Graph(figure=figure, config=config, responsive=True, style=style, **attributes)
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> Any:
+    head = html.Thead(html.Tr([html.Th(name) for name in rows[0]]))
+    return html.Table([head, html.Tbody([html.Tr([html.Td(cell) for cell in row.values()]) for row in rows])])
+
+
+def diff(before: Memory, after: Memory) -> Any:
+    tones = {"-": "removed", "+": "added", " ": ""}
+    lines = [
+        html.Div([html.Span(f"{sign} {id_}", className="gutter"), html.Span(text)], className=tones[sign])
+        for sign, id_, text in changed_lines(before, after)
+    ]
+    return html.Div(lines, className="diff") if lines else None
+
+
+def with_sidebar(entries: Iterable[tuple[str, str, str, bool]], *body: Any) -> Any:
+    """Each entry is a title, a line about it, its address, and whether it is the one shown."""
+    links = [
+        dcc.Link([html.B(title), html.Small(about)], href=target, className="current" if shown else "")
+        for title, about, target, shown in entries
+    ]
+    return html.Div([html.Aside(links, className="sidebar"), html.Div(list(body))], className="with-sidebar")
+
+
+def node(tag: str, children: Any = (), **attributes: Any) -> list[Any]:
+    """An element that viewer.js builds by itself. Dash takes about a millisecond for each of its own components."""
+    names = {name.rstrip("_").replace("_", "-"): value for name, value in attributes.items()}
+    return [tag, names, [children] if isinstance(children, str) else [child for child in children if child]]

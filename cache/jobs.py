@@ -1,0 +1,69 @@
+"""A job of the viewer: a run whose worker is another process, and which reports through its folder."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import psutil
+
+from agmr.cache.files import publish, read_record, seal
+from agmr.cache.runs import Run, Spec
+
+JOB = "job-"
+UPLOADS = "uploads"
+
+
+@dataclass(frozen=True)
+class Worker:
+    """A process. The time of its start tells it from a later one with the same id."""
+
+    pid: int
+    started: float
+
+    @classmethod
+    def of(cls, pid: int) -> Worker:
+        return cls(pid, psutil.Process(pid).create_time())
+
+    def is_alive(self) -> bool:
+        with suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            return abs(process.create_time() - self.started) < 2 and process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+
+@dataclass(frozen=True)
+class Ending:
+    """`made` holds the ids of the episodes or heads that the job stored."""
+
+    state: Literal["done", "failed", "cancelled"]
+    message: str = ""
+    made: tuple[str, ...] = ()
+
+
+class Job(Run):
+    def begin(self, spec: Spec, worker: Worker) -> None:
+        """The spec makes a job visible, so it comes last."""
+        publish(self.folder / "worker.json", seal(worker))
+        publish(self.folder / "spec.json", seal(spec))
+
+    def cancel(self) -> None:
+        publish(self.folder / "cancel", b"")
+
+    def is_cancelled(self) -> bool:
+        return (self.folder / "cancel").exists()
+
+    def end(self, ending: Ending) -> None:
+        publish(self.folder / "ending.json", seal(ending))
+
+    def ending(self) -> Ending | None:
+        """None while the job is going on."""
+        path = self.folder / "ending.json"
+        if not path.exists() and read_record(Worker, self.folder / "worker.json").is_alive():
+            return None
+        if path.exists():  # looked at again: the worker may have written it and left in between
+            return read_record(Ending, path)
+        if self.is_cancelled():
+            return Ending("cancelled")
+        return Ending("failed", "its process ended with no result, as when memory runs out")

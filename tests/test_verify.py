@@ -1,0 +1,150 @@
+"""Judging, committing and discarding an edit."""
+
+import json
+import shlex
+import sys
+
+import psutil
+import pytest
+from helpers import SAMPLES, ScriptedModel, scripted_settings
+from test_loop import Door
+
+import agmr
+from agmr import Edit
+from agmr.interp.envs.runbook.env import Runbook
+from agmr.interp.errors import AgmrError, InputError, ParentMovedError
+
+LOG = SAMPLES / "desk.json"
+NOTES = "Answer from these notes.\n\n- The gate code is 1204.\n- The cat is called Miso."
+FIX = Edit("correct", "s1", "- The gate code is 7391.")
+WANTED = "The gate code is 7391."
+REWRITE = Edit("correct", "s2", "- Look up reservations first.")
+
+
+def chat(*turns):
+    roles = ("user", "assistant") * len(turns)
+    return [
+        {"role": "system", "content": NOTES},
+        *({"role": r, "content": t} for r, t in zip(roles, turns, strict=False)),
+    ]
+
+
+@pytest.fixture
+def desk(tiny, tmp_path):
+    return agmr.analyze(LOG, model=tiny, heads="1-0", memory=SAMPLES / "AGENTS.md", store=tmp_path)[0]
+
+
+@pytest.fixture
+def failure(tmp_path):
+    return agmr.run("runbook", model=ScriptedModel(), store=tmp_path, tasks=1, settings=scripted_settings())[0]
+
+
+def test_a_replay_on_the_real_model_accepts_the_fix_and_finds_regressions(model, tmp_path):
+    logs = [chat("What is the gate code?", "The gate code is 1204."), chat("Name the cat.", "It is called Miso.")]
+    wrong, other = agmr.analyze(logs, model=model, heads="20-3", store=tmp_path)
+    how = {"wanted": WANTED, "step": 0, "others": [other], "model": model, "store": tmp_path}
+    fixed = agmr.verify(wrong, [FIX], **how)
+    assert (fixed.evidence, fixed.accepted, fixed.regressions) == ("replayed", True, ())
+    assert fixed.after > fixed.before + 5
+    assert agmr.open_store(tmp_path).get(fixed.rerun).segments[1].text == FIX.text
+    harmful = agmr.verify(wrong, [FIX, Edit("prune", "s2")], **how)
+    assert not harmful.accepted and [r.episode for r in harmful.regressions] == [other.id]
+    assert not agmr.verify(wrong, [Edit("correct", "s2", "- The cat is called Miso!")], **how).accepted
+
+
+def test_an_episode_of_an_environment_is_run_again_then_committed(failure, tmp_path):
+    verdict = agmr.verify(failure.id, model=ScriptedModel(), store=tmp_path)
+    assert (verdict.evidence, verdict.accepted, verdict.before, verdict.after) == ("re-run", True, 0, 1)
+    store, name = agmr.open_store(tmp_path), failure.episode.memory.name
+    assert store.memories.get(name) == failure.episode.memory
+    committed = agmr.commit(verdict, store=tmp_path)
+    assert store.memories.log(name)[-1].verdict == committed == store.verdicts(failure.id)[0]
+    assert store.memories.get(name).version == store.get(verdict.rerun).episode.memory.version
+    with pytest.raises(InputError, match="roll the memory back"):
+        agmr.discard(committed, store=tmp_path)
+    assert store.check() == []
+
+
+def test_an_edit_whose_parent_moved_is_verified_again(failure, tmp_path):
+    verdict, memories = (
+        agmr.verify(failure.id, model=ScriptedModel(), store=tmp_path),
+        agmr.open_store(tmp_path).memories,
+    )
+    memories.put(agmr.apply_edits(failure.episode.memory, [Edit("add", "", "Note: be careful.")]), "another writer")
+    with pytest.raises(ParentMovedError, match="--current"):
+        agmr.commit(verdict, store=tmp_path)
+    agmr.commit(agmr.verify(failure.id, current=True, model=ScriptedModel(), store=tmp_path), store=tmp_path)
+    texts = [segment.text for segment in memories.get(failure.episode.memory.name).segments]
+    assert verdict.edits[0].text in texts and "Note: be careful." in texts
+
+
+def test_no_edit_comes_from_a_test_task(tmp_path):
+    (result,) = agmr.run(model=ScriptedModel(), store=tmp_path, tasks=1, split="test", settings=scripted_settings())
+    with pytest.raises(InputError, match="is a test task's"):
+        agmr.verify(result.id, [Edit("prune", "s0")], model=ScriptedModel(), store=tmp_path)
+
+
+def test_a_dotted_path_in_a_store_is_used_only_when_the_user_names_it(tiny, tmp_path):
+    *_, result = (
+        f("test_loop:Door", model=tiny, store=tmp_path, tasks=1, settings=scripted_settings())
+        for f in (agmr.refine, agmr.run)
+    )
+    how = {"edits": [Edit("compress", "s0", "Action: open")], "model": tiny, "store": tmp_path}
+    assert agmr.verify(result[0].id, **how).evidence == "replayed"
+    assert agmr.verify(result[0].id, env=Door(), **how).evidence == "re-run"
+    with pytest.raises(InputError, match="ran in door, not in runbook-0"):
+        agmr.verify(result[0].id, env=Runbook(), **how)
+
+
+def test_an_evaluator_scores_the_users_file_before_and_after(desk):
+    seen = []
+    verdict = agmr.verify(desk, [REWRITE], evaluator=lambda text: seen.append(text) or "Look up" in text)
+    assert (verdict.evidence, verdict.accepted, verdict.before, verdict.after) == ("re-run", True, 0, 1)
+    original = (SAMPLES / "AGENTS.md").read_text()
+    assert seen == [original, original.replace(desk.segments[2].text, REWRITE.text)]
+    assert not agmr.verify(desk, [Edit("prune", "s1")], evaluator=lambda text: 0).accepted
+    with pytest.raises(AgmrError, match="the evaluator failed: ZeroDivisionError"):
+        agmr.verify(desk, [REWRITE], evaluator=lambda text: 1 / 0)
+
+
+def test_a_command_gets_a_path_and_no_shell_and_is_stopped_when_it_hangs(desk, tmp_path):
+    def python(code):
+        return f"{shlex.quote(sys.executable)} -c {shlex.quote(code)} {{}}"
+
+    hostile = Edit("correct", "s2", f"- $(touch {tmp_path}/ran); `id`")
+    counts = agmr.Command(python("import sys; print(open(sys.argv[1]).read().count('`'))"))
+    assert agmr.verify(desk, [hostile], evaluator=counts).after == 2 and not (tmp_path / "ran").exists()
+    assert agmr.verify(desk, [REWRITE], evaluator=agmr.Command("grep -q Look {}")).accepted
+    before = psutil.Process().children(recursive=True)
+    with pytest.raises(AgmrError, match="timed out"):
+        agmr.verify(desk, [REWRITE], evaluator=agmr.Command(python("import time; time.sleep(60)"), timeout=0.3))
+    assert psutil.Process().children(recursive=True) == before
+
+
+def test_a_logs_memory_enters_the_store_with_its_first_commit(desk, tmp_path):
+    verdict = agmr.verify(desk.id, [REWRITE], check=False, store=tmp_path)
+    assert (verdict.evidence, verdict.accepted) == ("unverified", False)
+    assert agmr.discard(verdict, store=tmp_path).decision == "discarded"
+    assert "on request" in agmr.commit(verdict, store=tmp_path).explanation
+    memories = agmr.open_store(tmp_path).memories
+    (name,) = memories.names()
+    assert [memories.get(name, n).segments[2].text for n in "12"] == [desk.segments[2].text, REWRITE.text]
+
+
+def test_the_command(cli, desk, tmp_path):
+    def verify(*arguments):
+        return cli("verify", desk.id, "--store", tmp_path, *arguments)
+
+    code, out, _ = verify("--set", "s2=- Look first.", "--command", "grep -q Look {}", "--commit")
+    assert code == 0 and "+ [s2] - Look first." in out and "(re-run): committed" in out
+    code, out, _ = verify("--add", "=- Be kind.", "--wanted", "Sorry.", "--min-gain", 99, "--json")
+    assert (code, json.loads(out)["evidence"]) == (1, "replayed")
+    for arguments, cause in [
+        (["--set", "s2=- Look."], "give it with --wanted"),
+        (["--set", "s2"], "write ID=TEXT"),
+        (["--prune", "s9"], "no such segment"),
+        (["--set", f"s2={desk.segments[2].text}"], "change nothing"),
+        (["--prune", "s1", "--command", "no-such-program"], "the evaluator failed"),
+    ]:
+        code, _, error = verify(*arguments)
+        assert code == 2 and cause in error

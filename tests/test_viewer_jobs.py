@@ -1,0 +1,120 @@
+"""Work that the viewer starts in another process, in a real browser."""
+
+import re
+
+import psutil
+from browsing import choose, plots
+from helpers import SAMPLES
+from playwright.sync_api import expect
+
+import agmr
+from agmr.cache.jobs import Worker
+from agmr.cache.runs import Spec
+from agmr.interp.envs.runbook.env import Runbook
+
+JOB = {"timeout": 240_000}
+
+
+def workers():
+    children = psutil.Process().children()
+    return [child for child in children if child.status() != "zombie" and "agmr.app.jobs.worker" in child.cmdline()]
+
+
+def start_afresh(page):
+    while count := page.locator(".edit").count():
+        page.get_by_role("button", name="Remove").first.click()
+        expect(page.locator(".edit")).to_have_count(count - 1)
+    page.get_by_role("button", name="Edit the selected segment").click()
+
+
+def test_edit_verify_reload_commit_and_roll_back_on_the_real_model(page, viewer, tmp_path, model, embedder):
+    settings = agmr.Settings(heads="20-3", embedder=embedder)
+    (result,) = agmr.run("runbook", model=model, store=tmp_path, tasks=1, settings=settings)
+    store, memory, stale = agmr.open_store(tmp_path), result.episode.memory, Runbook().planted("server").segment
+    right = Runbook().gold_memory("server").segments[memory.row(stale)]
+    page.goto(f"{viewer.url}?episode={result.id}&segment={stale}")
+    expect(page.locator("#refine")).to_contain_text("The finding suggests this edit")
+    start_afresh(page)
+    expect(page.locator(".edit textarea").first).to_have_value(memory.segments[memory.row(stale)].text)
+    page.locator("#verify").click()
+    expect(page.locator("#verify-status")).to_have_text("These edits change nothing.")
+    page.locator(".edit textarea").first.fill(right.text)
+    page.locator(".edit textarea").last.fill(right.observation)
+    page.locator("#verify").click()
+    expect(page.locator("#job-bar")).to_contain_text("Verifying an edit")
+    page.reload()
+    expect(page.locator(".edit textarea").first).to_have_value(right.text)
+    expect(page.locator(".trial")).to_contain_text(re.compile(r"re-run.*reward went from 0%.* tokens"), **JOB)
+    before, after = plots(page, 2, ".trial")
+    assert before["top"] == after["top"] and after["rows"][memory.row(stale)].endswith(right.text)
+    assert store.memories.get(memory.name) == memory
+    page.get_by_role("button", name="Commit").click()
+    expect(page.locator(".trial h2 .chip")).to_have_text("committed")
+    assert store.memories.get(memory.name).version == Runbook().gold_memory("server").version
+    page.get_by_role("link", name="The versions of").click()
+    expect(page.locator("#history .added").first).to_contain_text(right.text)
+    page.get_by_role("button", name="Roll back to this").click()
+    expect(page.locator("#history h2").first).to_contain_text(f"3. rollback to {memory.version}")
+    assert store.memories.get(memory.name) == memory and store.check() == []
+
+
+def test_upload_replay_and_download_a_patch(page, viewer, tmp_path):
+    def upload(id_, name, content):
+        page.locator(f"#{id_} input").set_input_files({"name": name, "mimeType": "text/plain", "buffer": content})
+        expect(page.locator(f"#{id_}-names")).to_have_text(name)
+
+    page.goto(f"{viewer.url}?page=upload")
+    log = (SAMPLES / "desk.json").read_bytes()
+    upload("logs", "../cut.json", log[:200])
+    page.locator("#analyze").click()
+    expect(page.locator("#analyzed")).to_contain_text(re.compile("cut.json, line 5.*cut off"), **JOB)
+    upload("logs", "desk.json", log)
+    upload("memory-file", "AGENTS.md", (SAMPLES / "AGENTS.md").read_bytes())
+    page.locator("#analyze").click()
+    page.get_by_role("link", name="desk.json").click(**JOB)
+    expect(page.locator("#inspector")).to_contain_text("AGENTS.md:8")
+    start_afresh(page)
+    page.locator(".edit textarea").first.fill("- Look up reservations first.")
+    page.locator("#verify").click()
+    expect(page.locator("#verify-status")).to_contain_text("the action wanted there")
+    choose(page, "#wanted-step", "1 · Sorry")
+    page.locator("#wanted").fill("It is reserved.")
+    page.locator("#verify").click()
+    expect(page.locator(".trial")).to_contain_text("replayed", **JOB)
+    plots(page, 2, ".trial")
+    page.get_by_role("button", name="Commit").click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Patch").click()
+    patch = download.value.path().read_text()
+    assert patch.startswith("--- a/AGENTS.md") and "+- Look up reservations first." in patch
+    assert not list(tmp_path.parent.glob("*cut.json"))
+
+
+def test_discard_cancel_and_a_killed_job(page, viewer, tmp_path, tiny):
+    (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", store=tmp_path)
+    agmr.verify(result, [agmr.Edit("prune", "s4")], check=False, store=tmp_path)
+    page.goto(f"{viewer.url}?episode={result.id}")
+    page.get_by_role("button", name="Discard").click()
+    expect(page.locator(".trial h2 .chip")).to_have_text("discarded")
+    for stop, said in [(page.locator("#job-cancel").click, "cancelled"), (lambda: workers()[0].kill(), "no result")]:
+        page.locator("#ablate").click()
+        expect(page.locator("#job-bar")).to_be_visible()
+        stop()
+        expect(page.locator("#ablate-status")).to_contain_text(said, **JOB)
+        expect(page.locator("#job-bar")).to_be_hidden()
+    page.locator("#ablate").click()
+    expect(page.locator(".finding")).to_contain_text(re.compile("Ablation: (confirmed|contradicted)"), **JOB)
+    assert plots(page, 2)[0]["traces"] == 2
+
+
+def test_closing_the_viewer_ends_its_job(tmp_path, tiny_folder):
+    with agmr.serve(tmp_path, port=0) as viewer:
+        job = viewer._site.launcher.start("heads", {"model": str(tiny_folder)})
+        assert job.ending() is None
+    assert job.ending().state == "cancelled" and not workers()
+
+
+def test_a_later_process_with_a_workers_id_is_not_that_worker(tmp_path):
+    job, ours = agmr.open_store(tmp_path).job("job-old"), Worker.of(psutil.Process().pid)
+    job.begin(Spec("heads", {}), Worker(ours.pid, ours.started - 1000))
+    assert ours.is_alive() and job.ending().state == "failed"
