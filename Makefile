@@ -11,7 +11,7 @@ screenshot: .venv/dev-installed system
 	$(BIN)/python docs/screenshot.py
 
 test: lint system
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

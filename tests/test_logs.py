@@ -284,3 +284,9 @@ def test_a_mangled_log_reads_or_gets_an_input_error(data):
 def test_real_logs(data, name, episodes, steps, segments):
     found = agmr.read_logs(data / "logs" / name)
     assert (len(found), len(found[0].steps), len(found[0].memory.segments)) == (episodes, steps, segments)
+
+
+def test_a_trailing_comma_is_not_called_a_cut(tmp_path):
+    (tmp_path / "log.json").write_text('[{"role": "user", "content": "a"},\n]')
+    with pytest.raises(InputError, match=r"line \d.*comma"):
+        agmr.read_logs(tmp_path / "log.json")

@@ -1,6 +1,7 @@
 """Segmenting memories, and finding them in a prompt."""
 
 import json
+import unicodedata
 
 import numpy as np
 import pytest
@@ -121,3 +122,20 @@ def test_export_then_import_gives_the_same_version(tmp_path, suffix):
     for memory in (memories.get("walk"), agmr.import_memory(AGENTS, store=tmp_path)):
         agmr.export_memory(memory.name, tmp_path / f"{memory.name}{suffix}", store=tmp_path)
         assert agmr.import_memory(tmp_path / f"{memory.name}{suffix}", store=tmp_path).version == memory.version
+
+
+@pytest.mark.parametrize(
+    "retype",
+    [lambda text: unicodedata.normalize("NFD", text), lambda text: text.replace(" ", "\xa0")],
+    ids=["NFD", "NBSP"],
+)
+def test_a_file_with_other_accents_or_spaces_is_still_found_in_the_prompt(tmp_path, retype):
+    (tmp_path / "AGENTS.md").write_text(retype((SAMPLES / "AGENTS.md").read_text()))
+    (clean,), (retyped,) = (agmr.read_logs(SAMPLES / "desk.json", memory=f / "AGENTS.md") for f in (SAMPLES, tmp_path))
+    assert retyped.placements == clean.placements
+
+
+def test_an_empty_memory_file_is_named(tmp_path):
+    (tmp_path / "AGENTS.md").write_text("\n")
+    with pytest.raises(InputError, match=r"AGENTS\.md has no text"):
+        agmr.read_logs(SAMPLES / "desk.json", memory=tmp_path / "AGENTS.md")

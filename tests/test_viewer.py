@@ -128,6 +128,22 @@ def test_a_rollback_opens_and_bad_links_and_files_say_why(page, viewer, tmp_path
         expect(page.locator("main")).to_contain_text(cause)
 
 
+def test_episodes_with_no_memory_a_test_task_or_a_damaged_verdict(page, viewer, tmp_path):
+    how = {"model": ScriptedModel(), "store": tmp_path, "tasks": 1}
+    (cold,) = agmr.run(settings=scripted_settings(seed_memory=False), **how)
+    (held_out,) = agmr.run(split="test", settings=scripted_settings(), **how)
+    page.goto(f"{viewer.url}?episode={held_out.id}")
+    expect(page.locator("#refine")).to_contain_text("This is a test task")
+    page.get_by_role("link", name="Older").click()
+    expect(page.locator("main")).to_contain_text("No matrix")
+    expect(page.locator("#transcript-pane")).to_contain_text(cold.steps[0].action)
+    (tmp_path / "verdicts" / held_out.id).mkdir(parents=True)
+    (tmp_path / "verdicts" / held_out.id / "000001.json").write_text("{")
+    page.keyboard.press("[")
+    expect(page.locator("#trouble")).to_contain_text("000001.json is damaged")
+    plots(page, 1)
+
+
 def test_users_text_stays_text(page, viewer, tmp_path, tiny):
     markup = '<a href="x">l</a><img src=x>'
     turns = [("system", f"- {markup}\n- {markup}\n- ![i](y) 猫🐈"), ("user", markup), ("assistant", markup)]

@@ -116,8 +116,7 @@ def verify(
 def export(
     episode: EpisodeArgument,
     format_: Annotated[
-        Literal["json", "csv", "svg", "html", "brief", "patch"] | None,
-        Option("--format", help="By default, from the output's suffix."),
+        str | None, Option("--format", help="json, csv, svg, html, brief or patch. By default, the output's suffix.")
     ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="By default, standard output.")] = None,
     scale: Annotated[Literal["raw", "per-token", "share"], Option(help="For SVG and HTML.")] = "raw",

@@ -1,5 +1,6 @@
 """The `agmr` command."""
 
+import io
 import signal
 import sys
 from typing import Annotated
@@ -45,6 +46,8 @@ def _root(
 def main() -> None:
     # A termination unwinds as Ctrl-C does, so that simulators are closed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' text may not fit the terminal's encoding
     try:
         app(prog_name="agmr")
     except AgmrError as error:

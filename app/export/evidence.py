@@ -22,12 +22,12 @@ from agmr.interp.records import REGIONS, Analysis, Scale, Verdict
 
 Format = Literal["json", "csv", "svg", "html", "brief", "patch"]
 SCHEMA = "agmr.evidence/1"
-_SUFFIXES = {".md": "brief", ".diff": "patch", ".htm": "html"}
+_ALIASES = {"md": "brief", "markdown": "brief", "diff": "patch", "htm": "html"}
 
 
 def export(
     episode: str | Analysis,
-    format: Format | None = None,
+    format: Format | str | None = None,
     output: PathLike | None = None,
     *,
     scale: Scale = "raw",
@@ -41,7 +41,7 @@ def export(
     """
     kept = store_for(episode, store)
     result = as_result(episode, kept)
-    suffix = Path(output or "out.json").suffix.lower()
+    named = (format or Path(output or "out.json").suffix[1:]).lower()
     source = file or result.episode.memory_file
     if output and source and Path(output).exists() and Path(source).exists() and Path(output).samefile(source):
         raise InputError(f"{output} is the memory file itself; write the export elsewhere")
@@ -50,7 +50,7 @@ def export(
         here = source and (file or Path(source).exists())
         return MemoryDocument.read(Path(source)) if here else stored_document(result, kept)
 
-    content = render(result, format or _SUFFIXES.get(suffix, suffix[1:]), scale, kept, document)
+    content = render(result, _ALIASES.get(named, named), scale, kept, document)
     if output is not None:
         write_bytes(Path(output), content)
     return content

@@ -6,14 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from dash import ClientsideFunction, Dash, Input, Output, dcc, html
+from dash import ClientsideFunction, Dash, Input, Output, dcc, html, set_props
 
 from agmr.app.viewer import job_bar
 from agmr.app.viewer.downloads import add_downloads
 from agmr.app.viewer.guard import guard
 from agmr.app.viewer.pages import episode, episodes, heads, memory, runs, upload
 from agmr.app.viewer.site import Site, View, href, view_of
-from agmr.app.viewer.widgets import notice
+from agmr.app.viewer.widgets import notice, problem
 from agmr.interp.errors import AgmrError, StoreError
 
 _POLL_MS = 2000
@@ -23,7 +23,14 @@ _TABS = {"episodes": "Episodes", "memory": "Memory", "heads": "Heads", "runs": "
 
 def build_app(site: Site, token: str | None = None) -> Dash:
     assets = str(Path(__file__).with_name("assets"))
-    app = Dash(__name__, title="agmr", update_title="", assets_folder=assets, suppress_callback_exceptions=True)
+    app = Dash(
+        __name__,
+        title="agmr",
+        update_title="",
+        assets_folder=assets,
+        suppress_callback_exceptions=True,
+        on_error=_report,
+    )
     guard(app.server, token)
     add_downloads(app.server, site.store)
     app.layout = html.Div(
@@ -45,20 +52,22 @@ def build_app(site: Site, token: str | None = None) -> Dash:
                 ],
                 className="top",
             ),
-            html.Main(id="page"),
+            html.Main([html.Div(id="trouble"), html.Div(id="page")]),
         ]
     )
     app.clientside_callback(ClientsideFunction("agmr", "navigate"), Output("view", "data"), Input("url", "href"))
 
-    @app.callback(Output("page", "children"), Output("tabs", "children"), Input("view", "data"))
-    def show(address: dict[str, str] | None) -> tuple[Any, Any]:
+    @app.callback(
+        Output("page", "children"), Output("tabs", "children"), Output("trouble", "children"), Input("view", "data")
+    )
+    def show(address: dict[str, str] | None) -> tuple[Any, Any, None]:
         view = view_of((address and address.get("search")) or "")
         name = "episode" if "episode" in view else view.get("page", "episodes")
         tabs = [
             dcc.Link(title, href=href(page=tab), className="current" if tab in (name, f"{name}s") else "")
             for tab, title in _TABS.items()
         ]
-        return _page(site, name, view), tabs
+        return _page(site, name, view), tabs, None
 
     @app.callback(Output("status", "children"), Input("poll", "n_intervals"))
     def status(_: int) -> str:
@@ -70,6 +79,13 @@ def build_app(site: Site, token: str | None = None) -> Dash:
     for module in (job_bar, *_PAGES.values()):
         module.register(app, site)
     return app
+
+
+def _report(error: Exception) -> None:
+    """A damaged file spoils one part of a page. Say which, and keep the rest."""
+    if not isinstance(error, AgmrError):
+        raise error
+    set_props("trouble", {"children": problem(error)})
 
 
 def _page(site: Site, name: str, view: View) -> Any:

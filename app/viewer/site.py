@@ -14,7 +14,7 @@ from agmr.app.results import ResultStore
 from agmr.app.viewer.launcher import Launcher
 from agmr.cache import hdf5
 from agmr.cache.store import Listing
-from agmr.interp.records import Analysis, Scale
+from agmr.interp.records import Analysis, Scale, Trial
 
 View = Mapping[str, str]
 
@@ -24,11 +24,15 @@ class ViewedStore(ResultStore):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._listing = Lock()
+        self._lock = Lock()
 
     def listing(self) -> Listing:
-        with self._listing:  # or each waiting request would index the same new files
+        with self._lock:  # or each waiting request would index the same new files
             return super().listing()
+
+    def trials(self) -> list[Trial]:
+        with self._lock:
+            return super().trials()
 
     def neighbours(self, episode_id: str) -> tuple[str, str]:
         """The next newer and the next older episode, or "". The last listing serves, if it has this one."""

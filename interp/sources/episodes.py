@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from unicodedata import normalize
 
 from agmr.interp.errors import InputError
 from agmr.interp.prompt import action_text
@@ -43,6 +44,8 @@ def to_episode(log: Log, origin: str, choice: MemoryChoice) -> Episode:
     if choice.file is not None:
         pieces = cut(choice.file.text)
         segments = to_segments(choice.file.text, pieces, choice.file.name)
+        if not segments:
+            raise InputError(f"{choice.file.name} has no text to measure")
         placements = list(find_segments(log.messages, segments))
         if not placements and choice.insert:
             log, placements = _inserted(log, choice.file.text, segments, pieces)
@@ -115,7 +118,9 @@ def find_segments(messages: Sequence[Message], segments: Sequence[Segment]) -> I
 
 
 def _loose(text: str) -> re.Pattern[str]:
-    return re.compile(r"\s+".join(map(re.escape, text.split())))
+    """Accents may be saved composed or apart."""
+    forms = ({word, normalize("NFC", word), normalize("NFD", word)} for word in text.split())
+    return re.compile(r"\s+".join(f"(?:{'|'.join(map(re.escape, sorted(own)))})" for own in forms))
 
 
 def _inserted(log: Log, text: str, segments: Sequence[Segment], pieces: Sequence[Piece]) -> tuple[Log, list[Placement]]:

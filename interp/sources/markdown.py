@@ -38,7 +38,7 @@ def markdown_pieces(text: str) -> list[Piece]:
     starts = [skipped, *(skipped + m.end() for m in re.finditer(r"\r\n?|\n", text[skipped:])), len(text)]
     # HTML stays off: prompts use tags such as <rules> around Markdown, which would make it all one block.
     parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable("reference")
-    nodes = SyntaxTreeNode(parser.parse(text[skipped:])).children
+    nodes = SyntaxTreeNode(parser.parse(text[skipped:].replace("\xa0", " "))).children
     pieces: list[Piece] = []
     headings: dict[str, str] = {}
     previous = ""

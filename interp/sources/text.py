@@ -18,6 +18,7 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")  # joined files leave a BOM between lines, and DOS a Ctrl-Z at the end
+_CUT_WORD = re.compile(r"[\w.+\\-]{0,6}\s*")  # what is left of a number, a `true` or an escape
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -58,8 +59,10 @@ def json_values(text: str, name: str) -> list[tuple[int, Any]]:
         try:
             value, at = decoder.raw_decode(text, at)
         except json.JSONDecodeError as error:
-            cut = error.pos >= len(text.rstrip()) - 5 or error.msg.startswith("Unterminated")
+            cut = _CUT_WORD.fullmatch(text, error.pos) or error.msg.startswith("Unterminated")
             cause = "the file ends in the middle of a JSON value; is it cut off?" if cut else f"bad JSON: {error.msg}"
+            if text.startswith(("]", "}"), error.pos) and text[: error.pos].rstrip().endswith(","):
+                cause = "bad JSON: a comma stands before a closing bracket"
             begun = "" if error.lineno == line else f" (the value begins on line {line})"
             raise InputError(f"{name}, line {error.lineno}, column {error.colno}: {cause}{begun}") from error
         except RecursionError:
