@@ -42,6 +42,8 @@ class Settings:
     reflector: str | Reflector = "local"
     refiner: str | Refiner = "local"
     retries: int = 3
+    gate: Literal["paper", "strict"] = "paper"
+    confirm: bool = False
     endpoint: str | None = None
     endpoint_model: str | None = None
     endpoint_timeout: float = 120

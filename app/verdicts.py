@@ -37,6 +37,7 @@ def verdicts_of(analysis: Analysis, store: Store | None) -> list[Verdict]:
 def trial_verdict(t: Trial) -> Verdict:
     change = t.tokens_after - t.tokens_before
     said = rerun_sentence(t.reward_before, t.reward_after, t.tokens_before, t.tokens_after)
+    said += f" It made {', '.join(t.regressed)} worse." if t.regressed else ""
     judged = Verdict(t.before, t.edits, "re-run", t.committed, said, t.reward_before, t.reward_after, change)
     return replace(judged, rerun=t.after, decision="committed" if t.committed else "discarded")
 

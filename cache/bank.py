@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -29,15 +29,20 @@ class StoredBank:
         for memory in memories:
             self.add(memory, "seeded from a training task's gold path")
 
-    def copy(self, other: StoredBank) -> None:
-        """Seed this bank with another's memories."""
-        self.seed(replace(memory, name=memory.name.removeprefix(other.prefix)) for memory in other.memories())
+    def copy(self, other: StoredBank, prepared: Callable[[Memory], Memory]) -> None:
+        """Seed this bank with another's memories, each as `prepared` makes it."""
+        own = {memory.name.removeprefix(self.prefix) for memory in self.memories()}
+        seeds = (replace(memory, name=memory.name.removeprefix(other.prefix)) for memory in other.memories())
+        self.seed(prepared(seed) for seed in seeds if seed.name not in own)
 
     def add(self, memory: Memory, reason: str) -> str:
         name = self.prefix + memory.name
         with suppress(ParentMovedError):
             self._memories.commit(replace(memory, name=name), "", reason)
         return name
+
+    def update(self, memory: Memory, reason: str) -> None:
+        self._memories.put(memory, reason)
 
     def settle(self, trial: Trial, edited: Memory) -> None:
         if trial.committed:

@@ -71,7 +71,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Finished:
-    """One task that a resumed run skips. `stored` names the memory that it added at a cold start."""
+    """One task that a resumed run skips. `stored` names the memory that it added."""
 
     task: str
     episode: str
@@ -82,6 +82,8 @@ class Finished:
     patterns: tuple[str, ...] = ()
     trials: tuple[str, ...] = ()
     stored: str = ""
+    reruns: int = 0
+    method: str = "agmr"
 
 
 class Run:
@@ -148,9 +150,6 @@ class Run:
         """In the order in which they finished."""
         paths = sorted(self.folder.glob("scores/*.json"), key=lambda path: path.stat().st_mtime_ns)
         return [read_record(Scored, path) for path in paths]
-
-    def trials(self) -> list[Trial]:
-        return [read_record(Trial, path) for path in sorted(self.folder.glob("trials/*.json"))]
 
     def add_trial(self, trial: Trial) -> None:
         publish(self._trial_path(trial.id), seal(trial))

@@ -52,11 +52,14 @@ class Model(Protocol):
     def attend(self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]) -> Iterator[Floats]:
         """For each group of query positions, the mean of their attention rows, as [head, position in ids]."""
 
-    def choose(self, ids: Sequence[int], options: Sequence[Sequence[int]]) -> int:
-        """The index of the option that greedy decoding reaches when it may write nothing else."""
+    def choose(self, ids: Sequence[int], options: Sequence[Sequence[int]], sample: int = 0) -> int:
+        """The index of the option that decoding reaches when it may write nothing else.
 
-    def generate(self, ids: Sequence[int], *, max_tokens: int, stop: str = "") -> list[int]:
-        """Greedy tokens, up to the end of the turn or through the first match of the regular expression `stop`."""
+        Decoding is greedy, unless `sample` is a seed other than 0.
+        """
+
+    def generate(self, ids: Sequence[int], *, max_tokens: int, stop: str = "", sample: int = 0) -> list[int]:
+        """Tokens, up to the end of the turn or through the first match of the regular expression `stop`."""
 
     def log_probs(self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()) -> Floats:
         """The log-probability of the token at each of the ascending `positions`, with `masked` hidden from all."""
@@ -107,6 +110,19 @@ class Refiner(Protocol):
         """Edits for the finding, different at each attempt from 0 on; none when out of ideas."""
 
 
+class Writer(Protocol):
+    """What the baselines write with, in the words of the memory's own task."""
+
+    def note(self, episode: Episode) -> str:
+        """A reflection on a failure, or nothing."""
+
+    def curate(self, episode: Episode) -> Memory:
+        """The episode's memory, rewritten in its light."""
+
+    def induce(self, trajectory: Memory) -> Memory:
+        """A solved task as a workflow."""
+
+
 class Bank(Protocol):
     """The current memories, and their history."""
 
@@ -114,6 +130,9 @@ class Bank(Protocol):
 
     def add(self, memory: Memory, reason: str) -> str:
         """Keep a new memory, and return the name that it has in the bank."""
+
+    def update(self, memory: Memory, reason: str) -> None:
+        """Make this the current version, with no evidence."""
 
     def settle(self, trial: Trial, edited: Memory) -> None:
         """Record a trial and, if it passed, commit `edited`. Raises ParentMovedError if the memory has changed."""

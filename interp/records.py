@@ -297,7 +297,10 @@ class Analysis:
 
 @dataclass(frozen=True)
 class Trial:
-    """Edits, and the re-run that judged them: episode `before` had the memory `parent`, and `after` had `version`."""
+    """Edits, and the re-run that judged them: episode `before` had the memory `parent`, and `after` had `version`.
+
+    The strict gate also re-runs neighbouring tasks: it spent `checks` re-runs, and those in `regressed` got worse.
+    """
 
     id: str
     memory: str
@@ -312,6 +315,8 @@ class Trial:
     tokens_before: int
     tokens_after: int
     committed: bool
+    checks: int = 0
+    regressed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from agmr.interp.edits import apply_edits
 from agmr.interp.errors import InputError, ParentMovedError
@@ -15,6 +16,7 @@ from agmr.interp.rollout import NO_MEMORY
 from agmr.interp.trajectory import from_steps
 
 Runner = Callable[[Task, Memory], Analysis]
+_NEIGHBOURS = 2
 
 
 def diagnose(analysis: Analysis, reflector: Reflector, refiner: Refiner) -> Analysis:
@@ -29,12 +31,17 @@ class Outcome:
 
     analysis: Analysis
     trials: tuple[Trial, ...] = ()
-    stored: str = ""  # the name of the memory that a cold start added
+    stored: str = ""  # the name of the memory that it added
+    reruns: int = 0
 
 
 @dataclass(frozen=True)
 class Loop:
-    """`run` plays a task with a memory; `diagnosed` is told of each episode once it has its finding."""
+    """`run` plays a task with a memory; `diagnosed` is told of each episode once it has its finding.
+
+    Two options go beyond the paper. With `neighbours`, an edit must also harm none of the first two of those tasks that
+    retrieve the same memory. With `confirm`, which ablates a finding, one that is contradicted gets no re-run.
+    """
 
     run: Runner
     bank: Bank
@@ -43,16 +50,29 @@ class Loop:
     refiner: Refiner
     retries: int = 3
     diagnosed: Callable[[Analysis], None] = field(default=lambda _: None)
+    neighbours: Sequence[Task] = ()
+    confirm: Callable[[Analysis], Analysis] | None = None
 
     def refine(self, task: Task) -> Outcome:
         memory = self.retriever.retrieve(task, self.bank.memories())
         if memory is None:
             analysis = self.run(task, NO_MEMORY)
-            return Outcome(analysis, stored=self._remember(analysis) if analysis.episode.success else "")
-        analysis = self._diagnose(self.run(task, memory))
-        if not analysis.findings:
-            return Outcome(analysis)
-        return Outcome(analysis, tuple(self._trials(analysis)))
+            stored = self.remember(trajectory_of(analysis), analysis) if analysis.episode.success else ""
+            return Outcome(analysis, stored=stored)
+        return self.learn(self.run(task, memory))
+
+    def learn(self, first: Analysis) -> Outcome:
+        """What becomes of an episode that had a memory."""
+        first = self._diagnose(first)
+        trials = tuple(self._trials(first)) if first.findings else ()
+        return Outcome(first, trials, reruns=sum(1 + trial.checks for trial in trials))
+
+    def prepared(self, seed: Memory) -> Memory:
+        """A trajectory as this method keeps it."""
+        return seed
+
+    def remember(self, trajectory: Memory, analysis: Analysis) -> str:
+        return self.bank.add(self.prepared(trajectory), f"episode {analysis.id} succeeded")
 
     def _trials(self, first: Analysis) -> Iterator[Trial]:
         """A failure earns several re-runs; an edit after a success is dropped at its first regression.
@@ -61,13 +81,15 @@ class Loop:
         """
         latest, kept, attempt = first, list[Edit](), 0
         for _ in range(min(1, self.retries) if first.episode.success else self.retries):
+            if self.confirm and (latest := self.confirm(latest)).findings[0].ablation == "contradicted":
+                return
             edits = self.refiner.propose(latest, latest.findings[0], attempt)
             verified = self._verify(first, [*kept, *edits]) if edits else None
             if verified is None:
                 return
             trial, after = verified
             yield trial
-            if trial.committed or first.episode.success:
+            if first.episode.success or after.episode.success:
                 return
             after, attempt = self._diagnose(after), attempt + 1
             if _critical_step(after) > _critical_step(latest) and trial.reward_after >= trial.reward_before:
@@ -86,6 +108,7 @@ class Loop:
             if edited.version == memory.version:
                 return None
             after = self.run(before.episode.task, edited)
+            checks, regressed = self._check(before.episode.task, memory, edited) if after.episode.success else (0, ())
             trial = Trial(
                 id=digest(memory.name, before.id, after.id),
                 memory=memory.name,
@@ -99,7 +122,9 @@ class Loop:
                 reward_after=after.episode.reward or 0.0,
                 tokens_before=before.utilization.memory_tokens,
                 tokens_after=after.utilization.memory_tokens,
-                committed=bool(after.episode.success),
+                committed=bool(after.episode.success) and not regressed,
+                checks=checks,
+                regressed=regressed,
             )
             try:
                 self.bank.settle(trial, edited)
@@ -112,12 +137,25 @@ class Loop:
             else:
                 return trial, after
 
-    def _remember(self, analysis: Analysis) -> str:
-        episode = analysis.episode
-        name = re.sub(r"[^A-Za-z0-9_-]+", "-", episode.task.id).strip("-")[:60] or "task"
-        steps = [(step.action, step.observation) for step in episode.steps if not step.rejected]
-        memory = from_steps(f"{name}-{analysis.id[:6]}", episode.task.description, steps, f"episode {analysis.id}")
-        return self.bank.add(memory, f"cold start: episode {analysis.id} succeeded")
+    def _check(self, own: Task, memory: Memory, edited: Memory) -> tuple[int, tuple[str, ...]]:
+        """The strict gate's re-runs, and the first neighbour that does worse with the edit, if any does."""
+        memories, checks = self.bank.memories(), 0
+        near = (task for task in self.neighbours if task != own and self.retriever.retrieve(task, memories) == memory)
+        for task in islice(near, _NEIGHBOURS):
+            reward, checks = self.run(task, edited).episode.reward or 0.0, checks + 1
+            if reward < 1:  # a success cannot be worse, so it needs no run to compare with
+                checks += 1
+                if reward < (self.run(task, memory).episode.reward or 0.0):
+                    return checks, (task.id,)
+        return checks, ()
+
+
+def trajectory_of(analysis: Analysis) -> Memory:
+    """An episode's accepted steps, as a new memory."""
+    episode = analysis.episode
+    name = re.sub(r"[^A-Za-z0-9_-]+", "-", episode.task.id).strip("-")[:60] or "task"
+    steps = [(step.action, step.observation) for step in episode.steps if not step.rejected]
+    return from_steps(f"{name}-{analysis.id[:6]}", episode.task.description, steps, f"episode {analysis.id}")
 
 
 def _critical_step(analysis: Analysis) -> int:

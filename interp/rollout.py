@@ -23,7 +23,7 @@ _LINE_END = r"\S[^\n]*\n"
 
 @dataclass(frozen=True)
 class Agent:
-    """A model, how it decodes, and the heads that are read. Decoding is greedy.
+    """A model, how it decodes, and the heads that are read. Decoding is greedy, unless `sample` is a seed.
 
     `choice` writes one of the environment's valid actions; `free` writes a thought and then any action.
     """
@@ -34,10 +34,11 @@ class Agent:
     decoding: Decoding = "choice"
     max_thought_tokens: int = 48
     max_action_tokens: int = 32
+    sample: int = 0
 
     @property
     def key(self) -> str:
-        limits = (self.max_thought_tokens, self.max_action_tokens)
+        limits = (self.max_thought_tokens, self.max_action_tokens, *filter(None, [self.sample]))
         return digest(asdict(self.model.info), self.heads, self.query, self.decoding, limits)
 
 
@@ -58,7 +59,8 @@ def rollout(
     while not feedback.done and len(steps) < env.max_steps:
         valid = tuple(feedback.options)
         if valid and agent.decoding == "choice":
-            prompt, action = choose_action(agent.model, messages, _options(feedback, memory, task, steps), placements)
+            options = _options(feedback, memory, task, steps)
+            prompt, action = choose_action(agent.model, messages, options, placements, agent.sample)
             turn = f"{ACTION} {action}"
         else:
             prompt, turn, action = _write(agent, messages, placements)
@@ -76,7 +78,11 @@ def rollout(
 
 
 def choose_action(
-    model: Model, messages: Sequence[Message], options: Sequence[str], placements: Sequence[Placement] = ()
+    model: Model,
+    messages: Sequence[Message],
+    options: Sequence[str],
+    placements: Sequence[Placement] = (),
+    sample: int = 0,
 ) -> tuple[Prompt, str]:
     """The option that the model writes after `Action:`, and the prompt with that action's ids."""
     tokenizer = model.tokenizer
@@ -84,7 +90,7 @@ def choose_action(
     # Options are encoded behind their lead, as the template will encode them in the next prompt.
     lead, *encoded = tokenizer.encode([ACTION, *(f"{ACTION} {option}" for option in options)])
     tails = [ids[len(lead) :] for ids in encoded]
-    best = model.choose(prompt.ids, [[*tail, tokenizer.end_of_turn] for tail in tails])
+    best = model.choose(prompt.ids, [[*tail, tokenizer.end_of_turn] for tail in tails], sample)
     return prompt.followed_by((), tails[best]), options[best]
 
 
@@ -92,7 +98,7 @@ def _write(agent: Agent, messages: Sequence[Message], placements: Sequence[Place
     model, tokenizer = agent.model, agent.model.tokenizer
 
     def line(prompt: Prompt, limit: int) -> list[int]:
-        ids = model.generate(prompt.ids, max_tokens=limit, stop=_LINE_END)
+        ids = model.generate(prompt.ids, max_tokens=limit, stop=_LINE_END, sample=agent.sample)
         while ids and not tokenizer.decode(ids[-1:]).strip():
             ids.pop()
         return ids

@@ -47,7 +47,7 @@ class ScriptedModel:
         self.tokenizer = WordTokenizer()
         self.episodes = 0
 
-    def choose(self, ids, options):
+    def choose(self, ids, options, sample=0):
         memory, _, history = self.tokenizer.decode(ids).partition("<user>")
         verbs = [self.tokenizer.decode(option).split()[0] for option in options]
         steps = re.findall(r"^Action: (\w+)", memory, re.MULTILINE)

@@ -104,7 +104,7 @@ def test_store_check_exits_1_on_damage(cli, tmp_path):
         (["run", "--env", "mars"], "unknown environment 'mars'"),
         (["run", "--env", "no_module:Env"], "cannot import the environment"),
         (["run", "--env-option", "colour=red"], "unexpected keyword argument 'colour'"),
-        (["eval", "--methods", "traj,magic"], "choose among none, traj, agmr"),
+        (["eval", "--methods", "traj,magic"], "choose among none, traj, awm"),
         (["memory", "show", "nothing"], "no memory 'nothing'"),
         (["store", "list", "--store", LOG], "is a file"),
     ],

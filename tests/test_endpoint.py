@@ -17,6 +17,7 @@ from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.errors import EndpointError, InputError
 from agmr.interp.refiners.endpoint import Endpoint
 from agmr.interp.refiners.llm import LLMRefiner, LLMReflector
+from agmr.interp.refiners.writers import LLMWriter
 from agmr.interp.rollout import Agent, rollout
 
 KEY = "sk-test-do-not-store"
@@ -151,3 +152,11 @@ def test_an_endpoint_that_is_down_or_unnamed(failure, tmp_path):
             )
     with pytest.raises(InputError, match="needs --endpoint URL"):
         scripted_refine(tmp_path, refiner="llm")
+
+
+def test_the_baselines_can_write_with_the_endpoint(scripted, failure):
+    writer, memory = LLMWriter(Endpoint(scripted.url, "m", retries=0)), failure.episode.memory
+    scripted.replies = ['{"lines": ["Encrypt second."]}', '{"lines": ["Action: a {x}", " ", "Action: b"]}', "no"]
+    assert writer.note(failure.episode) == "Note: Encrypt second."
+    assert [segment.text for segment in writer.induce(memory).segments] == ["Action: a {x}", "Action: b"]
+    assert writer.curate(failure.episode) == memory

@@ -102,7 +102,7 @@ def test_an_edit_whose_parent_moved_is_verified_again(tmp_path):
 
 def test_an_interrupted_run_resumes_with_nothing_lost_or_run_twice(tmp_path):
     class Interrupted(ScriptedModel):
-        def choose(self, ids, options):
+        def choose(self, ids, options, sample=0):
             if self.episodes == 3:
                 raise KeyboardInterrupt
             return super().choose(ids, options)

@@ -1,6 +1,7 @@
 """`agmr run`, `refine` and `eval`."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
@@ -20,6 +21,11 @@ from agmr.app.cli.output import print_json, print_records, print_table, progress
 if TYPE_CHECKING:
     from agmr.app.jobs.evaluate import Evaluation
     from agmr.app.jobs.refine import Refinement
+
+_METHODS_HELP = (
+    "Among none, traj, awm, dc, reflexion, agmr, agmr-strict, agmr-confirmed, text-only, shuffled and retry. "
+    "Gains are over the first."
+)
 
 
 def run(
@@ -87,11 +93,14 @@ def evaluate(
     model: ModelOptions,
     loop: LoopOptions,
     env: EnvOption = "runbook",
-    methods: Annotated[str, Option(help="Some of none, traj and agmr. Gains are over the first.")] = "traj,agmr",
+    methods: Annotated[str, Option(help=_METHODS_HELP)] = "traj,agmr",
     tasks: Annotated[int, Option(min=1, help="How many held-out tasks to score.")] = 40,
     train_tasks: Annotated[int, Option(min=1, help="How many training tasks build each memory.")] = 20,
     seed: SeedOption = 0,
     split: Annotated[Literal["dev", "test"], Option(help="The held-out split. Tune on dev.")] = "test",
+    output: Annotated[
+        list[Path] | None, Option("--output", "-o", help="Rows as .csv, a plot as .html, or .json. Repeatable.")
+    ] = None,
     store: StoreOption = STORE,
     as_json: JsonOption = False,
 ) -> None:
@@ -99,11 +108,15 @@ def evaluate(
     from agmr.app.jobs import evaluate as jobs
 
     settings = loop.settings()
+    for path in output or ():
+        jobs.check_output(path)
     with progress_display() as progress:
         evaluation = jobs.evaluate(
             env, methods, model=model.lazy(), store=store, tasks=tasks, train_tasks=train_tasks, seed=seed,
             split=split, settings=settings, progress=progress,
         )  # fmt: skip
+    for path in output or ():
+        evaluation.write(path)
     if as_json:
         return print_json(asdict(evaluation))
     _print_evaluation(evaluation)
@@ -135,12 +148,11 @@ def _print_evaluation(evaluation: "Evaluation") -> None:
     print_records(score_table(scores))
     say()
     print_table(
-        ("family", *(f"{name} {what}" for what in ("reward", "tokens") for name in scores)),
+        ("family: reward (memory tokens)", *scores),
         (
             (
                 f"{family} ({evaluation.notes[family]})" if family in evaluation.notes else family or "all",
-                *(f"{s.families[family].reward:.0f}" for s in scores.values()),
-                *(f"{s.families[family].memory_tokens:.0f}" for s in scores.values()),
+                *(f"{s.families[family].reward:.0f} ({s.families[family].memory_tokens:.0f})" for s in scores.values()),
             )
             for family in scores[first].families
         ),

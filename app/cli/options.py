@@ -76,6 +76,10 @@ class LoopOptions:
     reflector: Annotated[str, _option("Refinement", "local, llm, or your own as my_pkg:MyReflector.")] = "local"
     refiner: Annotated[str, _option("Refinement", "local, llm, or your own as my_pkg:MyRefiner.")] = "local"
     retries: Annotated[int, _option("Refinement", "Re-runs that a failed episode may spend.")] = _DEFAULTS.retries
+    gate: Annotated[
+        Literal["paper", "strict"], _option("Refinement", "strict also re-runs two neighbouring tasks before a commit.")
+    ] = "paper"
+    confirm: Annotated[bool, _option("Refinement", "Ablate each finding, and skip those contradicted.")] = False
     endpoint: Annotated[str | None, _option("Refinement", "An OpenAI-compatible URL. Its key is $AGMR_API_KEY.")] = None
     endpoint_model: Annotated[str | None, _option("Refinement", "The model's name at the endpoint.")] = None
     endpoint_timeout: Annotated[float, _option("Refinement", "Seconds to wait for a reply.")] = (

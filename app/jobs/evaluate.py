@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from agmr.app.charts import reward_chart
+from agmr.app.export.documents import as_csv
+from agmr.app.figures import CONFIG
+from agmr.app.files import write_bytes
 from agmr.app.jobs.harness import Harness, open_harness
+from agmr.app.jobs.methods import METHODS, learner
 from agmr.app.scores import Score, score_methods, score_table
 from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.app.tables import frame, html_table
@@ -19,8 +26,6 @@ from agmr.interp.records import Analysis, Memory, Task
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-METHODS = ("none", "traj", "agmr")
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,25 @@ class Evaluation:
         """One row for each method and held-out task."""
         return frame(map(asdict, self.rows))
 
+    def write(self, path: PathLike) -> None:
+        """By the suffix: the rows as .csv, the scores as an offline .html plot, or everything as .json."""
+        suffix = check_output(path)
+        if suffix == ".csv":
+            text = as_csv([field.name for field in fields(Row)], map(asdict, self.rows))
+        elif suffix == ".html":
+            text = reward_chart(self.methods).to_html(config=CONFIG, include_plotlyjs=True)
+        else:
+            text = json.dumps(asdict(self), indent=1) + "\n"
+        write_bytes(Path(path), text.encode())
+
     def _repr_html_(self) -> str:
         return html_table(frame(score_table(self.methods)), f"{self.env}, {self.split} split; 95% intervals")
+
+
+def check_output(path: PathLike) -> str:
+    if (suffix := Path(path).suffix.lower()) not in (".csv", ".html", ".json"):
+        raise InputError(f"cannot write an evaluation to {path}: use .csv, .html or .json")
+    return suffix
 
 
 def evaluate(
@@ -57,7 +79,10 @@ def evaluate(
     settings: Settings | None = None,
     progress: OnProgress = quiet,
 ) -> Evaluation:
-    """`none` has no memory, `traj` the raw trajectories, and `agmr` the same trajectories refined."""
+    """`none` has no memory, `traj` the raw trajectories, and `agmr` the same trajectories refined.
+
+    docs/comparing.md explains the baselines and the controls. Gains are over the first method.
+    """
     names = list(dict.fromkeys(name.strip() for name in (methods.split(",") if isinstance(methods, str) else methods)))
     if not names or set(names) - set(METHODS):
         raise InputError(f"cannot evaluate the methods {','.join(names)!r}: choose among {', '.join(METHODS)}")
@@ -91,9 +116,10 @@ def _build(
     if method == "none":
         return [], 0
     bank = StoredBank(harness.store.memories, f"{job.id}-{method}", job)
-    bank.copy(seeds)
-    finished = harness.train(job, bank, training, edit=method == "agmr")
-    return bank.memories(), sum(len(task.trials) for task in finished)
+    loop = learner(method, harness, job, bank, training)
+    bank.copy(seeds, loop.prepared)
+    finished = harness.train(job, bank, loop, training, method)
+    return bank.memories(), sum(task.reruns for task in finished)
 
 
 def _row(method: str, analysis: Analysis) -> Row:

@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, get_args
 
+from agmr.app.jobs.ablate import fill_ablation
 from agmr.app.jobs.heads import pick_heads
 from agmr.app.models import as_model
 from agmr.app.plugins import make_env, make_refiner, make_reflector
-from agmr.app.settings import OnProgress, PathLike, Settings
+from agmr.app.settings import OnProgress, PathLike, Settings, quiet
 from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Finished, Progress, Recipe, Run, Spec
 from agmr.cache.store import Store, as_store
@@ -56,8 +57,8 @@ class Harness:
             raise EnvError(f"{self.env.name} has no {split} tasks")
         return tasks
 
-    def play(self, run: Run, split: Split, task: Task, memory: Memory) -> Analysis:
-        analysis = play(self.agent, self.env, self.store, task, memory)
+    def play(self, run: Run, split: Split, task: Task, memory: Memory, sample: int = 0) -> Analysis:
+        analysis = play(replace(self.agent, sample=sample), self.env, self.store, task, memory)
         run.add_episode(analysis.id, split)
         return analysis
 
@@ -79,6 +80,8 @@ class Harness:
             "endpoint_model": s.endpoint_model,
             "min_similarity": s.min_similarity,
             "retries": s.retries,
+            "gate": s.gate,
+            "confirm": s.confirm,
             **details,
         }
         run = self.store.run(f"{command}-{digest(settings)[:10]}")
@@ -98,24 +101,29 @@ class Harness:
         run.report(Progress(done, total, message))
         self.progress(done, total, message)
 
-    def train(self, run: Run, bank: StoredBank, tasks: Sequence[Task], *, edit: bool = True) -> list[Finished]:
-        """Take each task through the loop, skipping those that the run has finished. Without `edit`, only collect."""
-        loop = Loop(
-            partial(self.play, run, "train"),
-            bank,
-            self.retriever,
-            self.reflector,
-            self.refiner,
-            self.settings.retries,
-            self.store.put_findings,
-        )
+    def loop(self, run: Run, bank: StoredBank, tasks: Sequence[Task]) -> Loop:
+        def confirm(analysis: Analysis) -> Analysis:
+            return fill_ablation(self.agent.model, analysis, "mask", analysis.findings[0].segments, self.store, quiet)
+
+        s, play = self.settings, partial(self.play, run, "train")
+        return Loop(
+            play, bank, self.retriever, self.reflector, self.refiner, s.retries, self.store.put_findings,
+            neighbours=tasks if s.gate == "strict" else (), confirm=confirm if s.confirm else None,
+        )  # fmt: skip
+
+    def train(
+        self, run: Run, bank: StoredBank, loop: Loop, tasks: Sequence[Task], method: str = "agmr"
+    ) -> list[Finished]:
+        """Take each task through the loop, skipping those that the run has finished. `traj` only collects."""
         results = []
         for done, task in enumerate(tasks):
             key = digest(bank.prefix, task.id)
             finished = run.finished(key)
-            if finished is None and (edit or self.retriever.retrieve(task, bank.memories()) is None):
-                self.report(run, done, len(tasks), f"{'Refining on' if edit else 'Collecting'} {task.id}")
-                finished = _finished(loop.refine(task))
+            if finished is None and (method != "traj" or self.retriever.retrieve(task, bank.memories()) is None):
+                self.report(
+                    run, done, len(tasks), f"{'Refining' if method == 'agmr' else f'Training {method}'} on {task.id}"
+                )
+                finished = _finished(loop.refine(task), method)
                 run.finish(key, finished)
             results += [finished] if finished else []
         self.report(run, len(tasks), len(tasks), "Training tasks finished")
@@ -135,7 +143,7 @@ def play(
     return analysis
 
 
-def _finished(outcome: Outcome) -> Finished:
+def _finished(outcome: Outcome, method: str) -> Finished:
     analysis, episode = outcome.analysis, outcome.analysis.episode
     return Finished(
         task=episode.task.id,
@@ -147,6 +155,8 @@ def _finished(outcome: Outcome) -> Finished:
         patterns=tuple(finding.pattern for finding in analysis.findings),
         trials=tuple(trial.id for trial in outcome.trials),
         stored=outcome.stored,
+        reruns=outcome.reruns,
+        method=method,
     )
 
 
@@ -163,6 +173,8 @@ def open_harness(
     settings, store = settings or Settings(), as_store(store)
     if settings.decoding not in get_args(Decoding):
         raise InputError(f"unknown decoding {settings.decoding!r}: use choice or free")
+    if settings.gate not in ("paper", "strict"):
+        raise InputError(f"unknown gate {settings.gate!r}: use paper or strict")
     made = make_env(env, seed, settings.env_options)
     with closing(made) if isinstance(env, str) else nullcontext():
         progress(0, 0, "Loading the model")

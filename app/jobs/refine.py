@@ -98,6 +98,7 @@ def refine(
     with open_harness(env, model, store, seed, settings, progress) as harness:
         chosen, bank = harness.tasks("train", tasks), bank or harness.bank_name
         with harness.running("refine", bank=bank) as job:
-            finished = harness.train(job, harness.seeded_bank(job, bank), chosen)
+            seeded = harness.seeded_bank(job, bank)
+            finished = harness.train(job, seeded, harness.loop(job, seeded, chosen), chosen)
             trials = tuple(job.trial(id_) for task in finished for id_ in task.trials)
             return Refinement(job.id, bank, tuple(finished), trials)

@@ -21,6 +21,8 @@ from agmr.interp.models.kernels import tune_for_cpu
 from agmr.interp.prompt import require_fit
 from agmr.interp.records import Floats, Head, ModelInfo
 
+_TEMPERATURE = 0.7
+
 
 class HookedModel:
     """Not safe to share between threads: every call works on one KV cache."""
@@ -80,7 +82,7 @@ class HookedModel:
         check_heads(heads, self.info)
         return (rows.numpy() for rows in self.engine.attend(ids, queries, heads))
 
-    def choose(self, ids: Sequence[int], options: Sequence[Sequence[int]]) -> int:
+    def choose(self, ids: Sequence[int], options: Sequence[Sequence[int]], sample: int = 0) -> int:
         """No option may be a prefix of another: end each with the end-of-turn token."""
         require_fit(len(ids) + max(map(len, options)), self.info)
         alive, depth = list(range(len(options))), 0
@@ -88,19 +90,19 @@ class HookedModel:
             allowed = sorted({options[i][depth] for i in alive})
             if len(allowed) > 1:  # a forced token needs no forward pass
                 self.engine.expect(range(len(ids) - 1, len(ids) + depth))
-                logits = self._next_logits([*ids, *options[alive[0]][:depth]])
+                logits = self._next_logits([*ids, *options[alive[0]][:depth]], sample)
                 best = allowed[int(logits[allowed].argmax())]
                 alive = [i for i in alive if options[i][depth] == best]
             depth += 1
         self.engine.expect(range(len(ids) - 1, len(ids) + len(options[alive[0]])))
         return alive[0]
 
-    def generate(self, ids: Sequence[int], *, max_tokens: int, stop: str = "") -> list[int]:
+    def generate(self, ids: Sequence[int], *, max_tokens: int, stop: str = "", sample: int = 0) -> list[int]:
         written: list[int] = []
         while len(written) < max_tokens and not (stop and re.search(stop, self.tokenizer.decode(written))):
             require_fit(len(ids) + len(written) + 1, self.info)
             self.engine.expect(range(len(ids) + len(written) - 1, len(ids) + len(written)))
-            token = int(self._next_logits([*ids, *written]).argmax())
+            token = int(self._next_logits([*ids, *written], sample).argmax())
             if token in self._ends:
                 break
             written.append(token)
@@ -120,6 +122,10 @@ class HookedModel:
         norms = self.engine.value_norms(ids)
         return norms.repeat_interleave(self.info.heads // norms.shape[1], dim=1).numpy()
 
-    def _next_logits(self, ids: Sequence[int]) -> torch.Tensor:
+    def _next_logits(self, ids: Sequence[int], sample: int) -> torch.Tensor:
+        """The largest of logits with Gumbel noise is a sample. The noise depends on the seed and the prompt alone."""
         (logits,) = self.engine.logits(ids, [len(ids) - 1])
-        return logits[0]
+        if not sample:
+            return logits[0]
+        noise = np.random.default_rng([sample, *ids]).gumbel(scale=_TEMPERATURE, size=logits.shape[1])
+        return logits[0].cpu() + torch.from_numpy(noise)

@@ -49,7 +49,7 @@ attended-but-wrong: "correct" or "clarify" the segment. missed: "highlight" it, 
 distracted: "highlight" the target and rewrite the distractor as a "guardrail". redundant: "compress" or "prune".
 absent or unreachable: "add" a segment before the named one, or with the segment "" at the end.
 text is the segment's whole new text; observation, if given, replaces what was seen after it."""
-_EXAMPLE = """Memory, for the task: Make tea in pot 1.
+EXAMPLE = """Memory, for the task: Make tea in pot 1.
 [s0] Action: boil water
 [s1] Action: add salt to pot 1
 Episode, for the task: Make tea in pot 4.
@@ -57,7 +57,7 @@ Step 0: boil water -> It boils.
 Step 1: add salt to pot 4 -> Refused: there are no leaves.
 Step 2: add leaves to pot 4 -> The tea brews.
 Result: failure"""
-_EXAMPLE_FINDING = (
+_FINDING = (
     "Finding: attended-but-wrong. At step 1, s1 got 90% of the attention to memory, and the action was still wrong."
 )
 
@@ -74,7 +74,7 @@ class LLMReflector:
 
         example = _ReflectionReply(step=1, wanted="add leaves to pot 4", relevant=["s1"])
         try:
-            reply = self.endpoint.ask(_REFLECT, (_EXAMPLE, example), _describe(episode), check)
+            reply = self.endpoint.ask(_REFLECT, (EXAMPLE, example), describe(episode), check)
         except InvalidReplyError as error:
             _log.warning("no reflection on %s: %s", episode.task.id, error)
             return Reflection()
@@ -107,7 +107,7 @@ class LLMRefiner:
                 raise ValueError("these edits were already tried")
 
         lines = [
-            _describe(analysis.episode),
+            describe(analysis.episode),
             _attention(analysis, finding),
             f"Finding: {finding.pattern}. {finding.explanation}",
         ]
@@ -115,7 +115,7 @@ class LLMRefiner:
         lines += [f"Already tried, and the task still failed: {edits}" for edits in self._failed]
         example = _EditsReply(edits=[_EditReply(kind="correct", segment="s1", text="Action: add leaves to pot 1")])
         try:
-            reply = self.endpoint.ask(_EDIT, (f"{_EXAMPLE}\n{_EXAMPLE_FINDING}", example), "\n".join(lines), check)
+            reply = self.endpoint.ask(_EDIT, (f"{EXAMPLE}\n{_FINDING}", example), "\n".join(lines), check)
         except InvalidReplyError as error:
             _log.warning("no edit for %s: %s", analysis.episode.task.id, error)
             return []
@@ -138,12 +138,13 @@ def _short(text: str) -> str:
     return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]} [...]"
 
 
-def _describe(episode: Episode) -> str:
-    lines = [f"Memory, for the task: {episode.memory.task}"]
-    lines += [
-        f"[{s.id}] {s.text}" + (f" -> {_short(s.observation)}" if s.observation else "")
-        for s in episode.memory.segments
-    ]
+def describe_memory(memory: Memory) -> str:
+    lines = [f"[{s.id}] {s.text}" + (f" -> {_short(s.observation)}" if s.observation else "") for s in memory.segments]
+    return "\n".join([f"Memory, for the task: {memory.task}", *lines])
+
+
+def describe(episode: Episode) -> str:
+    lines = [describe_memory(episode.memory)]
     lines += [f"Episode, for the task: {episode.task.description}"]
     lines += [f"Step {t}: {step.action} -> {_short(step.observation)}" for t, step in enumerate(episode.steps)]
     return "\n".join([*lines, f"Result: {episode.outcome}"])

@@ -25,7 +25,7 @@ def layout(site: Site, view: View) -> Any:
     if shown is None:
         raise InputError(f"the store has no run {view['run']!r}")
     entries = [(run.id, _about(run), href(page="runs", run=run.id), run is shown) for run in runs]
-    return with_sidebar(entries, _heading(shown), *_methods(shown), _patterns(shown))
+    return with_sidebar(entries, _heading(shown), *_methods(shown), *_patterns(shown))
 
 
 def register(app: Dash, site: Site) -> None:
@@ -60,10 +60,13 @@ def _methods(run: Run) -> list[Any]:
     return cards
 
 
-def _patterns(run: Run) -> Any:
-    trials, found = run.trials(), Counter(pattern for task in run.tasks() for pattern in task.patterns)
-    if not found:
-        return card("Patterns", html.P("This run has refined no task with a finding."))
-    repaired = Counter[str](trial.finding.pattern for trial in trials if trial.committed)
-    tally = muted(f"Edits: {repaired.total()} committed and {len(trials) - repaired.total()} rolled back.")
-    return card("Patterns on the training tasks", graph(pattern_chart(found, repaired)), tally)
+def _patterns(run: Run) -> list[Any]:
+    tasks, cards = [task for task in run.tasks() if task.patterns], []
+    for method in sorted({task.method for task in tasks}):
+        own = [task for task in tasks if task.method == method]
+        trials = [run.trial(id_) for task in own for id_ in task.trials]
+        found = Counter(pattern for task in own for pattern in task.patterns)
+        repaired = Counter[str](trial.finding.pattern for trial in trials if trial.committed)
+        tally = muted(f"Edits: {repaired.total()} committed and {len(trials) - repaired.total()} rolled back.")
+        cards.append(card(f"Patterns that {method} found in training", graph(pattern_chart(found, repaired)), tally))
+    return cards or [card("Patterns", html.P("This run has refined no task with a finding."))]

@@ -1,0 +1,46 @@
+"""The methods that `eval` compares, each as a way to learn from training tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any
+
+from agmr.app.jobs.harness import Harness
+from agmr.app.plugins import make_endpoint
+from agmr.cache.bank import StoredBank
+from agmr.cache.runs import Run
+from agmr.interp.baselines import Cheatsheet, Reflexion, Retry, Workflows
+from agmr.interp.protocols import Writer
+from agmr.interp.records import Task
+from agmr.interp.refine import Loop
+from agmr.interp.refiners.controls import Blinded, shuffled, text_only
+
+_WRITERS = {"awm": Workflows, "dc": Cheatsheet, "reflexion": Reflexion}
+_CONTROLS = {"text-only": text_only, "shuffled": shuffled}
+_GATES: dict[str, dict[str, Any]] = {"agmr": {}, "agmr-strict": {"gate": "strict"}, "agmr-confirmed": {"confirm": True}}
+METHODS = ("none", "traj", *_WRITERS, *_GATES, *_CONTROLS, "retry")
+
+
+def learner(method: str, harness: Harness, run: Run, bank: StoredBank, tasks: Sequence[Task]) -> Loop:
+    """`traj` gets the plain loop too, which its training asks only to collect."""
+    harness = replace(harness, settings=replace(harness.settings, **_GATES.get(method, {})))
+    loop = harness.loop(run, bank, tasks)
+    shared = {field.name: getattr(loop, field.name) for field in fields(Loop)}
+    if method in _WRITERS:
+        return _WRITERS[method](**shared, writer=_writer(harness))
+    if method == "retry":
+        return Retry(**shared, resample=partial(harness.play, run, "train"))
+    if method in _CONTROLS:
+        # Episodes are shared among methods, so a control's findings stay with its trials.
+        return replace(loop, refiner=Blinded(loop.refiner, _CONTROLS[method]), diagnosed=lambda _: None)
+    return loop
+
+
+def _writer(harness: Harness) -> Writer:
+    from agmr.interp.refiners.writers import LLMWriter, LocalWriter
+
+    if harness.settings.refiner == "llm":
+        return LLMWriter(make_endpoint(harness.settings))
+    return LocalWriter(harness.reflector)
