@@ -23,7 +23,7 @@ LOOK = {
 _SIGNED = ("#8c510a", "#dfc27d", "#f7f7f7", "#80cdc1", "#01665e")
 _MOST_COLUMN_LABELS = 24
 _LABELLED_CELLS = 2500
-_CHARACTER = 6.2  # pixels; Plotly's own measuring of margins draws a large figure twice
+_CHARACTER = 6.6  # pixels; Plotly's own measuring of margins draws a large figure twice
 
 
 def heatmap(grid: Grid, top: float | None = None, label_width: int = 52, beside: Grid | None = None) -> go.Figure:

@@ -51,7 +51,8 @@ def grid_of(analysis: Analysis, scale: Scale = "raw", heads: Sequence[Head] | No
 
 
 def ablation_grid(analysis: Analysis, ablation: Ablation) -> Grid:
-    return replace(grid_of(analysis), values=ablation.drops, title="fall in log-probability (nats)")
+    blank = " (blank: not run)" if np.isnan(ablation.drops).all(axis=1).any() else ""
+    return replace(grid_of(analysis), values=ablation.drops, title=f"fall in log-probability, nats{blank}")
 
 
 def head_grid(scores: HeadScores, k: int = 5) -> Grid:
@@ -90,7 +91,7 @@ def _grid(
         values.reshape(len(ids), len(steps)),
         _SCALE_TITLES[scale],
         ids,
-        tuple(f"{id_} · {text}" for id_, text in rows),
+        tuple(f"{id_} · {text.removeprefix('- ').removeprefix('* ')}" for id_, text in rows),
         tuple(f"{t} {'✗' if step.rejected else '·'} {step.action}" for t, step in enumerate(steps)),
         tuple(mark for finding in findings for mark in _marks(finding, ids, len(steps))),
     )

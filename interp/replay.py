@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -57,7 +58,7 @@ def replay(
     others: Sequence[Analysis] = (),
     min_gain: float = MATTERS,
 ) -> Verdict:
-    """Accept edits that raise the wanted action by `min_gain` nats and lower no other sound step.
+    """Accept edits that raise the wanted action by `min_gain` nats and more than the one taken, with no regression.
 
     With no wanted action, as for a prune, they must shorten the prompt instead.
     """
@@ -75,10 +76,14 @@ def replay(
         before, after = (action_log_probs(model, episode_prompts(model, episode)) for episode in pair)
         regressions += _regressions(other, before, after, skip=None)
     change = lengths[1] - lengths[0]
-    if aims:
-        helps = aims[1] - aims[0] >= min_gain
+    if aims and step is not None:
+        taken = [float(own[step]) for own in scores]
+        # An edit that only teaches the action's form raises both, and changes no choice.
+        rival = taken[1] - taken[0] if wanted != analysis.episode.steps[step].action else -math.inf
+        helps = min_gain <= aims[1] - aims[0] > rival
         said = (
-            f"The wanted action's log-probability went from {aims[0]:.2f} to {aims[1]:.2f}; it must gain {min_gain:g}."
+            f"The wanted action's log-probability went from {aims[0]:.2f} to {aims[1]:.2f}, and that of the action "
+            f"taken from {taken[0]:.2f} to {taken[1]:.2f}. It must gain {min_gain:g}, and more than the other."
         )
     else:
         helps, said = change < 0, "No wanted action was named, so only a shorter memory counts as a gain."

@@ -11,6 +11,7 @@ from agmr.interp.errors import InputError
 from agmr.interp.records import Edit, Episode, Memory, Placement
 
 _LIST_ITEM = re.compile(r"([-*+]|\d+[.)]|\[[\w-]+\]|Action:) ")
+_BLANK_BEFORE, _BLANK_AFTER = re.compile(r"\n\s*\n\s*\Z"), re.compile(r"\s*\n\s*\n")
 
 
 def splice(text: str, spans: Sequence[Placement], before: Memory, after: Memory) -> tuple[str, list[Placement]]:
@@ -35,8 +36,10 @@ def splice(text: str, spans: Sequence[Placement], before: Memory, after: Memory)
         id_, indent = span.segment, re.split(r"\n|\S", text[: span.start])[-1]
         out, at = out + text[at : span.start], span.tail
 
-        def gap(other: str, id_: str = id_, indent: str = indent) -> str:
-            tight = _LIST_ITEM.match(old[id_].text) and _LIST_ITEM.match(new[other].text)
+        loose = _BLANK_BEFORE.search(text[max(0, span.start - 80) : span.start]) and _BLANK_AFTER.match(text, span.tail)
+
+        def gap(other: str, id_: str = id_, indent: str = indent, loose: object = loose) -> str:
+            tight = not loose and _LIST_ITEM.match(old[id_].text) and _LIST_ITEM.match(new[other].text)
             return newline * (1 if tight else 2) + indent
 
         for other in added.get(id_, ()):

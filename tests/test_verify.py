@@ -52,6 +52,13 @@ def test_a_replay_on_the_real_model_accepts_the_fix_and_finds_regressions(model,
     assert not agmr.verify(wrong, [Edit("correct", "s2", "- The cat is called Miso!")], **how).accepted
 
 
+def test_an_edit_that_raises_the_wrong_action_more_is_not_accepted(model):
+    (result,) = agmr.analyze(chat("Who feeds it?", "Quillon Vastrey, on Mondays."), model=model, heads="20-3")
+    edit = Edit("add", "", "- Quillon Vastrey, on Mondays, feeds the cat.")
+    verdict = agmr.verify(result, [edit], wanted="Quillon Vastrey, on Fridays.", step=0, model=model)
+    assert verdict.after > verdict.before + 5 and not verdict.accepted
+
+
 def test_an_episode_of_an_environment_is_run_again_then_committed(failure, tmp_path):
     verdict = agmr.verify(failure.id, model=ScriptedModel(), store=tmp_path)
     assert (verdict.evidence, verdict.accepted, verdict.before, verdict.after) == ("re-run", True, 0, 1)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -25,6 +24,7 @@ from agmr.interp.errors import InputError
 from agmr.interp.protocols import Model
 from agmr.interp.records import Floats
 
+_CLEAR = 1.0  # nats
 _DATA_FILES = ("react_alfworld_3prompts.json", "taubench_gpt4o_airline_4ep.json")
 
 
@@ -42,9 +42,13 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Agreement:
-    """`top1` is how often the top segment is the one whose masking costs most, and `top1_gain` its paired difference
-    from the all-head mean's. A drop is in nats: that of the top segment, or the sum of the top three's."""
+    """`top1` is how often the top segment is the one whose masking costs most.
 
+    `top1_gain` is its paired difference from the all-head mean's, and `top1_clear` its value on the clear steps alone.
+    A drop is in nats: that of the top segment, or the sum of the top three's.
+    """
+
+    top1_clear: float | None
     top1: Estimate
     top1_gain: Estimate
     top1_drop: Estimate
@@ -54,11 +58,16 @@ class Agreement:
 
 @dataclass(frozen=True)
 class SetReport:
-    """`steps` counts those at which some segment matters. No other step is scored."""
+    """Only `steps` at which some segment matters are scored. At `clear_steps`, one costs over 1 nat.
+
+    `best_drop` is the top-1 drop of a perfect ranking.
+    """
 
     episodes: int
     steps: int
+    clear_steps: int
     chance: float
+    best_drop: float
     methods: dict[str, Agreement]
 
 
@@ -66,6 +75,12 @@ class SetReport:
 class FaithfulnessReport:
     model: str
     sets: dict[str, SetReport]
+
+
+@dataclass(frozen=True, eq=False)
+class _Step:
+    drops: Floats
+    agreements: dict[str, Floats]
 
 
 def bench_faithfulness(
@@ -90,24 +105,37 @@ def bench_faithfulness(
     sets |= {"logs": openings(hooked.tokenizer, read, max_tokens)} if read else {}
     rankers, reports = Rankers.of(hooked, store, progress), {}
     for name, found in sets.items():
-        chosen, chances, steps = found[:episodes], [], defaultdict[str, list[Floats]](list)
+        chosen, steps = found[:episodes], list[_Step]()
         for done, episode in enumerate(chosen):
             progress(done, len(chosen), f"Ablating {episode.task.id}")
-            drops, ways = whole_ablation(hooked, episode, store).drops, rankers.rank(episode)
-            for t in np.flatnonzero((drops > MATTERS).any(axis=0)):
-                held = ~np.isnan(drops[:, t])
-                chances.append(1 / held.sum())
-                for way, draws in ways.items():
-                    steps[way].append(np.mean([agreement(draw[held, t], drops[held, t]) for draw in draws], axis=0))
-        if not chances:
+            steps += _steps(whole_ablation(hooked, episode, store).drops, rankers.rank(episode))
+        if not steps:
             raise InputError(f"in the {name}, masking no segment cost an action {MATTERS} nats: nothing to compare")
-        base = np.array(steps[ALL_HEADS])[:, 0]
-        methods = {}
-        for way, values in steps.items():
-            top1, *others = np.transpose(values)
-            methods[way] = Agreement(*(Estimate.of(column.tolist()) for column in (top1, top1 - base, *others)))
-        reports[name] = SetReport(len(chosen), len(chances), fmean(chances), methods)
+        reports[name] = _report(len(chosen), steps)
     return FaithfulnessReport(hooked.info.name, reports)
+
+
+def _steps(drops: Floats, ways: Mapping[str, Floats]) -> Iterator[_Step]:
+    for t in np.flatnonzero((drops > MATTERS).any(axis=0)):
+        held = ~np.isnan(drops[:, t])
+        yield _Step(
+            drops[held, t],
+            {
+                way: np.mean([agreement(d[held, t], drops[held, t]) for d in draws], axis=0)
+                for way, draws in ways.items()
+            },
+        )
+
+
+def _report(episodes: int, steps: Sequence[_Step]) -> SetReport:
+    clear, methods = np.array([step.drops.max() > _CLEAR for step in steps]), {}
+    base = np.array([step.agreements[ALL_HEADS][0] for step in steps])
+    for way in steps[0].agreements:
+        top1, *others = np.transpose([step.agreements[way] for step in steps])
+        estimates = (Estimate.of(column.tolist()) for column in (top1, top1 - base, *others))
+        methods[way] = Agreement(float(top1[clear].mean()) if clear.any() else None, *estimates)
+    chance, best = fmean(1 / len(step.drops) for step in steps), fmean(step.drops.max() for step in steps)
+    return SetReport(episodes, len(steps), int(clear.sum()), chance, best, methods)
 
 
 def agreement(scores: Floats, drops: Floats) -> tuple[float, float, float, float]:

@@ -104,14 +104,19 @@ def faithfulness(
         return "{:{f}} [{:{f}}, {:{f}}]".format(*(scale * value for value in (e.mean, *e.interval)), f=form)
 
     for name, found in report.sets.items():
-        say(f"\n{name}: {found.steps} steps of {found.episodes} episodes; chance is {found.chance:.0%}", "bold")
+        say(
+            f"\n{name}: {found.steps} steps of {found.episodes} episodes, {found.clear_steps} of them over 1 nat",
+            "bold",
+        )
+        say(f"Chance is {found.chance:.0%}, and the best possible top-1 drop is {found.best_drop:.2f}.")
         print_table(
-            ("ranking", "top-1 %", "over all heads", "top-1 drop", "top-3 drop", "Spearman"),
+            ("ranking", "top-1 %", "over all heads", "over 1 nat", "top-1 drop", "top-3 drop", "Spearman"),
             (
                 (
                     way,
                     spread(a.top1, 100, ".0f"),
                     spread(a.top1_gain, 100, "+.0f"),
+                    "" if a.top1_clear is None else f"{100 * a.top1_clear:.0f}",
                     *(spread(e, 1, ".2f") for e in (a.top1_drop, a.top3_drop, a.spearman)),
                 )
                 for way, a in found.methods.items()

@@ -24,6 +24,8 @@ from agmr.interp.refiners.rules import RuleReflector
 from agmr.interp.utilization import measure
 from agmr.interp.window import windowed
 
+_GUESS = "That this rule is the relevant one is a guess from its wording; --segment names another."
+
 
 def analyze(
     path_or_messages: Logs,
@@ -70,6 +72,8 @@ def analyze(
         progress(done, len(episodes), f"Reading {episode.task.id}")
         analysis: Analysis = (result := read_episode(model, episode, chosen, query, kept))
         finding = classify(analysis, reflector.reflect(episode)) if episode.placements else _absent(episode)
+        if finding and finding.step is not None and finding.segments and segment is None:
+            finding = replace(finding, explanation=f"{finding.explanation} {_GUESS}")
         analysis = with_ablation(replace(analysis, findings=(finding,) if finding else ()), analysis.ablation)
         if kept is not None:
             kept.put_findings(analysis)

@@ -37,6 +37,7 @@ def build_app(site: Site, token: str | None = None) -> Dash:
         [
             dcc.Location(id="url", refresh=False),
             dcc.Store(id="view"),
+            html.Div(id="warm-up", hidden=True),
             dcc.Interval(id="poll", interval=_POLL_MS),
             html.Div(
                 [

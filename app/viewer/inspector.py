@@ -51,7 +51,7 @@ def _numbers(result: Result, row: int, step: int, heads: Sequence[Head]) -> Any:
         "share": f"{result.scaled('share', heads)[row, step]:.1%}",
     }
     if result.ablation and not np.isnan(drop := result.ablation.drops[row, step]):
-        numbers["ablation, nats"] = f"{drop:.2f}"
+        numbers["ablation"] = f"{drop:.2f}"
     return node("div", [node("div", [node("b", v), node("small", k)]) for k, v in numbers.items()], class_="numbers")
 
 

@@ -3,6 +3,8 @@
 (() => {
   const byId = (id) => document.getElementById(id);
   const setProps = (id, props) => window.dash_clientside.set_props(id, props);
+  // A hidden graph makes Dash fetch Plotly while the list is being read, and not after a row is clicked.
+  const WARM_UP = { namespace: "dash_core_components", type: "Graph", props: { config: { staticPlot: true } } };
   let cell = null; // [row, step]
   let shape = null; // the episode's segment ids and number of steps
 
@@ -126,6 +128,7 @@
       filterRows(rows, q, outcome, pattern, run) {
         if (!rows) return [window.dash_clientside.no_update, ""];
         keep({ q, outcome, pattern, run });
+        if (!window.Plotly) setTimeout(() => setProps("warm-up", { children: WARM_UP }), 300);
         const words = (q || "").toLowerCase().split(/\s+/).filter(Boolean);
         const has = (list, wanted) => !wanted || list.split(", ").includes(wanted);
         const matches = (row) => {

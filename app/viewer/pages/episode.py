@@ -156,7 +156,9 @@ def _matrix(result: Result, view: View) -> Any:
         field("Scale", dcc.RadioItems(_SCALES, scale_of(view), id="scale", inline=True)),
         field("Heads", picker, "wide"),
         html.Div(field("Ablation", beside), id="beside-field", hidden=True),
-        html.Button("Run the causal check", id="ablate", hidden=True, title="It costs a pass for each segment."),
+        html.Button(
+            "Causal check", id="ablate", hidden=True, title="Ablate each segment, at a pass over the episode for each."
+        ),
     ]
     config: Any = CONFIG
     plot = dcc.Graph(id="matrix", config=config, responsive=True, style={"height": "0"})

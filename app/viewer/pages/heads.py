@@ -66,7 +66,7 @@ def _stored(store: Store) -> list[Heads]:
     for key in store.head_keys():
         with suppress(StoreError):
             found += [Heads.of(scores, key)] if (scores := store.heads(key)) else []
-    return found
+    return sorted(found, key=lambda heads: heads.method != "paper")
 
 
 def _report(heads: Heads) -> list[Any]:
