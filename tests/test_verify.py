@@ -125,7 +125,7 @@ def test_a_command_gets_a_path_and_no_shell_and_is_stopped_when_it_hangs(desk, t
     before = psutil.Process().children(recursive=True)
     with pytest.raises(AgmrError, match="timed out"):
         agmr.verify(desk, [REWRITE], evaluator=agmr.Command(python("import time; time.sleep(60)"), timeout=0.3))
-    assert psutil.Process().children(recursive=True) == before
+    assert set(psutil.Process().children(recursive=True)) <= set(before)
 
 
 def test_a_logs_memory_enters_the_store_with_its_first_commit(desk, tmp_path):

@@ -16,8 +16,8 @@ JOB = {"timeout": 240_000}
 
 
 def workers():
-    children = psutil.Process().children()
-    return [child for child in children if child.status() != "zombie" and "agmr.app.jobs.worker" in child.cmdline()]
+    children = (p for p in psutil.process_iter(["ppid", "cmdline"]) if p.info["ppid"] == psutil.Process().pid)
+    return [child for child in children if "agmr.app.jobs.worker" in (child.info["cmdline"] or ())]
 
 
 def start_afresh(page):

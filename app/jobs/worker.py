@@ -75,10 +75,10 @@ def work(store: Store, job: Job) -> Ending:
         made = _COMMANDS[spec.command](job, store, lambda *at: job.report(Progress(*at)), **spec.settings)
     except KeyboardInterrupt:
         return Ending("cancelled")
-    except AgmrError as error:
-        return Ending("failed", str(error))
     except Exception as error:
-        return Ending("failed", f"{type(error).__name__}: {error}")
+        if job.is_cancelled():  # a library that is interrupted while it loads may raise an error of its own
+            return Ending("cancelled")
+        return Ending("failed", str(error) if isinstance(error, AgmrError) else f"{type(error).__name__}: {error}")
     return Ending("done", made=tuple(made))
 
 
