@@ -134,10 +134,13 @@ def test_stability_is_the_share_of_resamples_with_the_head_on_top(tiny):
     assert "<svg" in heads._repr_html_()
 
 
-def test_zeroing_the_real_models_top_heads_hurts_more_than_random_ones(model, tmp_path):
+def test_the_controls_zero_the_top_heads_and_as_many_others(model, tmp_path, monkeypatch):
+    zeroed, without = [], model.without_heads
+    monkeypatch.setattr(model, "without_heads", lambda heads: zeroed.append(set(heads)) or without(heads))
     heads = agmr.control_heads(agmr.find_heads(model), model=model, ks=[20], draws=1, examples=2, store=tmp_path)
     (control,) = heads.controls
-    assert control.questions == 14 and control.top < min(control.intact, *control.random)
+    assert control.questions == 14 and control.top < control.intact
+    assert zeroed[0] == set(heads.top(20)) and len(zeroed[1] - zeroed[0]) == 20
     assert agmr.open_store(tmp_path).heads(heads.key).controls == heads.controls
 
 
@@ -171,3 +174,13 @@ def test_lists_as_others_write_them(tiny, tmp_path, text, expected):
     else:
         with pytest.raises(InputError, match=expected):
             agmr.import_heads(tmp_path / "list", tiny)
+
+
+def test_results_under_hooks_never_mix_with_the_intact_models(tiny, tmp_path):
+    def analyze():
+        return agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="2-0", store=tmp_path)[0]
+
+    intact = analyze()
+    with tiny.without_heads([(0, 0), (1, 1)]):
+        changed = analyze()
+    assert changed.id != intact.id == analyze().id and not np.allclose(changed.matrix, intact.matrix)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import secrets
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -68,14 +70,16 @@ class HookedModel:
     @contextmanager
     def _changed(self, engine: Engine, fwd_hooks: Hooks) -> Iterator[None]:
         # Cached keys belong to the model that computed them, so none crosses the block's edges.
-        previous, self.engine = self.engine, engine
+        previous, self.engine = (self.engine, self.info), engine
+        # Nor may stored heads or episodes, whose keys hash the revision.
+        self.info = replace(self.info, revision=f"hooked-{secrets.token_hex(8)}")
         engine.clear()
         try:
             with engine.hooks(fwd_hooks):
                 yield
         finally:
             engine.clear()
-            self.engine = previous
+            self.engine, self.info = previous
 
     def attend(self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]) -> Iterator[Floats]:
         require_fit(len(ids), self.info)
