@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -10,11 +9,9 @@ from agmr.app.settings import DEFAULT_STORE, PathLike
 from agmr.cache.store import Store, as_store
 from agmr.interp.edits import apply_edits, describe_edits
 from agmr.interp.errors import InputError, ParentMovedError
-from agmr.interp.records import Analysis, Edit, Memory, Trial, Verdict
+from agmr.interp.records import Analysis, Edit, Memory, Trial, Verdict, slug
 from agmr.interp.refiners.refiner import LocalRefiner
 from agmr.interp.refiners.rules import suggest_edits
-
-SUGGESTED = "Suggested from the finding."
 
 
 def suggestion(analysis: Analysis) -> tuple[Edit, ...]:
@@ -24,14 +21,19 @@ def suggestion(analysis: Analysis) -> tuple[Edit, ...]:
     return tuple(suggest_edits(analysis))
 
 
+def judged_edits(episode_id: str, store: Store) -> list[Verdict]:
+    """The loop's trials on an episode, then the edits that were verified. The later word on the same edits stands."""
+    trials = (trial_verdict(trial) for trial in store.trials() if trial.before == episode_id)
+    return list({verdict.id: verdict for verdict in (*trials, *store.verdicts(episode_id))}.values())
+
+
 def verdicts_of(analysis: Analysis, store: Store | None) -> list[Verdict]:
-    """The loop's trials, the edits that were verified, and a suggestion that has not been, each with its label."""
-    trials = [trial_verdict(trial) for trial in (store.trials() if store else ()) if trial.before == analysis.id]
-    verdicts = {verdict.id: verdict for verdict in (*trials, *(store.verdicts(analysis.id) if store else ()))}
-    if not trials and (edits := suggestion(analysis)):
-        suggested = Verdict(analysis.id, edits, "unverified", False, SUGGESTED)
-        verdicts.setdefault(suggested.id, suggested)
-    return list(verdicts.values())
+    """The judged edits and, unless the loop has had its turn, a suggestion that has not been judged."""
+    verdicts = judged_edits(analysis.id, store) if store else []
+    refined = store is not None and any(trial.before == analysis.id for trial in store.trials())
+    if not refined and (edits := suggestion(analysis)) and all(verdict.edits != edits for verdict in verdicts):
+        verdicts.append(Verdict(analysis.id, edits, "unverified", False, "Suggested from the finding."))
+    return verdicts
 
 
 def trial_verdict(t: Trial) -> Verdict:
@@ -65,7 +67,7 @@ def commit(verdict: Verdict, *, store: PathLike | Store = DEFAULT_STORE) -> Verd
     base = store.get(verdict.episode).episode.memory
     current, edited = stored_memory(base, store), apply_edits(base, verdict.edits)
     if current is None:
-        stem = re.sub(r"[^A-Za-z0-9_-]+", "-", PurePath(base.name).stem).strip("-")[:60] or "memory"
+        stem = slug(PurePath(base.name).stem, "memory")
         current = replace(base, name=f"{stem}-{base.version[:6]}")
         store.memories.commit(current, "", f"as it stood in episode {verdict.episode}")
     committed = replace(verdict, accepted=True, decision="committed")

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from dataclasses import asdict, dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from agmr.interp.errors import InputError
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
@@ -32,6 +35,11 @@ REPLAY = "replay"  # the origin of a log that was read again under an edited mem
 def digest(*parts: object) -> str:
     """A short, stable hash of JSON values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def slug(text: str, fallback: str) -> str:
+    """A short ASCII name that a store accepts as part of a memory's."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", text).strip("-")[:60] or fallback
 
 
 def outcome_of(reward: float | None) -> str:
@@ -158,6 +166,12 @@ class Episode:
     @property
     def outcome(self) -> str:
         return outcome_of(self.reward)
+
+    def step(self, number: int) -> Step:
+        """The step that a user named."""
+        if not 0 <= number < len(self.steps):
+            raise InputError(f"{self.task.id} has no step {number}: its steps are 0 to {len(self.steps) - 1}")
+        return self.steps[number]
 
 
 @dataclass(frozen=True)

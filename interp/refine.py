@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -10,7 +9,7 @@ from itertools import islice
 from agmr.interp.edits import apply_edits
 from agmr.interp.errors import InputError, ParentMovedError
 from agmr.interp.protocols import Bank, Refiner, Reflector
-from agmr.interp.records import Analysis, Edit, Memory, Task, Trial, digest
+from agmr.interp.records import Analysis, Edit, Memory, Task, Trial, digest, slug
 from agmr.interp.retrieval import Retriever
 from agmr.interp.rollout import NO_MEMORY
 from agmr.interp.trajectory import from_steps
@@ -153,7 +152,7 @@ class Loop:
 def trajectory_of(analysis: Analysis) -> Memory:
     """An episode's accepted steps, as a new memory."""
     episode = analysis.episode
-    name = re.sub(r"[^A-Za-z0-9_-]+", "-", episode.task.id).strip("-")[:60] or "task"
+    name = slug(episode.task.id, "task")
     steps = [(step.action, step.observation) for step in episode.steps if not step.rejected]
     return from_steps(f"{name}-{analysis.id[:6]}", episode.task.description, steps, f"episode {analysis.id}")
 

@@ -22,9 +22,7 @@ _CALL = re.compile(r"([\w.-]+)\((\{.*\}|)\)", re.DOTALL)
 
 def at_step(episode: Episode, step: int, action: str | None = None) -> Episode:
     """One step of the episode, in which the agent takes `action` if given: text, or `tool_name({"argument": 1})`."""
-    if not 0 <= step < len(episode.steps):
-        raise InputError(f"{episode.task.id} has no step {step}: its steps are 0 to {len(episode.steps) - 1}")
-    only, messages = episode.steps[step], list(episode.messages)
+    only, messages = episode.step(step), list(episode.messages)
     if action is not None:
         turn = messages[only.message]
         start, end = action_span(turn.content)

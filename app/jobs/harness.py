@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -20,7 +19,7 @@ from agmr.cache.runs import Finished, Progress, Recipe, Run, Spec
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import EnvError, InputError
 from agmr.interp.protocols import Embedder, Environment, Model, Refiner, Reflector, Seeded
-from agmr.interp.records import Analysis, Memory, Split, Task, digest
+from agmr.interp.records import Analysis, Memory, Split, Task, digest, slug
 from agmr.interp.refine import Loop, Outcome
 from agmr.interp.retrieval import Retriever
 from agmr.interp.rollout import NO_MEMORY, Agent, Decoding, OnStep, env_errors, episode_key, rollout
@@ -41,7 +40,7 @@ class Harness:
     @property
     def bank_name(self) -> str:
         """One bank for each world and way of seeding it, so that `run` finds what `refine` left."""
-        name = re.sub(r"[^A-Za-z0-9_-]+", "-", self.env.name).strip("-")[:60] or "env"
+        name = slug(self.env.name, "env")
         name += "" if name.endswith(f"-{self.recipe.seed}") else f"-{self.recipe.seed}"
         name += f"-{digest(repr(sorted(self.settings.env_options.items())))[:6]}" if self.settings.env_options else ""
         return name if self.settings.seed_memory else f"{name}-cold"

@@ -24,7 +24,7 @@ _SIDE_BY_SIDE_STEPS = 20
 def judged(site: Site, episode_id: str) -> list[Verdict]:
     """Newest first: the verdicts on this episode's edits, and the one that this episode is the re-run of."""
     store = site.store
-    own = [v for v in verdicts.verdicts_of(store.get(episode_id), store) if v.explanation != verdicts.SUGGESTED]
+    own = verdicts.judged_edits(episode_id, store)
     trials = [verdicts.trial_verdict(trial) for trial in store.trials() if trial.after == episode_id]
     return list({verdict.id: verdict for verdict in (*trials, *own)}.values())[::-1]
 

@@ -25,8 +25,8 @@ class RuleReflector:
     segment: str | None = None
 
     def check(self, episode: Episode) -> None:
-        if self.step is not None and not 0 <= self.step < len(episode.steps):
-            raise InputError(f"{episode.task.id} has no step {self.step}: its steps are 0 to {len(episode.steps) - 1}")
+        if self.step is not None:
+            episode.step(self.step)
         if self.segment is not None and self.segment not in {s.id for s in episode.memory.segments}:
             raise InputError(f"{episode.task.id} has no segment {self.segment!r}; --dry-run lists the ids")
 
