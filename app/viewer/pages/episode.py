@@ -10,6 +10,7 @@ from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html
 from agmr.app.figures import CONFIG, heatmap
 from agmr.app.grid import ablation_grid, grid_of, shorten
 from agmr.app.results import Result, finding_text, provenance
+from agmr.app.verdicts import judged_edits
 from agmr.app.viewer import editor, inspector, job_bar, panes, verdict_cards
 from agmr.app.viewer.downloads import download_href
 from agmr.app.viewer.site import Site, View, href, scale_of
@@ -101,7 +102,7 @@ def register(app: Dash, site: Site) -> None:
 
     @app.callback(Output("exports", "children"), Input("episode", "data"), Input("changed", "data"))
     def offer(shown: dict[str, Any], _: float) -> Any:
-        patch = any(verdict.accepted for verdict in verdict_cards.judged(site, shown["id"]))
+        patch = any(verdict.accepted for verdict in judged_edits(shown["id"], site.store))
         formats = {label: format_ for label, format_ in _EXPORTS.items() if patch or format_ != "patch"}
         return downloads({label: download_href("episode", id=shown["id"], format=f) for label, f in formats.items()})
 
