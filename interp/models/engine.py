@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
-from transformers import DynamicCache
 
+from agmr.interp.models.kv import new_cache
 from agmr.interp.prompt import shared_prefix
 from agmr.interp.records import Head
 
@@ -42,8 +42,7 @@ class Engine(ABC):
         """A hint that `attend` may later ask for these query positions."""
 
     def clear(self) -> None:
-        # With no config every layer keeps all its keys, so a sliding-window layer can be rewound too.
-        self._cache = DynamicCache()
+        self._cache = new_cache()
         self._ids: list[int] = []
         self._masked: frozenset[int] = frozenset()
         self._depth = self.layers
@@ -66,7 +65,7 @@ class Engine(ABC):
         shared = shared_prefix(self._ids, ids[:limit])
         keep = min([shared, *(masked ^ self._masked)]) if depth <= self._depth else 0
         if keep == 0:
-            self._cache = DynamicCache()
+            self._cache = new_cache()
         elif keep < len(self._ids):
             self._cache.crop(keep - len(self._ids))
         del self._cache.layers[depth:]

@@ -6,8 +6,8 @@ keys, so measuring a finished rollout costs no second pass, and no full attentio
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,7 +23,7 @@ from agmr.interp.records import Head
 
 IMPLEMENTATION = "agmr"
 _ROWS_AT_ONCE = 64
-_running: ContextVar[FusedEngine] = ContextVar("running")
+_running: ContextVar[Callable[..., torch.Tensor]] = ContextVar("running")
 
 
 class UnsupportedAttentionError(Exception):
@@ -62,12 +62,16 @@ class FusedEngine(Engine):
         super().__init__(hf)
         self._lens = _Lens(self.layers)
         self._watched: Sequence[int] = range(self.layers)
-        hf.set_attn_implementation(IMPLEMENTATION)
+
+    def install(self) -> FusedEngine:
+        """Swap the model's attention for this path's, and check that every layer then comes through here."""
+        self.hf.set_attn_implementation(IMPLEMENTATION)
         self.expect(range(2))
         list(self.logits([0, 0], [1]))
         if not all(layer.queries for layer in self._kept):
             raise UnsupportedAttentionError
         self.clear()
+        return self
 
     def clear(self) -> None:
         super().clear()
@@ -133,18 +137,22 @@ class FusedEngine(Engine):
                 del layer.queries[position]
 
     def _forward(self, wanted: list[int], **inputs: Any) -> torch.Tensor:
-        token = _running.set(self)
+        keep = torch.tensor(wanted, dtype=torch.long, device=self.hf.device)
         try:
-            keep = torch.tensor(wanted, dtype=torch.long, device=self.hf.device)
-            return self.hf(**inputs, logits_to_keep=keep).logits[0]  # type: ignore[no-any-return]
+            with attending(self._attention):
+                return self.hf(**inputs, logits_to_keep=keep).logits[0]  # type: ignore[no-any-return]
         except _DeepEnoughError:
             return torch.empty(0)
-        finally:
-            _running.reset(token)
 
-    def _observe(
-        self, index: int, query: torch.Tensor, key: torch.Tensor, mask: torch.Tensor | None, **how: Any
-    ) -> None:
+    def _attention(
+        self,
+        index: int,
+        query: torch.Tensor,
+        key: torch.Tensor,
+        value: torch.Tensor,
+        mask: torch.Tensor | None,
+        **how: Any,
+    ) -> torch.Tensor:
         layer, start = self._kept[index], len(self._ids)
         layer.keys, layer.scaling, layer.softcap = key[0], how["scaling"], how["softcap"]
         if index in self._watched:
@@ -154,6 +162,18 @@ class FusedEngine(Engine):
                     layer.queries[start + row] = (query[0, :, row].clone(), first)
         if index == self._depth - 1 < self.layers - 1:
             raise _DeepEnoughError
+        z = _mix(query, key, value, mask, **how)
+        return self._lens.hook_dict[f"blocks.{index}.attn.hook_z"](z)  # type: ignore[no-any-return]
+
+
+@contextmanager
+def attending(attention: Callable[..., torch.Tensor]) -> Iterator[None]:
+    """Within the block, each layer calls `attention(index, query, key, value, mask=, scaling=, softcap=)`."""
+    token = _running.set(attention)
+    try:
+        yield
+    finally:
+        _running.reset(token)
 
 
 def _pattern(
@@ -167,7 +187,7 @@ def _pattern(
     return scores.masked_fill(~visible, -torch.inf).softmax(dim=-1)
 
 
-def _attention(
+def _dispatch(
     module: Any,
     query: torch.Tensor,
     key: torch.Tensor,
@@ -177,15 +197,14 @@ def _attention(
     softcap: float | None = None,
     **kwargs: Any,
 ) -> tuple[torch.Tensor, None]:
-    engine, index = _running.get(None), getattr(module, "layer_idx", None)
+    running, index = _running.get(None), getattr(module, "layer_idx", None)
     biased = any(kwargs.get(term) is not None for term in ("s_aux", "position_bias", "alibi"))
     if index is None or biased or (attention_mask is not None and attention_mask.dtype != torch.bool):
         raise UnsupportedAttentionError
     scaling = query.shape[-1] ** -0.5 if scaling is None else scaling
-    if engine:
-        engine._observe(index, query, key, attention_mask, scaling=scaling, softcap=softcap)
-    z = _mix(query, key, value, attention_mask, scaling, softcap)
-    return (engine._lens.hook_dict[f"blocks.{index}.attn.hook_z"](z) if engine else z).contiguous(), None
+    if running is None:  # the user called the Hugging Face model itself
+        return _mix(query, key, value, attention_mask, scaling, softcap).contiguous(), None
+    return running(index, query, key, value, mask=attention_mask, scaling=scaling, softcap=softcap).contiguous(), None
 
 
 def _mix(
@@ -215,5 +234,5 @@ def _mix(
     return z.reshape(batch, heads, length, -1).transpose(1, 2)
 
 
-AttentionInterface.register(IMPLEMENTATION, _attention)
+AttentionInterface.register(IMPLEMENTATION, _dispatch)
 AttentionMaskInterface.register(IMPLEMENTATION, sdpa_mask)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import re
 import secrets
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -15,6 +16,7 @@ import torch
 
 from agmr.interp.errors import InputError
 from agmr.interp.heads import check_heads
+from agmr.interp.models.batch import Batcher, Lane, attention_windows
 from agmr.interp.models.bridged import BridgedEngine, boot_bridge
 from agmr.interp.models.chat import ChatTokenizer
 from agmr.interp.models.engine import Engine, Hooks
@@ -24,10 +26,11 @@ from agmr.interp.prompt import require_fit
 from agmr.interp.records import Floats, Head, ModelInfo
 
 _TEMPERATURE = 0.7
+_HOOKED = "hooked-"
 
 
 class HookedModel:
-    """Not safe to share between threads: every call works on one KV cache."""
+    """Not safe to share between threads: every call works on one KV cache. `lanes` gives one to each thread."""
 
     def __init__(self, hf: Any, tokenizer: Any, info: ModelInfo) -> None:
         self.hf, self.info = hf.eval(), info
@@ -38,7 +41,7 @@ class HookedModel:
         try:
             if not hf.is_backend_compatible():
                 raise UnsupportedAttentionError
-            self.engine: Engine = FusedEngine(hf)
+            self.engine: Engine = FusedEngine(hf).install()
         except UnsupportedAttentionError:
             self.engine = BridgedEngine(self.bridge)
 
@@ -68,11 +71,34 @@ class HookedModel:
             yield
 
     @contextmanager
+    def lanes(self, count: int) -> Iterator[list[HookedModel]]:
+        """Models for `count` threads, whose passes are batched. One that cannot batch gives only itself."""
+        windows = attention_windows(self.hf)
+        if windows is None or not isinstance(self.engine, FusedEngine) or self.is_altered:
+            yield [self]
+            return
+        with closing(Batcher(self.hf, windows)) as batcher:
+            lanes = [copy.copy(self) for _ in range(count)]
+            for lane in lanes:
+                lane.engine = Lane(batcher)
+                lane.engine.chunk = self.engine.chunk
+            yield lanes
+
+    def turn(self) -> AbstractContextManager[None]:
+        """Wrap each episode that a lane plays in this, so that the batch waits for it."""
+        return self.engine.turn() if isinstance(self.engine, Lane) else nullcontext()
+
+    @property
+    def is_altered(self) -> bool:
+        """Whether it is inside `hooks` or `without_heads`."""
+        return self.info.revision.startswith(_HOOKED)
+
+    @contextmanager
     def _changed(self, engine: Engine, fwd_hooks: Hooks) -> Iterator[None]:
         # Cached keys belong to the model that computed them, so none crosses the block's edges.
         previous, self.engine = (self.engine, self.info), engine
         # Nor may stored heads or episodes, whose keys hash the revision.
-        self.info = replace(self.info, revision=f"hooked-{secrets.token_hex(8)}")
+        self.info = replace(self.info, revision=_HOOKED + secrets.token_hex(8))
         engine.clear()
         try:
             with engine.hooks(fwd_hooks):

@@ -1,0 +1,199 @@
+"""Several episodes at once on one set of weights.
+
+Each episode runs in a thread of its own, on a lane: an engine with its own KV cache. The lanes' new tokens are laid end
+to end and go through the model in one pass, with no padding. Only attention is computed lane by lane.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
+from threading import Condition, Thread, current_thread
+from typing import Any, TypeVar
+
+import torch
+
+from agmr.interp.models.fused import FusedEngine, attending
+from agmr.interp.models.kv import Shelf
+
+T = TypeVar("T")
+_PATIENCE = 3.0  # seconds that a pass waits for a lane whose environment is slow
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    lane: Lane
+    ids: torch.Tensor
+    wanted: list[int]
+
+
+def attention_windows(hf: Any) -> list[int | None] | None:
+    """Each layer's sliding window, or None for a model whose lanes would affect each other or need other masks."""
+    config = hf.config.get_text_config()
+    window = getattr(config, "sliding_window", None)
+    kinds = getattr(config, "layer_types", None)
+    kinds = kinds or ["sliding_attention" if window else "full_attention"] * config.num_hidden_layers
+    by_length = any(name in str(getattr(config, "rope_parameters", "")) for name in ("dynamic", "longrope"))
+    if by_length or set(kinds) - {"sliding_attention", "full_attention"}:
+        return None
+    return [window if kind == "sliding_attention" else None for kind in kinds]
+
+
+class Batcher:
+    """One thread does all the lanes' passes, so torch keeps to its share of the cores."""
+
+    def __init__(self, hf: Any, windows: Sequence[int | None]) -> None:
+        self.hf, self.shelf, self.passes = hf, Shelf(), 0
+        self._windows = windows
+        self._changed = Condition()
+        self._jobs: list[tuple[_Chunk | Callable[[], Any], Future[Any]]] = []
+        self._busy, self._closed = 0, False
+        self._thread = Thread(target=self._serve, args=(torch.get_num_threads(),), daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        """Lanes that are at work get a CancelledError."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        self._thread.join()
+
+    @contextmanager
+    def awaited(self) -> Iterator[None]:
+        """Within the block, a pass waits for one more lane."""
+        self._count(+1)
+        try:
+            yield
+        finally:
+            self._count(-1)
+
+    def alone(self, call: Callable[[], T]) -> T:
+        return call() if self.is_serving() else self._submit(call)  # type: ignore[no-any-return]
+
+    def together(self, chunk: _Chunk) -> torch.Tensor:
+        return self._submit(chunk)  # type: ignore[no-any-return]
+
+    def is_serving(self) -> bool:
+        return current_thread() is self._thread
+
+    def _count(self, change: int) -> None:
+        with self._changed:
+            self._busy += change
+            self._changed.notify_all()
+
+    def _submit(self, job: _Chunk | Callable[[], Any]) -> Any:
+        result: Future[Any] = Future()
+        with self._changed:
+            if self._closed:
+                raise CancelledError
+            self._jobs.append((job, result))
+            self._changed.notify_all()
+        return result.result()
+
+    def _serve(self, threads: int) -> None:
+        torch.set_num_threads(threads)
+        while jobs := self._next_jobs():
+            first = jobs[0][0]
+            try:
+                with torch.no_grad():
+                    values = [first()] if callable(first) else self._pass([j for j, _ in jobs if not callable(j)])
+            except Exception as error:
+                for _, result in jobs:
+                    result.set_exception(error)
+            else:
+                for (_, result), value in zip(jobs, values, strict=True):
+                    result.set_result(value)
+        for _, result in self._jobs:
+            result.set_exception(CancelledError())
+
+    def _next_jobs(self) -> list[tuple[_Chunk | Callable[[], Any], Future[Any]]]:
+        """A job that runs alone, or else every lane's chunk. Nothing, once closed."""
+
+        def ready() -> bool:
+            return self._closed or len(self._jobs) >= self._busy or any(callable(job) for job, _ in self._jobs)
+
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or self._jobs)
+            self._changed.wait_for(ready, _PATIENCE)
+            if self._closed:
+                return []
+            jobs = [job for job in self._jobs if callable(job[0])][:1] or self._jobs
+            self._jobs = [job for job in self._jobs if all(job is not taken for taken in jobs)]
+            return jobs
+
+    def _pass(self, chunks: Sequence[_Chunk]) -> Sequence[torch.Tensor]:
+        device = self.hf.device
+        spans = [slice(*ends) for ends in pairwise(accumulate((len(c.ids) for c in chunks), initial=0))]
+        positions = [torch.arange(len(c.ids), device=device) + c.lane.length for c in chunks]
+        masks = {window: [_visible(own, window) for own in positions] for window in set(self._windows)}
+
+        def attention(index: int, *states: torch.Tensor, mask: object, **how: Any) -> torch.Tensor:
+            parts = zip(chunks, spans, masks[self._windows[index]], strict=True)
+            mixed = [c.lane.extend(index, *(s[:, :, span] for s in states), mask=own, **how) for c, span, own in parts]
+            return torch.cat(mixed, dim=1)
+
+        wanted = [span.start + row for c, span in zip(chunks, spans, strict=True) for row in c.wanted]
+        with attending(attention):
+            logits = self.hf(
+                input_ids=torch.cat([c.ids for c in chunks])[None],
+                position_ids=torch.cat(positions)[None],
+                attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # so that none is built
+                use_cache=False,
+                logits_to_keep=torch.tensor(wanted, dtype=torch.long, device=device),
+            ).logits[0]
+        self.passes += 1
+        return logits.split([len(c.wanted) for c in chunks])  # type: ignore[no-any-return]
+
+
+def _visible(positions: torch.Tensor, window: int | None) -> torch.Tensor:
+    back = positions[:, None] - torch.arange(int(positions[-1]) + 1, device=positions.device)
+    return ((back >= 0) & (back < window) if window else back >= 0)[None, None]
+
+
+class Lane(FusedEngine):
+    def __init__(self, batcher: Batcher) -> None:
+        super().__init__(batcher.hf)
+        self._batcher, self._opening = batcher, False
+
+    @property
+    def length(self) -> int:
+        return len(self._ids)
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """One episode, or one other piece of work."""
+        self._opening = True
+        with self._batcher.awaited():
+            yield
+
+    def logits(
+        self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()
+    ) -> Iterator[torch.Tensor]:
+        opening, self._opening = self._opening, False
+        if opening and not masked:
+            return iter(self._batcher.alone(partial(self._open, ids, positions)))
+        return super().logits(ids, positions, masked)
+
+    def extend(
+        self, index: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor, **how: Any
+    ) -> torch.Tensor:
+        """One layer's attention for this lane's part of a pass."""
+        return self._attention(index, query, *self._cache.update(key, value, index), mask=mask.to(key.device), **how)
+
+    def _open(self, ids: Sequence[int], positions: Sequence[int]) -> list[torch.Tensor]:
+        """First prompts take turns, so that of several with one memory only the first reads it."""
+        self._rewind(ids, positions[0], self.layers)
+        if found := self._batcher.shelf.longest(ids[: positions[0]], over=len(self._ids)):
+            self._ids, self._cache = list(ids[: found[0]]), found[1]
+        blocks = list(super().logits(ids, positions))
+        self._batcher.shelf.put(self._ids, self._cache)
+        return blocks
+
+    def _forward(self, wanted: list[int], **inputs: Any) -> torch.Tensor:
+        if self._masked or self._depth < self.layers or self._batcher.is_serving():
+            return self._batcher.alone(partial(super()._forward, wanted, **inputs))
+        return self._batcher.together(_Chunk(self, inputs["input_ids"][0], wanted))
