@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 
 from agmr.interp.edits import apply_edits
 from agmr.interp.patterns import Thresholds, classify
-from agmr.interp.records import Analysis, Edit, EditKind, Episode, Finding, Reflection, Segment
+from agmr.interp.records import Analysis, Edit, EditKind, Episode, Finding, Memory, Reflection, Segment
+from agmr.interp.refiners.routes import Route, routes
 from agmr.interp.trajectory import ACTION, action_of, transfer
+
+_OUTLINE = "Order:"
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class LocalRefiner:
         for plan in _plans(analysis.episode, finding):
             changes = [edit for edit in plan if apply_edits(memory, [edit]).version != memory.version]
             if changes:
+                changes += _outline_kept_true(apply_edits(memory, changes))
                 plans.setdefault(apply_edits(memory, changes).version, changes)
         return list(plans.values())[attempt] if attempt < len(plans) else []
 
@@ -36,6 +40,9 @@ def _plans(episode: Episode, finding: Finding) -> Iterator[list[Edit]]:
         yield [_shrink(segment) for segment in segments]
     if not finding.wanted or finding.step is None:
         return
+    ways = routes(episode)
+    if any(transfer(way.shortcut, memory.task, episode.task.description) == finding.wanted for way in ways):
+        yield [edit for way in ways for edit in _cut_short(way)]  # what fails on one route will on the others
     action, seen = _wanted_step(episode, finding)
     step = f"{ACTION} {action}"
     stressed = f"{step}\n(Do not skip this step.)"
@@ -60,6 +67,9 @@ def _plans(episode: Episode, finding: Finding) -> Iterator[list[Edit]]:
     elif finding.pattern == "missed":
         plain = Edit(salient, target.id, step, seen)
         yield [plain]
+        # A model that skips a plain step seldom does so once it has read all the verbs in a row.
+        if not any(segment.text.startswith(_OUTLINE) for segment in memory.segments):
+            yield [plain, Edit("add", memory.segments[0].id, _outline(apply_edits(memory, [plain])))]
         if row := memory.row(target.id):
             # Attention moves on from the segment before, so that one must lead here.
             previous = memory.segments[row - 1]
@@ -87,6 +97,20 @@ def _wanted_step(episode: Episode, finding: Finding) -> tuple[str, str]:
     seen = next((step.observation for step in later if step.action == finding.wanted and not step.rejected), "")
     action, seen = (transfer(text, episode.task.description, episode.memory.task) for text in (finding.wanted, seen))
     return action, seen
+
+
+def _outline(memory: Memory) -> str:
+    return f"{_OUTLINE} {', '.join(action.split()[0] for s in memory.segments if (action := action_of(s)))}."
+
+
+def _outline_kept_true(memory: Memory) -> list[Edit]:
+    stale = (s for s in memory.segments if s.text.startswith(_OUTLINE) and s.text != _outline(memory))
+    return [Edit("correct", segment.id, _outline(memory)) for segment in stale]
+
+
+def _cut_short(route: Route) -> list[Edit]:
+    *detours, last = route.segments
+    return [Edit("correct", last, f"{ACTION} {route.shortcut}"), *(Edit("prune", id_) for id_ in detours)]
 
 
 def _shrink(segment: Segment) -> Edit:

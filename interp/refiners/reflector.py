@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from agmr.interp.protocols import Model
 from agmr.interp.records import Episode, Message, Reflection, Segment, Step
+from agmr.interp.refiners.routes import Route, routes
 from agmr.interp.rollout import choose_action
 from agmr.interp.trajectory import action_of, transfer
 
@@ -28,6 +29,9 @@ class LocalReflector:
         if step is None:
             return Reflection()
         due = _due(episode, step)
+        if route := _lost_on(episode, step):
+            wanted = transfer(route.shortcut, episode.memory.task, episode.task.description)
+            return Reflection(step, route.segments, (), wanted, route.segments[0])
         wanted = self._wanted(episode, step, due)
         failed, ahead = episode.steps[step], segments[_followed(episode, step) :]
         # An action that the environment does not know came from the segment that spells it.
@@ -54,8 +58,12 @@ class LocalReflector:
         # An action that the environment does not know is wanted in a form that it does, with the same object.
         restated = [o for o in options if o.split()[-1:] == failed.action.split()[-1:]] if _unlisted(failed) else []
         remembered = (_restated(episode, s) for s in episode.memory.segments[due:]) if due is not None else ()
+        # One that ended the episode left no recovery. If the memory had that verb next, the object was wrong.
+        verb, fatal = failed.action.split()[:1], failed.rejected and step == len(episode.steps) - 1
+        meant = fatal and due is not None and action_of(episode.memory.segments[due]).split()[:1] == verb
         return (
-            self._guess(episode, step, restated)
+            self._guess(episode, step, [option for option in options if meant and option.split()[:1] == verb])
+            or self._guess(episode, step, restated)
             or _recovery(episode, step)
             or next((action for action in remembered if action in options), "")
             or self._guess(episode, step, options)
@@ -104,6 +112,23 @@ def _critical_step(episode: Episode) -> int | None:
     stalled = max((t + 1 for t in steps if _advanced(episode, t)), default=0)
     ranked = [*(t for t in refused if not _slip(episode, t)), *refused, stalled]
     return ranked[0] if ranked[0] in steps else None
+
+
+def _lost_on(episode: Episode, step: int) -> Route | None:
+    """The first route from which the agent had not gone on, unless an earlier step is still to be done."""
+    memory, row = episode.memory, 0
+    done = [earlier.action for earlier in episode.steps[:step] if not earlier.rejected]
+    for route in routes(episode):
+        first, last = (memory.row(route.segments[end]) for end in (0, -1))
+        before = [segment for segment in memory.segments[row:first] if action_of(segment)][-1:]
+        if before and not any(action.split()[:1] == action_of(before[0]).split()[:1] for action in done):
+            return None
+        verbs = {action_of(segment).split()[0] for segment in memory.segments[first : last + 1]}
+        arrived = any(_calls_for(episode, memory.segments[last], action) for action in done)
+        if not arrived or set(episode.steps[step].action.split()[:1]) <= verbs:
+            return route
+        row = last + 1
+    return None
 
 
 def _slip(episode: Episode, step: int) -> bool:
