@@ -1,16 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+EXTRAS := alfworld,ray,scienceworld,webshop
+CONFIGS ?= $(wildcard configs/*.yaml)
 
-.PHONY: demo screenshot test lint format install system
+.PHONY: demo paper screenshot test lint format install system tagger
 
 demo: install
 	$(BIN)/agmr demo $(ARGS)
 
+paper: .venv/dev-installed
+	@mkdir -p results
+	@failed=""; for config in $(CONFIGS); do out=results/$$(basename $$config .yaml); \
+	    $(BIN)/agmr eval --config $$config -o $$out.csv -o $$out.json -o $$out.html $(ARGS); \
+	    case $$? in 0) ;; 130) exit 130 ;; *) failed="$$failed $$config" ;; esac; \
+	done; [ -z "$$failed" ] || { echo "Not finished:$$failed" >&2; exit 1; }
+
 screenshot: .venv/dev-installed system
 	$(BIN)/python docs/screenshot.py
 
-test: lint system
+test: lint system tagger
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/dev-installed
@@ -28,6 +37,9 @@ install: .venv/installed
 system:
 	@sh .ci/install-system
 
+tagger: .venv/dev-installed
+	@sh .ci/install-tagger $(BIN)/python
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "agmr needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
@@ -38,6 +50,6 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing agmr and its test tools in .venv; the first time takes a few minutes."
-	$(INSTALL) --editable '.[dev,scienceworld]'
+	@echo "Installing agmr, its extras and test tools in .venv; the first time takes about ten minutes."
+	$(INSTALL) --editable '.[dev,$(EXTRAS)]'
 	@touch $@ .venv/installed

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from agmr.app.settings import DEFAULT_MODEL, PathLike
@@ -14,6 +15,18 @@ if TYPE_CHECKING:
     from agmr.interp.models.hooked import HookedModel
 
 
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model that is not loaded yet, so that bad input is refused first, and a Ray driver need never load it."""
+
+    name: str
+    device: str | None = None
+    dtype: str | None = None
+
+    def __fspath__(self) -> str:
+        return self.name
+
+
 def load_model(name: PathLike = DEFAULT_MODEL, *, device: str | None = None, dtype: str | None = None) -> HookedModel:
     """A causal Hugging Face model, by id or folder. The device and dtype follow the hardware unless given."""
     from agmr.interp.models.loading import load_hooked
@@ -22,7 +35,20 @@ def load_model(name: PathLike = DEFAULT_MODEL, *, device: str | None = None, dty
 
 
 def as_model(model: PathLike | Model) -> Model:
+    if isinstance(model, ModelSpec):
+        return load_model(model.name, device=model.device, dtype=model.dtype)
     return load_model(model) if isinstance(model, str | os.PathLike) else model
+
+
+def as_spec(model: PathLike | Model) -> ModelSpec:
+    """How another process loads the same model."""
+    if isinstance(model, ModelSpec):
+        return model
+    if isinstance(model, str | os.PathLike):
+        return ModelSpec(os.fspath(model))
+    if require_hooked(model).is_altered:
+        raise InputError("workers load the model themselves, so they cannot have its hooks")
+    return ModelSpec(model.info.name, dtype=model.info.dtype)
 
 
 def require_hooked(model: Model) -> HookedModel:

@@ -17,6 +17,9 @@ DEFAULT_PORT = 8050
 ENVIRONMENTS = {
     "runbook": "agmr.interp.envs.runbook.env:Runbook",
     "scienceworld": "agmr.interp.envs.scienceworld:ScienceWorld",
+    "alfworld": "agmr.interp.envs.alfworld.env:AlfWorld",
+    "webshop": "agmr.interp.envs.webshop.shop:WebShop",
+    "webshop-http": "agmr.interp.envs.webshop.client:WebShopClient",
 }
 
 PathLike = str | os.PathLike[str]
@@ -30,7 +33,10 @@ def quiet(done: int, total: int, message: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """`reflector` and `refiner` are `local`, `llm` (behind `endpoint`), a dotted path or an object."""
+    """`reflector` and `refiner` are `local`, `llm` (behind `endpoint`), a dotted path or an object.
+
+    A model plays `batch` episodes at once. `workers` starts Ray here, and `ray` is the address of a cluster to join.
+    """
 
     heads: str | Sequence[tuple[int, int]] | None = None
     query: Literal["action", "last"] = "action"
@@ -38,7 +44,7 @@ class Settings:
     env_options: Mapping[str, Any] = field(default_factory=dict)
     seed_memory: bool = True
     embedder: str | Embedder = DEFAULT_EMBEDDER
-    min_similarity: float = 0.6
+    min_similarity: float | None = None
     reflector: str | Reflector = "local"
     refiner: str | Refiner = "local"
     retries: int = 3
@@ -47,3 +53,6 @@ class Settings:
     endpoint: str | None = None
     endpoint_model: str | None = None
     endpoint_timeout: float = 120
+    batch: int | None = None
+    workers: int | None = None
+    ray: str | None = None

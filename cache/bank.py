@@ -1,17 +1,41 @@
-"""A named group of stored memories, as the loop sees it."""
+"""A named group of stored memories, and the copy of it that the loop works on."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from agmr.cache.files import safe_name
 from agmr.cache.memories import Memories
-from agmr.cache.runs import Run
+from agmr.cache.runs import Change, Draft, Run
 from agmr.interp.edits import describe_edits
 from agmr.interp.errors import ParentMovedError
 from agmr.interp.records import Memory, Trial
+
+
+class DraftBank:
+    """Writes nothing: it notes its `changes`, for a stored bank to apply."""
+
+    def __init__(self, prefix: str = "", memories: Sequence[Memory] = ()) -> None:
+        self._prefix, self._memories = prefix, {memory.name: memory for memory in memories}
+        self.changes: list[Change] = []
+
+    def memories(self) -> list[Memory]:
+        return list(self._memories.values())
+
+    def add(self, memory: Memory, reason: str) -> str:
+        if (name := self._prefix + memory.name) not in self._memories:
+            self.update(replace(memory, name=name), reason)
+        return name
+
+    def update(self, memory: Memory, reason: str, trial: Trial | None = None) -> None:
+        parent = self._memories.get(memory.name)
+        self.changes.append(Change(memory, parent.version if parent else "", reason, trial))
+        self._memories[memory.name] = memory
+
+    def commit(self, edited: Memory, trial: Trial) -> None:
+        self.update(edited, f"{trial.finding.pattern}: {describe_edits(trial.edits)}", trial)
 
 
 class StoredBank:
@@ -27,7 +51,9 @@ class StoredBank:
     def seed(self, memories: Iterable[Memory]) -> None:
         """Add those that the bank lacks. One that it has may have been refined since, and stays."""
         for memory in memories:
-            self.add(memory, "seeded from a training task's gold path")
+            with suppress(ParentMovedError):
+                named = replace(memory, name=self.prefix + memory.name)
+                self._memories.commit(named, "", "seeded from a training task's gold path")
 
     def copy(self, other: StoredBank, prepared: Callable[[Memory], Memory]) -> None:
         """Seed this bank with another's memories, each as `prepared` makes it."""
@@ -35,18 +61,15 @@ class StoredBank:
         seeds = (replace(memory, name=memory.name.removeprefix(other.prefix)) for memory in other.memories())
         self.seed(prepared(seed) for seed in seeds if seed.name not in own)
 
-    def add(self, memory: Memory, reason: str) -> str:
-        name = self.prefix + memory.name
-        with suppress(ParentMovedError):
-            self._memories.commit(replace(memory, name=name), "", reason)
-        return name
-
-    def update(self, memory: Memory, reason: str) -> None:
-        self._memories.put(memory, reason)
-
-    def settle(self, trial: Trial, edited: Memory) -> None:
-        if trial.committed:
-            self._memories.commit(
-                edited, trial.parent, f"{trial.finding.pattern}: {describe_edits(trial.edits)}", trial
-            )
-        self._run.add_trial(trial)
+    def apply(self, draft: Draft) -> bool:
+        """Whether the draft still fitted. Applying one twice does nothing more."""
+        for change in draft.changes:
+            try:
+                self._memories.commit(change.memory, change.parent, change.reason, change.trial)
+            except ParentMovedError:
+                made = (change.parent, change.memory.version, change.reason)
+                if all((e.parent, e.version, e.reason) != made for e in self._memories.log(change.memory.name)):
+                    return False
+        for trial in draft.trials:
+            self._run.add_trial(trial)
+        return True

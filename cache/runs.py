@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from agmr.cache.files import publish, read_record, safe_name, seal
 from agmr.interp.errors import StoreError
-from agmr.interp.records import Split, Trial
+from agmr.interp.records import Memory, Split, Trial
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,25 @@ class Finished:
     method: str = "agmr"
 
 
+@dataclass(frozen=True)
+class Change:
+    """A new version of a memory. A new memory has the parent ""."""
+
+    memory: Memory
+    parent: str
+    reason: str
+    trial: Trial | None = None
+
+
+@dataclass(frozen=True)
+class Draft:
+    """All that a training task will do to the bank."""
+
+    finished: Finished
+    changes: tuple[Change, ...]
+    trials: tuple[Trial, ...]
+
+
 class Run:
     def __init__(self, folder: Path) -> None:
         self.folder, self.id = folder, folder.name
@@ -120,6 +139,17 @@ class Run:
     def progress(self) -> Progress | None:
         path = self.folder / "progress.json"
         return read_record(Progress, path) if path.exists() else None
+
+    def put_draft(self, key: str, draft: Draft) -> None:
+        publish(self._draft_path(key), seal(draft), replace=True)
+
+    def draft(self, key: str) -> Draft | None:
+        path = self._draft_path(key)
+        return read_record(Draft, path) if path.exists() else None
+
+    def drop_draft(self, key: str) -> None:
+        with suppress(OSError):
+            self._draft_path(key).unlink()
 
     def finish(self, key: str, finished: Finished) -> None:
         publish(self._task_path(key), seal(finished))
@@ -159,6 +189,9 @@ class Run:
 
     def _episode_path(self, episode_id: str) -> Path:
         return self.folder / "episodes" / f"{safe_name(episode_id, 'an episode')}.json"
+
+    def _draft_path(self, key: str) -> Path:
+        return self.folder / "drafts" / f"{safe_name(key, 'a task')}.json"
 
     def _task_path(self, key: str) -> Path:
         return self.folder / "tasks" / f"{safe_name(key, 'a task')}.json"

@@ -14,7 +14,7 @@ from agmr.cache.files import publish, read_record, safe_name, seal
 from agmr.cache.hdf5 import Summary
 from agmr.cache.jobs import JOB, Ending, Job, Worker
 from agmr.cache.memories import LogEntry, Memories
-from agmr.cache.runs import Finished, Played, Progress, Run, Scored, Spec
+from agmr.cache.runs import Draft, Finished, Played, Progress, Run, Scored, Spec
 from agmr.interp.ablation import with_ablation
 from agmr.interp.errors import InputError, StoreError
 from agmr.interp.records import Ablation, AblationMethod, Analysis, Finding, HeadScores, Memory, Trial, Verdict, digest
@@ -58,6 +58,7 @@ _READERS: dict[str, Callable[[Path], object]] = {
     "memories/*/log/*.json": partial(read_record, LogEntry),
     "runs/*/spec.json": partial(read_record, Spec),
     "runs/*/progress.json": partial(read_record, Progress),
+    "runs/*/drafts/*.json": partial(read_record, Draft),
     "runs/*/tasks/*.json": partial(read_record, Finished),
     "runs/*/trials/*.json": partial(read_record, Trial),
     "runs/*/episodes/*.json": partial(read_record, Played),

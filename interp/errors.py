@@ -21,6 +21,10 @@ class EndpointError(AgmrError):
     """A language model's endpoint did not answer."""
 
 
+class ClusterError(AgmrError):
+    """Ray is missing or out of reach, or its workers keep dying."""
+
+
 class StoreError(AgmrError):
     """The store cannot be read or written."""
 

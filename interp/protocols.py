@@ -124,7 +124,7 @@ class Writer(Protocol):
 
 
 class Bank(Protocol):
-    """The current memories, and their history."""
+    """The current memories."""
 
     def memories(self) -> Sequence[Memory]: ...
 
@@ -134,5 +134,5 @@ class Bank(Protocol):
     def update(self, memory: Memory, reason: str) -> None:
         """Make this the current version, with no evidence."""
 
-    def settle(self, trial: Trial, edited: Memory) -> None:
-        """Record a trial and, if it passed, commit `edited`. Raises ParentMovedError if the memory has changed."""
+    def commit(self, edited: Memory, trial: Trial) -> None:
+        """Make this the current version, on the evidence of a trial that passed."""

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from agmr.interp.edits import apply_edits
-from agmr.interp.errors import InputError, ParentMovedError
 from agmr.interp.protocols import Bank, Refiner, Reflector
 from agmr.interp.records import Analysis, Edit, Memory, Task, Trial, digest, slug
 from agmr.interp.retrieval import Retriever
@@ -101,40 +100,32 @@ class Loop:
 
     def _verify(self, before: Analysis, edits: Sequence[Edit]) -> tuple[Trial, Analysis] | None:
         """The trial of these edits and its re-run, or None if they have nothing left to change."""
-        memory, finding = before.episode.memory, before.findings[0]
-        while True:
-            edited = apply_edits(memory, edits)
-            if edited.version == memory.version:
-                return None
-            after = self.run(before.episode.task, edited)
-            checks, regressed = self._check(before.episode.task, memory, edited) if after.episode.success else (0, ())
-            trial = Trial(
-                id=digest(memory.name, before.id, after.id),
-                memory=memory.name,
-                finding=finding,
-                edits=tuple(edits),
-                before=before.id,
-                after=after.id,
-                parent=memory.version,
-                version=edited.version,
-                reward_before=before.episode.reward or 0.0,
-                reward_after=after.episode.reward or 0.0,
-                tokens_before=before.utilization.memory_tokens,
-                tokens_after=after.utilization.memory_tokens,
-                committed=bool(after.episode.success) and not regressed,
-                checks=checks,
-                regressed=regressed,
-            )
-            try:
-                self.bank.settle(trial, edited)
-            except ParentMovedError:
-                memory = next(m for m in self.bank.memories() if m.name == memory.name)
-                try:
-                    apply_edits(memory, edits)
-                except InputError:
-                    return None  # the other writer removed a segment that these edits change
-            else:
-                return trial, after
+        memory, task = before.episode.memory, before.episode.task
+        edited = apply_edits(memory, edits)
+        if edited.version == memory.version:
+            return None
+        after = self.run(task, edited)
+        checks, regressed = self._check(task, memory, edited) if after.episode.success else (0, ())
+        trial = Trial(
+            id=digest(memory.name, before.id, after.id),
+            memory=memory.name,
+            finding=before.findings[0],
+            edits=tuple(edits),
+            before=before.id,
+            after=after.id,
+            parent=memory.version,
+            version=edited.version,
+            reward_before=before.episode.reward or 0.0,
+            reward_after=after.episode.reward or 0.0,
+            tokens_before=before.utilization.memory_tokens,
+            tokens_after=after.utilization.memory_tokens,
+            committed=bool(after.episode.success) and not regressed,
+            checks=checks,
+            regressed=regressed,
+        )
+        if trial.committed:
+            self.bank.commit(edited, trial)
+        return trial, after
 
     def _check(self, own: Task, memory: Memory, edited: Memory) -> tuple[int, tuple[str, ...]]:
         """The strict gate's re-runs, and the first neighbour that does worse with the edit, if any does."""

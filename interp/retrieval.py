@@ -13,12 +13,13 @@ from agmr.interp.protocols import Embedder
 from agmr.interp.records import Floats, Memory, Task
 
 logging.getLogger("bm25s").setLevel(logging.WARNING)  # it sets its own to DEBUG
+MIN_SIMILARITY = 0.6
 
 
 @dataclass(frozen=True)
 class Retriever:
     embedder: Embedder
-    min_similarity: float = 0.6
+    min_similarity: float = MIN_SIMILARITY
 
     def retrieve(self, task: Task, memories: Sequence[Memory]) -> Memory | None:
         """The nearest memory, or None when nothing is near: a cold start."""

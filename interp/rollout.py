@@ -63,7 +63,9 @@ def rollout(
             prompt, action = choose_action(agent.model, messages, options, placements, agent.sample)
             turn = f"{ACTION} {action}"
         else:
-            prompt, turn, action = _write(agent, messages, placements)
+            prompt, turn, action = _write(
+                agent, messages, placements, getattr(env, "max_action_tokens", agent.max_action_tokens)
+            )
         with env_errors(env, f"take the action {action!r}"):
             feedback = _checked(env, env.step(action))
         steps.append(Step(len(messages), action, feedback.observation, feedback.rejected, feedback.progress, valid))
@@ -94,7 +96,9 @@ def choose_action(
     return prompt.followed_by((), tails[best]), options[best]
 
 
-def _write(agent: Agent, messages: Sequence[Message], placements: Sequence[Placement]) -> tuple[Prompt, str, str]:
+def _write(
+    agent: Agent, messages: Sequence[Message], placements: Sequence[Placement], action_tokens: int
+) -> tuple[Prompt, str, str]:
     model, tokenizer = agent.model, agent.model.tokenizer
 
     def line(prompt: Prompt, limit: int) -> list[int]:
@@ -106,7 +110,7 @@ def _write(agent: Agent, messages: Sequence[Message], placements: Sequence[Place
     thought = tokenizer.decode(line(open_prompt(tokenizer, messages, (), _THOUGHT), agent.max_thought_tokens))
     lead = f"{_THOUGHT} {thought.partition(ACTION)[0].strip()}\n{ACTION}"
     prompt = open_prompt(tokenizer, messages, placements, lead)
-    ids = line(prompt, agent.max_action_tokens)
+    ids = line(prompt, action_tokens)
     action = tokenizer.decode(ids).strip().partition("\n")[0]
     return prompt.followed_by((), ids or [tokenizer.end_of_turn]), f"{lead} {action}".strip(), action
 

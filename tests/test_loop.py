@@ -91,7 +91,8 @@ def test_an_edit_whose_parent_moved_is_verified_again(tmp_path):
 
     class Racing(LocalRefiner):
         def propose(self, analysis, finding, attempt):
-            memories.put(agmr.apply_edits(analysis.episode.memory, [Edit("add", "", "Note: mind the gap.")]), "by hand")
+            if len(memories.log((memory := analysis.episode.memory).name)) == 1:
+                memories.put(agmr.apply_edits(memory, [Edit("add", "", "Note: mind the gap.")]), "by hand")
             return super().propose(analysis, finding, attempt)
 
     (trial,) = scripted_refine(tmp_path, tasks=1, refiner=Racing()).trials

@@ -1,10 +1,10 @@
 """`agmr run`, `refine` and `eval`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import Context, Option
 
 from agmr.app.cli.options import (
     STORE,
@@ -26,6 +26,15 @@ _METHODS_HELP = (
     "Among none, traj, awm, dc, reflexion, agmr, agmr-strict, agmr-confirmed, text-only, shuffled and retry. "
     "Gains are over the first."
 )
+
+
+def _read_config(context: Context, path: Path | None) -> Path | None:
+    """The file's values become the options' defaults, so a flag wins over it."""
+    if path is not None:
+        from agmr.app.config import config_values
+
+        context.default_map = config_values(path)
+    return path
 
 
 def run(
@@ -90,8 +99,12 @@ def refine(
 
 
 def evaluate(
+    context: Context,
     model: ModelOptions,
     loop: LoopOptions,
+    config: Annotated[
+        Path | None, Option(callback=_read_config, is_eager=True, help="A YAML file of these options. Flags win.")
+    ] = None,
     env: EnvOption = "runbook",
     methods: Annotated[str, Option(help=_METHODS_HELP)] = "traj,agmr",
     tasks: Annotated[int, Option(min=1, help="How many held-out tasks to score.")] = 40,
@@ -108,6 +121,8 @@ def evaluate(
     from agmr.app.jobs import evaluate as jobs
 
     settings = loop.settings()
+    configured: dict[str, Any] = (context.default_map or {}).get("env_options", {})
+    settings = replace(settings, env_options=configured | dict(settings.env_options))
     for path in output or ():
         jobs.check_output(path)
     with progress_display() as progress:

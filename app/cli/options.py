@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, Settings
+from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, ENVIRONMENTS, Settings
 from agmr.interp.errors import InputError
 
 if TYPE_CHECKING:
-    from agmr.interp.models.hooked import HookedModel
+    from agmr.app.models import ModelSpec
 
 StoreOption = Annotated[Path, Option("--store", metavar="DIR", help="The store's folder.")]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
-EnvOption = Annotated[str, Option("--env", help="runbook, scienceworld, or your own as my_pkg:MyEnv.")]
+EnvOption = Annotated[str, Option("--env", help=f"{', '.join(ENVIRONMENTS)}, or your own as my_pkg:MyEnv.")]
 OwnEnvOption = Annotated[str | None, Option("--env", help="Your my_pkg:MyEnv, so that its episodes can re-run.")]
 SeedOption = Annotated[int, Option(help="Decides the environment's world and its tasks.")]
 BankOption = Annotated[str | None, Option(help="The group of memories to use. By default, one for each env and seed.")]
@@ -46,13 +46,10 @@ class ModelOptions:
         None
     )
 
-    def lazy(self) -> "str | HookedModel":
-        """The name alone where it says everything, so that bad input is refused before the model loads."""
-        if self.device is None and self.dtype is None:
-            return self.model
-        from agmr.app.models import load_model
+    def lazy(self) -> "ModelSpec":
+        from agmr.app.models import ModelSpec
 
-        return load_model(self.model, device=self.device, dtype=self.dtype)
+        return ModelSpec(self.model, self.device, self.dtype)
 
 
 @dataclass(frozen=True)
@@ -70,9 +67,9 @@ class LoopOptions:
     embedder: Annotated[str, _option("Memory", "The sentence-transformers model that retrieves.")] = str(
         _DEFAULTS.embedder
     )
-    min_similarity: Annotated[float, _option("Memory", "Below this cosine, run with no memory.")] = (
-        _DEFAULTS.min_similarity
-    )
+    min_similarity: Annotated[
+        float | None, _option("Memory", "Below this cosine, run with no memory. By default the environment's, or 0.6.")
+    ] = None
     reflector: Annotated[str, _option("Refinement", "local, llm, or your own as my_pkg:MyReflector.")] = "local"
     refiner: Annotated[str, _option("Refinement", "local, llm, or your own as my_pkg:MyRefiner.")] = "local"
     retries: Annotated[int, _option("Refinement", "Re-runs that a failed episode may spend.")] = _DEFAULTS.retries
@@ -85,6 +82,11 @@ class LoopOptions:
     endpoint_timeout: Annotated[float, _option("Refinement", "Seconds to wait for a reply.")] = (
         _DEFAULTS.endpoint_timeout
     )
+    batch: Annotated[
+        int | None, _option("Scale", "Episodes that a model plays at once. By default 8, or 1 in your own environment.")
+    ] = None
+    workers: Annotated[int | None, _option("Scale", "Ray workers, each with a copy of the model.")] = None
+    ray: Annotated[str | None, _option("Scale", "The address of a Ray cluster to join, or auto.")] = None
 
     def settings(self) -> Settings:
         values = dataclasses.asdict(self)

@@ -14,6 +14,7 @@ from agmr.app.figures import CONFIG
 from agmr.app.files import write_bytes
 from agmr.app.jobs.harness import Harness, open_harness
 from agmr.app.jobs.methods import METHODS, learner
+from agmr.app.jobs.training import Training
 from agmr.app.scores import Score, score_methods, score_table
 from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.app.tables import frame, html_table
@@ -63,6 +64,8 @@ class Evaluation:
 def check_output(path: PathLike) -> str:
     if (suffix := Path(path).suffix.lower()) not in (".csv", ".html", ".json"):
         raise InputError(f"cannot write an evaluation to {path}: use .csv, .html or .json")
+    if not Path(path).parent.is_dir():
+        raise InputError(f"cannot write an evaluation to {path}: its folder does not exist")
     return suffix
 
 
@@ -91,15 +94,12 @@ def evaluate(
         if shared := {task.id for task in training} & {task.id for task in held_out}:
             raise EnvError(f"{harness.env.name} has the task {min(shared)} in both its train and its {split} split")
         with harness.running("eval", train_tasks=len(training)) as job:
-            seeds = harness.seeded_bank(job, f"{job.id}-seed")
+            seeds = harness.seeded_bank(job, f"{harness.bank_name}-seeds")  # shared, since gold paths can vary
             scored = []
             for name in names:
                 memories, reruns = _build(harness, job, name, seeds, training)
-                rows = []
-                for done, task in enumerate(held_out):
-                    harness.report(job, done, len(held_out), f"Scoring {name} on {task.id}")
-                    rows.append(_row(name, harness.attempt(job, split, task, memories)))
-                scored.append(Scored(name, split, reruns, tuple(rows)))
+                played = harness.attempt(job, split, held_out, memories, f"Scoring {name}")
+                scored.append(Scored(name, split, reruns, tuple(_row(name, analysis) for analysis in played)))
                 job.put_scored(scored[-1])
             harness.report(job, len(held_out), len(held_out), "Finished")
         notes: dict[str, str] = getattr(harness.env, "family_notes", dict)() if harness.settings.seed_memory else {}
@@ -116,9 +116,9 @@ def _build(
     if method == "none":
         return [], 0
     bank = StoredBank(harness.store.memories, f"{job.id}-{method}", job)
-    loop = learner(method, harness, job, bank, training)
+    loop = learner(method, harness, job, training)
     bank.copy(seeds, loop.prepared)
-    finished = harness.train(job, bank, loop, training, method)
+    finished = Training(harness, job, bank, loop, method).on(training)
     return bank.memories(), sum(task.reruns for task in finished)
 
 

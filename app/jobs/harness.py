@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, get_args
 
 from agmr.app.jobs.ablate import fill_ablation
+from agmr.app.jobs.crew import Crew
 from agmr.app.jobs.heads import pick_heads
-from agmr.app.models import as_model
+from agmr.app.jobs.stage import Seat, SeatedModel, Stage, Venue
+from agmr.app.models import as_model, as_spec
 from agmr.app.plugins import make_env, make_refiner, make_reflector
-from agmr.app.settings import OnProgress, PathLike, Settings, quiet
-from agmr.cache.bank import StoredBank
-from agmr.cache.runs import Finished, Progress, Recipe, Run, Spec
+from agmr.app.settings import ENVIRONMENTS, OnProgress, PathLike, Settings, quiet
+from agmr.cache.bank import DraftBank, StoredBank
+from agmr.cache.runs import Progress, Recipe, Run, Spec
 from agmr.cache.store import Store, as_store
-from agmr.interp.errors import EnvError, InputError
+from agmr.interp.errors import ClusterError, EnvError, InputError
 from agmr.interp.protocols import Embedder, Environment, Model, Refiner, Reflector, Seeded
 from agmr.interp.records import Analysis, Memory, Split, Task, digest, slug
-from agmr.interp.refine import Loop, Outcome
-from agmr.interp.retrieval import Retriever
+from agmr.interp.refine import Loop
+from agmr.interp.retrieval import MIN_SIMILARITY, Retriever
 from agmr.interp.rollout import NO_MEMORY, Agent, Decoding, OnStep, env_errors, episode_key, rollout
+
+_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Harness:
     settings: Settings
     recipe: Recipe
     progress: OnProgress
+    venue: Venue
+    crew: Crew
 
     @property
     def bank_name(self) -> str:
@@ -57,13 +63,29 @@ class Harness:
         return tasks
 
     def play(self, run: Run, split: Split, task: Task, memory: Memory, sample: int = 0) -> Analysis:
-        analysis = play(replace(self.agent, sample=sample), self.env, self.store, task, memory)
+        agent = replace(self.agent, sample=sample)
+
+        def roll() -> Analysis:
+            with self.crew.waiting():
+                return self.venue.do(partial(_rollout, vars(agent) | {"model": None}, task, memory))
+
+        analysis = _once(episode_key(agent, self.env, task, memory), memory, self.store, roll)
         run.add_episode(analysis.id, split)
         return analysis
 
-    def attempt(self, run: Run, split: Split, task: Task, memories: Sequence[Memory]) -> Analysis:
-        """Play with the nearest of these memories, and change none."""
-        return self.play(run, split, task, self.retriever.retrieve(task, memories) or NO_MEMORY)
+    def attempt(
+        self, run: Run, split: Split, tasks: Sequence[Task], memories: Sequence[Memory], doing: str
+    ) -> list[Analysis]:
+        """Play each task with the nearest of these memories, and change none."""
+        found = {task: self.retriever.retrieve(task, memories) or NO_MEMORY for task in tasks}
+        ordered = sorted(tasks, key=lambda task: found[task].name)  # so that a memory's keys are still at hand
+        self.report(run, 0, len(tasks), doing)
+        played = self.crew.each(
+            lambda task: self.play(run, split, task, found[task]),
+            ordered,
+            lambda done: self.report(run, done, len(tasks), doing),
+        )
+        return [played[ordered.index(task)] for task in tasks]
 
     @contextmanager
     def running(self, command: str, **details: Any) -> Iterator[Run]:
@@ -77,7 +99,7 @@ class Harness:
             "agent": self.agent.key,
             "parts": [part if isinstance(part, str) else type(part).__qualname__ for part in parts],
             "endpoint_model": s.endpoint_model,
-            "min_similarity": s.min_similarity,
+            "min_similarity": self.retriever.min_similarity,
             "retries": s.retries,
             "gate": s.gate,
             "confirm": s.confirm,
@@ -100,63 +122,40 @@ class Harness:
         run.report(Progress(done, total, message))
         self.progress(done, total, message)
 
-    def loop(self, run: Run, bank: StoredBank, tasks: Sequence[Task]) -> Loop:
+    def loop(self, run: Run, tasks: Sequence[Task]) -> Loop:
+        """Its bank is empty: training gives it one for each task."""
+
         def confirm(analysis: Analysis) -> Analysis:
             return fill_ablation(self.agent.model, analysis, "mask", analysis.findings[0].segments, self.store, quiet)
 
         s, play = self.settings, partial(self.play, run, "train")
         return Loop(
-            play, bank, self.retriever, self.reflector, self.refiner, s.retries, self.store.put_findings,
+            play, DraftBank(), self.retriever, self.reflector, self.refiner, s.retries, self.store.put_findings,
             neighbours=tasks if s.gate == "strict" else (), confirm=confirm if s.confirm else None,
         )  # fmt: skip
-
-    def train(
-        self, run: Run, bank: StoredBank, loop: Loop, tasks: Sequence[Task], method: str = "agmr"
-    ) -> list[Finished]:
-        """Take each task through the loop, skipping those that the run has finished. `traj` only collects."""
-        results = []
-        for done, task in enumerate(tasks):
-            key = digest(bank.prefix, task.id)
-            finished = run.finished(key)
-            if finished is None and (method != "traj" or self.retriever.retrieve(task, bank.memories()) is None):
-                self.report(
-                    run, done, len(tasks), f"{'Refining' if method == 'agmr' else f'Training {method}'} on {task.id}"
-                )
-                finished = _finished(loop.refine(task), method)
-                run.finish(key, finished)
-            results += [finished] if finished else []
-        self.report(run, len(tasks), len(tasks), "Training tasks finished")
-        return results
 
 
 def play(
     agent: Agent, env: Environment, store: Store, task: Task, memory: Memory, stepped: OnStep = lambda *_: None
 ) -> Analysis:
-    """The episode, from the store if it has run before. It is stored before anything else happens to it."""
     key = episode_key(agent, env, task, memory)
+    return _once(key, memory, store, partial(rollout, agent, env, task, memory, stepped))
+
+
+def _once(key: str, memory: Memory, store: Store, roll: Callable[[], Analysis]) -> Analysis:
+    """The episode, from the store if it has run before. It is stored before anything else happens to it."""
     if key in store:
         stored = store.get(key)
         return replace(stored, episode=replace(stored.episode, memory=memory))  # the same content, by this name
-    analysis = rollout(agent, env, task, memory, stepped)
+    analysis = roll()
+    if analysis.id != key:
+        raise ClusterError("a worker's model or environment differs from the others'. Give all nodes the same files.")
     store.put(analysis)
     return analysis
 
 
-def _finished(outcome: Outcome, method: str) -> Finished:
-    analysis, episode = outcome.analysis, outcome.analysis.episode
-    return Finished(
-        task=episode.task.id,
-        episode=analysis.id,
-        reward=episode.reward or 0.0,
-        steps=len(episode.steps),
-        memory=episode.memory.name,
-        memory_tokens=analysis.utilization.memory_tokens,
-        patterns=tuple(finding.pattern for finding in analysis.findings),
-        trials=tuple(trial.id for trial in outcome.trials),
-        stored=outcome.stored,
-        reruns=outcome.reruns,
-        method=method,
-    )
+def _rollout(how: dict[str, Any], task: Task, memory: Memory, seat: Seat) -> Analysis:
+    return rollout(Agent(**how | {"model": seat.model}), seat.env, task, memory)
 
 
 @contextmanager
@@ -174,16 +173,37 @@ def open_harness(
         raise InputError(f"unknown decoding {settings.decoding!r}: use choice or free")
     if settings.gate not in ("paper", "strict"):
         raise InputError(f"unknown gate {settings.gate!r}: use paper or strict")
-    made = make_env(env, seed, settings.env_options)
-    with closing(made) if isinstance(env, str) else nullcontext():
-        progress(0, 0, "Loading the model")
-        model = as_model(model)
-        reflector, refiner = make_reflector(settings, model), make_refiner(settings, model)
-        retriever = Retriever(_embedder(settings.embedder), settings.min_similarity)
-        heads = pick_heads(model, settings.heads, settings.query, store, progress)
-        agent = Agent(model, heads, settings.query, settings.decoding)
-        recipe = _recipe(env, seed, settings)
-        yield Harness(agent, made, store, retriever, reflector, refiner, settings, recipe, progress)
+    for name in ("batch", "workers"):
+        if (count := getattr(settings, name)) is not None and count < 1:
+            raise InputError(f"{name} must be at least 1, not {count}")
+    with ExitStack() as stack:
+        made, recipe = make_env(env, seed, settings.env_options), _recipe(env, seed, settings)
+        if isinstance(env, str):
+            stack.callback(made.close)
+        venue = stack.enter_context(closing(_venue(model, made, recipe, settings, progress)))
+        seated = SeatedModel(venue)
+        reflector, refiner = make_reflector(settings, seated), make_refiner(settings, seated)
+        near = getattr(made, "min_similarity", MIN_SIMILARITY)
+        retriever = Retriever(
+            _embedder(settings.embedder), near if settings.min_similarity is None else settings.min_similarity
+        )
+        heads = pick_heads(seated, settings.heads, settings.query, store, progress)
+        agent, crew = Agent(seated, heads, settings.query, settings.decoding), Crew(venue.width)
+        yield Harness(agent, made, store, retriever, reflector, refiner, settings, recipe, progress, venue, crew)
+
+
+def _venue(model: PathLike | Model, env: Environment, recipe: Recipe, s: Settings, progress: OnProgress) -> Venue:
+    """Each seat needs an environment of its own. A user's may not bear that, so it gets one seat unless asked."""
+    batch, on_ray = s.batch or (_BATCH if recipe.env in ENVIRONMENTS else 1), bool(s.workers or s.ray)
+    if not recipe.env and (batch > 1 or on_ray):
+        raise InputError("a batch or workers need several environments: name it, as my_pkg:MyEnv, with JSON options")
+    if on_ray:
+        from agmr.app.jobs.cluster import Cluster
+
+        progress(0, 0, "Waiting for Ray's workers to load the model")
+        return Cluster(as_spec(model), recipe, batch, s.workers, s.ray)
+    progress(0, 0, "Loading the model")
+    return Stage(as_model(model), batch, partial(make_env, recipe.env, recipe.seed, s.env_options), env)
 
 
 def _recipe(env: str | Environment, seed: int, settings: Settings) -> Recipe:

@@ -9,7 +9,6 @@ from typing import Any
 
 from agmr.app.jobs.harness import Harness
 from agmr.app.plugins import make_endpoint
-from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Run
 from agmr.interp.baselines import Cheatsheet, Reflexion, Retry, Workflows
 from agmr.interp.protocols import Writer
@@ -23,10 +22,10 @@ _GATES: dict[str, dict[str, Any]] = {"agmr": {}, "agmr-strict": {"gate": "strict
 METHODS = ("none", "traj", *_WRITERS, *_GATES, *_CONTROLS, "retry")
 
 
-def learner(method: str, harness: Harness, run: Run, bank: StoredBank, tasks: Sequence[Task]) -> Loop:
+def learner(method: str, harness: Harness, run: Run, tasks: Sequence[Task]) -> Loop:
     """`traj` gets the plain loop too, which its training asks only to collect."""
     harness = replace(harness, settings=replace(harness.settings, **_GATES.get(method, {})))
-    loop = harness.loop(run, bank, tasks)
+    loop = harness.loop(run, tasks)
     shared = {field.name: getattr(loop, field.name) for field in fields(Loop)}
     if method in _WRITERS:
         return _WRITERS[method](**shared, writer=_writer(harness))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from agmr.app.jobs.harness import open_harness
+from agmr.app.jobs.training import Training
 from agmr.app.results import Result
 from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.app.tables import frame, html_table
@@ -72,9 +73,7 @@ def run(
         chosen, bank = harness.tasks(split, tasks), bank or harness.bank_name
         with harness.running("run", bank=bank, split=split) as job:
             memories, results = harness.seeded_bank(job, bank).memories(), []
-            for done, task in enumerate(chosen):
-                harness.report(job, done, len(chosen), f"Running {task.id}")
-                analysis = harness.attempt(job, split, task, memories)
+            for analysis in harness.attempt(job, split, chosen, memories, "Playing tasks"):
                 if split != "test" and analysis.episode.memory.segments:
                     analysis = diagnose(analysis, harness.reflector, harness.refiner)
                     harness.store.put_findings(analysis)
@@ -99,6 +98,6 @@ def refine(
         chosen, bank = harness.tasks("train", tasks), bank or harness.bank_name
         with harness.running("refine", bank=bank) as job:
             seeded = harness.seeded_bank(job, bank)
-            finished = harness.train(job, seeded, harness.loop(job, seeded, chosen), chosen)
+            finished = Training(harness, job, seeded, harness.loop(job, chosen)).on(chosen)
             trials = tuple(job.trial(id_) for task in finished for id_ in task.trials)
             return Refinement(job.id, bank, tuple(finished), trials)

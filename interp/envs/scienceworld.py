@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import random
 import shutil
 import subprocess
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from itertools import zip_longest
-from threading import Thread
+from itertools import islice
+from threading import Lock, Thread
 from typing import Any, TypeVar
 
+from agmr.interp.envs.extras import extra, in_turns
 from agmr.interp.errors import EnvError, InputError
 from agmr.interp.records import Feedback, Memory, Split, Task
 from agmr.interp.trajectory import from_steps
@@ -27,6 +29,10 @@ SHORT_TASKS = (
 )
 _SIMPLIFICATION = "easy"
 _REFUSALS = ("No known action matches", "Unknown action", "It's not clear how", "You can't", "That can't")
+# By default each JVM grows to gigabytes and compiles for seconds, and a batch has eight.
+_JAVA_OPTIONS = "-XX:+UseSerialGC -Xms64m -XX:TieredStopAtLevel=1"
+_SHORT_STEPS, _LONG_STEPS = 14, 100
+_starting = Lock()
 T = TypeVar("T")
 
 
@@ -34,25 +40,26 @@ class ScienceWorld:
     """The JVM starts at the first use and ends with `close`, or with this process.
 
     The reward is ScienceWorld's score over 100. A wrong `focus` ends the episode at -100, which counts as 0.
+    `task_types` are names, `short` or `all`. Short ones get 14 steps, and any other set 100.
     """
 
     name = "scienceworld"
     instructions = "You do science experiments in a house, with one action a turn. Do the same steps as in the past."
 
     def __init__(
-        self, seed: int = 0, task_types: Sequence[str] = SHORT_TASKS, max_steps: int = 14, timeout: float = 120
+        self, seed: int = 0, task_types: Sequence[str] = "short", max_steps: int | None = None, timeout: float = 120
     ) -> None:
-        try:
+        with extra("ScienceWorld"):
             import scienceworld
-        except ImportError as error:
-            raise EnvError(
-                "ScienceWorld is an extra. Install it in agmr's folder: pip install '.[scienceworld]'"
-            ) from error
         if not shutil.which("java"):
             raise EnvError("ScienceWorld needs Java, and no `java` is on the PATH. Install a Java runtime, 8 or later.")
         self._simulator_class = scienceworld.ScienceWorldEnv
-        self._seed, self._timeout, self.max_steps = seed, timeout, max_steps
-        self._task_types = tuple(task_types.split(",") if isinstance(task_types, str) else task_types)
+        self._seed, self._timeout = seed, timeout
+        if isinstance(task_types, str):
+            sets = {"short": SHORT_TASKS, "all": tuple(scienceworld.constants.ID2TASK.values())}
+            task_types = sets.get(task_types) or [name.strip() for name in task_types.split(",")]
+        self._task_types = tuple(task_types)
+        self.max_steps = max_steps or (_SHORT_STEPS if set(task_types) <= set(SHORT_TASKS) else _LONG_STEPS)
         self._simulator: Any = None
         self._progress = 0.0
 
@@ -60,8 +67,7 @@ class ScienceWorld:
         # The first training variation of each type gives its seed memory, and is never a task.
         skip = 1 if split == "train" else 0
         queues = [[(kind, v) for v in self._variations(kind, split)[skip:]] for kind in self._task_types]
-        chosen = [entry for round_ in zip_longest(*queues) for entry in round_ if entry][:count]
-        return [self._load(kind, variation) for kind, variation in chosen]
+        return [self._load(kind, variation) for kind, variation in islice(in_turns(queues), count)]
 
     def seed_memories(self) -> list[Memory]:
         return [self._gold_memory(kind) for kind in self._task_types]
@@ -96,12 +102,22 @@ class ScienceWorld:
 
         try:
             if self._simulator is None:
-                self._simulator = self._simulator_class("", envStepLimit=10**6)
+                self._simulator = self._start()
             return _within(self._timeout, lambda: action(self._simulator))
         except (Py4JError, OSError) as error:
             self.close()
             cause = f"gave no answer in {self._timeout:g} s" if isinstance(error, TimeoutError) else "died"
             raise EnvError(f"ScienceWorld's Java process {cause}. Run the command again to resume.") from error
+
+    def _start(self) -> Any:
+        with _starting:  # ScienceWorld passes no options on, so they go through the environment
+            own = "JAVA_TOOL_OPTIONS" not in os.environ
+            os.environ.setdefault("JAVA_TOOL_OPTIONS", _JAVA_OPTIONS)
+            try:
+                return self._simulator_class("", envStepLimit=10**6)
+            finally:
+                if own:
+                    del os.environ["JAVA_TOOL_OPTIONS"]
 
     def _load(self, kind: str, variation: int, gold: bool = False) -> Task:
         known = self._call(lambda simulator: simulator.get_task_names())

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.diagnosis import bench_diagnosis as bench_diagnosis
     from agmr.app.benchmarks.faithfulness import bench_faithfulness as bench_faithfulness
     from agmr.app.benchmarks.viewer import bench_viewer as bench_viewer
+    from agmr.app.config import read_config as read_config
     from agmr.app.export.evidence import export as export
     from agmr.app.head_results import Heads as Heads
     from agmr.app.jobs.ablate import ablate as ablate
@@ -53,6 +54,7 @@ _HOMES = {
     "app.benchmarks.diagnosis": ["bench_diagnosis"],
     "app.benchmarks.faithfulness": ["bench_faithfulness"],
     "app.benchmarks.viewer": ["bench_viewer"],
+    "app.config": ["read_config"],
     "app.export.evidence": ["export"],
     "app.head_results": ["Heads"],
     "app.jobs.ablate": ["ablate", "contrast"],

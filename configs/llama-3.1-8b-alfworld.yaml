@@ -1,0 +1,10 @@
+# The paper's Llama-3.1-8B on ALFWorld. The counts of tasks and steps are ours.
+# Needs the alfworld extra, and the games of alfworld-download.
+model: meta-llama/Llama-3.1-8B-Instruct
+methods: [traj, awm, dc, agmr]
+decoding: free
+env: alfworld
+env_options:
+  max_steps: 50
+tasks: 134  # all of valid_unseen
+train_tasks: 120

@@ -1,0 +1,113 @@
+"""The ALFWorld environment."""
+
+from __future__ import annotations
+
+import random
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from agmr.interp.envs.alfworld.games import GOAL, TASK_TYPES, Game, Games, in_grammar, react_memories
+from agmr.interp.envs.extras import extra, in_turns
+from agmr.interp.errors import EnvError, InputError
+from agmr.interp.records import Feedback, Memory, Split, Task
+from agmr.interp.trajectory import from_steps
+
+_REFUSAL = "Nothing happens."
+_engine_lock = Lock()  # TextWorld's parsers and its planner's translator keep global state
+
+
+class AlfWorld:
+    """Either way of placing an object is understood, whichever grammar the game has. Only a win is rewarded.
+
+    Memory comes from one training game of each type, solved by the planner, or from the `react` file.
+    """
+
+    name = "alfworld"
+    instructions = "You do household tasks, with one action a turn. Do the same kinds of steps as in the past."
+    min_similarity = 0.25  # tasks of one type can share no noun, and any game is a guide to another
+
+    def __init__(self, seed: int = 0, data: str | None = None, react: str | None = None, max_steps: int = 30) -> None:
+        self._seed, self._games, self.max_steps = seed, Games(data), max_steps
+        self._react = Path(react).expanduser() if react else None
+        with extra("ALFWorld"):
+            import fast_downward  # noqa: F401  TextWorld hides its absence until a game starts
+            from alfworld.agents.environment.alfred_tw_env import AlfredDemangler
+            from textworld import EnvInfos
+            from textworld.envs import PddlEnv
+        # One engine is loaded with game after game: each new one leaks tens of megabytes.
+        self._make = lambda: AlfredDemangler(PddlEnv(EnvInfos(won=True, admissible_commands=True)))
+        self._engine: Any = None
+        self._game: Game | None = None
+
+    def tasks(self, split: Split, count: int) -> list[Task]:
+        # The first training game of each type gives its seed memory, and is never a task.
+        queues = (islice(self._of_type(split, kind), int(split == "train"), count + 1) for kind in TASK_TYPES)
+        return [_task(game) for game in islice(in_turns(queues), count)]
+
+    def seed_memories(self) -> list[Memory]:
+        games = [game for kind in TASK_TYPES for game in islice(self._of_type("train", kind), 1)]
+        if self._react:
+            return react_memories(self._react, any(game.moves for game in games))
+        return [self._solved(game) for game in games]
+
+    def reset(self, task: Task) -> Feedback:
+        if (game := self._games.read(task.id)) is None:
+            raise InputError(f"ALFWorld marks the game {task.id} as unsolvable")
+        with self._running():
+            self._engine = self._engine or self._make()
+            self._engine.load(game.data)
+            self._game, state = game, self._engine.reset()
+        return _feedback(state, GOAL.sub("", state.feedback).rpartition("=-")[2])
+
+    def step(self, action: str) -> Feedback:
+        if self._game is None:
+            raise EnvError("ALFWorld has no game under way: call reset first")
+        with self._running():
+            state, _, _ = self._engine.step(in_grammar(" ".join(action.lower().rstrip(". ").split()), self._game.moves))
+        # The older games name a place by a number that means nothing to the agent.
+        return _feedback(state, re.sub(r"^You arrive at loc \d+\. ", "", state.feedback))
+
+    def close(self) -> None:
+        self._engine = self._game = None
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        with _engine_lock:
+            arguments = sys.argv  # the planner's translator overwrites it
+            try:
+                yield
+            finally:
+                sys.argv = arguments
+
+    def _of_type(self, split: Split, kind: str) -> Iterator[Game]:
+        ids = self._games.ids(split, kind)
+        random.Random(f"{self._seed}/{kind}/{split}").shuffle(ids)
+        return filter(None, map(self._games.read, ids))
+
+    def _solved(self, game: Game) -> Memory:
+        task = _task(game)
+        self.reset(task)
+        with self._running():
+            engine = self._engine.unwrapped
+            plan = game.data.get("walkthrough") or engine._pddl_state.replan(engine._entity_infos)
+        steps = [(action, self.step(action)) for action in plan]
+        if not steps or not steps[-1][1].reward:
+            raise EnvError(f"ALFWorld's planner did not solve {game.id}; try another --seed")
+        seen = [(action, feedback.observation) for action, feedback in steps]
+        return from_steps(task.family, task.description, seen, f"gold path of {task.id}")
+
+
+def _task(game: Game) -> Task:
+    return Task(game.id, game.goal, game.id.split("/")[1].partition("-")[0])
+
+
+def _feedback(state: Any, observation: str) -> Feedback:
+    won = bool(state["won"])
+    options = tuple(action for action in state["admissible_commands"] if action != "help")
+    return Feedback(observation.strip(), float(won), won, float(won), observation == _REFUSAL, options)

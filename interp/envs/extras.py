@@ -1,0 +1,43 @@
+"""What the environments that are extras have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, TypeVar
+
+from agmr.interp.errors import EnvError, InputError
+from agmr.interp.sources.text import decode, json_values
+
+T = TypeVar("T")
+
+
+@contextmanager
+def extra(name: str) -> Iterator[None]:
+    """Wrap the imports of an extra."""
+    try:
+        yield
+    except ImportError as error:
+        raise EnvError(f"{name} is an extra. Install it in agmr's folder: pip install '.[{name.lower()}]'") from error
+
+
+def in_turns(queues: Iterable[Iterable[T]]) -> Iterator[T]:
+    """The first of each queue, then the second of each, and so on."""
+    return (entry for round_ in zip_longest(*queues) for entry in round_ if entry is not None)
+
+
+def read_data(path: Path) -> str:
+    """A benchmark's own data file."""
+    try:
+        return decode(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def read_json(path: Path, kind: type) -> Any:
+    values = json_values(read_data(path), str(path))
+    if len(values) != 1 or not isinstance(values[0][1], kind):
+        raise InputError(f"{path} must hold one JSON {'list' if kind is list else 'object'}")
+    return values[0][1]

@@ -1,0 +1,108 @@
+"""The full WebShop, behind AgentGym's HTTP server."""
+
+from __future__ import annotations
+
+import random
+import re
+from dataclasses import replace
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import httpx
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from agmr.interp.envs.webshop.pages import REFUSAL, SEPARATOR, Shopping, bought, browsing, parse
+from agmr.interp.errors import EnvError, InputError
+from agmr.interp.records import Feedback, Split, Task, digest
+
+T = TypeVar("T")
+_TEST, _DEV = range(500), range(500, 1500)  # WebShop's own split of its goals
+_PRICE = re.compile(r",? and price lower than [\d.]+ dollars$")
+
+
+class _Outcome(BaseModel):
+    state: str
+    reward: float
+    done: bool
+
+
+class _Actions(BaseModel):
+    has_search_bar: bool
+    clickables: list[str]
+
+
+class WebShopClient(Shopping):
+    """`goals` is how many the server has. It shows no gold path, so memory starts from the agent's own successes.
+
+    The server draws price limits anew for each environment that it creates, so a task is described without its limit,
+    and the first page tells it. Two runs of a task are the same in all else, and that is checked.
+    """
+
+    def __init__(self, url: str, seed: int = 0, goals: int = 6910, max_steps: int = 10, timeout: float = 120) -> None:
+        parts = urlsplit(str(url))
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
+            raise InputError("WebShop's url is such as http://127.0.0.1:36001, with no password or query")
+        self.name, self.max_steps = f"webshop-http-{digest(url.rstrip('/'))[:6]}", max_steps
+        self._url, self._timeout, self._seed, self._goals = url, timeout, seed, goals
+        self._http = httpx.Client(base_url=url, timeout=timeout)
+        self._created: int | None = None
+        self._instruction, self._last = "", Feedback("")
+
+    def tasks(self, split: Split, count: int) -> list[Task]:
+        sessions = {"test": _TEST, "dev": _DEV, "train": range(_DEV.stop, self._goals)}[split]
+        order = random.Random(f"{self._seed}/{split}").sample(sessions, len(sessions))
+        return [Task(f"goal/{n}", _PRICE.sub("", self._open(n))) for n in order[:count]]
+
+    def reset(self, task: Task) -> Feedback:
+        if not (match := re.fullmatch(r"goal/(\d+)", task.id)):
+            raise InputError(f"WebShop has no goal {task.id!r}")
+        self._instruction = self._open(int(match[1]))
+        if _PRICE.sub("", self._instruction) != task.description:
+            raise EnvError(f"the server's {task.id} is now {self._instruction!r}, and no longer {task.description!r}")
+        limit = _PRICE.search(self._instruction)
+        return self._page(
+            ["WebShop", *([f"Pay no more than {limit[0].split()[-2]} dollars"] if limit else []), "Search"]
+        )
+
+    def step(self, action: str) -> Feedback:
+        verb, argument = parse(action)
+        if verb != "search" and f"click[{argument}]" not in self._last.options:
+            return replace(self._last, observation=REFUSAL, rejected=True)  # the server would show the page again
+        outcome = self._ask(_Outcome, "POST", "/step", json=self._own(action=f"{verb}[{argument}]"))
+        if outcome.done:
+            return bought(outcome.reward)
+        # Every page repeats the task.
+        return self._page([p for p in outcome.state.split(SEPARATOR) if p not in ("Instruction:", self._instruction)])
+
+    def close(self) -> None:
+        """The server has no way to end an environment."""
+        self._http.close()
+
+    def _open(self, session: int) -> str:
+        """Start a goal, and return its instruction."""
+        if self._created is None:
+            self._created = self._ask(int, "POST", "/create")
+        self._ask(object, "POST", "/reset", json=self._own(session_id=session))
+        return self._ask(str, "GET", "/instruction_text", params=self._own()).removeprefix("Instruction:").strip()
+
+    def _page(self, parts: list[str]) -> Feedback:
+        actions = self._ask(_Actions, "GET", "/available_actions", params=self._own())
+        self._last = browsing(parts, map(str.lower, actions.clickables), self._instruction, actions.has_search_bar)
+        return self._last
+
+    def _own(self, **fields: Any) -> dict[str, Any]:
+        return {"env_idx": self._created, **fields}
+
+    def _ask(self, shape: type[T], method: str, path: str, **request: Any) -> T:
+        try:
+            response = self._http.request(method, path, **request).raise_for_status()
+            return TypeAdapter(shape).validate_json(response.content)
+        except httpx.TimeoutException:
+            cause = f"gave no answer to {path} in {self._timeout:g} s"
+        except httpx.HTTPStatusError as error:
+            cause = f"answered {path} with {error.response.status_code}"
+        except httpx.HTTPError:
+            cause = "cannot be reached. Is AgentGym's webshop server running?"
+        except ValidationError:
+            cause = f"answered {path} with something that is not AgentGym's reply"
+        raise EnvError(f"the WebShop server {self._url} {cause}")

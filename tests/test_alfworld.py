@@ -1,0 +1,95 @@
+"""Against the real simulator and real games."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+import agmr
+from agmr.interp.envs.alfworld.env import AlfWorld
+from agmr.interp.envs.alfworld.games import TASK_TYPES
+from agmr.interp.errors import EnvError, InputError
+from agmr.interp.trajectory import action_of
+
+
+@pytest.fixture(scope="module")
+def solved(small_games):
+    """A game's file, and its solution in the older grammar."""
+    env = AlfWorld(data=small_games)
+    game = next(env._of_type("train", TASK_TYPES[0]))
+    return small_games / "json_2.1.1" / game.id / "game.tw-pddl", list(map(action_of, env._solved(game).segments))
+
+
+def download(folder, file, split, change=lambda game: game, trial="trial_1"):
+    target = folder / "json_2.1.1" / split / file.parents[1].name / trial / file.name
+    target.parent.mkdir(parents=True)
+    target.write_text(json.dumps(change(json.loads(file.read_text()))))
+    return target
+
+
+def newer(game):
+    return game | {"grammar": game["grammar"].replace("put {o} in/on {r}", "move {o} to {r}")}
+
+
+def test_every_game_is_listed_from_the_variable(alfworld_data, monkeypatch):
+    monkeypatch.setenv("ALFWORLD_DATA", str(alfworld_data))
+    env = AlfWorld()
+    counts = [len(env.tasks(split, 1000)) for split in ("train", "dev", "test")]
+    assert counts == [119 - len(TASK_TYPES), 140, 134]
+    assert tuple(task.family for task in env.tasks("test", 6)) == TASK_TYPES
+
+
+@pytest.mark.parametrize(("change", "listed"), [(lambda game: game, "put "), (newer, "move ")], ids=["put", "move"])
+def test_either_grammar_takes_either_wording(solved, tmp_path, change, listed):
+    file, (*way, placing) = solved
+    download(tmp_path, file, "valid_unseen", change)
+    env, arguments = AlfWorld(data=tmp_path), list(sys.argv)
+    (task,) = env.tasks("test", 5)
+    for wording in (placing, placing.replace("put ", "move ").replace(" in/on ", " to ")):
+        start = env.reset(task)
+        assert start.observation.startswith("You are in the middle") and "Your task" not in start.observation
+        ready = [env.step(action) for action in way][-1]
+        assert [option.split()[0] + " " for option in ready.options if option.startswith(("put", "move"))] == [listed]
+        assert env.step(wording).reward == 1
+    assert sys.argv == arguments
+
+
+def test_a_full_download_trains_on_train_and_skips_unsolvable_games(solved, tmp_path):
+    file, actions = solved
+    download(tmp_path, file, "valid_train")
+    for trial in ("trial_1", "trial_2"):
+        download(tmp_path, file, "train", lambda game: game | {"walkthrough": ["look", *actions]}, trial)
+    download(tmp_path, file, "train", lambda game: game | {"solvable": False}, "trial_3")
+    env = AlfWorld(data=tmp_path)
+    ((task,), (memory,)) = env.tasks("train", 5), env.seed_memories()
+    assert task.id.startswith("train/") and task.id not in memory.segments[0].source
+    assert list(map(action_of, memory.segments)) == ["look", *actions]
+
+
+def test_reacts_trajectories_become_memories_in_the_games_grammar(solved, data, tmp_path):
+    download(tmp_path, solved[0], "train", newer)
+    memories = AlfWorld(data=tmp_path, react=data / "logs" / "react_alfworld_3prompts.json").seed_memories()
+    (bottle,) = (memory for memory in memories if memory.task == "put some spraybottle on toilet.")
+    assert len(memories) == 18 and not any("think" in s.text or "in/on" in s.text for m in memories for s in m.segments)
+    assert (bottle.segments[-1].text, bottle.segments[-1].observation) == (
+        "Action: move spraybottle 2 to toilet 1",
+        "You move the spraybottle 2 to the toilet 1.",
+    )
+
+
+def test_missing_or_damaged_games_are_named(solved, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="Run alfworld-download"):
+        AlfWorld(data=tmp_path)
+    game = download(tmp_path, solved[0], "valid_unseen", lambda game: {"grammar": ""})
+    with pytest.raises(InputError, match=r"game\.tw-pddl is not an ALFWorld game"):
+        AlfWorld(data=tmp_path).tasks("test", 1)
+    game.write_text(solved[0].read_text()[:500])
+    with pytest.raises(InputError, match="cut off"):
+        AlfWorld(data=tmp_path).tasks("test", 1)
+    shutil.copy(solved[0], game)
+    with pytest.raises(InputError, match="has no game"):
+        AlfWorld(data=tmp_path).reset(agmr.Task("../../elsewhere", ""))
+    monkeypatch.setitem(sys.modules, "fast_downward", None)
+    with pytest.raises(EnvError, match=r"pip install '\.\[alfworld\]'"):
+        AlfWorld(data=tmp_path)

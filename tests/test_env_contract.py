@@ -1,0 +1,73 @@
+"""What every environment promises, against its real simulator."""
+
+from contextlib import closing
+
+import pytest
+from helpers import WordEmbedder
+
+import agmr
+from agmr.app.plugins import make_env
+from agmr.app.settings import ENVIRONMENTS
+from agmr.interp.protocols import Environment, Seeded
+from agmr.interp.trajectory import action_of
+
+OPTIONS = {
+    "runbook": lambda fixture: {"faults": False},
+    "scienceworld": lambda fixture: fixture("java") or {"task_types": "lifespan-longest-lived", "max_steps": 3},
+    "alfworld": lambda fixture: {"data": str(fixture("small_games")), "max_steps": 2},
+    "webshop": lambda fixture: {"data": str(fixture("webshop_data")), "page_size": 2, "max_steps": 3},
+    "webshop-http": lambda fixture: {"url": fixture("agentgym"), "max_steps": 3},
+}
+
+
+@pytest.fixture(scope="module", params=ENVIRONMENTS)
+def world(request):
+    options = OPTIONS[request.param](request.getfixturevalue)
+    with closing(make_env(request.param, 0, options)) as env:
+        yield request.param, options, env
+
+
+def test_tasks_are_seeded_and_in_one_split_only(world):
+    name, options, env = world
+    assert isinstance(env, Environment) and env.name and env.instructions and env.max_steps > 0
+    tasks = {split: env.tasks(split, 4) for split in ("train", "dev", "test")}
+    assert len({task.id for own in tasks.values() for task in own if task.description}) == 12
+    assert env.tasks("test", 2) == tasks["test"][:2]
+    with closing(make_env(name, 0, options)) as same, closing(make_env(name, 1, options)) as other:
+        assert same.name == env.name and same.tasks("test", 4) == tasks["test"] != other.tasks("test", 4)
+
+
+def test_a_task_starts_afresh_and_nonsense_is_refused(world):
+    *_, env = world
+    (task,) = env.tasks("dev", 1)
+    start = env.reset(task)
+    assert start.options and not (start.done or start.rejected) and start.reward < 1
+    refused = env.step("sing a song of sixpence")
+    assert refused.rejected and refused.observation and not refused.done and refused.options
+    assert 0 <= env.step(refused.options[0]).reward <= 1
+    again = env.reset(task)
+    assert (sorted(again.observation.split()), again.reward) == (sorted(start.observation.split()), start.reward)
+    with pytest.raises(agmr.AgmrError):
+        env.reset(agmr.Task("nowhere/0", "Nothing."))
+
+
+def test_a_gold_path_wins_its_own_task_which_no_split_has(world):
+    name, _, env = world
+    assert isinstance(env, Seeded) == (name != "webshop-http")
+    for memory in env.seed_memories()[:2] if isinstance(env, Seeded) else ():
+        source = memory.segments[0].source.removeprefix("gold path of ").partition(",")[0]
+        id_ = source if name != "runbook" else f"{source}/{''.join(filter(str.isdigit, memory.task))}"
+        assert id_ not in {task.id for split in ("train", "dev", "test") for task in env.tasks(split, 6)}
+        env.reset(agmr.Task(id_, memory.task))
+        *before, last = (env.step(action_of(segment)) for segment in memory.segments)
+        assert (last.done, last.reward, last.progress) == (True, 1, 1) and not any(step.done for step in before)
+
+
+def test_a_batch_plays_it_and_measures_c(world, tiny, tmp_path):
+    name, options, _ = world
+    settings = agmr.Settings(heads="1-0", embedder=WordEmbedder(), min_similarity=0, env_options=options, batch=2)
+    results = agmr.run(name, model=tiny, store=tmp_path, tasks=2, split="dev", settings=settings)
+    assert len({result.id for result in results}) == 2
+    for result in results:
+        assert result.steps and result.matrix.shape == (len(result.segments), len(result.steps))
+        assert (result.matrix > 0).all()
