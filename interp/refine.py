@@ -90,7 +90,8 @@ class Loop:
             if first.episode.success or after.episode.success:
                 return
             after, attempt = self._diagnose(after), attempt + 1
-            if _critical_step(after) > _critical_step(latest) and trial.reward_after >= trial.reward_before:
+            no_worse = trial.reward_after >= trial.reward_before or _progress(after) > _progress(first)
+            if no_worse and (_critical_step(after) > _critical_step(latest) or _progress(after) > _progress(latest)):
                 latest, kept, attempt = after, list(trial.edits), 0
 
     def _diagnose(self, analysis: Analysis) -> Analysis:
@@ -146,6 +147,10 @@ def trajectory_of(analysis: Analysis) -> Memory:
     name = slug(episode.task.id, "task")
     steps = [(step.action, step.observation) for step in episode.steps if not step.rejected]
     return from_steps(f"{name}-{analysis.id[:6]}", episode.task.description, steps, f"episode {analysis.id}")
+
+
+def _progress(analysis: Analysis) -> float:
+    return max((step.progress for step in analysis.episode.steps), default=0.0)
 
 
 def _critical_step(analysis: Analysis) -> int:

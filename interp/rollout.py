@@ -50,6 +50,15 @@ def episode_key(agent: Agent, env: Environment, task: Task, memory: Memory) -> s
 def rollout(
     agent: Agent, env: Environment, task: Task, memory: Memory = NO_MEMORY, stepped: OnStep = lambda *_: None
 ) -> Analysis:
+    episode, prompts = act(agent, env, task, memory, stepped)
+    utilization = measure(agent.model, memory, prompts, agent.heads, agent.query)
+    return Analysis(episode_key(agent, env, task, memory), episode, agent.model.info, utilization)
+
+
+def act(
+    agent: Agent, env: Environment, task: Task, memory: Memory, stepped: OnStep = lambda *_: None
+) -> tuple[Episode, list[Prompt]]:
+    """The episode, and each step as the model read and wrote it."""
     system, placements = system_message(env.instructions, memory)
     with env_errors(env, f"start the task {task.id}"):
         feedback = _checked(env, env.reset(task))
@@ -75,8 +84,7 @@ def rollout(
     episode = Episode(
         task, memory, tuple(messages), placements, tuple(steps), feedback.reward, env.name, agent.model.info.name
     )
-    utilization = measure(agent.model, memory, prompts, agent.heads, agent.query)
-    return Analysis(episode_key(agent, env, task, memory), episode, agent.model.info, utilization)
+    return episode, prompts
 
 
 def choose_action(

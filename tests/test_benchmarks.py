@@ -1,5 +1,7 @@
 """That the benchmarks measure the right thing. No test looks at a time."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -69,3 +71,11 @@ def test_value_norms_are_those_of_each_heads_own_values(tiny, tiny_folder):
 def test_the_viewer_benchmark_reaches_every_answer(chromium):
     large = agmr.bench_viewer(episodes=30, size=60, repeats=1).large
     assert (large.episodes, large.size) == (30, 60)
+
+
+@pytest.mark.parametrize("decoding", ["choice", "free"])
+def test_the_rollouts_benchmark_plays_what_generate_plays(cli, tiny_folder, decoding):
+    flags = ("--model", tiny_folder, "--heads", "1-0", "--episodes", 3, "--steps", 2, "--decoding", decoding, "--json")
+    code, out, _ = cli("bench", "rollouts", *flags)
+    report = json.loads(out)
+    assert code == 0 and report["same_episodes"] and report["episodes"] == 3 and len(report["ways"]) == 4

@@ -2,13 +2,16 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Option
 
 from agmr.app.cli.options import STORE, HeadsOption, JsonOption, ModelOptions, QueryOption, StoreOption, grouped
 from agmr.app.cli.output import print_json, print_table, progress_display, say
+
+if TYPE_CHECKING:
+    from agmr.app.benchmarks.meter import Cost
 
 app = typer.Typer(no_args_is_help=True, help="Measure the figures that the docs quote.")
 
@@ -34,13 +37,43 @@ def capture(
     if as_json:
         return print_json(asdict(report))
     say(f"{report.model} ({report.dtype}), {report.tokens} tokens, {report.steps} steps, heads {report.heads}\n")
-    print_table(
-        ("way", "seconds", "extra GB"),
-        ((name, f"{way.seconds:.2f}", f"{way.extra_gb:.2f}") for name, way in report.ways.items()),
-    )
+    _print_costs(report.ways)
     say(f"\n{report.speedup_over_run_with_cache:.2f} times faster than run_with_cache.")
     say(f"{report.ratio_to_sdpa:.2f} times a bare SDPA forward pass.")
     say(f"The largest relative difference from run_with_cache's C is {report.max_relative_error:.1e}.")
+
+
+@app.command()
+@grouped
+def rollouts(
+    model: ModelOptions,
+    episodes: Annotated[int, Option(min=1, help="How many play in one batch.")] = 8,
+    steps: Annotated[int, Option(min=1, help="The most that each may take.")] = 5,
+    decoding: Annotated[Literal["choice", "free"], Option(help="As in `agmr run`.")] = "choice",
+    heads: HeadsOption = None,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Time a batch of episodes beside one at a time, and beside transformers' generate. Run it on idle cores."""
+    from agmr.app.benchmarks.rollouts import bench_rollouts
+
+    with progress_display() as progress:
+        report = bench_rollouts(
+            model=model.lazy(), episodes=episodes, steps=steps, decoding=decoding, heads=heads, store=store,
+            progress=progress,
+        )  # fmt: skip
+    if as_json:
+        return print_json(asdict(report))
+    say(f"{report.model} ({report.dtype}), {report.episodes} episodes, {report.decoding} decoding\n")
+    _print_costs(report.ways)
+    say(f"\nThe batch plays {report.speedup_over_generate:.2f} times as many episodes an hour as generate.")
+    say(f"A rollout that measures C takes {report.cost_of_measuring:.2f} times as long as one that does not.")
+    say("Every way played the same episodes." if report.same_episodes else "The ways' episodes differ.")
+
+
+def _print_costs(ways: "dict[str, Cost]") -> None:
+    rows = ((name, f"{way.seconds:.2f}", f"{way.extra_gb:.2f}") for name, way in ways.items())
+    print_table(("way", "seconds", "extra GB"), rows)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -42,7 +43,9 @@ def _plans(episode: Episode, finding: Finding) -> Iterator[list[Edit]]:
         return
     ways = routes(episode)
     if any(transfer(way.shortcut, memory.task, episode.task.description) == finding.wanted for way in ways):
-        yield [edit for way in ways for edit in _cut_short(way)]  # what fails on one route will on the others
+        shortened = [edit for way in ways for edit in _cut_short(memory, way)]  # what fails on one route will on all
+        yield _outlined(memory, shortened)
+        yield shortened
     action, seen = _wanted_step(episode, finding)
     step = f"{ACTION} {action}"
     stressed = f"{step}\n(Do not skip this step.)"
@@ -67,9 +70,7 @@ def _plans(episode: Episode, finding: Finding) -> Iterator[list[Edit]]:
     elif finding.pattern == "missed":
         plain = Edit(salient, target.id, step, seen)
         yield [plain]
-        # A model that skips a plain step seldom does so once it has read all the verbs in a row.
-        if not any(segment.text.startswith(_OUTLINE) for segment in memory.segments):
-            yield [plain, Edit("add", memory.segments[0].id, _outline(apply_edits(memory, [plain])))]
+        yield _outlined(memory, [plain])
         if row := memory.row(target.id):
             # Attention moves on from the segment before, so that one must lead here.
             previous = memory.segments[row - 1]
@@ -103,14 +104,25 @@ def _outline(memory: Memory) -> str:
     return f"{_OUTLINE} {', '.join(action.split()[0] for s in memory.segments if (action := action_of(s)))}."
 
 
+def _outlined(memory: Memory, edits: list[Edit]) -> list[Edit]:
+    """A model that skips a plain step seldom does so once it has read all the verbs in a row."""
+    edited = apply_edits(memory, edits)
+    if any(segment.text.startswith(_OUTLINE) for segment in edited.segments):
+        return edits
+    return [*edits, Edit("add", edited.segments[0].id, _outline(edited))]
+
+
 def _outline_kept_true(memory: Memory) -> list[Edit]:
     stale = (s for s in memory.segments if s.text.startswith(_OUTLINE) and s.text != _outline(memory))
     return [Edit("correct", segment.id, _outline(memory)) for segment in stale]
 
 
-def _cut_short(route: Route) -> list[Edit]:
+def _cut_short(memory: Memory, route: Route) -> list[Edit]:
     *detours, last = route.segments
-    return [Edit("correct", last, f"{ACTION} {route.shortcut}"), *(Edit("prune", id_) for id_ in detours)]
+    # The observation gets the new verb too: a model finds its place in the memory by what came back.
+    verb, old = route.shortcut.split()[0], memory.segments[memory.row(last)].observation
+    seen = re.sub(r"^You \w+", lambda _: f"You {verb}", old)
+    return [Edit("correct", last, f"{ACTION} {route.shortcut}", seen), *(Edit("prune", id_) for id_ in detours)]
 
 
 def _shrink(segment: Segment) -> Edit:

@@ -59,10 +59,10 @@ class LocalReflector:
         restated = [o for o in options if o.split()[-1:] == failed.action.split()[-1:]] if _unlisted(failed) else []
         remembered = (_restated(episode, s) for s in episode.memory.segments[due:]) if due is not None else ()
         # One that ended the episode left no recovery. If the memory had that verb next, the object was wrong.
-        verb, fatal = failed.action.split()[:1], failed.rejected and step == len(episode.steps) - 1
-        meant = fatal and due is not None and action_of(episode.memory.segments[due]).split()[:1] == verb
+        verb, fatal = _verb(failed.action), failed.rejected and step == len(episode.steps) - 1
+        meant = fatal and due is not None and _verb(action_of(episode.memory.segments[due])) == verb
         return (
-            self._guess(episode, step, [option for option in options if meant and option.split()[:1] == verb])
+            self._guess(episode, step, [option for option in options if meant and _verb(option) == verb])
             or self._guess(episode, step, restated)
             or _recovery(episode, step)
             or next((action for action in remembered if action in options), "")
@@ -115,20 +115,19 @@ def _critical_step(episode: Episode) -> int | None:
 
 
 def _lost_on(episode: Episode, step: int) -> Route | None:
-    """The first route from which the agent had not gone on, unless an earlier step is still to be done."""
-    memory, row = episode.memory, 0
-    done = [earlier.action for earlier in episode.steps[:step] if not earlier.rejected]
-    for route in routes(episode):
-        first, last = (memory.row(route.segments[end]) for end in (0, -1))
-        before = [segment for segment in memory.segments[row:first] if action_of(segment)][-1:]
-        if before and not any(action.split()[:1] == action_of(before[0]).split()[:1] for action in done):
-            return None
-        verbs = {action_of(segment).split()[0] for segment in memory.segments[first : last + 1]}
-        arrived = any(_calls_for(episode, memory.segments[last], action) for action in done)
-        if not arrived or set(episode.steps[step].action.split()[:1]) <= verbs:
-            return route
-        row = last + 1
+    """The route that the agent was due to take, if it had not reached its end, or had and still wandered."""
+    memory, done = episode.memory, [earlier.action for earlier in episode.steps[:step] if not earlier.rejected]
+    verbs, taken = [_verb(action_of(segment)) for segment in memory.segments], set(map(_verb, done))
+    for route in reversed(routes(episode)):
+        first, last = memory.row(route.segments[0]), memory.row(route.segments[-1])
+        if set([verb for verb in verbs[:first] if verb][-1:]) <= taken:  # the step that leads to it
+            arrived = any(_calls_for(episode, memory.segments[last], action) for action in done)
+            return route if not arrived or _verb(episode.steps[step].action) in verbs[first : last + 1] else None
     return None
+
+
+def _verb(action: str) -> str:
+    return action.partition(" ")[0]
 
 
 def _slip(episode: Episode, step: int) -> bool:

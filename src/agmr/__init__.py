@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.capture import bench_capture as bench_capture
     from agmr.app.benchmarks.diagnosis import bench_diagnosis as bench_diagnosis
     from agmr.app.benchmarks.faithfulness import bench_faithfulness as bench_faithfulness
+    from agmr.app.benchmarks.rollouts import bench_rollouts as bench_rollouts
     from agmr.app.benchmarks.viewer import bench_viewer as bench_viewer
     from agmr.app.config import read_config as read_config
     from agmr.app.export.evidence import export as export
@@ -53,6 +54,7 @@ _HOMES = {
     "app.benchmarks.capture": ["bench_capture"],
     "app.benchmarks.diagnosis": ["bench_diagnosis"],
     "app.benchmarks.faithfulness": ["bench_faithfulness"],
+    "app.benchmarks.rollouts": ["bench_rollouts"],
     "app.benchmarks.viewer": ["bench_viewer"],
     "app.config": ["read_config"],
     "app.export.evidence": ["export"],

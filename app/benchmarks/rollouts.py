@@ -1,0 +1,98 @@
+"""What batching gains over transformers' `generate`, and what measuring C adds to a rollout."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+
+from agmr.app.benchmarks.meter import Cost, metered
+from agmr.app.jobs.crew import Crew
+from agmr.app.jobs.heads import pick_heads
+from agmr.app.jobs.stage import Seat, Stage
+from agmr.app.models import as_model, require_hooked
+from agmr.app.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
+from agmr.cache.store import Store, as_store
+from agmr.interp.envs.runbook.env import Runbook
+from agmr.interp.models.baselines import Generating
+from agmr.interp.protocols import Environment, Model
+from agmr.interp.records import Episode, Head, Task
+from agmr.interp.rollout import Agent, Decoding, act, rollout
+
+
+@dataclass(frozen=True)
+class RolloutsReport:
+    """`same_episodes` says whether every way wrote the same turns as `generate`."""
+
+    model: str
+    dtype: str
+    decoding: str
+    episodes: int
+    ways: dict[str, Cost]
+    speedup_over_generate: float
+    cost_of_measuring: float
+    same_episodes: bool
+
+
+def bench_rollouts(
+    *,
+    model: PathLike | Model = DEFAULT_MODEL,
+    episodes: int = 8,
+    steps: int = 5,
+    decoding: Decoding = "choice",
+    heads: str | Sequence[Head] | None = None,
+    store: PathLike | Store | None = None,
+    progress: OnProgress = quiet,
+) -> RolloutsReport:
+    """Runbook episodes of up to `steps` steps, each with a memory of its own. Only `batched` and `alone` measure C."""
+    hooked = require_hooked(as_model(model))
+    chosen = pick_heads(hooked, heads, "action", None if store is None else as_store(store), progress)
+    agent, tasks = Agent(hooked, chosen, decoding=decoding), Runbook().tasks("dev", episodes)
+
+    def world() -> Runbook:
+        env = Runbook()
+        env.max_steps = steps
+        return env
+
+    def play(model: Model, env: Environment, task: Task, measured: bool) -> Episode:
+        arguments = (replace(agent, model=model), env, task, Runbook().gold_memory(task.family))
+        return rollout(*arguments).episode if measured else act(*arguments)[0]
+
+    def one_by_one(model: Model, measured: bool) -> list[Episode]:
+        hooked.engine.clear()
+        return [play(model, world(), task, measured) for task in tasks]
+
+    def batched() -> list[Episode]:
+        def seated(task: Task, seat: Seat) -> Episode:
+            return play(seat.model, seat.env, task, measured=True)
+
+        def waited(task: Task) -> Episode:
+            with crew.waiting():
+                return stage.do(partial(seated, task))
+
+        with closing(Stage(hooked, episodes, world)) as stage:
+            crew = Crew(stage.width)
+            return crew.each(waited, tasks)
+
+    ways: dict[str, Callable[[], list[Episode]]] = {
+        "generate": partial(one_by_one, Generating(hooked), False),
+        "alone, without C": partial(one_by_one, hooked, False),
+        "alone": partial(one_by_one, hooked, True),
+        "batched": batched,
+    }
+    hooked.generate([1, 2], max_tokens=1)  # page the weights in before anything is timed
+    costs, played = {}, list[list[Episode]]()
+    for done, (name, way) in enumerate(ways.items()):
+        progress(done, len(ways), f"Timing {name}")
+        costs[name] = metered(partial(lambda way: played.append(way()), way))
+    return RolloutsReport(
+        model=hooked.info.name,
+        dtype=hooked.info.dtype,
+        decoding=decoding,
+        episodes=len(tasks),
+        ways=costs,
+        speedup_over_generate=costs["generate"].seconds / costs["batched"].seconds,
+        cost_of_measuring=costs["alone"].seconds / costs["alone, without C"].seconds,
+        same_episodes=all(own == played[0] for own in played),
+    )
