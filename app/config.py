@@ -52,7 +52,7 @@ def config_values(path: Path) -> dict[str, Any]:
             raise InputError(f"{path}, at {name}: {error.errors()[0]['msg']}") from None
     if isinstance(values.get("methods"), list):
         values["methods"] = ",".join(values["methods"])
-    return values | {"env_options": _named(values.get("env_options", {}))}
+    return values | {name: _named(values.get(name, {})) for name in ("env_options", "policy_options")}
 
 
 def _load(path: Path) -> dict[Any, Any]:

@@ -103,4 +103,4 @@ def _marks(finding: Finding, ids: Sequence[str], steps: int) -> Iterator[Mark]:
         yield Mark((0, len(ids)), columns)
     for rank, id_ in enumerate(finding.segments):
         if id_ in ids:
-            yield Mark((ids.index(id_), ids.index(id_) + 1), columns, rank == 0 or finding.pattern == "redundant")
+            yield Mark((ids.index(id_), ids.index(id_) + 1), columns, rank == 0 or finding.step is None)

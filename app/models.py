@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from agmr.app.settings import DEFAULT_MODEL, PathLike
 from agmr.interp.errors import InputError
-from agmr.interp.protocols import Model
+from agmr.interp.protocols import Embedder, Model
 from agmr.interp.records import Analysis, ModelInfo
 
 if TYPE_CHECKING:
@@ -38,6 +38,14 @@ def as_model(model: PathLike | Model) -> Model:
     if isinstance(model, ModelSpec):
         return load_model(model.name, device=model.device, dtype=model.dtype)
     return load_model(model) if isinstance(model, str | os.PathLike) else model
+
+
+def as_embedder(embedder: str | Embedder) -> Embedder:
+    if not isinstance(embedder, str):
+        return embedder
+    from agmr.interp.models.embedder import SentenceEmbedder
+
+    return SentenceEmbedder(embedder)
 
 
 def as_spec(model: PathLike | Model) -> ModelSpec:

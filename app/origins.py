@@ -11,7 +11,7 @@ from agmr.cache.store import Store
 
 @dataclass(frozen=True)
 class Origin:
-    """`recipe` is None for a log. A `held_out` episode is a test task's, and no edit may come from it."""
+    """`recipe` is None for a log, and under policies. No edit may come from a `held_out` episode, a test task's."""
 
     recipe: Recipe | None = None
     held_out: bool = False
@@ -24,7 +24,9 @@ class Origin:
 
 def origin_of(episode_id: str, store: Store) -> Origin:
     found = [(run.spec().recipe, played) for run in store.runs() if (played := run.played(episode_id))]
-    recipes = sorted((recipe for recipe, _ in found if recipe), key=lambda recipe: not recipe.env)
+    recipes = sorted(
+        (recipe for recipe, played in found if recipe and not played.policies), key=lambda recipe: not recipe.env
+    )
     return Origin(next(iter(recipes), None), any(played.split == "test" for _, played in found))
 
 
@@ -32,4 +34,4 @@ def share_origin(source: str, episode_id: str, store: Store) -> None:
     """A re-run belongs to the runs of the episode that it repeats."""
     for run in store.runs():
         if played := run.played(source):
-            run.add_episode(episode_id, played.split)
+            run.add_episode(episode_id, played)

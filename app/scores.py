@@ -30,6 +30,7 @@ class Score:
     steps: float
     memory_tokens: float
     reruns: int
+    reminders: float
     families: dict[str, FamilyScore]
 
 
@@ -43,7 +44,7 @@ def score_table(scores: Mapping[str, Score]) -> list[dict[str, object]]:
     def spread(value: float, interval: tuple[float, float]) -> str:
         return f"{value:.1f} [{interval[0]:.1f}, {interval[1]:.1f}]"
 
-    first = next(iter(scores))
+    first, reminded = next(iter(scores)), any(score.reminders for score in scores.values())
     return [
         {
             "method": name,
@@ -55,6 +56,7 @@ def score_table(scores: Mapping[str, Score]) -> list[dict[str, object]]:
             "memory tokens": f"{s.memory_tokens:.1f}",
             "re-runs": s.reruns,
         }
+        | ({"reminders": f"{s.reminders:.1f}"} if reminded else {})
         for name, s in scores.items()
     ]
 
@@ -74,6 +76,7 @@ def _score(scored: Scored, baseline: Scored) -> Score:
         steps=fmean(row.steps for row in rows),
         memory_tokens=fmean(row.memory_tokens for row in rows),
         reruns=scored.reruns,
+        reminders=fmean(row.reminders for row in rows),
         families={
             name: FamilyScore(len(own), fmean(r.reward for r in own), fmean(r.memory_tokens for r in own))
             for name, own in families.items()

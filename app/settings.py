@@ -16,6 +16,7 @@ DEFAULT_STORE = ".agmr"
 DEFAULT_PORT = 8050
 ENVIRONMENTS = {
     "runbook": "agmr.interp.envs.runbook.env:Runbook",
+    "runbook-long": "agmr.interp.envs.runbook.long:LongRunbook",
     "scienceworld": "agmr.interp.envs.scienceworld:ScienceWorld",
     "alfworld": "agmr.interp.envs.alfworld.env:AlfWorld",
     "webshop": "agmr.interp.envs.webshop.shop:WebShop",
@@ -35,6 +36,7 @@ def quiet(done: int, total: int, message: str) -> None:
 class Settings:
     """`reflector` and `refiner` are `local`, `llm` (behind `endpoint`), a dotted path or an object.
 
+    `policy_options` and the `library` files are for `evaluate`'s methods that are made of policies.
     A model plays `batch` episodes at once. `workers` starts Ray here, and `ray` is the address of a cluster to join.
     """
 
@@ -53,6 +55,8 @@ class Settings:
     endpoint: str | None = None
     endpoint_model: str | None = None
     endpoint_timeout: float = 120
+    policy_options: Mapping[str, Any] = field(default_factory=dict)
+    library: Sequence[str] = ()
     batch: int | None = None
     workers: int | None = None
     ray: str | None = None

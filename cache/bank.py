@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from agmr.cache.files import safe_name
 from agmr.cache.memories import Memories
-from agmr.cache.runs import Change, Draft, Run
+from agmr.cache.runs import Change, Run
 from agmr.interp.edits import describe_edits
 from agmr.interp.errors import ParentMovedError
 from agmr.interp.records import Memory, Trial
@@ -17,21 +18,23 @@ from agmr.interp.records import Memory, Trial
 class DraftBank:
     """Writes nothing: it notes its `changes`, for a stored bank to apply."""
 
-    def __init__(self, prefix: str = "", memories: Sequence[Memory] = ()) -> None:
-        self._prefix, self._memories = prefix, {memory.name: memory for memory in memories}
+    def __init__(self, prefix: str = "", memories: Sequence[Memory] = (), counts: Mapping[str, int] = {}) -> None:
+        self.prefix, self._memories = prefix, {memory.name: memory for memory in memories}
+        self._counts = Counter(counts)  # the length of each memory's log
         self.changes: list[Change] = []
 
     def memories(self) -> list[Memory]:
         return list(self._memories.values())
 
     def add(self, memory: Memory, reason: str) -> str:
-        if (name := self._prefix + memory.name) not in self._memories:
+        if (name := self.prefix + memory.name) not in self._memories:
             self.update(replace(memory, name=name), reason)
         return name
 
     def update(self, memory: Memory, reason: str, trial: Trial | None = None) -> None:
         parent = self._memories.get(memory.name)
-        self.changes.append(Change(memory, parent.version if parent else "", reason, trial))
+        self._counts[memory.name] += 1
+        self.changes.append(Change(memory, self._counts[memory.name], parent.version if parent else "", reason, trial))
         self._memories[memory.name] = memory
 
     def commit(self, edited: Memory, trial: Trial) -> None:
@@ -48,6 +51,10 @@ class StoredBank:
     def memories(self) -> list[Memory]:
         return [self._memories.get(name) for name in self._memories.names() if name.startswith(self.prefix)]
 
+    def draft(self, memories: Sequence[Memory]) -> DraftBank:
+        """A copy to work on, of the `memories` that were just read from here."""
+        return DraftBank(self.prefix, memories, self._memories.counts())
+
     def seed(self, memories: Iterable[Memory]) -> None:
         """Add those that the bank lacks. One that it has may have been refined since, and stays."""
         for memory in memories:
@@ -61,15 +68,19 @@ class StoredBank:
         seeds = (replace(memory, name=memory.name.removeprefix(other.prefix)) for memory in other.memories())
         self.seed(prepared(seed) for seed in seeds if seed.name not in own)
 
-    def apply(self, draft: Draft) -> bool:
-        """Whether the draft still fitted. Applying one twice does nothing more."""
-        for change in draft.changes:
-            try:
-                self._memories.commit(change.memory, change.parent, change.reason, change.trial)
-            except ParentMovedError:
-                made = (change.parent, change.memory.version, change.reason)
-                if all((e.parent, e.version, e.reason) != made for e in self._memories.log(change.memory.name)):
+    def apply(self, changes: Iterable[Change], trials: Iterable[Trial] = ()) -> bool:
+        """Whether a draft's changes still fitted. Applying them twice does nothing more."""
+        for change in changes:
+            if not self._has(change):
+                try:
+                    self._memories.commit(change.memory, change.parent, change.reason, change.trial)
+                except ParentMovedError:
                     return False
-        for trial in draft.trials:
+        for trial in trials:
             self._run.add_trial(trial)
         return True
+
+    def _has(self, change: Change) -> bool:
+        """Whether the log's entry of that number is this change."""
+        entry = self._memories.entry(change.memory.name, change.number)
+        return entry is not None and (entry.parent, entry.version) == (change.parent, change.memory.version)

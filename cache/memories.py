@@ -45,6 +45,10 @@ class Memories:
         """The memory's history, oldest first."""
         return [read_record(LogEntry, path) for path in self._entries(name, required=True)]
 
+    def entry(self, name: str, number: int) -> LogEntry | None:
+        path = self._folder(name) / "log" / f"{number:06d}.json"
+        return read_record(LogEntry, path) if path.exists() else None
+
     def get(self, name: str, version: str | None = None) -> Memory:
         """The current version, or the one named by a log number or by the start of its hash."""
         if version is None:

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from agmr.cache.files import publish, read_record, safe_name, seal
 from agmr.interp.errors import StoreError
-from agmr.interp.records import Memory, Split, Trial
+from agmr.interp.records import Memory, Split, Trial, digest, slug
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,10 @@ class Spec:
 
 @dataclass(frozen=True)
 class Played:
-    """An episode that a run played, or found in the store."""
+    """An episode that a run played, or found in the store. One that had `policies` cannot be re-run without them."""
 
     split: Split
+    policies: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Row:
     reward: float
     steps: int
     memory_tokens: int
+    reminders: int = 0
 
 
 @dataclass(frozen=True)
@@ -88,9 +90,10 @@ class Finished:
 
 @dataclass(frozen=True)
 class Change:
-    """A new version of a memory. A new memory has the parent ""."""
+    """A new version of a memory, and the `number` that it will have in the log. A new memory has the parent ""."""
 
     memory: Memory
+    number: int
     parent: str
     reason: str
     trial: Trial | None = None
@@ -161,9 +164,9 @@ class Run:
     def tasks(self) -> list[Finished]:
         return [read_record(Finished, path) for path in sorted(self.folder.glob("tasks/*.json"))]
 
-    def add_episode(self, episode_id: str, split: Split) -> None:
+    def add_episode(self, episode_id: str, played: Played) -> None:
         if not (path := self._episode_path(episode_id)).exists():
-            publish(path, seal(Played(split)))
+            publish(path, seal(played))
 
     def episodes(self) -> list[str]:
         return [path.stem for path in self.folder.glob("episodes/*.json")]
@@ -173,7 +176,7 @@ class Run:
         return read_record(Played, path) if path.exists() else None
 
     def put_scored(self, scored: Scored) -> None:
-        name = safe_name(f"{scored.split}-{scored.method}", "a method")
+        name = f"{scored.split}-{slug(scored.method, 'method')}-{digest(scored.method)[:6]}"
         publish(self.folder / "scores" / f"{name}.json", seal(scored), replace=True)
 
     def scored(self) -> list[Scored]:

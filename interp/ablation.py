@@ -9,7 +9,7 @@ import numpy as np
 
 from agmr.interp.prompt import Prompt, episode_prompts, passes
 from agmr.interp.protocols import Model
-from agmr.interp.records import Ablation, AblationMethod, Analysis, Edit, Episode, Finding, Floats, Memory
+from agmr.interp.records import RETRIEVED, Ablation, AblationMethod, Analysis, Edit, Episode, Finding, Floats, Memory
 from agmr.interp.splice import edit_episode
 
 MATTERS = 0.5  # nats: a segment whose loss costs an action more than this was used for it
@@ -54,8 +54,11 @@ def with_ablation(analysis: Analysis, ablation: Ablation | None) -> Analysis:
     """The analysis, with each finding saying whether the ablation bears it out."""
     if ablation is None:
         return analysis
-    findings = tuple(_checked(finding, analysis.episode.memory, ablation) for finding in analysis.findings)
-    return replace(analysis, findings=findings, ablation=ablation)
+    memory, findings = analysis.episode.memory, [f for f in analysis.findings if f.pattern != "similar-but-useless"]
+    if idle := idle_segments(memory, ablation, [s.id for s in memory.segments if s.source == RETRIEVED]):
+        said = f"{', '.join(idle)} came into the prompt by similarity, and no action depended on it."
+        findings.append(Finding("similar-but-useless", None, tuple(idle), said))
+    return replace(analysis, findings=tuple(_checked(f, memory, ablation) for f in findings), ablation=ablation)
 
 
 def idle_segments(memory: Memory, ablation: Ablation | None, ids: Sequence[str]) -> list[str]:
@@ -67,13 +70,18 @@ def idle_segments(memory: Memory, ablation: Ablation | None, ids: Sequence[str])
 def _checked(finding: Finding, memory: Memory, ablation: Ablation) -> Finding:
     rows = ablation.drops[[memory.row(id_) for id_ in finding.segments]]
     without = "Masking" if ablation.method == "mask" else "Removing"
-    if finding.pattern == "redundant":
+    if finding.pattern in ("redundant", "similar-but-useless"):
         needed = [id_ for id_, row in zip(finding.segments, rows, strict=True) if (row > MATTERS).any()]
         if not needed and np.isnan(rows).all(axis=1).any():
             return finding
         holds, named = not needed, ", ".join(needed) or "any of them"
         said = f"{without} {named} costs an action up to {np.nanmax(rows):.2f} nats."
-    elif finding.step is None or not finding.segments or np.isnan(drop := float(rows[0, finding.step])):
+    elif (
+        finding.pattern == "summary-drift"
+        or finding.step is None
+        or not finding.segments
+        or np.isnan(drop := float(rows[0, finding.step]))
+    ):  # what a segment lacks cannot be masked
         return finding
     else:
         # A segment that misled or distracted must have raised the action; one that was missed must not have moved it.

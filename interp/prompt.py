@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -94,9 +94,16 @@ def turn_prompt(
 
 def step_prompt(tokenizer: Tokenizer, episode: Episode, step: Step) -> Prompt:
     """A recorded step, as this tokenizer's template would have shown it."""
-    kept = {old: new for new, old in enumerate(sorted(set(range(step.message + 1)) - set(step.dropped)))}
-    placements = [replace(p, message=kept[p.message]) for p in episode.placements if p.message in kept]
-    return turn_prompt(tokenizer, [episode.messages[index] for index in kept], placements, episode.tools)
+    shown = visible(episode.messages[: step.message + 1], episode.placements, step.dropped)
+    return turn_prompt(tokenizer, *shown, episode.tools)
+
+
+def visible(
+    messages: Sequence[Message], placements: Sequence[Placement], dropped: Collection[int]
+) -> tuple[list[Message], list[Placement]]:
+    """The messages that were not dropped, and the places in them."""
+    kept = {old: new for new, old in enumerate(n for n in range(len(messages)) if n not in dropped)}
+    return [messages[n] for n in kept], [replace(p, message=kept[p.message]) for p in placements if p.message in kept]
 
 
 def episode_prompts(model: Model, episode: Episode) -> list[Prompt]:

@@ -20,7 +20,10 @@ Query = Literal["action", "last"]
 Scale = Literal["raw", "per-token", "share"]
 Split = Literal["train", "dev", "test"]
 Role = Literal["system", "user", "assistant", "tool"]
-Pattern = Literal["attended-but-wrong", "missed", "distracted", "redundant", "absent", "unreachable", "inconclusive"]
+Pattern = Literal[
+    "attended-but-wrong", "missed", "distracted", "redundant", "absent", "unreachable", "inconclusive",
+    "decay", "dilution", "blindness", "similar-but-useless", "summary-drift",
+]  # fmt: skip
 EditKind = Literal["correct", "clarify", "highlight", "guardrail", "compress", "prune", "add"]
 AblationMethod = Literal["mask", "remove"]
 Check = Literal["confirmed", "contradicted", "not run"]
@@ -29,6 +32,7 @@ Decision = Literal["open", "committed", "discarded"]
 HeadMethod = Literal["paper", "copy", "qr", "fitted"]
 
 REGIONS = ("sink", "instructions", "memory", "history")
+RETRIEVED, REMINDER = "retrieved", "reminder"  # how a segment came into the prompt, as the start of its source
 REPLAY = "replay"  # the origin of a log that was read again under an edited memory
 
 
@@ -48,13 +52,17 @@ def outcome_of(reward: float | None) -> str:
 
 @dataclass(frozen=True)
 class Segment:
-    """One piece of a memory. `text` is scored; `observation` follows it in the prompt unscored."""
+    """One piece of a memory. `text` is scored; `observation` follows it in the prompt unscored.
+
+    `details` is JSON that a library keeps of an entry. No prompt has it.
+    """
 
     id: str
     text: str
     observation: str = ""
     source: str = ""
     heading: str = ""
+    details: str = ""
 
 
 @dataclass(frozen=True)
@@ -68,7 +76,7 @@ class Memory:
     @property
     def version(self) -> str:
         """A hash of the content. Two memories that read the same share it, whatever their names."""
-        return digest(self.task, [(s.id, s.text, s.observation) for s in self.segments])
+        return digest(self.task, [(s.id, s.text, s.observation, *filter(None, [s.details])) for s in self.segments])
 
     def row(self, segment_id: str) -> int:
         """The segment's row in C."""

@@ -51,8 +51,12 @@ class Loop:
     neighbours: Sequence[Task] = ()
     confirm: Callable[[Analysis], Analysis] | None = None
 
+    def basis(self, task: Task, memories: Sequence[Memory]) -> Memory | None:
+        """The one memory that a task depends on."""
+        return self.retriever.retrieve(task, memories)
+
     def refine(self, task: Task) -> Outcome:
-        memory = self.retriever.retrieve(task, self.bank.memories())
+        memory = self.basis(task, self.bank.memories())
         if memory is None:
             analysis = self.run(task, NO_MEMORY)
             stored = self.remember(trajectory_of(analysis), analysis) if analysis.episode.success else ""

@@ -31,11 +31,27 @@ class Retriever:
         return memories[best] if cosines[best] >= self.min_similarity else None
 
 
+class WordIndex:
+    """BM25 over some texts."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._size, self._index = len(texts), bm25s.BM25()
+        documents = _tokenized(texts) if texts else []
+        self._empty = not any(documents)
+        if not self._empty:
+            self._index.index(documents, show_progress=False)
+
+    def scores(self, query: str) -> Floats:
+        (wanted,) = _tokenized([query])
+        if self._empty or not wanted:
+            return np.zeros(self._size, np.float32)
+        return np.asarray(self._index.get_scores(wanted), np.float32)
+
+
 def bm25_scores(query: str, texts: Sequence[str]) -> Floats:
-    plain = [text.replace("_", " ") for text in (query, *texts)]  # a tool's name is words too
-    wanted, *documents = bm25s.tokenize(plain, return_ids=False, show_progress=False)
-    if not wanted or not any(documents):
-        return np.zeros(len(texts), np.float32)
-    index = bm25s.BM25()
-    index.index(documents, show_progress=False)
-    return np.asarray(index.get_scores(wanted), np.float32)
+    return WordIndex(texts).scores(query)
+
+
+def _tokenized(texts: Sequence[str]) -> list[list[str]]:
+    plain = [text.replace("_", " ") for text in texts]  # a tool's name is words too
+    return list(bm25s.tokenize(plain, return_ids=False, show_progress=False))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 from agmr.interp.errors import AgmrError, EnvError
-from agmr.interp.prompt import Prompt, open_prompt
+from agmr.interp.prompt import Prompt, open_prompt, visible
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import Analysis, Episode, Feedback, Head, Memory, Message, Placement, Query, Step, Task, digest
+from agmr.interp.scene import Companion, Scene
 from agmr.interp.trajectory import ACTION, action_of, system_message, task_message, transfer
 from agmr.interp.utilization import measure
 
@@ -42,49 +43,57 @@ class Agent:
         return digest(asdict(self.model.info), self.heads, self.query, self.decoding, limits)
 
 
-def episode_key(agent: Agent, env: Environment, task: Task, memory: Memory) -> str:
+def episode_key(agent: Agent, env: Environment, task: Task, memory: Memory, companion: Companion | None = None) -> str:
     """Everything that decides an episode, so that one with a stored key need not run again."""
-    return digest(agent.key, env.name, env.instructions, env.max_steps, task.id, task.description, memory.version)
+    world = (env.name, env.instructions, env.max_steps, task.id, task.description)
+    return digest(agent.key, *world, memory.version, *([companion.key] if companion else []))
 
 
 def rollout(
-    agent: Agent, env: Environment, task: Task, memory: Memory = NO_MEMORY, stepped: OnStep = lambda *_: None
+    agent: Agent,
+    env: Environment,
+    task: Task,
+    memory: Memory = NO_MEMORY,
+    stepped: OnStep = lambda *_: None,
+    companion: Companion | None = None,
 ) -> Analysis:
-    episode, prompts = act(agent, env, task, memory, stepped)
-    utilization = measure(agent.model, memory, prompts, agent.heads, agent.query)
-    return Analysis(episode_key(agent, env, task, memory), episode, agent.model.info, utilization)
+    episode, prompts = act(agent, env, task, memory, stepped, companion)
+    utilization = measure(agent.model, episode.memory, prompts, agent.heads, agent.query)
+    return Analysis(episode_key(agent, env, task, memory, companion), episode, agent.model.info, utilization)
 
 
 def act(
-    agent: Agent, env: Environment, task: Task, memory: Memory, stepped: OnStep = lambda *_: None
+    agent: Agent,
+    env: Environment,
+    task: Task,
+    memory: Memory,
+    stepped: OnStep = lambda *_: None,
+    companion: Companion | None = None,
 ) -> tuple[Episode, list[Prompt]]:
-    """The episode, and each step as the model read and wrote it."""
+    """The episode, and each step as the model read and wrote it. A `companion` may add to its memory on the way."""
     system, placements = system_message(env.instructions, memory)
     with env_errors(env, f"start the task {task.id}"):
         feedback = _checked(env, env.reset(task))
-    messages = [system, task_message(task, feedback.observation)]
-    steps: list[Step] = []
-    prompts = []
-    while not feedback.done and len(steps) < env.max_steps:
-        valid = tuple(feedback.options)
-        if valid and agent.decoding == "choice":
-            options = _options(feedback, memory, task, steps)
-            prompt, action = choose_action(agent.model, messages, options, placements, agent.sample)
+    scene = Scene(agent.model, agent.heads, memory, (system, task_message(task, feedback.observation)), placements)
+    watch, prompts = companion.start(task) if companion else None, []
+    while not feedback.done and len(scene.steps) < env.max_steps:
+        scene = replace(scene, options=tuple(feedback.options))
+        scene = watch(scene) if watch else scene
+        messages, shown = visible(scene.messages, scene.placements, scene.dropped)
+        if scene.options and agent.decoding == "choice":
+            options = _options(feedback, scene.memory, task, scene.steps)
+            prompt, action = choose_action(agent.model, messages, options, shown, agent.sample)
             turn = f"{ACTION} {action}"
         else:
-            prompt, turn, action = _write(
-                agent, messages, placements, getattr(env, "max_action_tokens", agent.max_action_tokens)
-            )
+            limit = getattr(env, "max_action_tokens", agent.max_action_tokens)
+            prompt, turn, action = _write(agent, messages, shown, limit)
         with env_errors(env, f"take the action {action!r}"):
             feedback = _checked(env, env.step(action))
-        steps.append(Step(len(messages), action, feedback.observation, feedback.rejected, feedback.progress, valid))
+        scene = scene.after(turn, action, feedback)
         prompts.append(prompt)
-        stepped(len(steps), action)
-        messages += [Message("assistant", turn), Message("user", f"Observation: {feedback.observation}")]
-    episode = Episode(
-        task, memory, tuple(messages), placements, tuple(steps), feedback.reward, env.name, agent.model.info.name
-    )
-    return episode, prompts
+        stepped(len(scene.steps), action)
+    played = (scene.memory, scene.messages, scene.placements, scene.steps)
+    return Episode(task, *played, feedback.reward, env.name, agent.model.info.name, notes=scene.notes), prompts
 
 
 def choose_action(

@@ -31,7 +31,9 @@ def system_message(instructions: str, memory: Memory) -> tuple[Message, tuple[Pl
     """The instructions, then the memory, with the place of each segment."""
     text, placements = instructions, []
     if memory.segments:
-        text += f"\n\nHere is how a similar task was done.\nTask: {memory.task}"
+        episodic = memory.task or all(segment.text.startswith("Task:") for segment in memory.segments)
+        text += "\n\nHere is how a similar task was done." if episodic else "\n\nHere is what you remember."
+        text += f"\nTask: {memory.task}" if memory.task else ""
     for segment in memory.segments:
         start = len(text) + 1
         text += f"\n{segment.text.strip()}"

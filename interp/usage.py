@@ -58,6 +58,12 @@ def rule_usage(analyses: Iterable[Analysis]) -> list[RuleUsage]:
     ]
 
 
+def peak_attention(analysis: Analysis) -> dict[str, float]:
+    """The most attention that each segment got at any step, as a mean over the heads."""
+    peaks = analysis.utilization.attention.mean(axis=0).max(axis=1, initial=0)
+    return {segment.id: float(peak) for segment, peak in zip(analysis.episode.memory.segments, peaks, strict=True)}
+
+
 def _sightings(analysis: Analysis) -> Iterable[_Sighting]:
     u, segments = analysis.utilization, analysis.episode.memory.segments
     share = utilization_matrix(u, "share")

@@ -72,6 +72,27 @@ class ScriptedModel:
             yield np.tile(row / row.sum(), (len(heads), 1))
 
 
+class ForgetfulModel(ScriptedModel):
+    """Follows tickets, and at an alarm the rule, if that was said in the last two messages from the environment.
+
+    Its attention to the rule's first telling falls with the steps, and is a hundredth of that unless the rule is due.
+    """
+
+    def choose(self, ids, options, sample=0):
+        recent = self.tokenizer.decode(ids).split("<user>")[-2:]
+        due = re.findall(r"Ticket: (\w+)", recent[-1]) or re.findall(r"rings, (\w+)", "".join(recent))
+        return next((n for n, option in enumerate(options) if self.tokenizer.decode(option).split()[:1] == due[:1]), 0)
+
+    def attend(self, ids, queries, heads):
+        rule = [self.tokenizer.words[i] for i in ids].index("Rule")
+        for group in queries:
+            turns = self.tokenizer.decode(ids[: group[0]]).split("<user>")[1:]
+            row = np.zeros(len(ids), np.float32)
+            row[rule] = (1 if len(turns) == 1 or "rings at" in turns[-1] else 0.01) / len(turns)
+            row[0] = 1 - row[rule]
+            yield np.tile(row, (len(heads), 1))
+
+
 class WordEmbedder:
     def embed(self, texts):
         vectors = np.zeros((len(texts), 512), np.float32)

@@ -13,6 +13,7 @@ from agmr.interp.trajectory import action_of
 
 OPTIONS = {
     "runbook": lambda fixture: {"faults": False},
+    "runbook-long": lambda fixture: {"delay": 2},
     "scienceworld": lambda fixture: fixture("java") or {"task_types": "lifespan-longest-lived", "max_steps": 3},
     "alfworld": lambda fixture: {"data": str(fixture("small_games")), "max_steps": 2},
     "webshop": lambda fixture: {"data": str(fixture("webshop_data")), "page_size": 2, "max_steps": 3},
@@ -53,7 +54,7 @@ def test_a_task_starts_afresh_and_nonsense_is_refused(world):
 
 def test_a_gold_path_wins_its_own_task_which_no_split_has(world):
     name, _, env = world
-    assert isinstance(env, Seeded) == (name != "webshop-http")
+    assert isinstance(env, Seeded) == (name not in ("runbook-long", "webshop-http"))
     for memory in env.seed_memories()[:2] if isinstance(env, Seeded) else ():
         source = memory.segments[0].source.removeprefix("gold path of ").partition(",")[0]
         id_ = source if name != "runbook" else f"{source}/{''.join(filter(str.isdigit, memory.task))}"
@@ -64,10 +65,10 @@ def test_a_gold_path_wins_its_own_task_which_no_split_has(world):
 
 
 def test_a_batch_plays_it_and_measures_c(world, tiny, tmp_path):
-    name, options, _ = world
+    name, options, env = world
     settings = agmr.Settings(heads="1-0", embedder=WordEmbedder(), min_similarity=0, env_options=options, batch=2)
     results = agmr.run(name, model=tiny, store=tmp_path, tasks=2, split="dev", settings=settings)
     assert len({result.id for result in results}) == 2
     for result in results:
         assert result.steps and result.matrix.shape == (len(result.segments), len(result.steps))
-        assert (result.matrix > 0).all()
+        assert (result.matrix > 0).all() and bool(result.segments) == isinstance(env, Seeded)

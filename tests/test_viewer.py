@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 from browsing import choose, click_cell, plots
-from helpers import SAMPLES, ScriptedModel, scripted_refine, scripted_settings
+from helpers import SAMPLES, ForgetfulModel, ScriptedModel, scripted_refine, scripted_settings
 from playwright.sync_api import expect
 from test_loop import Spoiler
 
@@ -37,6 +37,24 @@ def test_episodes_appear_live_with_their_finding_diff_and_verdict(page, viewer, 
     expect(page.locator("h1")).to_contain_text("failure")
     page.keyboard.press("[")
     expect(page.locator(".heading")).to_contain_text(trial.after)
+
+
+def test_a_memory_systems_diagnosis_and_reminders_are_shown(page, viewer, tmp_path):
+    how = {"tasks": 2, "split": "dev", "settings": scripted_settings()}
+    found = agmr.evaluate(
+        "runbook-long", "remind-never,remind-attention", model=ForgetfulModel(), store=tmp_path, **how
+    )
+    failed = next(row.episode for row in found.rows if not row.reward)
+    page.goto(viewer.url)
+    expect(page.locator(ROWS)).to_have_count(4)
+    choose(page, "#pattern", "decay")
+    expect(page.locator(ROWS)).to_have_count(sum(not row.reward for row in found.rows))
+    page.locator(f".ag-row[row-id='{failed}'] [col-id=task]").click()
+    expect(page.locator(".finding")).to_contain_text("when it was new")
+    (plot,) = plots(page, 1)
+    assert "Rule: if the alarm" in plot["rows"][0] and plot["marks"]
+    page.goto(f"{viewer.url}?page=runs")
+    expect(page.locator("main table").first).to_contain_text("reminders")
 
 
 def test_the_list_searches_filters_and_sorts_and_its_link_reopens_it(page, viewer, tmp_path):

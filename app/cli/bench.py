@@ -159,6 +159,26 @@ def faithfulness(
 
 
 @app.command()
+def retrieval(
+    entries: Annotated[int, Option(min=1, help="The library's size.")] = 100_000,
+    queries: Annotated[int, Option(min=1, help="How many reads to time.")] = 50,
+    as_json: JsonOption = False,
+) -> None:
+    """Time reads from a large synthetic library, after the query is embedded. Run it on idle cores."""
+    from agmr.app.benchmarks.retrieval import bench_retrieval
+
+    with progress_display() as progress:
+        report = bench_retrieval(entries=entries, queries=queries, progress=progress)
+    if as_json:
+        return print_json(asdict(report))
+    rows = (
+        (name, f"{r.median_ms:.1f}", f"{r.slowest_ms:.1f}", f"{r.found:.0%}") for name, r in report.policies.items()
+    )
+    print_table(("policy", "median ms", "slowest ms", "found"), rows)
+    return say(f"\nA sorted scan takes {report.sorted_scan_ms:.0f} ms, and indexing {report.index_seconds:.1f} s.")
+
+
+@app.command()
 def viewer(
     episodes: Annotated[int, Option(min=1, help="How many the large store holds.")] = 10_000,
     size: Annotated[int, Option(min=5, help="Segments and steps of its newest episode.")] = 200,

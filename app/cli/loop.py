@@ -1,5 +1,6 @@
 """`agmr run`, `refine` and `eval`."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -13,8 +14,10 @@ from agmr.app.cli.options import (
     JsonOption,
     LoopOptions,
     ModelOptions,
+    PolicyOption,
     SeedOption,
     StoreOption,
+    named_values,
 )
 from agmr.app.cli.output import print_json, print_records, print_table, progress_display, say, viewer_hint
 
@@ -23,8 +26,8 @@ if TYPE_CHECKING:
     from agmr.app.jobs.refine import Refinement
 
 _METHODS_HELP = (
-    "Among none, traj, awm, dc, reflexion, agmr, agmr-strict, agmr-confirmed, text-only, shuffled and retry. "
-    "Gains are over the first."
+    "Among none, traj, awm, dc, reflexion, agmr, agmr-strict, agmr-confirmed, text-only, shuffled and retry; "
+    "or policies joined by +, such as hybrid+evict-utilization or remind-attention. Gains are over the first."
 )
 
 
@@ -111,6 +114,10 @@ def evaluate(
     train_tasks: Annotated[int, Option(min=1, help="How many training tasks build each memory.")] = 20,
     seed: SeedOption = 0,
     split: Annotated[Literal["dev", "test"], Option(help="The held-out split. Tune on dev.")] = "test",
+    policy_option: PolicyOption = None,
+    library: Annotated[
+        list[Path] | None, Option(help="An AGENTS.md, a MEMORY.md or their folder, for the policies. Repeatable.")
+    ] = None,
     output: Annotated[
         list[Path] | None, Option("--output", "-o", help="Rows as .csv, a plot as .html, or .json. Repeatable.")
     ] = None,
@@ -121,8 +128,13 @@ def evaluate(
     from agmr.app.jobs import evaluate as jobs
 
     settings = loop.settings()
-    configured: dict[str, Any] = (context.default_map or {}).get("env_options", {})
-    settings = replace(settings, env_options=configured | dict(settings.env_options))
+    configured: Mapping[str, Any] = context.default_map or {}
+    settings = replace(
+        settings,
+        env_options=configured.get("env_options", {}) | dict(settings.env_options),
+        policy_options=configured.get("policy_options", {}) | named_values("--policy-option", policy_option),
+        library=tuple(map(str, library or ())),
+    )
     for path in output or ():
         jobs.check_output(path)
     with progress_display() as progress:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import agmr
-from agmr.app.cli import bench, evidence, heads, logs, loop, memory, store, viewer
+from agmr.app.cli import bench, evidence, heads, library, logs, loop, memory, store, viewer
 from agmr.app.cli.options import grouped
 from agmr.app.cli.output import warn
 from agmr.interp.errors import AgmrError
@@ -26,6 +26,7 @@ app.command("run")(grouped(loop.run))
 app.command("refine")(grouped(loop.refine))
 app.command("eval")(grouped(loop.evaluate))
 app.add_typer(memory.app, name="memory")
+app.add_typer(library.app, name="library")
 app.add_typer(store.app, name="store")
 app.add_typer(bench.app, name="bench")
 

@@ -29,6 +29,7 @@ HeadsOption = Annotated[
 QueryOption = Annotated[
     Literal["action", "last"], Option(help="Read at the action's tokens, or at the last prompt token.")
 ]
+PolicyOption = Annotated[list[str] | None, Option(help="NAME=VALUE for each policy that takes it. Repeatable.")]
 PortOption = Annotated[int | None, Option(min=0, max=65535, help="By default 8050, or any free port if that is taken.")]
 STORE = Path(DEFAULT_STORE)
 _DEFAULTS = Settings()
@@ -90,13 +91,17 @@ class LoopOptions:
 
     def settings(self) -> Settings:
         values = dataclasses.asdict(self)
-        return Settings(env_options=dict(map(_name_and_value, values.pop("env_option") or ())), **values)
+        return Settings(env_options=named_values("--env-option", values.pop("env_option")), **values)
 
 
-def _name_and_value(option: str) -> tuple[str, Any]:
+def named_values(flag: str, options: list[str] | None) -> dict[str, Any]:
+    return dict(_name_and_value(flag, option) for option in options or ())
+
+
+def _name_and_value(flag: str, option: str) -> tuple[str, Any]:
     name, equals, text = option.partition("=")
     if not equals:
-        raise InputError(f"cannot read --env-option {option!r}: write NAME=VALUE")
+        raise InputError(f"cannot read {flag} {option!r}: write NAME=VALUE")
     try:
         value = json.loads(text.lower() if text.lower() in ("true", "false") else text)
     except ValueError:

@@ -31,6 +31,11 @@ _ADVICE = {
     "absent": "Add a segment, or make sure that the memory reaches the prompt.",
     "unreachable": "Move the segment nearer to the step, or shorten what stands between them.",
     "inconclusive": "Name the step and the rule (agmr analyze --step N --segment ID) before changing anything.",
+    "decay": "Repeat the constraint near the step where it applies, as remind-attention does.",
+    "dilution": "Read fewer entries, or merge and evict, so that this one has less to compete with.",
+    "blindness": "Change how entries are found: search by words too, filter less, or recall during the episode.",
+    "similar-but-useless": "Raise the floor on similarity, or evict by utilization.",
+    "summary-drift": "Roll the consolidation back, or read its sources after a refusal with summary-first.",
 }
 
 

@@ -14,16 +14,19 @@ from agmr.app.figures import CONFIG
 from agmr.app.files import write_bytes
 from agmr.app.jobs.harness import Harness, open_harness
 from agmr.app.jobs.methods import METHODS, learner
+from agmr.app.jobs.systems import live
 from agmr.app.jobs.training import Training
+from agmr.app.library import read_library
+from agmr.app.policies import POLICIES, VERIFIED, check_options, is_system, policy_names
 from agmr.app.scores import Score, score_methods, score_table
 from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.app.tables import frame, html_table
 from agmr.cache.bank import StoredBank
-from agmr.cache.runs import Row, Run, Scored
+from agmr.cache.runs import Played, Row, Run, Scored
 from agmr.cache.store import Store
 from agmr.interp.errors import EnvError, InputError
 from agmr.interp.protocols import Environment, Model
-from agmr.interp.records import Analysis, Memory, Task
+from agmr.interp.records import REMINDER, Analysis, Memory, Split, Task
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -84,22 +87,21 @@ def evaluate(
 ) -> Evaluation:
     """`none` has no memory, `traj` the raw trajectories, and `agmr` the same trajectories refined.
 
-    docs/comparing.md explains the baselines and the controls. Gains are over the first method.
+    docs/comparing.md explains the baselines and the controls, and docs/policies.md the methods that are made of
+    policies. Gains are over the first method.
     """
     names = list(dict.fromkeys(name.strip() for name in (methods.split(",") if isinstance(methods, str) else methods)))
-    if not names or set(names) - set(METHODS):
-        raise InputError(f"cannot evaluate the methods {','.join(names)!r}: choose among {', '.join(METHODS)}")
+    _check_methods(names, settings or Settings())
     with open_harness(env, model, store, seed, settings, progress) as harness:
         training, held_out = harness.tasks("train", train_tasks), harness.tasks(split, tasks)
         if shared := {task.id for task in training} & {task.id for task in held_out}:
             raise EnvError(f"{harness.env.name} has the task {min(shared)} in both its train and its {split} split")
         with harness.running("eval", train_tasks=len(training)) as job:
             seeds = harness.seeded_bank(job, f"{harness.bank_name}-seeds")  # shared, since gold paths can vary
+            comparison = _Comparison(harness, job, seeds, training, split, held_out)
             scored = []
             for name in names:
-                memories, reruns = _build(harness, job, name, seeds, training)
-                played = harness.attempt(job, split, held_out, memories, f"Scoring {name}")
-                scored.append(Scored(name, split, reruns, tuple(_row(name, analysis) for analysis in played)))
+                scored.append(comparison.score(name))
                 job.put_scored(scored[-1])
             harness.report(job, len(held_out), len(held_out), "Finished")
         notes: dict[str, str] = getattr(harness.env, "family_notes", dict)() if harness.settings.seed_memory else {}
@@ -109,20 +111,60 @@ def evaluate(
         )
 
 
-def _build(
-    harness: Harness, job: Run, method: str, seeds: StoredBank, training: Sequence[Task]
-) -> tuple[list[Memory], int]:
-    """A method's frozen memories, and the re-runs that it spent on them."""
-    if method == "none":
-        return [], 0
-    bank = StoredBank(harness.store.memories, f"{job.id}-{method}", job)
-    loop = learner(method, harness, job, training)
-    bank.copy(seeds, loop.prepared)
-    finished = Training(harness, job, bank, loop, method).on(training)
-    return bank.memories(), sum(task.reruns for task in finished)
+def _check_methods(names: Sequence[str], settings: Settings) -> None:
+    systems = [name for name in names if name not in METHODS]
+    if not names or not all(map(is_system, systems)):
+        raise InputError(
+            f"cannot evaluate the methods {','.join(names)!r}: choose among {', '.join(METHODS)}; "
+            f"or join policies with +, among {', '.join(POLICIES)} and {VERIFIED}"
+        )
+    if not systems and (settings.policy_options or settings.library):
+        raise InputError("policy options and library files are for methods that are made of policies, such as hybrid")
+    check_options(systems, settings.policy_options)
+    read_library(settings.library)
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """What all methods share."""
+
+    harness: Harness
+    job: Run
+    seeds: StoredBank
+    training: Sequence[Task]
+    split: Split
+    held_out: Sequence[Task]
+
+    def score(self, method: str) -> Scored:
+        if method in METHODS:
+            memories, reruns = self._build(method)
+            nearest = self.harness.nearest(self.held_out, memories)
+            played = self.harness.play_all(self.job, Played(self.split), nearest, f"Scoring {method}")
+        else:
+            tasks = (self.training, (self.split, self.held_out))
+            played, reruns = live(self.harness, self.job, method, self.seeds, *tasks, **self._matched(method))
+        return Scored(method, self.split, reruns, tuple(_row(method, analysis) for analysis in played))
+
+    def _build(self, method: str) -> tuple[list[Memory], int]:
+        """A method's frozen memories, and the re-runs that it spent on them."""
+        if method == "none":
+            return [], 0
+        bank = StoredBank(self.harness.store.memories, f"{self.job.id}-{method}", self.job)
+        loop = learner(method, self.harness, self.job, self.training)
+        bank.copy(self.seeds, loop.prepared)
+        finished = Training(self.harness, self.job, bank, loop, method).on(self.training)
+        return bank.memories(), sum(task.reruns for task in finished)
+
+    def _matched(self, method: str) -> dict[str, float]:
+        """`remind-random` speaks as often as the attention trigger did on the same tasks, unless it is given a rate."""
+        if "remind-random" not in policy_names(method) or "rate" in self.harness.settings.policy_options:
+            return {}
+        rows = self.score(method.replace("remind-random", "remind-attention")).rows
+        return {"rate": round(sum(row.reminders for row in rows) / max(1, sum(row.steps - 1 for row in rows)), 3)}
 
 
 def _row(method: str, analysis: Analysis) -> Row:
     episode, tokens = analysis.episode, analysis.utilization.memory_tokens
+    reminders = sum(segment.source.startswith(REMINDER) for segment in episode.memory.segments)
     reward = 100 * (episode.reward or 0.0)
-    return Row(method, episode.task.id, episode.task.family, analysis.id, reward, len(episode.steps), tokens)
+    return Row(method, episode.task.id, episode.task.family, analysis.id, reward, len(episode.steps), tokens, reminders)

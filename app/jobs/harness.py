@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,18 +13,19 @@ from agmr.app.jobs.ablate import fill_ablation
 from agmr.app.jobs.crew import Crew
 from agmr.app.jobs.heads import pick_heads
 from agmr.app.jobs.stage import Seat, SeatedModel, Stage, Venue
-from agmr.app.models import as_model, as_spec
+from agmr.app.models import as_embedder, as_model, as_spec
 from agmr.app.plugins import make_env, make_refiner, make_reflector
 from agmr.app.settings import ENVIRONMENTS, OnProgress, PathLike, Settings, quiet
 from agmr.cache.bank import DraftBank, StoredBank
-from agmr.cache.runs import Progress, Recipe, Run, Spec
+from agmr.cache.runs import Played, Progress, Recipe, Run, Spec
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import ClusterError, EnvError, InputError
-from agmr.interp.protocols import Embedder, Environment, Model, Refiner, Reflector, Seeded
+from agmr.interp.protocols import Environment, Model, Refiner, Reflector, Seeded
 from agmr.interp.records import Analysis, Memory, Split, Task, digest, slug
 from agmr.interp.refine import Loop
 from agmr.interp.retrieval import MIN_SIMILARITY, Retriever
 from agmr.interp.rollout import NO_MEMORY, Agent, Decoding, OnStep, env_errors, episode_key, rollout
+from agmr.interp.scene import Companion
 
 _BATCH = 8
 
@@ -62,30 +63,34 @@ class Harness:
             raise EnvError(f"{self.env.name} has no {split} tasks")
         return tasks
 
-    def play(self, run: Run, split: Split, task: Task, memory: Memory, sample: int = 0) -> Analysis:
+    def play(
+        self, run: Run, how: Played, task: Task, memory: Memory, sample: int = 0, companion: Companion | None = None
+    ) -> Analysis:
         agent = replace(self.agent, sample=sample)
 
         def roll() -> Analysis:
             with self.crew.waiting():
-                return self.venue.do(partial(_rollout, vars(agent) | {"model": None}, task, memory))
+                return self.venue.do(partial(_rollout, vars(agent) | {"model": None}, task, memory, companion))
 
-        analysis = _once(episode_key(agent, self.env, task, memory), memory, self.store, roll)
-        run.add_episode(analysis.id, split)
+        analysis = _once(episode_key(agent, self.env, task, memory, companion), memory, self.store, roll)
+        run.add_episode(analysis.id, how)
         return analysis
 
-    def attempt(
-        self, run: Run, split: Split, tasks: Sequence[Task], memories: Sequence[Memory], doing: str
+    def nearest(self, tasks: Sequence[Task], memories: Sequence[Memory]) -> dict[Task, Memory]:
+        return {task: self.retriever.retrieve(task, memories) or NO_MEMORY for task in tasks}
+
+    def play_all(
+        self, run: Run, how: Played, memories: Mapping[Task, Memory], doing: str, companion: Companion | None = None
     ) -> list[Analysis]:
-        """Play each task with the nearest of these memories, and change none."""
-        found = {task: self.retriever.retrieve(task, memories) or NO_MEMORY for task in tasks}
-        ordered = sorted(tasks, key=lambda task: found[task].name)  # so that a memory's keys are still at hand
-        self.report(run, 0, len(tasks), doing)
+        """Each task with its memory. Those that share one go together, while its keys are at hand."""
+        ordered = sorted(memories, key=lambda task: memories[task].version)
+        self.report(run, 0, len(ordered), doing)
         played = self.crew.each(
-            lambda task: self.play(run, split, task, found[task]),
+            lambda task: self.play(run, how, task, memories[task], companion=companion),
             ordered,
-            lambda done: self.report(run, done, len(tasks), doing),
+            lambda done: self.report(run, done, len(ordered), doing),
         )
-        return [played[ordered.index(task)] for task in tasks]
+        return [played[ordered.index(task)] for task in memories]
 
     @contextmanager
     def running(self, command: str, **details: Any) -> Iterator[Run]:
@@ -128,7 +133,7 @@ class Harness:
         def confirm(analysis: Analysis) -> Analysis:
             return fill_ablation(self.agent.model, analysis, "mask", analysis.findings[0].segments, self.store, quiet)
 
-        s, play = self.settings, partial(self.play, run, "train")
+        s, play = self.settings, partial(self.play, run, Played("train"))
         return Loop(
             play, DraftBank(), self.retriever, self.reflector, self.refiner, s.retries, self.store.put_findings,
             neighbours=tasks if s.gate == "strict" else (), confirm=confirm if s.confirm else None,
@@ -146,7 +151,9 @@ def _once(key: str, memory: Memory, store: Store, roll: Callable[[], Analysis]) 
     """The episode, from the store if it has run before. It is stored before anything else happens to it."""
     if key in store:
         stored = store.get(key)
-        return replace(stored, episode=replace(stored.episode, memory=memory))  # the same content, by this name
+        # The same content, by this name, and whatever a companion added to it.
+        named = replace(memory, segments=memory.segments + stored.episode.memory.segments[len(memory.segments) :])
+        return replace(stored, episode=replace(stored.episode, memory=named))
     analysis = roll()
     if analysis.id != key:
         raise ClusterError("a worker's model or environment differs from the others'. Give all nodes the same files.")
@@ -154,8 +161,8 @@ def _once(key: str, memory: Memory, store: Store, roll: Callable[[], Analysis]) 
     return analysis
 
 
-def _rollout(how: dict[str, Any], task: Task, memory: Memory, seat: Seat) -> Analysis:
-    return rollout(Agent(**how | {"model": seat.model}), seat.env, task, memory)
+def _rollout(how: dict[str, Any], task: Task, memory: Memory, companion: Companion | None, seat: Seat) -> Analysis:
+    return rollout(Agent(**how | {"model": seat.model}), seat.env, task, memory, companion=companion)
 
 
 @contextmanager
@@ -185,7 +192,7 @@ def open_harness(
         reflector, refiner = make_reflector(settings, seated), make_refiner(settings, seated)
         near = getattr(made, "min_similarity", MIN_SIMILARITY)
         retriever = Retriever(
-            _embedder(settings.embedder), near if settings.min_similarity is None else settings.min_similarity
+            as_embedder(settings.embedder), near if settings.min_similarity is None else settings.min_similarity
         )
         heads = pick_heads(seated, settings.heads, settings.query, store, progress)
         agent, crew = Agent(seated, heads, settings.query, settings.decoding), Crew(venue.width)
@@ -211,11 +218,3 @@ def _recipe(env: str | Environment, seed: int, settings: Settings) -> Recipe:
         options = json.loads(json.dumps(dict(settings.env_options)))
         return Recipe(env if isinstance(env, str) else "", seed, options, settings.decoding)
     return Recipe("", seed, {}, settings.decoding)
-
-
-def _embedder(embedder: str | Embedder) -> Embedder:
-    if not isinstance(embedder, str):
-        return embedder
-    from agmr.interp.models.embedder import SentenceEmbedder
-
-    return SentenceEmbedder(embedder)

@@ -9,7 +9,7 @@ from typing import Any
 
 from agmr.app.jobs.harness import Harness
 from agmr.app.plugins import make_endpoint
-from agmr.cache.runs import Run
+from agmr.cache.runs import Played, Run
 from agmr.interp.baselines import Cheatsheet, Reflexion, Retry, Workflows
 from agmr.interp.protocols import Writer
 from agmr.interp.records import Task
@@ -30,7 +30,7 @@ def learner(method: str, harness: Harness, run: Run, tasks: Sequence[Task]) -> L
     if method in _WRITERS:
         return _WRITERS[method](**shared, writer=_writer(harness))
     if method == "retry":
-        return Retry(**shared, resample=partial(harness.play, run, "train"))
+        return Retry(**shared, resample=partial(harness.play, run, Played("train")))
     if method in _CONTROLS:
         # Episodes are shared among methods, so a control's findings stay with its trials.
         return replace(loop, refiner=Blinded(loop.refiner, _CONTROLS[method]), diagnosed=lambda _: None)

@@ -10,7 +10,7 @@ from agmr.app.jobs.training import Training
 from agmr.app.results import Result
 from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.app.tables import frame, html_table
-from agmr.cache.runs import Finished
+from agmr.cache.runs import Finished, Played
 from agmr.cache.store import Store
 from agmr.interp.edits import describe_edits
 from agmr.interp.protocols import Environment, Model
@@ -73,7 +73,7 @@ def run(
         chosen, bank = harness.tasks(split, tasks), bank or harness.bank_name
         with harness.running("run", bank=bank, split=split) as job:
             memories, results = harness.seeded_bank(job, bank).memories(), []
-            for analysis in harness.attempt(job, split, chosen, memories, "Playing tasks"):
+            for analysis in harness.play_all(job, Played(split), harness.nearest(chosen, memories), "Playing tasks"):
                 if split != "test" and analysis.episode.memory.segments:
                     analysis = diagnose(analysis, harness.reflector, harness.refiner)
                     harness.store.put_findings(analysis)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from agmr.app.jobs.harness import Harness
-from agmr.cache.bank import DraftBank, StoredBank
+from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Draft, Finished, Run
 from agmr.interp.errors import StoreError
 from agmr.interp.records import Memory, Task, digest
@@ -55,7 +55,7 @@ class Training:
         """A draft is stored before it is applied, so a run that was killed in between completes it."""
         key = self._key(task)
         if self.run.finished(key) is None and (draft := self.run.draft(key)):
-            if self.bank.apply(draft):
+            if self.bank.apply(draft.changes, draft.trials):
                 self.run.finish(key, draft.finished)
             self.run.drop_draft(key)
         return self.run.finished(key)
@@ -66,7 +66,7 @@ class Training:
         """Drafts for the first of these tasks, and for as many others as are first in line for their memory."""
         first_for: dict[str, Task] = {}
         for task in tasks:
-            memory = self.loop.retriever.retrieve(task, memories)
+            memory = self.loop.basis(task, memories)
             if not self._skips(task, memories) and self.run.finished(self._key(task)) is None:
                 first_for.setdefault(memory.name if memory else "", task)
         bases = {task: self._basis(task, memories) for task in first_for.values()}
@@ -74,7 +74,7 @@ class Training:
         wave = wave[: 1 if self.harness.venue.width == 1 else None]
 
         def draft(task: Task) -> tuple[str, Draft]:
-            bank = DraftBank(self.bank.prefix, memories)
+            bank = self.bank.draft(memories)
             outcome = replace(self.loop, bank=bank).refine(task)
             return bases[task], Draft(self._summary(outcome), tuple(bank.changes), outcome.trials)
 
@@ -82,12 +82,12 @@ class Training:
 
     def _basis(self, task: Task, memories: Sequence[Memory]) -> str:
         """All that a task's draft depends on: its memory and, under the strict gate, who else retrieves that."""
-        memory = self.loop.retriever.retrieve(task, memories)
+        memory = self.loop.basis(task, memories)
         index = [(m.name, m.task) for m in memories] if self.loop.neighbours else []
         return digest(memory and (memory.name, memory.version), index)
 
     def _skips(self, task: Task, memories: Sequence[Memory]) -> bool:
-        return self.method == "traj" and self.loop.retriever.retrieve(task, memories) is not None
+        return self.method == "traj" and self.loop.basis(task, memories) is not None
 
     def _key(self, task: Task) -> str:
         return digest(self.bank.prefix, task.id)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -32,6 +33,14 @@ class Endpoint:
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         self._timeout, self._retries, self._max_tokens = timeout, retries, max_tokens
         self._client = openai.OpenAI(base_url=url, api_key=self._key or "none", timeout=timeout, max_retries=retries)
+
+    def __repr__(self) -> str:
+        return f"Endpoint({self.model!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker makes its own client, with the key from its own environment."""
+        limits = {"timeout": self._timeout, "retries": self._retries, "max_tokens": self._max_tokens}
+        return partial(Endpoint, self.url, self.model, **limits), ()
 
     def ask(
         self,

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.capture import bench_capture as bench_capture
     from agmr.app.benchmarks.diagnosis import bench_diagnosis as bench_diagnosis
     from agmr.app.benchmarks.faithfulness import bench_faithfulness as bench_faithfulness
+    from agmr.app.benchmarks.retrieval import bench_retrieval as bench_retrieval
     from agmr.app.benchmarks.rollouts import bench_rollouts as bench_rollouts
     from agmr.app.benchmarks.viewer import bench_viewer as bench_viewer
     from agmr.app.config import read_config as read_config
@@ -27,6 +28,11 @@ if TYPE_CHECKING:
     from agmr.app.jobs.refine import refine as refine
     from agmr.app.jobs.refine import run as run
     from agmr.app.jobs.verify import verify as verify
+    from agmr.app.library import export_library as export_library
+    from agmr.app.library import import_library as import_library
+    from agmr.app.library import manage_library as manage_library
+    from agmr.app.library import read_library as read_library
+    from agmr.app.library import search_library as search_library
     from agmr.app.logs import read_logs as read_logs
     from agmr.app.memory_files import export_memory as export_memory
     from agmr.app.memory_files import import_memory as import_memory
@@ -40,6 +46,10 @@ if TYPE_CHECKING:
     from agmr.interp.edits import apply_edits as apply_edits
     from agmr.interp.edits import diff_lines as diff_lines
     from agmr.interp.errors import AgmrError as AgmrError
+    from agmr.interp.policies.entries import Entry as Entry
+    from agmr.interp.policies.library import Library as Library
+    from agmr.interp.policies.policy import Policy as Policy
+    from agmr.interp.policies.policy import Request as Request
     from agmr.interp.records import Edit as Edit
     from agmr.interp.records import Feedback as Feedback
     from agmr.interp.records import Finding as Finding
@@ -47,6 +57,7 @@ if TYPE_CHECKING:
     from agmr.interp.records import Reflection as Reflection
     from agmr.interp.records import Segment as Segment
     from agmr.interp.records import Task as Task
+    from agmr.interp.scene import Scene as Scene
     from agmr.interp.trajectory import from_steps as from_steps
     from agmr.interp.usage import rule_usage as rule_usage
 
@@ -54,6 +65,7 @@ _HOMES = {
     "app.benchmarks.capture": ["bench_capture"],
     "app.benchmarks.diagnosis": ["bench_diagnosis"],
     "app.benchmarks.faithfulness": ["bench_faithfulness"],
+    "app.benchmarks.retrieval": ["bench_retrieval"],
     "app.benchmarks.rollouts": ["bench_rollouts"],
     "app.benchmarks.viewer": ["bench_viewer"],
     "app.config": ["read_config"],
@@ -67,6 +79,7 @@ _HOMES = {
     "app.jobs.heads": ["control_heads", "find_heads", "import_heads"],
     "app.jobs.refine": ["refine", "run"],
     "app.jobs.verify": ["verify"],
+    "app.library": ["export_library", "import_library", "manage_library", "read_library", "search_library"],
     "app.logs": ["read_logs"],
     "app.memory_files": ["export_memory", "import_memory"],
     "app.models": ["load_model"],
@@ -76,7 +89,11 @@ _HOMES = {
     "app.viewer.server": ["serve"],
     "interp.edits": ["apply_edits", "diff_lines"],
     "interp.errors": ["AgmrError"],
+    "interp.policies.entries": ["Entry"],
+    "interp.policies.library": ["Library"],
+    "interp.policies.policy": ["Policy", "Request"],
     "interp.records": ["Edit", "Feedback", "Finding", "Memory", "Reflection", "Segment", "Task"],
+    "interp.scene": ["Scene"],
     "interp.trajectory": ["from_steps"],
     "interp.usage": ["rule_usage"],
 }

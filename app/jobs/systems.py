@@ -1,0 +1,71 @@
+"""A system of policies as one of `eval`'s methods."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+from agmr.app.jobs.harness import Harness
+from agmr.app.jobs.training import Training
+from agmr.app.library import read_library, token_counter
+from agmr.app.plugins import make_endpoint
+from agmr.app.policies import VERIFIED, make_system
+from agmr.cache.bank import DraftBank, StoredBank
+from agmr.cache.runs import Played, Run
+from agmr.interp.policies.entries import Entry, episodic
+from agmr.interp.policies.files import unique
+from agmr.interp.policies.keeper import Keeper, LLMKeeper, RuleKeeper
+from agmr.interp.policies.living import Living
+from agmr.interp.records import Analysis, Split, Task, digest, slug
+from agmr.interp.refine import Loop
+
+
+def live(
+    harness: Harness,
+    run: Run,
+    method: str,
+    seeds: StoredBank,
+    training: Sequence[Task],
+    held_out: tuple[Split, Sequence[Task]],
+    **options: Any,
+) -> tuple[list[Analysis], int]:
+    """The held-out episodes under the frozen library, and the re-runs that training spent.
+
+    A system that only reminds, or only keeps a window, has nothing to learn, and is not trained.
+    """
+    offered = {"count_tokens": partial(token_counter, harness.agent.model), "keeper": partial(_keeper, harness)}
+    system = make_system(method, options | dict(harness.settings.policy_options), offered)
+    entries, loop = _first_entries(harness, seeds), harness.loop(run, training)
+    draft = DraftBank(f"{run.id}-{slug(method, '')}-{digest(method, repr(system), repr(entries))[:6]}.")
+    living = Living(
+        **{field.name: getattr(loop, field.name) for field in fields(Loop)} | {"bank": draft},
+        system=system,
+        embedder=harness.retriever.embedder,
+        accompanied=lambda task, memory, companion: harness.play(
+            run, Played("train", True), task, memory, 0, companion
+        ),
+        verify=VERIFIED in map(str.strip, method.split("+")),
+    )
+    living.start(entries)
+    bank = StoredBank(harness.store.memories, draft.prefix.removesuffix("."), run)
+    bank.apply(draft.changes)
+    learns = not all(name.strip().startswith(("remind-", "window", VERIFIED)) for name in method.split("+"))
+    finished = Training(harness, run, bank, living, method).on(training) if learns else []
+    library, (split, tasks) = living.library(bank.memories()), held_out
+    recalled = {task: living.recall(task, library) for task in tasks}
+    played = harness.play_all(run, Played(split, True), recalled, f"Scoring {method}", system.companion(library))
+    if split != "test":
+        played = [living.examined(analysis, library) for analysis in played]
+    return played, sum(task.reruns for task in finished)
+
+
+def _first_entries(harness: Harness, seeds: StoredBank) -> list[Entry]:
+    """The user's files, then the gold paths. Each of those has its name as its family."""
+    gold = [episodic(memory, memory.name.removeprefix(seeds.prefix)) for memory in seeds.memories()]
+    return unique([*read_library(harness.settings.library), *gold])
+
+
+def _keeper(harness: Harness) -> Keeper:
+    return LLMKeeper(make_endpoint(harness.settings)) if harness.settings.refiner == "llm" else RuleKeeper()

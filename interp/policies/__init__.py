@@ -1,0 +1,1 @@
+"""A memory system as small policies that compose: what is written, how it is managed, and what is read when."""

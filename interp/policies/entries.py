@@ -1,0 +1,115 @@
+"""A library's entries. It is stored as a Memory, so every change to it is a version."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from agmr.interp.errors import InputError
+from agmr.interp.records import Episode, Memory, Segment, digest
+from agmr.interp.trajectory import from_steps
+
+Kind = Literal["episodic", "semantic", "procedural"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`about` is what retrieval compares, if not the text. `used` is the library's clock at the last write or read.
+
+    `utilization` is a running mean of the heads' peak attention to it. `best` is that peak in its last success, with
+    the tokens of memory that it then stood among. An `archived` entry is reached only through the summary that has it
+    among its `sources`.
+    """
+
+    id: str
+    text: str
+    kind: Kind = "semantic"
+    about: str = ""
+    heading: str = ""
+    tags: dict[str, str] = field(default_factory=dict)
+    importance: float = 0.5
+    utilization: float | None = None
+    best: tuple[float, int] | None = None
+    used: int = 0
+    sources: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    archived: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.about or f"{self.heading} {self.text}".strip()
+
+    @property
+    def actions(self) -> list[str]:
+        return re.findall(r"^Action: *(.+)", self.text, re.MULTILINE)
+
+    def details(self) -> dict[str, Any]:
+        """Whatever differs from the defaults, but for the id, the text and the heading."""
+        plain = asdict(Entry(self.id, self.text, heading=self.heading))
+        return {name: value for name, value in asdict(self).items() if value != plain[name]}
+
+
+_ENTRY = TypeAdapter(Entry)
+
+
+def entry_id(text: str) -> str:
+    return f"e{digest(text)[:6]}"
+
+
+def make_entry(values: Mapping[str, Any], where: str) -> Entry:
+    try:
+        return _ENTRY.validate_python(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"{where}, at {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+
+
+def to_memory(name: str, entries: Iterable[Entry]) -> Memory:
+    def segment(e: Entry) -> Segment:
+        details = e.details() | ({"heading": e.heading} if e.heading else {})  # so that a new heading is a new version
+        return Segment(e.id, e.text, source=e.kind, heading=e.heading, details=json.dumps(details, sort_keys=True))
+
+    return Memory(name, "", tuple(map(segment, entries)))
+
+
+def from_memory(memory: Memory) -> list[Entry]:
+    """Any memory reads as a library: a segment with no details is a semantic entry."""
+    entries = []
+    for s in memory.segments:
+        try:
+            details = dict(json.loads(s.details or "{}"))
+        except (ValueError, TypeError):
+            raise InputError(f"{memory.name}, at {s.id}: its details are not a JSON object") from None
+        text = f"{s.text}\nObservation: {s.observation}" if s.observation else s.text
+        entries.append(make_entry(details | {"id": s.id, "text": text, "heading": s.heading}, f"{memory.name}, {s.id}"))
+    return entries
+
+
+def episodic(trajectory: Memory, family: str = "", importance: float = 1.0) -> Entry:
+    lines = (s.text + (f"\nObservation: {s.observation}" if s.observation else "") for s in trajectory.segments)
+    text = "\n".join([f"Task: {trajectory.task}", *lines])
+    tags = {"family": family} if family else {}
+    return Entry(entry_id(text), text, "episodic", trajectory.task, tags=tags, importance=importance)
+
+
+def experience(episode: Episode) -> Entry:
+    """An episode's accepted steps. A success has importance 1, and a failure half of its progress."""
+    steps = [(step.action, step.observation) for step in episode.steps if not step.rejected]
+    progress = max((step.progress for step in episode.steps), default=0.0)
+    trajectory = from_steps("", episode.task.description, steps)
+    return episodic(trajectory, episode.task.family, 1.0 if episode.success else progress / 2)
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"\w+(?:'\w+)?", text.lower().replace("\u2019", "'"))
+
+
+def overlap(a: Iterable[str], b: Iterable[str]) -> float:
+    """Jaccard's index."""
+    one, other = set(a), set(b)
+    return len(one & other) / max(len(one | other), 1)
