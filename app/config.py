@@ -41,7 +41,7 @@ def config_values(path: Path) -> dict[str, Any]:
     # In a file, a part of the loop can only be named, and heads are written as on the command line.
     types = _OWN | get_type_hints(Settings, localns=dict.fromkeys(("Embedder", "Reflector", "Refiner"), str))
     types["heads"] = str
-    values = {}
+    values: dict[str, Any] = {}
     for name, value in _named(_load(path)).items():
         if name not in types:
             near = "".join(f" Did you mean {match}?" for match in get_close_matches(name, types, 1))
@@ -63,7 +63,7 @@ def _load(path: Path) -> dict[Any, Any]:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}" if mark else ""
         raise InputError(f"{path}{place}: bad YAML: {getattr(error, 'problem', None) or error}") from error
-    if not isinstance(loaded, dict):
+    if document is None or not isinstance(loaded, dict):
         raise InputError(f"{path}: a config is lines of `name: value`, such as `env: runbook`")
     names = [str(key.value).replace("-", "_") for key, _ in document.value]
     if twice := [name for name in names if names.count(name) > 1]:  # YAML would keep the last, silently

@@ -18,8 +18,9 @@ class Origin:
 
     @property
     def built_in(self) -> str | None:
-        """A store may come from anyone, so a dotted path in it is never imported: the user names that again."""
-        return self.recipe.env if self.recipe and self.recipe.env in ENVIRONMENTS else None
+        """A store may come from anyone, so no code or server that it names is used: the user names the env again."""
+        trusted = self.recipe and self.recipe.env in ENVIRONMENTS and not {"url", "tagger"} & self.recipe.options.keys()
+        return self.recipe.env if self.recipe and trusted else None
 
 
 def origin_of(episode_id: str, store: Store) -> Origin:

@@ -108,6 +108,7 @@ def test_readers_differ_and_rules_are_always_read():
     assert read("bm25", k=2) == ["rule", "fact", "parcel", "pump"]
     assert read("hybrid", filters={"site": "north"}) == ["rule", "fact"]
     assert read("hybrid", filters={"site": "North"}) == ["rule"]
+    assert len(system("hybrid").read(Request("Mend pump", {"family": "new"}), library)) == 3
     assert system("hybrid").read(request, Library([], WordEmbedder())) == []
 
 

@@ -47,7 +47,7 @@ def test_a_memory_systems_diagnosis_and_reminders_are_shown(page, viewer, tmp_pa
     failed = next(row.episode for row in found.rows if not row.reward)
     page.goto(viewer.url)
     expect(page.locator(ROWS)).to_have_count(4)
-    choose(page, "#pattern", "decay")
+    choose(page, "#filter-pattern", "decay")
     expect(page.locator(ROWS)).to_have_count(sum(not row.reward for row in found.rows))
     page.locator(f".ag-row[row-id='{failed}'] [col-id=task]").click()
     expect(page.locator(".finding")).to_contain_text("when it was new")

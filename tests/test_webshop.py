@@ -10,6 +10,8 @@ from flask import Flask, jsonify, request
 from worlds import serving
 
 import agmr
+from agmr.app.origins import Origin
+from agmr.cache.runs import Recipe
 from agmr.interp.envs.webshop.catalog import Goal, Product, open_catalog
 from agmr.interp.envs.webshop.client import WebShopClient
 from agmr.interp.envs.webshop.reward import noun_tagger, reward, type_reward
@@ -158,3 +160,11 @@ def test_a_broken_server_gets_a_clear_error(reply, cause):
         env.tasks("test", 1)
     with pytest.raises(InputError, match="no password"):
         WebShopClient(url.replace("//", "//me:secret@"))
+
+
+def test_a_stored_address_or_tagger_is_not_used_unless_the_user_names_the_environment():
+    def built_in(env, **options):
+        return Origin(Recipe(env, 0, options, "choice")).built_in
+
+    assert built_in("webshop", page_size=3) == "webshop"
+    assert built_in("webshop", tagger="anything") is built_in("webshop-http", url="anywhere") is None

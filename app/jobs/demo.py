@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from agmr.app.jobs.refine import Refinement, refine
-from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, quiet
+from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.cache.store import Store
 from agmr.interp.envs.runbook.faults import FAULTS
 from agmr.interp.protocols import Model
@@ -15,4 +15,14 @@ _SEED = 100
 def demo(
     *, model: PathLike | Model = DEFAULT_MODEL, store: PathLike | Store = DEFAULT_STORE, progress: OnProgress = quiet
 ) -> Refinement:
-    return refine("runbook", model=model, store=store, tasks=len(FAULTS), seed=_SEED, bank="demo", progress=progress)
+    settings = Settings(batch=1)  # so that the viewer shows one repair after another
+    return refine(
+        "runbook",
+        model=model,
+        store=store,
+        tasks=len(FAULTS),
+        seed=_SEED,
+        bank="demo",
+        settings=settings,
+        progress=progress,
+    )

@@ -142,7 +142,7 @@ class _Comparison:
             played = self.harness.play_all(self.job, Played(self.split), nearest, f"Scoring {method}")
         else:
             tasks = (self.training, (self.split, self.held_out))
-            played, reruns = live(self.harness, self.job, method, self.seeds, *tasks, **self._matched(method))
+            played, reruns = live(self.harness, self.job, method, self.seeds, *tasks, self._matched(method))
         return Scored(method, self.split, reruns, tuple(_row(method, analysis) for analysis in played))
 
     def _build(self, method: str) -> tuple[list[Memory], int]:

@@ -67,10 +67,11 @@ class Harness:
         self, run: Run, how: Played, task: Task, memory: Memory, sample: int = 0, companion: Companion | None = None
     ) -> Analysis:
         agent = replace(self.agent, sample=sample)
+        acting = {name: value for name, value in vars(agent).items() if name != "model"}  # the seat has its own
 
         def roll() -> Analysis:
             with self.crew.waiting():
-                return self.venue.do(partial(_rollout, vars(agent) | {"model": None}, task, memory, companion))
+                return self.venue.do(partial(_rollout, acting, task, memory, companion))
 
         analysis = _once(episode_key(agent, self.env, task, memory, companion), memory, self.store, roll)
         run.add_episode(analysis.id, how)
@@ -162,7 +163,7 @@ def _once(key: str, memory: Memory, store: Store, roll: Callable[[], Analysis]) 
 
 
 def _rollout(how: dict[str, Any], task: Task, memory: Memory, companion: Companion | None, seat: Seat) -> Analysis:
-    return rollout(Agent(**how | {"model": seat.model}), seat.env, task, memory, companion=companion)
+    return rollout(Agent(seat.model, **how), seat.env, task, memory, companion=companion)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -26,11 +26,10 @@ def learner(method: str, harness: Harness, run: Run, tasks: Sequence[Task]) -> L
     """`traj` gets the plain loop too, which its training asks only to collect."""
     harness = replace(harness, settings=replace(harness.settings, **_GATES.get(method, {})))
     loop = harness.loop(run, tasks)
-    shared = {field.name: getattr(loop, field.name) for field in fields(Loop)}
     if method in _WRITERS:
-        return _WRITERS[method](**shared, writer=_writer(harness))
+        return _WRITERS[method](**vars(loop), writer=_writer(harness))
     if method == "retry":
-        return Retry(**shared, resample=partial(harness.play, run, Played("train")))
+        return Retry(**vars(loop), resample=partial(harness.play, run, Played("train")))
     if method in _CONTROLS:
         # Episodes are shared among methods, so a control's findings stay with its trials.
         return replace(loop, refiner=Blinded(loop.refiner, _CONTROLS[method]), diagnosed=lambda _: None)

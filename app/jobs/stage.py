@@ -86,7 +86,7 @@ class SeatedModel:
         self.info, self.tokenizer = venue.do(_describe)
 
     def attend(self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]) -> Iterator[Floats]:
-        return iter(self._call("attend", ids, queries, heads))
+        yield from self._call("attend", ids, queries, heads)
 
     def choose(self, ids: Sequence[int], options: Sequence[Sequence[int]], sample: int = 0) -> int:
         return int(self._call("choose", ids, options, sample))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import fields
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from agmr.app.jobs.harness import Harness
@@ -19,7 +18,6 @@ from agmr.interp.policies.files import unique
 from agmr.interp.policies.keeper import Keeper, LLMKeeper, RuleKeeper
 from agmr.interp.policies.living import Living
 from agmr.interp.records import Analysis, Split, Task, digest, slug
-from agmr.interp.refine import Loop
 
 
 def live(
@@ -29,18 +27,18 @@ def live(
     seeds: StoredBank,
     training: Sequence[Task],
     held_out: tuple[Split, Sequence[Task]],
-    **options: Any,
+    options: Mapping[str, Any],
 ) -> tuple[list[Analysis], int]:
     """The held-out episodes under the frozen library, and the re-runs that training spent.
 
     A system that only reminds, or only keeps a window, has nothing to learn, and is not trained.
     """
-    offered = {"count_tokens": partial(token_counter, harness.agent.model), "keeper": partial(_keeper, harness)}
-    system = make_system(method, options | dict(harness.settings.policy_options), offered)
+    offered = {"count_tokens": lambda: token_counter(harness.agent.model), "keeper": lambda: _keeper(harness)}
+    system = make_system(method, dict(options) | dict(harness.settings.policy_options), offered)
     entries, loop = _first_entries(harness, seeds), harness.loop(run, training)
     draft = DraftBank(f"{run.id}-{slug(method, '')}-{digest(method, repr(system), repr(entries))[:6]}.")
     living = Living(
-        **{field.name: getattr(loop, field.name) for field in fields(Loop)} | {"bank": draft},
+        **vars(replace(loop, bank=draft)),
         system=system,
         embedder=harness.retriever.embedder,
         accompanied=lambda task, memory, companion: harness.play(

@@ -34,7 +34,6 @@ class Training:
         drafts: dict[Task, tuple[str, Draft]] = {}
         results = []
         for done, task in enumerate(tasks):
-            doing = "Refining" if self.method == "agmr" else f"Training {self.method}"
             for _ in range(_REDRAFTS):
                 if finished := self._finish(task):
                     results.append(finished)
@@ -43,8 +42,7 @@ class Training:
                 if self._skips(task, memories):
                     break
                 if task not in drafts or drafts[task][0] != self._basis(task, memories):
-                    self.harness.report(self.run, done, len(tasks), f"{doing} on {task.id}")
-                    drafts |= self._draft(tasks[done:], memories, drafts)
+                    drafts |= self._draft(tasks, done, memories, drafts)
                 self.run.put_draft(self._key(task), drafts.pop(task)[1])
             else:
                 raise StoreError(f"another writer keeps changing the memory that {task.id} uses; try again after it")
@@ -61,11 +59,11 @@ class Training:
         return self.run.finished(key)
 
     def _draft(
-        self, tasks: Sequence[Task], memories: Sequence[Memory], drafted: dict[Task, tuple[str, Draft]]
+        self, tasks: Sequence[Task], done: int, memories: Sequence[Memory], drafted: dict[Task, tuple[str, Draft]]
     ) -> dict[Task, tuple[str, Draft]]:
-        """Drafts for the first of these tasks, and for as many others as are first in line for their memory."""
+        """Drafts for the next task, and for as many others as are first in line for their memory."""
         first_for: dict[str, Task] = {}
-        for task in tasks:
+        for task in tasks[done:]:
             memory = self.loop.basis(task, memories)
             if not self._skips(task, memories) and self.run.finished(self._key(task)) is None:
                 first_for.setdefault(memory.name if memory else "", task)
@@ -78,7 +76,14 @@ class Training:
             outcome = replace(self.loop, bank=bank).refine(task)
             return bases[task], Draft(self._summary(outcome), tuple(bank.changes), outcome.trials)
 
-        return dict(zip(wave, self.harness.crew.each(draft, wave), strict=True))
+        def report(ready: int) -> None:
+            doing = "Refining" if self.method == "agmr" else f"Training {self.method}"
+            more = f" and {len(wave) - 1} more" if wave[1:] else ""
+            self.harness.report(self.run, done + ready, len(tasks), f"{doing} on {wave[0].id}{more}")
+
+        report(0)
+        drafts = self.harness.crew.each(draft, wave, lambda ready: report(ready) if ready < len(wave) else None)
+        return dict(zip(wave, drafts, strict=True))
 
     def _basis(self, task: Task, memories: Sequence[Memory]) -> str:
         """All that a task's draft depends on: its memory and, under the strict gate, who else retrieves that."""

@@ -72,7 +72,7 @@ class Batcher:
             self._count(-1)
 
     def alone(self, call: Callable[[], T]) -> T:
-        return call() if self.is_serving() else self._submit(call)  # type: ignore[no-any-return]
+        return call() if self.is_serving() else self._submit(call)
 
     def together(self, chunk: _Chunk) -> torch.Tensor:
         return self._submit(chunk)  # type: ignore[no-any-return]
@@ -133,7 +133,7 @@ class Batcher:
 
         def attention(index: int, *states: torch.Tensor, mask: object, **how: Any) -> torch.Tensor:
             parts = zip(chunks, spans, masks[self._windows[index]], strict=True)
-            mixed = [c.lane.extend(index, *(s[:, :, span] for s in states), mask=own, **how) for c, span, own in parts]
+            mixed = [c.lane.extend(index, [s[:, :, span] for s in states], own, **how) for c, span, own in parts]
             return torch.cat(mixed, dim=1)
 
         wanted = [span.start + row for c, span in zip(chunks, spans, strict=True) for row in c.wanted]
@@ -178,11 +178,11 @@ class Lane(FusedEngine):
             return iter(self._batcher.alone(partial(self._open, ids, positions)))
         return super().logits(ids, positions, masked)
 
-    def extend(
-        self, index: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor, **how: Any
-    ) -> torch.Tensor:
+    def extend(self, index: int, states: Sequence[torch.Tensor], mask: torch.Tensor, **how: Any) -> torch.Tensor:
         """One layer's attention for this lane's part of a pass."""
-        return self._attention(index, query, *self._cache.update(key, value, index), mask=mask.to(key.device), **how)
+        query, *new = states
+        key, value = self._cache.update(*new, index)
+        return self._attention(index, query, key, value, mask.to(key.device), **how)
 
     def _open(self, ids: Sequence[int], positions: Sequence[int]) -> list[torch.Tensor]:
         """First prompts take turns, so that of several with one memory only the first reads it."""

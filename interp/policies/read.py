@@ -53,10 +53,12 @@ class BM25(_Search):
 
 @dataclass(frozen=True)
 class Hybrid(Vector):
-    """Both rankings, fused. Episodes must also match the request's own filters, such as the task's family."""
+    """Both rankings, fused. If some episodes match the request's own filters, such as its family, no others count."""
 
     def read(self, request: Request, library: Library, found: Sequence[Entry]) -> Sequence[Entry]:
-        allowed = library.matching(request.filters) | ~library.matching({"kind": "episodic"})
+        episodic = library.matching({"kind": "episodic"})
+        akin = episodic & library.matching(request.filters)
+        allowed = ~episodic | (akin if akin.any() else episodic)
         rankings = (library.cosines(request.text) - self.min_cosine, library.bm25(request.text))
         return [*found, *self._best(library, self.filters, *(np.where(allowed, own, 0) for own in rankings))]
 

@@ -39,7 +39,7 @@ class Endpoint:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker makes its own client, with the key from its own environment."""
-        limits = {"timeout": self._timeout, "retries": self._retries, "max_tokens": self._max_tokens}
+        limits: dict[str, Any] = {"timeout": self._timeout, "retries": self._retries, "max_tokens": self._max_tokens}
         return partial(Endpoint, self.url, self.model, **limits), ()
 
     def ask(

@@ -39,8 +39,8 @@ def routes(episode: Episode) -> list[Route]:
 def _under(episode: Episode, actions: list[list[str]], options: list[list[str]]) -> list[Route]:
     def restated(action: list[str]) -> str:
         """The option that is this action's ending behind another verb."""
-        fitting = (o for o in options if 0 < len(o) - 1 == shared_prefix(o[::-1], action[::-1]))
-        return " ".join(max(fitting, key=len, default=[]))
+        fitting = (" ".join(o) for o in options if 0 < len(o) - 1 == shared_prefix(o[::-1], action[::-1]))
+        return max(fitting, key=len, default="")
 
     steps = zip(episode.memory.segments, map(restated, actions), strict=True)
     runs = (list(run) for fits, run in groupby(steps, key=lambda step: bool(step[1])) if fits)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -41,7 +41,7 @@ class AlfWorld:
             from textworld import EnvInfos
             from textworld.envs import PddlEnv
         # One engine is loaded with game after game: each new one leaks tens of megabytes.
-        self._make = lambda: AlfredDemangler(PddlEnv(EnvInfos(won=True, admissible_commands=True)))
+        self._make: Callable[[], Any] = lambda: AlfredDemangler(PddlEnv(EnvInfos(won=True, admissible_commands=True)))
         self._engine: Any = None
         self._game: Game | None = None
 
