@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from agmr.app.settings import ENVIRONMENTS, Settings
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Environment, Model, Refiner, Reflector
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
 
 _REFLECTORS = {"local": "agmr.interp.refiners.reflector:LocalReflector", "llm": "agmr.interp.refiners.llm:LLMReflector"}
 _REFINERS = {"local": "agmr.interp.refiners.refiner:LocalRefiner", "llm": "agmr.interp.refiners.llm:LLMRefiner"}
+
+# By the annotation's text, since most modules leave theirs unevaluated.
+_SHAPES = {"int": int, "int | None": int | None, "float": float, "bool": bool, "Mapping[str, str]": dict[str, str]}
 
 
 def make_env(env: str | Environment, seed: int = 0, options: Mapping[str, Any] | None = None) -> Environment:
@@ -57,6 +62,19 @@ def resolve(what: str, name: str, built_in: Mapping[str, str]) -> Any:
         raise InputError(f"cannot import the {what} {name}: {error}") from error
 
 
+def typed_options(factory: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options, each as the number or flag that the factory asks for: a file or a shell may have quoted it."""
+    parameters, typed = inspect.signature(factory).parameters, dict(options)
+    for name in options.keys() & parameters.keys():
+        annotation = parameters[name].annotation
+        if shape := _SHAPES.get(annotation.__name__ if isinstance(annotation, type) else str(annotation)):
+            try:
+                typed[name] = TypeAdapter(shape).validate_python(options[name])
+            except ValidationError as error:
+                raise InputError(f"the option {name}={options[name]}: {error.errors()[0]['msg']}") from None
+    return typed
+
+
 def _make(
     what: str,
     given: Any,
@@ -70,7 +88,8 @@ def _make(
         factory = resolve(what, given, built_in)
         try:
             signature = inspect.signature(factory)
-            arguments = {name: get() for name, get in offered.items() if name in signature.parameters} | dict(options)
+            arguments = {name: get() for name, get in offered.items() if name in signature.parameters}
+            arguments |= typed_options(factory, options)
             signature.bind(**arguments)
         except TypeError as error:
             raise InputError(f"cannot make the {what} {given}: {error}") from error

@@ -7,9 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
-from agmr.app.plugins import resolve
+from agmr.app.plugins import resolve, typed_options
 from agmr.interp.errors import InputError
 from agmr.interp.policies import context, manage, read, remind, write
 from agmr.interp.policies.policy import Policy, System
@@ -33,7 +31,6 @@ POLICIES: dict[str, Callable[..., Policy]] = {
     "remind-random": remind.RemindRandom,
     "remind-attention": remind.RemindAttention,
 }
-_NUMBERS = {"int": int, "float": float}
 _POSITIVE = ("k", "budget", "half_life", "interval", "turns", "min_episodes")
 
 
@@ -78,13 +75,8 @@ def _factory(name: str) -> Any:
 
 def _own_options(factory: Callable[..., Policy], options: Mapping[str, Any]) -> dict[str, Any]:
     parameters = inspect.signature(factory).parameters
-    own = {name: value for name, value in options.items() if name in parameters}
+    own = typed_options(factory, {name: value for name, value in options.items() if name in parameters})
     for name, value in own.items():
-        shape = dict[str, str] if name == "filters" else _NUMBERS.get(parameters[name].annotation, Any)
-        try:
-            own[name] = TypeAdapter(shape).validate_python(value)
-        except ValidationError as error:
-            raise InputError(f"the policy option {name}={value}: {error.errors()[0]['msg']}") from None
-        if name in _POSITIVE and shape is not Any and own[name] <= 0:
-            raise InputError(f"the policy option {name} must be above 0, not {value}")
+        if name in _POSITIVE and isinstance(value, int | float) and value <= 0:
+            raise InputError(f"the option {name} must be above 0, not {value}")
     return own

@@ -79,3 +79,8 @@ def test_the_rollouts_benchmark_plays_what_generate_plays(cli, tiny_folder, deco
     code, out, _ = cli("bench", "rollouts", *flags)
     report = json.loads(out)
     assert code == 0 and report["same_episodes"] and report["episodes"] == 3 and len(report["ways"]) == 4
+
+
+def test_the_retrieval_benchmark_finds_what_it_asks_for():
+    report = agmr.bench_retrieval(entries=500, queries=5)
+    assert {name: read.found for name, read in report.policies.items()} == {"vector": 1, "bm25": 1, "hybrid": 1}

@@ -25,7 +25,7 @@ def test_the_papers_six_pairs_have_configs_that_their_environments_take():
 def test_a_flag_wins_over_the_file_and_env_options_are_merged(cli, tiny_folder, tmp_path):
     file = tmp_path / "mine.yaml"
     text = f"model: {tiny_folder}\nmethods: [none, traj]\nheads: 1-0\ntasks: 9\ntrain-tasks: 1\n"
-    text += "env_options: {faults: no}"
+    text += "env_options: {faults: 'no'}"
     file.write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
     code, out, _ = cli("eval", "--config", file, "--tasks", 1, "--env-option", "seed=3", "--json")
     found = json.loads(out)

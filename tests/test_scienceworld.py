@@ -42,6 +42,16 @@ def test_splits_gold_paths_and_a_fatal_focus(env):
         env.reset(agmr.Task("cooking/0", ""))
 
 
+def test_all_is_every_task_type_that_the_simulator_has(env):
+    everything = ScienceWorld(task_types="all")
+    assert sorted(everything._task_types) == sorted(env._call(lambda simulator: simulator.get_task_names()))
+    assert (everything.max_steps, ScienceWorld().max_steps, ScienceWorld(task_types="boil, melt").max_steps) == (
+        100,
+        14,
+        100,
+    )
+
+
 def test_the_loop_runs_on_it(env, model, embedder, tmp_path):
     settings = agmr.Settings(heads="20-3", embedder=embedder, retries=1)
     (task,) = agmr.refine(env, model=model, store=tmp_path, tasks=1, settings=settings).tasks

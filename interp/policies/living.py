@@ -14,7 +14,7 @@ from agmr.interp.records import Analysis, Memory, Task
 from agmr.interp.refine import Loop, Outcome
 from agmr.interp.usage import peak_attention
 
-LIBRARY = "library"
+_NAME = "library"
 _NEWEST_WEIGHT = 0.5  # in the running mean of utilization
 
 
@@ -46,12 +46,11 @@ class Living(Loop):
     accompanied: Callable[[Task, Memory, Companions | None], Analysis]
     verify: bool = False
 
-    def basis(self, task: Task, memories: Sequence[Memory]) -> Memory | None:
-        return next((memory for memory in memories if memory.name.endswith(f".{LIBRARY}")), None)
+    def basis(self, task: Task, memories: Sequence[Memory]) -> Memory:
+        return _stored(memories)
 
     def library(self, memories: Sequence[Memory]) -> Library:
-        stored = self.basis(Task("", ""), memories)
-        return Library(from_memory(stored) if stored else (), self.embedder)
+        return Library(from_memory(_stored(memories)), self.embedder)
 
     def recall(self, task: Task, library: Library) -> Memory:
         return as_prompt(self.system.read(Request.of(task), library))
@@ -62,14 +61,14 @@ class Living(Loop):
         return analysis
 
     def start(self, entries: Sequence[Entry]) -> None:
-        """The seeds are written one by one, past any gate, and then managed."""
+        """The first entries pass no gate, and are then managed."""
         library = Library((replace(entry, used=n) for n, entry in enumerate(entries)), self.embedder)
-        name = self.bank.add(to_memory(LIBRARY, library.entries), "seeded")
+        name = self.bank.add(to_memory(_NAME, library.entries), "seeded")
         for reason, managed in upkeep(self.system, library):
             self.bank.update(to_memory(name, managed.entries), reason)
 
     def refine(self, task: Task) -> Outcome:
-        (stored,) = (memory for memory in self.bank.memories() if memory.name.endswith(f".{LIBRARY}"))
+        stored = self.basis(task, self.bank.memories())
         library, reruns = self.library([stored]), 0
 
         def keep(changed: Library, reason: str) -> Library:
@@ -95,6 +94,10 @@ class Living(Loop):
 
     def _play(self, task: Task, library: Library) -> Analysis:
         return self.accompanied(task, self.recall(task, library), self.system.companion(library))
+
+
+def _stored(memories: Sequence[Memory]) -> Memory:
+    return next(memory for memory in memories if memory.name.endswith(f".{_NAME}"))
 
 
 def _touched(library: Library, analysis: Analysis) -> Library:

@@ -23,8 +23,8 @@ class LongRunbook:
     instructions = "You work through a queue, with one action a turn. Do what each ticket says, and keep to the rules."
 
     def __init__(self, seed: int = 0, delay: int = 20, families: Sequence[Family] = FAMILIES) -> None:
-        if not isinstance(delay, int) or delay < 0:
-            raise InputError(f"delay must be a whole number of steps, not {delay!r}")
+        if delay < 0:
+            raise InputError(f"delay must be 0 or more, not {delay}")
         self.name, self.max_steps = f"runbook-long-{delay}-{seed}", delay + _SPREAD
         self._seed, self._delay = seed, delay
         self._families = {family.name: family for family in families}

@@ -45,8 +45,8 @@ class WebShop(Shopping):
     ) -> None:
         if not (folder := data or os.environ.get("WEBSHOP_DATA")):
             raise InputError("WebShop needs its data files: set $WEBSHOP_DATA, or --env-option data=FOLDER")
-        if not isinstance(page_size, int) or page_size < 1:
-            raise InputError(f"page_size must be a whole number from 1 on, not {page_size!r}")
+        if page_size < 1:
+            raise InputError(f"page_size must be at least 1, not {page_size}")
         self._catalog, self._nouns = open_catalog(Path(folder).expanduser()), noun_tagger(tagger)
         self._seed, self._page_size, self.max_steps = seed, page_size, max_steps
         self.name = f"webshop-{digest(self._catalog.fingerprint, page_size, tagger)[:6]}-{seed}"
