@@ -13,6 +13,10 @@ class PromptTooLongError(InputError):
     """A prompt does not fit the model's context."""
 
 
+class NoRoomError(AgmrError):
+    """A model or a prompt would not fit in the free memory."""
+
+
 class EnvError(AgmrError):
     """An environment is missing, died or broke its contract."""
 

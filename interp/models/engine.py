@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from agmr.interp.models.footprint import require_cache_fits
 from agmr.interp.models.kv import new_cache
 from agmr.interp.prompt import shared_prefix
 from agmr.interp.records import Head
@@ -76,6 +77,7 @@ class Engine(ABC):
         """Drop anything else that was kept for the positions from `start` on."""
 
     def _feed(self, ids: Sequence[int], positions: Sequence[int] = ()) -> Iterator[torch.Tensor]:
+        require_cache_fits(self.hf, len(ids) - len(self._ids), self._depth)
         while (start := len(self._ids)) < len(ids):
             stop = min(len(ids), start + self.chunk)
             wanted = [p - start for p in positions if start <= p < stop]

@@ -10,7 +10,8 @@ from typing import Any
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
-from agmr.interp.errors import InputError
+from agmr.interp.errors import AgmrError, InputError
+from agmr.interp.models.footprint import require_weights_fit
 from agmr.interp.models.hardware import pick_device, pick_dtype
 from agmr.interp.models.hooked import HookedModel
 from agmr.interp.records import ModelInfo, digest
@@ -23,6 +24,7 @@ def load_hooked(name: str, *, device: str | None = None, dtype: str | None = Non
         config = AutoConfig.from_pretrained(name)
         if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or not _is_decoder(config):
             raise InputError(f"{name} is a {config.model_type} model, not a causal language model with attention")
+        require_weights_fit(name, config, precision, where)
         tokenizer = AutoTokenizer.from_pretrained(name)
         placement = "auto" if where.type == "cuda" and where.index is None else where
         hf = AutoModelForCausalLM.from_pretrained(name, dtype=precision, device_map=placement)
@@ -46,7 +48,7 @@ def loading(name: str) -> Iterator[None]:
         logging.disable_progress_bar()  # keep the bars for a download
     try:
         yield
-    except InputError:
+    except AgmrError:
         raise
     except Exception as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]

@@ -1,0 +1,64 @@
+"""Estimate memory before it is needed, so that a job that cannot fit is refused and not killed."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from transformers import AutoModelForCausalLM
+
+from agmr.interp.errors import NoRoomError
+
+OVERRIDE = "AGMR_IGNORE_MEMORY"
+_WORTH_A_LOOK = 64 << 20  # bytes
+
+
+def free_bytes(device: torch.device) -> int:
+    """`cuda` with no index stands for all GPUs."""
+    if device.type == "cuda":
+        indexes = range(torch.cuda.device_count()) if device.index is None else [device.index]
+        cached = (torch.cuda.memory_reserved(n) - torch.cuda.memory_allocated(n) for n in indexes)
+        return sum(torch.cuda.mem_get_info(n)[0] for n in indexes) + sum(cached)
+    return min(psutil.virtual_memory().available, _container_room(Path("/sys/fs/cgroup")))
+
+
+def require_weights_fit(name: str, config: Any, dtype: torch.dtype, device: torch.device) -> None:
+    if getattr(config, "quantization_config", None):
+        return  # its size does not follow from its shape
+    with torch.device("meta"):
+        weights = sum(parameter.numel() for parameter in AutoModelForCausalLM.from_config(config).parameters())
+    advice = "Use a smaller model (--model)" + (
+        ", or --dtype bfloat16 for half of that." if dtype.itemsize > 2 else "."
+    )
+    _require(weights * dtype.itemsize, device, f"{name} in {str(dtype).removeprefix('torch.')}", advice)
+
+
+def require_cache_fits(hf: Any, tokens: int, layers: int) -> None:
+    """Keys and values are all that grows with a prompt."""
+    config = hf.config.get_text_config()
+    heads = config.num_attention_heads
+    width = getattr(config, "head_dim", None) or config.hidden_size // heads
+    need = 2 * layers * (getattr(config, "num_key_value_heads", None) or heads) * width * tokens * hf.dtype.itemsize
+    spread = len(set(getattr(hf, "hf_device_map", {}).values())) > 1
+    advice = "Use a smaller --batch or model, or cut a log with --window."
+    _require(need, torch.device(hf.device.type) if spread else hf.device, f"reading {tokens:,} more tokens", advice)
+
+
+def _require(need: int, device: torch.device, what: str, advice: str) -> None:
+    if need > _WORTH_A_LOOK and not os.environ.get(OVERRIDE) and need > (free := free_bytes(device)):
+        raise NoRoomError(
+            f"{what} needs about {need / 1e9:.1f} GB, and the {device.type} has {free / 1e9:.1f} GB free. {advice} "
+            f"To try all the same, set {OVERRIDE}=1."
+        )
+
+
+def _container_room(cgroup: Path) -> int:
+    """A container's limit does not show in the machine's figures. Cached files count as free."""
+    with suppress(OSError, ValueError, KeyError):
+        used = dict(map(str.split, (cgroup / "memory.stat").read_text().splitlines()))["anon"]
+        return int((cgroup / "memory.max").read_text()) - int(used)
+    return psutil.virtual_memory().total
