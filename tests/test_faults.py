@@ -1,0 +1,156 @@
+"""Real processes that are killed, and disks that refuse: nothing finished is lost."""
+
+import errno
+import os
+import random
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from helpers import scripted_refine, scripted_settings
+from hypothesis import given
+from hypothesis import strategies as st
+
+import agmr
+from agmr.interp.errors import StoreError
+
+ENV = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+REFINE = """
+import sys
+from helpers import scripted_refine
+print(flush=True)
+scripted_refine(sys.argv[1], tasks=20, **({"env_options": {"seed": int(sys.argv[2])}} if sys.argv[2:] else {}))
+"""
+COMMIT = """
+import itertools, sys, agmr
+memories = agmr.open_store(sys.argv[1]).memories
+for n in itertools.count():
+    print(memories.put(agmr.from_steps("notes", "", [(f"{sys.argv[2]} {n}", "")]), "again").version, flush=True)
+"""
+
+
+def start(script, *arguments):
+    return subprocess.Popen([sys.executable, "-c", script, *map(str, arguments)], stdout=subprocess.PIPE, env=ENV)
+
+
+def contents(path):
+    store = agmr.open_store(path)
+    assert store.check() == []
+    logs = {name: [entry.version for entry in store.memories.log(name)] for name in store.memories.names()}
+    return {episode.id for episode in store.episodes()}, logs, {trial.id for trial in store.trials()}
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    scripted_refine(folder := tmp_path_factory.mktemp("whole"), tasks=20)
+    return contents(folder)
+
+
+def test_a_run_that_is_killed_again_and_again_ends_as_one_that_was_not(tmp_path, whole):
+    rng, kept, cut_short = random.Random(0), set(), 0
+    for _ in range(4):
+        with start(REFINE, tmp_path) as process:
+            while process.poll() is None and len(list(tmp_path.glob("episodes/*.h5"))) < len(kept) + 2:
+                time.sleep(0.002)
+            time.sleep(rng.uniform(0, 0.04))
+            process.kill()
+        before, kept = kept, contents(tmp_path)[0]
+        cut_short += len(kept) < len(whole[0])
+        assert before <= kept
+    assert kept and cut_short
+    scripted_refine(tmp_path, tasks=20)
+    assert contents(tmp_path) == whole
+
+
+def test_a_commit_that_was_reported_survives_a_kill(tmp_path):
+    rng, reported = random.Random(0), []
+    for round_ in range(4):
+        with start(COMMIT, tmp_path, round_) as process:
+            first = process.stdout.readline()
+            time.sleep(rng.uniform(0, 0.05))
+            process.kill()
+            reported += (first + process.stdout.read()).decode().split()
+    log = agmr.open_store(tmp_path).memories.log("notes")
+    assert set(reported) <= set(contents(tmp_path)[1]["notes"]) and len(log) <= len(reported) + 4
+    assert [entry.parent for entry in log[1:]] == [entry.version for entry in log[:-1]]
+
+
+def test_several_writers_share_a_store_while_it_is_read(tmp_path, whole):
+    writers, seen = [start(REFINE, tmp_path, *seed) for seed in ([], [1], [2])], 0
+    while any(writer.poll() is None for writer in writers):
+        listing = agmr.open_store(tmp_path).listing()
+        assert not listing.damaged and seen <= len(listing.episodes)
+        seen = len(listing.episodes)
+        time.sleep(0.2)
+    for writer in writers:
+        writer.communicate()
+    episodes, logs, trials = contents(tmp_path)
+    assert [writer.returncode for writer in writers] == [0, 0, 0]
+    assert whole[0] < episodes and whole[1].items() < logs.items() and whole[2] < trials
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS], ids=["full", "read-only"])
+@pytest.mark.parametrize("writes", [0, 27, 38, 55])
+def test_a_disk_that_stops_taking_writes_gives_a_clear_error_and_the_run_resumes(tmp_path, whole, code, writes):
+    real, left = os.fsync, [2 * writes]  # a file, then its folder
+
+    def failing(descriptor):
+        left[0] -= 1
+        if left[0] < 0:
+            raise OSError(code, os.strerror(code))
+        real(descriptor)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", failing)
+        with pytest.raises(StoreError, match=f"{os.strerror(code)}. What was stored before is intact"):
+            scripted_refine(tmp_path, tasks=20)
+        assert contents(tmp_path)[0] <= whole[0] and not list(tmp_path.rglob("*.tmp"))  # and it still reads
+    scripted_refine(tmp_path, tasks=20)
+    assert contents(tmp_path) == whole
+
+
+def test_an_environment_that_dies_in_a_batch_is_named_and_all_are_closed(tiny, tmp_path):
+    Flaky.open = 0
+    settings = scripted_settings(batch=3)
+    with pytest.raises(agmr.AgmrError, match=r"failed to take the action .* ConnectionError"):
+        agmr.run("test_faults:Flaky", model=tiny, store=tmp_path, tasks=6, settings=settings)
+    assert Flaky.open == 0 and agmr.open_store(tmp_path).check() == []
+
+
+class Flaky:
+    name, instructions, max_steps, open = "flaky", "Go on.", 3, 0
+
+    def __init__(self):
+        Flaky.open += 1
+
+    def tasks(self, split, count):
+        return [agmr.Task(str(n), f"Task {n}.") for n in range(count)]
+
+    def reset(self, task):
+        self.task = task
+        return agmr.Feedback("Here.", options=("left", "right"))
+
+    def step(self, action):
+        if self.task.id == "2":
+            raise ConnectionError
+        return agmr.Feedback("There.", options=("left", "right"))
+
+    def close(self):
+        Flaky.open -= 1
+
+
+@given(st.lists(st.tuples(st.sampled_from(["add", "correct", "rollback"]), st.text("ab", min_size=1)), max_size=5))
+def test_any_version_comes_back_after_any_edits_and_rollbacks(tmp_path_factory, moves):
+    memories = agmr.open_store(tmp_path_factory.mktemp("moves")).memories
+    history = [agmr.from_steps("m", "", [("one", "seen")])]
+    memories.put(history[0], "first")
+    for kind, text in moves:
+        if kind == "rollback":
+            memories.rollback("m", str(number := len(text) % len(history) + 1))
+            history.append(history[number - 1])
+        else:
+            history.append(agmr.apply_edits(history[-1], [agmr.Edit(kind, "s0", text)]))
+            memories.put(history[-1], kind)
+    assert [memories.get("m", str(n + 1)) for n in range(len(history))] == history and memories.get("m") == history[-1]
