@@ -50,7 +50,7 @@ class Settings:
     reflector: str | Reflector = "local"
     refiner: str | Refiner = "local"
     retries: int = 3
-    gate: Literal["paper", "strict"] = "paper"
+    gate: Literal["paper", "strict", "gain"] = "paper"
     confirm: bool = False
     endpoint: str | None = None
     endpoint_model: str | None = None

@@ -37,8 +37,9 @@ class Outcome:
 class Loop:
     """`run` plays a task with a memory; `diagnosed` is told of each episode once it has its finding.
 
-    Two options go beyond the paper. With `neighbours`, an edit must also harm none of the first two of those tasks that
+    Three options go beyond the paper. With `neighbours`, an edit must also harm none of the first two of those tasks that
     retrieve the same memory. With `confirm`, which ablates a finding, one that is contradicted gets no re-run.
+    With `keeps_gains`, if no re-run succeeds, the best is committed if it earned more than the first episode.
     """
 
     run: Runner
@@ -50,6 +51,7 @@ class Loop:
     diagnosed: Callable[[Analysis], None] = field(default=lambda _: None)
     neighbours: Sequence[Task] = ()
     confirm: Callable[[Analysis], Analysis] | None = None
+    keeps_gains: bool = False
 
     def basis(self, task: Task, memories: Sequence[Memory]) -> Memory | None:
         """The one memory that a task depends on."""
@@ -67,6 +69,8 @@ class Loop:
         """What becomes of an episode that had a memory."""
         first = self._diagnose(first)
         trials = tuple(self._trials(first)) if first.findings else ()
+        if self.keeps_gains and trials and not any(trial.committed for trial in trials):
+            trials = self._with_best_kept(first.episode.memory, trials)
         return Outcome(first, trials, reruns=sum(1 + trial.checks for trial in trials))
 
     def prepared(self, seed: Memory) -> Memory:
@@ -97,6 +101,14 @@ class Loop:
             no_worse = trial.reward_after >= trial.reward_before or _progress(after) > _progress(first)
             if no_worse and (_critical_step(after) > _critical_step(latest) or _progress(after) > _progress(latest)):
                 latest, kept, attempt = after, list(trial.edits), 0
+
+    def _with_best_kept(self, memory: Memory, trials: tuple[Trial, ...]) -> tuple[Trial, ...]:
+        best = max(trials, key=lambda trial: trial.reward_after)
+        if best.reward_after <= best.reward_before:
+            return trials
+        kept = replace(best, id=digest(best.id, "gain"), committed=True)
+        self.bank.commit(apply_edits(memory, kept.edits), kept)
+        return tuple(kept if trial is best else trial for trial in trials)
 
     def _diagnose(self, analysis: Analysis) -> Analysis:
         analysis = diagnose(analysis, self.reflector, self.refiner)

@@ -82,6 +82,21 @@ def test_the_strict_gate_rejects_an_edit_that_harms_a_neighbour(tmp_path):
     assert trials("paper")[0].committed
 
 
+def test_the_gain_gate_keeps_the_best_edit_short_of_a_success(tmp_path):
+    class Unwinnable(Runbook):
+        def step(self, action):
+            feedback = super().step(action)
+            return replace(feedback, reward=feedback.reward / 2)
+
+    def refine(gate):
+        settings = scripted_settings(gate=gate)
+        return agmr.refine(Unwinnable(), model=ScriptedModel(), store=tmp_path / gate, tasks=1, settings=settings)
+
+    (kept,) = (trial for trial in refine("gain").trials if trial.committed)
+    assert (kept.reward_before, kept.reward_after, refine("paper").commits) == (0, 0.5, 0)
+    assert agmr.open_store(tmp_path / "gain").memories.get(kept.memory).version == kept.version
+
+
 @pytest.mark.parametrize(("drop", "trials"), [(3, 1), (0, 0)])
 def test_a_finding_that_ablation_contradicts_gets_no_rerun(tmp_path, drop, trials):
     class Ablatable(ScriptedModel):

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from agmr.app.jobs.refine import Refinement
 
 _METHODS_HELP = (
-    "Among none, traj, awm, dc, reflexion, agmr, agmr-strict, agmr-confirmed, text-only, shuffled and retry; "
-    "or policies joined by +, such as hybrid+evict-utilization or remind-attention. Gains are over the first."
+    "Among none, traj, awm, dc, reflexion, agmr, agmr-strict, agmr-confirmed, agmr-gain, text-only, shuffled and "
+    "retry; or policies joined by +, such as hybrid+evict-utilization or remind-attention. Gains are over the first."
 )
 
 

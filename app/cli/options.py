@@ -75,7 +75,8 @@ class LoopOptions:
     refiner: Annotated[str, _option("Refinement", "local, llm, or your own as my_pkg:MyRefiner.")] = "local"
     retries: Annotated[int, _option("Refinement", "Re-runs that a failed episode may spend.")] = _DEFAULTS.retries
     gate: Annotated[
-        Literal["paper", "strict"], _option("Refinement", "strict also re-runs two neighbouring tasks before a commit.")
+        Literal["paper", "strict", "gain"],
+        _option("Refinement", "strict also re-runs two neighbouring tasks; gain also commits partial credit."),
     ] = "paper"
     confirm: Annotated[bool, _option("Refinement", "Ablate each finding, and skip those contradicted.")] = False
     endpoint: Annotated[str | None, _option("Refinement", "An OpenAI-compatible URL. Its key is $AGMR_API_KEY.")] = None

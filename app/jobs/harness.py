@@ -138,6 +138,7 @@ class Harness:
         return Loop(
             play, DraftBank(), self.retriever, self.reflector, self.refiner, s.retries, self.store.put_findings,
             neighbours=tasks if s.gate == "strict" else (), confirm=confirm if s.confirm else None,
+            keeps_gains=s.gate == "gain",
         )  # fmt: skip
 
 
@@ -179,8 +180,8 @@ def open_harness(
     settings, store = settings or Settings(), as_store(store)
     if settings.decoding not in get_args(Decoding):
         raise InputError(f"unknown decoding {settings.decoding!r}: use choice or free")
-    if settings.gate not in ("paper", "strict"):
-        raise InputError(f"unknown gate {settings.gate!r}: use paper or strict")
+    if settings.gate not in ("paper", "strict", "gain"):
+        raise InputError(f"unknown gate {settings.gate!r}: use paper, strict or gain")
     for name in ("batch", "workers"):
         if (count := getattr(settings, name)) is not None and count < 1:
             raise InputError(f"{name} must be at least 1, not {count}")

@@ -18,7 +18,12 @@ from agmr.interp.refiners.controls import Blinded, shuffled, text_only
 
 _WRITERS = {"awm": Workflows, "dc": Cheatsheet, "reflexion": Reflexion}
 _CONTROLS = {"text-only": text_only, "shuffled": shuffled}
-_GATES: dict[str, dict[str, Any]] = {"agmr": {}, "agmr-strict": {"gate": "strict"}, "agmr-confirmed": {"confirm": True}}
+_GATES: dict[str, dict[str, Any]] = {
+    "agmr": {},
+    "agmr-strict": {"gate": "strict"},
+    "agmr-confirmed": {"confirm": True},
+    "agmr-gain": {"gate": "gain"},
+}
 METHODS = ("none", "traj", *_WRITERS, *_GATES, *_CONTROLS, "retry")
 
 
