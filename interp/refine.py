@@ -37,8 +37,8 @@ class Outcome:
 class Loop:
     """`run` plays a task with a memory; `diagnosed` is told of each episode once it has its finding.
 
-    Three options go beyond the paper. With `neighbours`, an edit must also harm none of the first two of those tasks that
-    retrieve the same memory. With `confirm`, which ablates a finding, one that is contradicted gets no re-run.
+    Three options go beyond the paper. With `neighbours`, an edit must also harm none of the first two of those tasks
+    that retrieve the same memory. With `confirm`, which ablates a finding, one that is contradicted gets no re-run.
     With `keeps_gains`, if no re-run succeeds, the best is committed if it earned more than the first episode.
     """
 
