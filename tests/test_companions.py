@@ -67,6 +67,13 @@ def test_the_window_pins_the_opening_and_reminders_and_c_stays_exact(tiny, tiny_
         np.testing.assert_allclose(shown.matrix[:, row], eager_matrix(load_eager(tiny_folder), last)[:, 0], rtol=1e-4)
 
 
+def test_watching_attention_reads_no_step_twice(tiny):
+    tiny.engine.clear()
+    before = tiny.engine.tokens_read
+    result = play("remind-attention", LongRunbook(delay=8), tiny, heads=((1, 0),))
+    assert tiny.engine.tokens_read - before < 1.5 * result.utilization.prompt_tokens[-1]
+
+
 def test_the_notebook_adds_changes_and_deletes():
     notebook = Notebook()
 

@@ -99,12 +99,14 @@ class FusedEngine(Engine):
     def _read(self, ids: Sequence[int], positions: set[int], layers: list[int]) -> None:
         """Make sure that the queries of `positions` are kept, running no layer above those wanted."""
         missing = [p for p in positions if any(p not in self._kept[layer].queries for layer in layers)]
-        # A rollout's cache stays at full depth: its memory is likely to start the next episode too.
-        continues = (
-            len(missing) < len(positions) and self._depth == self.layers and self._ids == list(ids[: len(self._ids)])
-        )
+        # A rollout's cache stays at full depth: it may go on, and its memory is likely to start the next episode too.
+        rolling = self._depth == self.layers and any(layer.queries for layer in self._kept)
+        continues = rolling and self._ids == list(ids[: len(self._ids)])
         self._rewind(ids, min(missing, default=len(ids)), self.layers if continues else layers[-1] + 1)
-        self._expected, self._watched = set(positions), layers
+        if continues:
+            self._expected |= positions  # beside the end of the last action, which has not been read yet
+        else:
+            self._expected, self._watched = set(positions), layers
         try:
             list(self._feed(ids[: max(positions) + 1]))
         finally:
