@@ -22,7 +22,13 @@ _REFLECTORS = {"local": "agmr.interp.refiners.reflector:LocalReflector", "llm": 
 _REFINERS = {"local": "agmr.interp.refiners.refiner:LocalRefiner", "llm": "agmr.interp.refiners.llm:LLMRefiner"}
 
 # By the annotation's text, since most modules leave theirs unevaluated.
-_SHAPES = {"int": int, "int | None": int | None, "float": float, "bool": bool, "Mapping[str, str]": dict[str, str]}
+_SHAPES: dict[str, Any] = {
+    "int": int,
+    "int | None": int | None,
+    "float": float,
+    "bool": bool,
+    "Mapping[str, str]": dict[str, str],
+}
 
 
 def make_env(env: str | Environment, seed: int = 0, options: Mapping[str, Any] | None = None) -> Environment:
