@@ -35,7 +35,7 @@ def patterns(analysis, entries):
 
 def test_blindness():
     assert patterns(played(STALE), [STALE, GOLD]) == [("blindness",)]
-    assert patterns(played(STALE), [STALE]) == [("inconclusive",)]
+    assert patterns(played(STALE), [STALE]) == [("absent",)]
     assert patterns(played(GOLD), [STALE, GOLD]) == []
 
 
@@ -43,7 +43,7 @@ def test_summary_drift():
     summary = replace(GAPPED, id="summary", sources=(GOLD.id,))
     assert patterns(played(summary), [replace(GOLD, archived=True), summary]) == [("summary-drift", "summary")]
     faithful = replace(summary, sources=(GAPPED.id,))  # its source had the same gap
-    assert patterns(played(faithful), [replace(GAPPED, archived=True), faithful]) == [("inconclusive",)]
+    assert patterns(played(faithful), [replace(GAPPED, archived=True), faithful]) == [("absent",)]
 
 
 def test_dilution():

@@ -24,11 +24,14 @@ def diagnose_system(analysis: Analysis, reflection: Reflection, library: Library
     episode, arrival = analysis.episode, analysis.utilization.arrival
     shown = [s.id for s, arrived in zip(episode.memory.segments, arrival, strict=True) if arrived <= step]
     knowing = [entry for entry in library.entries if wanted and _supplies(entry, episode, wanted)]
+    tracked = [id_ for id_ in shown if id_ not in library.by_id]  # what the environment itself had said
     if needed := [entry for entry in knowing if entry.id in shown]:
         found = [_dilution(analysis, needed[-1], step), _decay(analysis, needed[-1].id, step)]
     else:
         unread = _drift(library, shown, knowing, step) or _blindness(knowing, step)
-        found = [unread or _decay(analysis, _constraint(episode, shown, step), step)]
+        faded = _decay(analysis, _constraint(episode, shown, step), step)
+        absent = Finding("absent", step, (), f'At step {step}, nothing in the library called for "{wanted}".')
+        found = [unread or faded or (absent if wanted and not _constraint(episode, tracked, step) else None)]
     findings = tuple(replace(finding, wanted=wanted) for finding in found if finding)
     unexplained = Finding("inconclusive", step, (), f"At step {step}, the agent went wrong for no known cause.", wanted)
     return replace(analysis, findings=findings or (unexplained,))
