@@ -155,7 +155,10 @@ def outline(episode: Episode) -> dict[str, Any]:
         "origin": episode.origin,
         "reward": episode.reward,
         "notes": list(episode.notes),
-        "segments": [asdict(segment) for segment in episode.memory.segments],
+        "segments": [
+            {name: value for name, value in asdict(segment).items() if name != "details"}
+            for segment in episode.memory.segments
+        ],
         "steps": [{"action": step.action, "rejected": step.rejected} for step in episode.steps],
     }
 

@@ -18,6 +18,7 @@ from agmr.interp.errors import ClusterError, InputError
 HERE = Path(__file__).parent
 # These keep a driver on loopback too, and make its workers find the environment.
 VARIABLES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "PYTHONPATH": str(HERE)}
+VARIABLES["RAY_worker_niceness"] = "0"  # or the other tests would starve them
 DRIVER = """
 import json, sys, agmr
 from helpers import scripted_settings

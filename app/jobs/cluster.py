@@ -15,6 +15,7 @@ from threading import Condition, Thread
 from typing import Any, TypeVar
 from unittest.mock import patch
 
+from agmr.app.jobs.reaper import reaped
 from agmr.app.jobs.stage import Seat, Stage
 from agmr.app.models import ModelSpec, as_model
 from agmr.app.plugins import make_env
@@ -138,12 +139,17 @@ class Cluster:
         quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
         with ExitStack() as stack:
             ray = _import_ray() if address else stack.enter_context(private_ray())
-            self._parting.callback(ray.shutdown)
             try:
-                ray.init(address, **quiet) if address else ray.init("local", include_dashboard=False, **quiet)
+                if address:
+                    ray.init(address, **quiet)
+                else:
+                    with reaped(self._parting):
+                        ray.init("local", include_dashboard=False, **quiet)
             except (OSError, ValueError, RuntimeError, ImportError, ray.exceptions.RayError) as error:
                 doing = f"join the Ray cluster at {address}" if address else "start Ray"
                 raise ClusterError(f"cannot {doing}: {str(error).strip().partition(chr(10))[0]}") from error
+            finally:
+                self._parting.callback(ray.shutdown)
         return ray
 
     def _hire(self) -> None:
