@@ -122,13 +122,13 @@ def test_triggers_are_compared_and_random_has_the_attention_triggers_rate(tmp_pa
     assert len(agmr.open_store(tmp_path).episodes()) == 5 * 12  # none was trained
 
 
-def test_the_attention_trigger_also_speaks_after_an_error():
+def test_the_attention_trigger_also_speaks_after_an_error_but_not_after_each():
     class Clumsy(LongRunbook):
         def step(self, action):
-            return super().step("oops" if len(self._queue) == self._length - 7 else action)
+            return super().step("oops" if self._length - len(self._queue) in (7, 8, 13, 14) else action)
 
     result = play("remind-attention", Clumsy(), ForgetfulModel())
-    assert result.utilization.arrival.tolist() == [0, 8, len(result.episode.steps) - 1]
+    assert result.utilization.arrival.tolist() == [0, 8, 15, len(result.episode.steps) - 1]
 
 
 @pytest.mark.parametrize("delay", [0, 20])

@@ -68,10 +68,12 @@ class RemindAttention(RemindNever):
 
     Attention to a constraint is near zero whenever nothing calls for it, so a low level alone says little. It has faded
     if it is under `fade` times its peak so far, and is reached for if it is over `rise` times its recent median.
+    A refusal within `pause` steps of a reminder gets none: the reminder is a likely cause, and another would repeat it.
     """
 
     fade: float = 0.75
     rise: float = 5
+    pause: int = _RECENT
 
     def choose(self, agent: _Agent, scene: Scene) -> str:
         reached = {}
@@ -80,7 +82,8 @@ class RemindAttention(RemindNever):
             if earlier and self.rise * median(earlier[-_RECENT:]) < now < self.fade * max(earlier):
                 reached[id_] = now
             earlier.append(now)
-        return max(reached, key=reached.__getitem__, default=agent.most_fitting(scene) if scene.erred else "")
+        erred = scene.erred and all(len(scene.steps) - step > self.pause for step in agent.reminded.values())
+        return max(reached, key=reached.__getitem__, default=agent.most_fitting(scene) if erred else "")
 
 
 class _Agent:
@@ -89,7 +92,7 @@ class _Agent:
     def __init__(self, policy: RemindNever, task: Task) -> None:
         self._policy, self._notebook, self._read = policy, Notebook(), -1
         self._sources: dict[str, str] = {}
-        self._reminded: dict[str, int] = {}
+        self.reminded: dict[str, int] = {}
         self.rng, self.attention = random.Random(task.id), dict[str, list[float]]()
 
     def __call__(self, scene: Scene) -> Scene:
@@ -99,7 +102,7 @@ class _Agent:
         id_, step = self._policy.choose(self, scene), len(scene.steps)
         if not id_ or not step:  # at the first step, all that it knows has just been said
             return scene
-        self._reminded[id_] = step
+        self.reminded[id_] = step
         text = self._items()[id_].removeprefix("Rule: ")
         return scene.told(Segment(f"r{step}", f"Reminder: {text}", source=f"{REMINDER} of {id_}"))
 
@@ -111,7 +114,7 @@ class _Agent:
         """The constraint nearest in words to the last observation, then the one unsaid for longest. Else, history."""
         items = self._notebook.parts["knowledge"] or self._notebook.parts["history"]
         scores = dict(zip(items, bm25_scores(scene.messages[-1].content, list(items.values())), strict=True))
-        return max(items, key=lambda id_: (scores[id_], -self._reminded.get(id_, 0)), default="")
+        return max(items, key=lambda id_: (scores[id_], -self.reminded.get(id_, 0)), default="")
 
     def _items(self) -> dict[str, str]:
         return self._notebook.parts["knowledge"] | self._notebook.parts["history"]
