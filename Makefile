@@ -52,4 +52,5 @@ $(BIN)/python:
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing agmr, its extras and test tools in .venv; the first time takes about ten minutes."
 	$(INSTALL) --editable '.[dev,$(EXTRAS)]'
+	$(INSTALL) --no-deps at2
 	@touch $@ .venv/installed

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, Literal, get_type_hints
 
 import yaml
-from pydantic import PositiveInt, TypeAdapter, ValidationError
+from pydantic import PositiveInt
 
-from agmr.app.files import read_text
 from agmr.app.models import ModelSpec
 from agmr.app.settings import DEFAULT_MODEL, PathLike, Settings
 from agmr.interp.errors import InputError
+from agmr.interp.sources.files import read_text
+from agmr.interp.sources.validation import validated
 
 _OWN: dict[str, Any] = {
     "env": str,
@@ -46,10 +47,7 @@ def config_values(path: Path) -> dict[str, Any]:
         if name not in types:
             near = "".join(f" Did you mean {match}?" for match in get_close_matches(name, types, 1))
             raise InputError(f"{path}: there is no setting {name!r}.{near}")
-        try:
-            values |= {} if value is None else {name: TypeAdapter(types[name]).validate_python(value)}
-        except ValidationError as error:
-            raise InputError(f"{path}, at {name}: {error.errors()[0]['msg']}") from None
+        values |= {} if value is None else {name: validated(types[name], value, f"{path}, at {name}")}
     if isinstance(values.get("methods"), list):
         values["methods"] = ",".join(values["methods"])
     return values | {name: _named(values.get(name, {})) for name in ("env_options", "policy_options")}

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from agmr.app.files import write_bytes
 from agmr.app.grid import head_grid
 from agmr.app.settings import PathLike
 from agmr.app.svg import heatmap_svg
 from agmr.app.tables import frame, notebook_html
 from agmr.interp.heads import format_heads
 from agmr.interp.records import HeadScores
+from agmr.interp.sources.files import write_bytes
 from agmr.interp.sources.head_lists import ListFormat, write_head_list
 
 if TYPE_CHECKING:

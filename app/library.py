@@ -7,7 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from agmr.app.files import read_text, write_bytes
 from agmr.app.models import as_embedder, as_model
 from agmr.app.policies import check_options, make_system
 from agmr.app.settings import DEFAULT_EMBEDDER, DEFAULT_MODEL, DEFAULT_STORE, PathLike
@@ -20,6 +19,7 @@ from agmr.interp.policies.library import Library
 from agmr.interp.policies.living import upkeep
 from agmr.interp.policies.policy import Request, System
 from agmr.interp.protocols import Embedder, Model
+from agmr.interp.sources.files import read_text, write_bytes
 from agmr.interp.sources.memories import memory_text
 
 

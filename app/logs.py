@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from agmr.app.files import read_text
 from agmr.app.settings import PathLike
 from agmr.interp.errors import InputError
 from agmr.interp.records import Episode
 from agmr.interp.sources.episodes import MemoryChoice, MemoryFile, to_episode
+from agmr.interp.sources.files import read_text
 from agmr.interp.sources.logs import read_log_text, read_log_value
 from agmr.interp.sources.memories import memory_text
 from agmr.interp.sources.messages import Log

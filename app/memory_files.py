@@ -7,16 +7,14 @@ import re
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from agmr.app.files import read_text, write_bytes
 from agmr.app.settings import DEFAULT_STORE, PathLike
-from agmr.cache.files import from_plain
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
 from agmr.interp.records import Memory
+from agmr.interp.sources.files import read_text, write_bytes
 from agmr.interp.sources.memories import cut, memory_text, to_segments
 from agmr.interp.sources.text import json_values
+from agmr.interp.sources.validation import validated
 
 
 def import_memory(
@@ -57,11 +55,8 @@ def _exported(text: str, path: Path) -> Memory | None:
     values = json_values(text, str(path)) if path.suffix.lower() == ".json" or text.lstrip().startswith("{") else []
     if len(values) != 1 or not isinstance(values[0][1], dict) or "segments" not in values[0][1]:
         return None
-    try:
-        return from_plain(Memory, values[0][1])
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(f"{path}, at {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+    memory: Memory = validated(Memory, values[0][1], str(path))
+    return memory
 
 
 def _segmented(text: str, path: Path) -> Memory:

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agmr.app.files import read_bytes
 from agmr.cache.store import Source
 from agmr.interp.edits import apply_edits
 from agmr.interp.errors import InputError
 from agmr.interp.records import Edit, Episode, Memory, Message
 from agmr.interp.sources.episodes import find_segments
+from agmr.interp.sources.files import read_bytes
 from agmr.interp.sources.text import decode, encoding_of
 from agmr.interp.splice import require_placed, splice
 

@@ -9,11 +9,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import TypeAdapter, ValidationError
-
 from agmr.app.settings import ENVIRONMENTS, Settings
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Environment, Model, Refiner, Reflector
+from agmr.interp.sources.validation import validated
 
 if TYPE_CHECKING:
     from agmr.interp.refiners.endpoint import Endpoint
@@ -74,10 +73,7 @@ def typed_options(factory: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     for name in options.keys() & parameters.keys():
         annotation = parameters[name].annotation
         if shape := _SHAPES.get(annotation.__name__ if isinstance(annotation, type) else str(annotation)):
-            try:
-                typed[name] = TypeAdapter(shape).validate_python(options[name])
-            except ValidationError as error:
-                raise InputError(f"the option {name}={options[name]}: {error.errors()[0]['msg']}") from None
+            typed[name] = validated(shape, options[name], f"the option {name}={options[name]}")
     return typed
 
 

@@ -38,6 +38,10 @@ def policy_names(system: str) -> list[str]:
     return [name for name in map(str.strip, system.split("+")) if name != VERIFIED]
 
 
+def is_verified(system: str) -> bool:
+    return VERIFIED in map(str.strip, system.split("+"))
+
+
 def is_system(name: str) -> bool:
     return bool(names := policy_names(name)) and all(part in POLICIES or ":" in part for part in names)
 

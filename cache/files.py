@@ -14,10 +14,9 @@ from pathlib import Path
 from time import time
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
-
 from agmr.interp.errors import InputError, StoreError
 from agmr.interp.records import digest
+from agmr.interp.sources.validation import adapter
 
 FORMAT = 1
 T = TypeVar("T")
@@ -70,19 +69,14 @@ def _sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
-
-
 def to_plain(record: Any) -> Any:
     """A record as JSON values."""
     kind: Any = type(record)
-    return _adapter(kind).dump_python(record, mode="json")
+    return adapter(kind).dump_python(record, mode="json")
 
 
 def from_plain(kind: type[T], value: Any) -> T:
-    return _adapter(kind).validate_python(value)  # type: ignore[no-any-return, arg-type]
+    return adapter(kind).validate_python(value)  # type: ignore[no-any-return, arg-type]
 
 
 @cache

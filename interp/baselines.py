@@ -13,6 +13,13 @@ _NOTE = "a note"
 _NOTES_KEPT = 3
 
 
+class Trajectories(Loop):
+    """It only collects: the successes of tasks that have no memory yet."""
+
+    def skips(self, basis: Memory | None) -> bool:
+        return basis is not None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Retry(Loop):
     """Re-runs with no edit. Greedy decoding would repeat itself, so they sample; a success joins the memories."""

@@ -57,6 +57,10 @@ class Loop:
         """The one memory that a task depends on."""
         return self.retriever.retrieve(task, memories)
 
+    def skips(self, basis: Memory | None) -> bool:
+        """Whether a task that depends on this has nothing to teach, and is not played."""
+        return False
+
     def refine(self, task: Task) -> Outcome:
         memory = self.basis(task, self.bank.memories())
         if memory is None:

@@ -15,10 +15,34 @@ from agmr.app.benchmarks.replays import alfworld_pairs
 from agmr.app.statistics import f1_by_label, mean_interval
 
 
-def test_capture_has_the_size_asked_for_and_agrees_with_run_with_cache(tiny):
+def test_capture_has_the_size_asked_for_and_agrees_with_every_other_tool(tiny):
     report = agmr.bench_capture(model=tiny, tokens=600, steps=5, heads="1-0,1-3")
-    assert (report.tokens, report.steps, list(report.ways)) == (600, 5, ["agmr", "sdpa", "run_with_cache"])
-    assert report.max_relative_error < 1e-4
+    assert list(report.ways) == ["agmr", "sdpa", "run_with_cache", "output_attentions", "at2"]
+    assert (report.tokens, report.steps) == (600, 5) and report.max_relative_error < 1e-4
+
+
+def test_memory_is_measured_on_a_random_shape_and_checked(cli, tiny_folder):
+    flags = ("--model", tiny_folder, "--shape", "small", "--tokens", 900, "--tokens", 1800, "--json")
+    code, out, _ = cli("bench", "memory", *flags)
+    report = json.loads(out)
+    assert code == 0 and report["model"] == "random-small" and list(report["lengths"]) == ["900", "1800"]
+    assert report["max_relative_error"] < 1e-4
+    assert "two lengths" in cli("bench", "memory", "--tokens", 900)[2]
+
+
+def test_the_ablation_benchmark_gets_one_matrix_both_ways(tiny):
+    report = agmr.bench_ablation(model=tiny, tokens=300, steps=4, segments=3)
+    assert report.tokens == 300 and report.max_error < 1e-3 < report.max_drop
+
+
+def test_every_shared_prefix_is_read_once(tiny):
+    logs, rerun = agmr.bench_reuse(model=tiny, logs=6, heads="1-0").jobs.values()
+    assert logs.saved == logs.shared > logs.tokens / 2 and rerun.saved == rerun.shared > 50
+    assert max(logs.max_relative_error, rerun.max_relative_error) < 1e-4
+
+
+def test_the_startup_benchmark_runs_the_command(cli):
+    assert cli("bench", "startup", "--repeats", 1)[1].startswith("agmr --help takes")
 
 
 def test_diagnosis_is_perfect_on_a_scripted_reader_and_falls_when_its_attention_is_flat(tmp_path):

@@ -1,30 +1,32 @@
-"""What reading C costs, beside a bare forward pass and TransformerLens's `run_with_cache`."""
+"""What reading C costs, beside a bare forward pass and other tools, and how its memory grows with the prompt."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from statistics import median
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-import numpy as np
-
-from agmr.app.benchmarks.meter import Cost, metered
-from agmr.app.jobs.heads import pick_heads
-from agmr.app.models import as_model, require_hooked
+from agmr.app.benchmarks.meter import Cost, race
+from agmr.app.benchmarks.workload import bench_heads, our_matrix, relative_error, their_matrix, transcript, warm_model
 from agmr.app.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
-from agmr.cache.store import Store, as_store
+from agmr.cache.store import Store
 from agmr.interp.errors import InputError
 from agmr.interp.heads import format_heads
-from agmr.interp.models.baselines import bare_forward, cached_rows
-from agmr.interp.prompt import episode_prompts, passes
+from agmr.interp.models.baselines import bare_forward, row_readers, tail_reader
+from agmr.interp.prompt import episode_prompts
 from agmr.interp.protocols import Model
-from agmr.interp.records import Episode, Floats, Head, Task
-from agmr.interp.trajectory import from_steps, replayed
-from agmr.interp.utilization import measure, utilization_matrix
+from agmr.interp.records import Episode, Head
+
+LENGTHS = (1024, 8192)
+_WARM_UP_TOKENS, _STEPS = 128, 20
 
 
 @dataclass(frozen=True)
 class CaptureReport:
+    """`max_relative_error` is the furthest that any other way's C is from agmr's."""
+
     model: str
     dtype: str
     heads: str
@@ -36,72 +38,83 @@ class CaptureReport:
     max_relative_error: float
 
 
+@dataclass(frozen=True)
+class MemoryReport:
+    """From the shortest length to the longest, memory grows as tokens to the power `growth`: 2 for full matrices.
+
+    `max_relative_error` compares each last step's C with transformers' eager attention.
+    """
+
+    model: str
+    dtype: str
+    lengths: dict[int, Cost]
+    growth: float
+    max_relative_error: float
+
+
 def bench_capture(
     *,
     model: PathLike | Model = DEFAULT_MODEL,
     tokens: int = 2048,
-    steps: int = 20,
+    steps: int = _STEPS,
     repeats: int = 1,
     heads: str | Sequence[Head] | None = None,
     store: PathLike | Store | None = None,
     progress: OnProgress = quiet,
 ) -> CaptureReport:
-    """agmr's time includes templating and tokenizing, from a cold cache. The other two are handed the ids."""
-    hooked = require_hooked(as_model(model))
-    chosen = pick_heads(hooked, heads, "action", None if store is None else as_store(store), progress)
-    episode = _transcript(hooked, tokens, steps)
-    prompts = episode_prompts(hooked, episode)
-    if len(list(passes(prompts))) > 1:
-        raise InputError(f"{hooked.info.name}'s template rewrites earlier turns, so no single pass covers a transcript")
-    ids, matrices = prompts[-1].ids, dict[str, Floats]()
-    forward = bare_forward(hooked)
+    """agmr's time includes templating and tokenizing, from a cold cache. The others are handed the ids."""
+    hooked = warm_model(model)
+    chosen = bench_heads(hooked, heads, store, progress)
+    forward, readers = bare_forward(hooked), row_readers(hooked, chosen)
 
-    def ours() -> None:
-        hooked.engine.clear()
-        matrices["agmr"] = utilization_matrix(measure(hooked, episode.memory, episode_prompts(hooked, episode), chosen))
+    def ways(episode: Episode) -> dict[str, Callable[[], Any]]:
+        prompts = episode_prompts(hooked, episode)
+        others = {name: partial(their_matrix, read, prompts) for name, read in readers.items()}
+        return {
+            "agmr": partial(our_matrix, hooked, episode, chosen),
+            "sdpa": partial(forward, prompts[-1].ids),
+            **others,
+        }
 
-    def cached() -> None:
-        rows = cached_rows(hooked, ids, [prompt.queries("action") for prompt in prompts], chosen)
-        cells = [
-            [p.length * row[span].sum() for span in p.segments.values()] for p, row in zip(prompts, rows, strict=True)
-        ]
-        matrices["run_with_cache"] = np.array(cells, np.float32).T
-
-    forward(ids[:64])  # page the weights in, and boot the bridge, before anything is timed
-    cached_rows(hooked, ids[:64], [[1]], chosen)
-    ways: dict[str, Callable[[], object]] = {"agmr": ours, "sdpa": lambda: forward(ids), "run_with_cache": cached}
-    costs: dict[str, list[Cost]] = {name: [] for name in ways}
-    for done, name in enumerate(list(ways) * repeats):
-        progress(done, len(ways) * repeats, f"Timing {name}")
-        costs[name].append(metered(ways[name]))
-    best = {name: Cost(median(c.seconds for c in own), max(c.extra_gb for c in own)) for name, own in costs.items()}
+    timed = transcript(hooked, tokens, steps, segments=steps)
+    race(ways(transcript(hooked, _WARM_UP_TOKENS, 1, 1)), quiet)
+    costs, results = race(ways(timed), progress, repeats, hooked.engine.clear)
     return CaptureReport(
         model=hooked.info.name,
         dtype=hooked.info.dtype,
         heads=format_heads(chosen),
-        tokens=len(ids),
+        tokens=len(episode_prompts(hooked, timed)[-1].ids),
         steps=steps,
-        ways=best,
-        speedup_over_run_with_cache=best["run_with_cache"].seconds / best["agmr"].seconds,
-        ratio_to_sdpa=best["agmr"].seconds / best["sdpa"].seconds,
-        max_relative_error=float(np.abs(matrices["agmr"] / matrices["run_with_cache"] - 1).max()),
+        ways=costs,
+        speedup_over_run_with_cache=costs["run_with_cache"].seconds / costs["agmr"].seconds,
+        ratio_to_sdpa=costs["agmr"].seconds / costs["sdpa"].seconds,
+        max_relative_error=max(relative_error(results["agmr"], results[name]) for name in readers),
     )
 
 
-def _transcript(model: Model, tokens: int, steps: int) -> Episode:
-    """A synthetic episode whose observations are padded until it is `tokens` long."""
-
-    def build(padding: int) -> Episode:
-        actions = [f"open drawer {n}" for n in range(steps)]
-        seen = [f"You see{' dust' * ((padding + n) // steps)}." for n in range(steps)]  # these sum to `padding` words
-        memory = from_steps("bench", "Search the desk.", zip(actions, seen, strict=True))
-        taken = [(action, "It is empty.") for action in actions]
-        return replayed("You search a room.", memory, Task("bench", "Search the cabinet."), taken)
-
-    def length(episode: Episode) -> int:
-        return len(episode_prompts(model, replace(episode, steps=episode.steps[-1:]))[0].ids)
-
-    least = length(build(0))
-    if least > tokens:
-        raise InputError(f"{steps} steps need at least {least} tokens")
-    return build((tokens - least) // (length(build(1)) - least))
+def bench_memory(
+    *,
+    model: PathLike | Model = DEFAULT_MODEL,
+    tokens: Sequence[int] = LENGTHS,
+    heads: str | Sequence[Head] | None = None,
+    store: PathLike | Store | None = None,
+    progress: OnProgress = quiet,
+) -> MemoryReport:
+    """The memory that C adds for a transcript of each length, with 20 steps."""
+    if len(lengths := sorted(set(tokens))) < 2:
+        raise InputError("growth needs at least two lengths")
+    hooked = warm_model(model)
+    chosen = bench_heads(hooked, heads, store, progress)
+    episodes = {f"{n:,} tokens": transcript(hooked, n, _STEPS, _STEPS) for n in lengths}
+    last = {name: episode_prompts(hooked, episode)[-1:] for name, episode in episodes.items()}
+    ways = {name: partial(our_matrix, hooked, episode, chosen) for name, episode in episodes.items()}
+    costs, found = race(ways, progress, before=hooked.engine.clear)
+    progress(0, 0, "Checking against transformers")
+    read, (least, *_, most) = tail_reader(hooked, chosen), (max(cost.extra_gb, 1e-6) for cost in costs.values())
+    return MemoryReport(
+        model=hooked.info.name,
+        dtype=hooked.info.dtype,
+        lengths=dict(zip(lengths, costs.values(), strict=True)),
+        growth=math.log(most / least, lengths[-1] / lengths[0]),
+        max_relative_error=max(relative_error(found[name][:, -1:], their_matrix(read, last[name])) for name in found),
+    )

@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import ctypes
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from statistics import median
 from threading import Event, Thread
 from time import perf_counter
+from typing import TypeVar
 
 import psutil
+
+from agmr.app.settings import OnProgress
+from agmr.interp.models.hardware import gpu_peak
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Cost:
-    """`extra_gb` is the peak of the process's resident memory over its level at the start. It omits a GPU's."""
+    """`extra_gb` is the peak of resident memory over its level at the start: the GPUs', if they are in use."""
 
     seconds: float
     extra_gb: float
@@ -32,14 +40,34 @@ def metered(call: Callable[[], object]) -> Cost:
         while not finished.wait(0.05):
             sizes.append(process.memory_info().rss)
 
-    watcher = Thread(target=watch, daemon=True)
+    gpu_peak()
+    on_gpu, watcher = gpu_peak(), Thread(target=watch, daemon=True)
     watcher.start()
     start = perf_counter()
     try:
         call()
-        seconds = perf_counter() - start
+        peak, seconds = gpu_peak(), perf_counter() - start
         sizes.append(process.memory_info().rss)
     finally:
         finished.set()
         watcher.join()
-    return Cost(seconds, (max(sizes) - sizes[0]) / 1e9)
+    return Cost(seconds, (peak - on_gpu if on_gpu else max(sizes) - sizes[0]) / 1e9)
+
+
+def race(
+    ways: Mapping[str, Callable[[], T]],
+    progress: OnProgress,
+    repeats: int = 1,
+    before: Callable[[], None] = lambda: None,
+) -> tuple[dict[str, Cost], dict[str, T]]:
+    """Each way's median time and highest memory, and its result. The ways take turns; `before` is not timed."""
+    costs, results = {name: list[Cost]() for name in ways}, dict[str, T]()
+
+    def run(name: str) -> None:
+        results[name] = ways[name]()
+
+    for done, name in enumerate(list(ways) * repeats):
+        progress(done, len(ways) * repeats, f"Timing {name}")
+        before()
+        costs[name].append(metered(partial(run, name)))
+    return {n: Cost(median(c.seconds for c in own), max(c.extra_gb for c in own)) for n, own in costs.items()}, results

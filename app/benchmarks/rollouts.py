@@ -7,13 +7,12 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
-from agmr.app.benchmarks.meter import Cost, metered
+from agmr.app.benchmarks.meter import Cost, race
+from agmr.app.benchmarks.workload import bench_heads, warm_model
 from agmr.app.jobs.crew import Crew
-from agmr.app.jobs.heads import pick_heads
 from agmr.app.jobs.stage import Seat, Stage
-from agmr.app.models import as_model, require_hooked
 from agmr.app.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
-from agmr.cache.store import Store, as_store
+from agmr.cache.store import Store
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.models.baselines import Generating
 from agmr.interp.protocols import Environment, Model
@@ -46,9 +45,8 @@ def bench_rollouts(
     progress: OnProgress = quiet,
 ) -> RolloutsReport:
     """Runbook episodes of up to `steps` steps, each with a memory of its own. Only `batched` and `alone` measure C."""
-    hooked = require_hooked(as_model(model))
-    chosen = pick_heads(hooked, heads, "action", None if store is None else as_store(store), progress)
-    agent, tasks = Agent(hooked, chosen, decoding=decoding), Runbook().tasks("dev", episodes)
+    hooked, tasks = warm_model(model), Runbook().tasks("dev", episodes)
+    agent = Agent(hooked, bench_heads(hooked, heads, store, progress), decoding=decoding)
 
     def world() -> Runbook:
         env = Runbook()
@@ -60,7 +58,6 @@ def bench_rollouts(
         return rollout(*arguments).episode if measured else act(*arguments)[0]
 
     def one_by_one(model: Model, measured: bool) -> list[Episode]:
-        hooked.engine.clear()
         return [play(model, world(), task, measured) for task in tasks]
 
     def batched() -> list[Episode]:
@@ -81,11 +78,7 @@ def bench_rollouts(
         "alone": partial(one_by_one, hooked, True),
         "batched": batched,
     }
-    hooked.generate([1, 2], max_tokens=1)  # page the weights in before anything is timed
-    costs, played = {}, list[list[Episode]]()
-    for done, (name, way) in enumerate(ways.items()):
-        progress(done, len(ways), f"Timing {name}")
-        costs[name] = metered(partial(lambda way: played.append(way()), way))
+    costs, played = race(ways, progress, before=hooked.engine.clear)
     return RolloutsReport(
         model=hooked.info.name,
         dtype=hooked.info.dtype,
@@ -94,5 +87,5 @@ def bench_rollouts(
         ways=costs,
         speedup_over_generate=costs["generate"].seconds / costs["batched"].seconds,
         cost_of_measuring=costs["alone"].seconds / costs["alone, without C"].seconds,
-        same_episodes=all(own == played[0] for own in played),
+        same_episodes=all(own == played["generate"] for own in played.values()),
     )

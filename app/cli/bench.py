@@ -1,79 +1,18 @@
-"""`agmr bench`."""
+"""`agmr bench`, and its measures of quality."""
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Option
 
+from agmr.app.cli import speed
 from agmr.app.cli.options import STORE, HeadsOption, JsonOption, ModelOptions, QueryOption, StoreOption, grouped
 from agmr.app.cli.output import print_json, print_table, progress_display, say
 
-if TYPE_CHECKING:
-    from agmr.app.benchmarks.meter import Cost
-
-app = typer.Typer(no_args_is_help=True, help="Measure the figures that the docs quote.")
-
-
-@app.command()
-@grouped
-def capture(
-    model: ModelOptions,
-    tokens: Annotated[int, Option(min=1, help="The transcript's length.")] = 2048,
-    steps: Annotated[int, Option(min=1, help="Its assistant turns.")] = 20,
-    repeats: Annotated[int, Option(min=1, help="Rounds of timing. The median counts.")] = 1,
-    heads: HeadsOption = None,
-    store: StoreOption = STORE,
-    as_json: JsonOption = False,
-) -> None:
-    """Time C beside a bare forward pass and run_with_cache. Run it on idle cores."""
-    from agmr.app.benchmarks.capture import bench_capture
-
-    with progress_display() as progress:
-        report = bench_capture(
-            model=model.lazy(), tokens=tokens, steps=steps, repeats=repeats, heads=heads, store=store, progress=progress
-        )
-    if as_json:
-        return print_json(asdict(report))
-    say(f"{report.model} ({report.dtype}), {report.tokens} tokens, {report.steps} steps, heads {report.heads}\n")
-    _print_costs(report.ways)
-    say(f"\n{report.speedup_over_run_with_cache:.2f} times faster than run_with_cache.")
-    say(f"{report.ratio_to_sdpa:.2f} times a bare SDPA forward pass.")
-    say(f"The largest relative difference from run_with_cache's C is {report.max_relative_error:.1e}.")
-
-
-@app.command()
-@grouped
-def rollouts(
-    model: ModelOptions,
-    episodes: Annotated[int, Option(min=1, help="How many play in one batch.")] = 8,
-    steps: Annotated[int, Option(min=1, help="The most that each may take.")] = 5,
-    decoding: Annotated[Literal["choice", "free"], Option(help="As in `agmr run`.")] = "choice",
-    heads: HeadsOption = None,
-    store: StoreOption = STORE,
-    as_json: JsonOption = False,
-) -> None:
-    """Time a batch of episodes beside one at a time, and beside transformers' generate. Run it on idle cores."""
-    from agmr.app.benchmarks.rollouts import bench_rollouts
-
-    with progress_display() as progress:
-        report = bench_rollouts(
-            model=model.lazy(), episodes=episodes, steps=steps, decoding=decoding, heads=heads, store=store,
-            progress=progress,
-        )  # fmt: skip
-    if as_json:
-        return print_json(asdict(report))
-    say(f"{report.model} ({report.dtype}), {report.episodes} episodes, {report.decoding} decoding\n")
-    _print_costs(report.ways)
-    say(f"\nThe batch plays {report.speedup_over_generate:.2f} times as many episodes an hour as generate.")
-    say(f"A rollout that measures C takes {report.cost_of_measuring:.2f} times as long as one that does not.")
-    say("Every way played the same episodes." if report.same_episodes else "The ways' episodes differ.")
-
-
-def _print_costs(ways: "dict[str, Cost]") -> None:
-    rows = ((name, f"{way.seconds:.2f}", f"{way.extra_gb:.2f}") for name, way in ways.items())
-    print_table(("way", "seconds", "extra GB"), rows)
+app = typer.Typer(no_args_is_help=True, help="Measure the figures that the docs quote. Time on idle cores.")
+app.add_typer(speed.app)
 
 
 @app.command()
@@ -156,49 +95,3 @@ def faithfulness(
             ),
         )
     return say(f"\n{report.model}; drops are in nats; 95% bootstrap intervals over steps.")
-
-
-@app.command()
-def retrieval(
-    entries: Annotated[int, Option(min=1, help="The library's size.")] = 100_000,
-    queries: Annotated[int, Option(min=1, help="How many reads to time.")] = 50,
-    as_json: JsonOption = False,
-) -> None:
-    """Time reads from a large synthetic library, after the query is embedded. Run it on idle cores."""
-    from agmr.app.benchmarks.retrieval import bench_retrieval
-
-    with progress_display() as progress:
-        report = bench_retrieval(entries=entries, queries=queries, progress=progress)
-    if as_json:
-        return print_json(asdict(report))
-    rows = (
-        (name, f"{r.median_ms:.1f}", f"{r.slowest_ms:.1f}", f"{r.found:.0%}") for name, r in report.policies.items()
-    )
-    print_table(("policy", "median ms", "slowest ms", "found"), rows)
-    return say(f"\nA sorted scan takes {report.sorted_scan_ms:.0f} ms, and indexing {report.index_seconds:.1f} s.")
-
-
-@app.command()
-def viewer(
-    episodes: Annotated[int, Option(min=1, help="How many the large store holds.")] = 10_000,
-    size: Annotated[int, Option(min=5, help="Segments and steps of its newest episode.")] = 200,
-    repeats: Annotated[int, Option(min=1, help="Rounds of timing. The median counts.")] = 5,
-    as_json: JsonOption = False,
-) -> None:
-    """Time the viewer in Chromium, on a large store beside a small one. Run it on idle cores."""
-    from agmr.app.benchmarks.viewer import bench_viewer
-
-    with progress_display() as progress:
-        report = bench_viewer(episodes=episodes, size=size, repeats=repeats, progress=progress)
-    if as_json:
-        return print_json(asdict(report))
-    pairs = {
-        name: (getattr(report.small, name), getattr(report.large, name)) for name in ("first_page", "draw", "click")
-    }
-    return print_table(
-        ("seconds", *(f"{t.episodes:,} episodes, {t.size} by {t.size}" for t in (report.small, report.large)), "ratio"),
-        (
-            (name.replace("_", " "), f"{small:.3f}", f"{large:.3f}", f"{large / small:.1f}")
-            for name, (small, large) in pairs.items()
-        ),
-    )

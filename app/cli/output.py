@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from agmr.app.progress import Pace
 from agmr.app.settings import DEFAULT_STORE, OnProgress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -56,26 +57,23 @@ def viewer_hint(store: Path) -> None:
 
 @contextmanager
 def progress_display() -> Iterator[OnProgress]:
-    """A bar with the time left on a terminal, and a line for each unit elsewhere."""
+    """A bar on a terminal, and a line for each unit elsewhere. Both give the time left."""
+    pace, start = Pace(), monotonic()
     if not sys.stderr.isatty():
-        start = monotonic()
         yield lambda done, total, message: warn(
-            f"[{monotonic() - start:4.0f} s] {message}" + (f" ({done} of {total} done)" if total else "")
+            f"[{monotonic() - start:4.0f} s] "
+            + pace.described(done, total, f"{message} ({done:,} of {total:,} done)" if total else message)
         )
         return
-    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn())
+    columns = (SpinnerColumn(), BarColumn(20), TextColumn("{task.description}", markup=False))
     # A slow refresh, because every redraw takes a core from the model.
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, refresh_per_second=2, speed_estimate_period=3600
-    ) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2) as bar:
 
         def update(done: int, total: int, message: str) -> None:
-            if not bar.tasks or done < bar.tasks[0].completed or (total or None) != bar.tasks[0].total:
-                for old in bar.task_ids:
-                    bar.remove_task(old)
-                bar.add_task("", total=total or None, completed=done)
-            bar.update(bar.task_ids[0], completed=done, description=_plain(message))
+            for old in bar.task_ids:
+                bar.remove_task(old)
+            bar.add_task(_plain(pace.described(done, total, message)), total=total or None, completed=done)
 
         yield update

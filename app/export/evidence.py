@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from agmr.app.export.documents import brief, csv_table, html_page
-from agmr.app.files import write_bytes
 from agmr.app.grid import grid_of
 from agmr.app.patch import MemoryDocument
 from agmr.app.results import Result, as_result, store_for
@@ -19,6 +18,7 @@ from agmr.app.verdicts import verdicts_of
 from agmr.cache.store import Store
 from agmr.interp.errors import InputError
 from agmr.interp.records import REGIONS, Analysis, Scale, Verdict
+from agmr.interp.sources.files import write_bytes
 
 Format = Literal["json", "csv", "svg", "html", "brief", "patch"]
 SCHEMA = "agmr.evidence/1"

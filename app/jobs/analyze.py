@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -65,12 +66,18 @@ def analyze(
     if window:
         limit = model.info.context if window is True else min(window, model.info.context)
         episodes = [windowed(model.tokenizer, episode, limit) for episode in episodes]
-    for episode in episodes:  # refuse any that is too long before the first is measured
-        episode_prompts(model, replace(episode, steps=episode.steps[-1:]))
-    chosen, results = pick_heads(model, heads, query, kept, progress), []
-    for done, episode in enumerate(episodes):
-        progress(done, len(episodes), f"Reading {episode.task.id}")
-        analysis: Analysis = (result := read_episode(model, episode, chosen, query, kept))
+    # This refuses any that is too long before the first is measured.
+    lengths = [len(episode_prompts(model, replace(e, steps=e.steps[-1:]))[0].ids) for e in episodes]
+    chosen, results, before = pick_heads(model, heads, query, kept, progress), {}, 0
+
+    def reached(position: int) -> None:
+        progress(before + position, sum(lengths), f"Reading the tokens of {episode.task.id}")
+
+    for number in sorted(range(len(episodes)), key=lambda n: _opening(episodes[n])):
+        episode = episodes[number]
+        reached(0)
+        with getattr(model, "reporting", nullcontext)(reached):
+            analysis: Analysis = (result := read_episode(model, episode, chosen, query, kept))
         finding = classify(analysis, reflector.reflect(episode)) if episode.placements else _absent(episode)
         if finding and finding.step is not None and finding.segments and segment is None:
             finding = replace(finding, explanation=f"{finding.explanation} {_GUESS}")
@@ -81,8 +88,8 @@ def analyze(
                 kept.put_source(analysis.id, file.source)
         if ablate and finding and finding.segments:
             analysis = fill_ablation(model, analysis, "mask", finding.segments, kept, progress)
-        results.append(Result.of(analysis, result.prompts))
-    return results
+        results[number], before = Result.of(analysis, result.prompts), before + lengths[number]
+    return [results[number] for number in range(len(episodes))]
 
 
 def read_episode(model: Model, episode: Episode, heads: Sequence[Head], query: Query, store: Store | None) -> Result:
@@ -94,6 +101,12 @@ def read_episode(model: Model, episode: Episode, heads: Sequence[Head], query: Q
     if store is not None:
         store.put(analysis)
     return Result.of(analysis, prompts)
+
+
+def _opening(episode: Episode) -> tuple[str, ...]:
+    """In this order, each log follows the one with which it shares most, whose keys are still in the cache."""
+    first, *rest = (message.content for message in episode.messages)
+    return first, episode.tools, *rest
 
 
 def _require_measurable(episode: Episode) -> None:

@@ -5,10 +5,11 @@ So a user's reflector, refiner and embedder are never called by two threads at o
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
-from threading import Lock, local
+from concurrent.futures import Future, as_completed
+from contextlib import contextmanager, suppress
+from threading import Lock, Thread, local
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -30,20 +31,28 @@ class Crew:
                 finished(len(results))
             return results
 
-        def in_turn(item: T) -> R:
-            self._member.joined = True
-            with self._turn:
-                return work(item)
-
-        pool = ThreadPoolExecutor(self._width)
+        futures = [Future[R]() for _ in items]
+        waiting = deque(zip(items, futures, strict=True))
+        # Not a ThreadPoolExecutor: Python waits for its threads, so an environment that hangs would outlast Ctrl-C.
+        for _ in items[: self._width]:
+            Thread(target=self._serve, args=(work, waiting), daemon=True).start()
         try:
-            futures = [pool.submit(in_turn, item) for item in items]
             for done, future in enumerate(as_completed(futures), 1):
                 future.result()
                 finished(done)
             return [future.result() for future in futures]
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)  # those under way end when their venue closes
+            waiting.clear()  # those under way end when their venue closes
+
+    def _serve(self, work: Callable[[T], R], waiting: deque[tuple[T, Future[R]]]) -> None:
+        self._member.joined = True
+        with self._turn, suppress(IndexError):
+            while True:
+                item, future = waiting.popleft()
+                try:
+                    future.set_result(work(item))
+                except BaseException as error:
+                    future.set_exception(error)
 
     @contextmanager
     def waiting(self) -> Iterator[None]:

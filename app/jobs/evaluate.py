@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Literal
 from agmr.app.charts import reward_chart
 from agmr.app.export.documents import as_csv
 from agmr.app.figures import CONFIG
-from agmr.app.files import write_bytes
 from agmr.app.jobs.harness import Harness, open_harness
 from agmr.app.jobs.methods import METHODS, learner
 from agmr.app.jobs.systems import live
@@ -27,6 +26,7 @@ from agmr.cache.store import Store
 from agmr.interp.errors import EnvError, InputError
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import REMINDER, Analysis, Memory, Split, Task
+from agmr.interp.sources.files import write_bytes
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, get_args
 
@@ -15,6 +15,7 @@ from agmr.app.jobs.heads import pick_heads
 from agmr.app.jobs.stage import Seat, SeatedModel, Stage, Venue
 from agmr.app.models import as_embedder, as_model, as_spec
 from agmr.app.plugins import make_env, make_refiner, make_reflector
+from agmr.app.progress import Pace
 from agmr.app.settings import ENVIRONMENTS, OnProgress, PathLike, Settings, quiet
 from agmr.cache.bank import DraftBank, StoredBank
 from agmr.cache.runs import Played, Progress, Recipe, Run, Spec
@@ -43,6 +44,7 @@ class Harness:
     progress: OnProgress
     venue: Venue
     crew: Crew
+    pace: Pace = field(default_factory=Pace)
 
     @property
     def bank_name(self) -> str:
@@ -125,7 +127,7 @@ class Harness:
         return bank
 
     def report(self, run: Run, done: int, total: int, message: str) -> None:
-        run.report(Progress(done, total, message))
+        run.report(Progress(done, total, self.pace.described(done, total, message)))
         self.progress(done, total, message)
 
     def loop(self, run: Run, tasks: Sequence[Task]) -> Loop:

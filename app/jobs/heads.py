@@ -13,7 +13,6 @@ from typing import get_args
 import numpy as np
 from platformdirs import user_cache_dir
 
-from agmr.app.files import read_text
 from agmr.app.head_results import Heads
 from agmr.app.models import as_model, require_hooked, same_model
 from agmr.app.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
@@ -23,6 +22,7 @@ from agmr.interp.head_scores import head_scores, retrieval_accuracy
 from agmr.interp.heads import all_heads, check_heads, parse_heads
 from agmr.interp.protocols import Model
 from agmr.interp.records import Control, Head, HeadMethod, HeadScores, Query, digest
+from agmr.interp.sources.files import read_text
 from agmr.interp.sources.head_lists import read_head_list
 from agmr.interp.sources.pairs import read_pairs
 from agmr.interp.supervision import KINDS, Example, generate_examples

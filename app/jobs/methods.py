@@ -10,7 +10,7 @@ from typing import Any
 from agmr.app.jobs.harness import Harness
 from agmr.app.plugins import make_endpoint
 from agmr.cache.runs import Played, Run
-from agmr.interp.baselines import Cheatsheet, Reflexion, Retry, Workflows
+from agmr.interp.baselines import Cheatsheet, Reflexion, Retry, Trajectories, Workflows
 from agmr.interp.protocols import Writer
 from agmr.interp.records import Task
 from agmr.interp.refine import Loop
@@ -28,9 +28,10 @@ METHODS = ("none", "traj", *_WRITERS, *_GATES, *_CONTROLS, "retry")
 
 
 def learner(method: str, harness: Harness, run: Run, tasks: Sequence[Task]) -> Loop:
-    """`traj` gets the plain loop too, which its training asks only to collect."""
     harness = replace(harness, settings=replace(harness.settings, **_GATES.get(method, {})))
     loop = harness.loop(run, tasks)
+    if method == "traj":
+        return Trajectories(**vars(loop))
     if method in _WRITERS:
         return _WRITERS[method](**vars(loop), writer=_writer(harness))
     if method == "retry":

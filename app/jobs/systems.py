@@ -10,7 +10,7 @@ from agmr.app.jobs.harness import Harness
 from agmr.app.jobs.training import Training
 from agmr.app.library import read_library, token_counter
 from agmr.app.plugins import make_endpoint
-from agmr.app.policies import VERIFIED, make_system
+from agmr.app.policies import is_verified, make_system, policy_names
 from agmr.cache.bank import DraftBank, StoredBank
 from agmr.cache.runs import Played, Run
 from agmr.interp.policies.entries import Entry, episodic
@@ -29,10 +29,7 @@ def live(
     held_out: tuple[Split, Sequence[Task]],
     options: Mapping[str, Any],
 ) -> tuple[list[Analysis], int]:
-    """The held-out episodes under the frozen library, and the re-runs that training spent.
-
-    A system that only reminds, or only keeps a window, has nothing to learn, and is not trained.
-    """
+    """The held-out episodes under the frozen library, and the re-runs that training spent."""
     offered = {"count_tokens": lambda: token_counter(harness.agent.model), "keeper": lambda: _keeper(harness)}
     system = make_system(method, dict(options) | dict(harness.settings.policy_options), offered)
     entries, loop = _first_entries(harness, seeds), harness.loop(run, training)
@@ -44,12 +41,12 @@ def live(
         accompanied=lambda task, memory, companion: harness.play(
             run, Played("train", True), task, memory, 0, companion
         ),
-        verify=VERIFIED in map(str.strip, method.split("+")),
+        verify=is_verified(method),
     )
     living.start(entries)
     bank = StoredBank(harness.store.memories, draft.prefix.removesuffix("."), run)
     bank.apply(draft.changes)
-    learns = not all(name.strip().startswith(("remind-", "window", VERIFIED)) for name in method.split("+"))
+    learns = any(system.policies[name].needs_training for name in policy_names(method))
     finished = Training(harness, run, bank, living, method).on(training) if learns else []
     library, (split, tasks) = living.library(bank.memories()), held_out
     recalled = {task: living.recall(task, library) for task in tasks}

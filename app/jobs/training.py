@@ -21,8 +21,6 @@ _REDRAFTS = 5
 
 @dataclass(frozen=True)
 class Training:
-    """`traj` only collects: it skips a task that has a memory."""
-
     harness: Harness
     run: Run
     bank: StoredBank
@@ -39,9 +37,9 @@ class Training:
                     results.append(finished)
                     break
                 memories = self.bank.memories()
-                if self._skips(task, memories):
+                if self.loop.skips(basis := self.loop.basis(task, memories)):
                     break
-                if task not in drafts or drafts[task][0] != self._basis(task, memories):
+                if task not in drafts or drafts[task][0] != self._stamp(basis, memories):
                     drafts |= self._draft(tasks, done, memories, drafts)
                 self.run.put_draft(self._key(task), drafts.pop(task)[1])
             else:
@@ -62,19 +60,19 @@ class Training:
         self, tasks: Sequence[Task], done: int, memories: Sequence[Memory], drafted: dict[Task, tuple[str, Draft]]
     ) -> dict[Task, tuple[str, Draft]]:
         """Drafts for the next task, and for as many others as are first in line for their memory."""
-        first_for: dict[str, Task] = {}
+        first_for: dict[str, tuple[Task, str]] = {}
         for task in tasks[done:]:
-            memory = self.loop.basis(task, memories)
-            if not self._skips(task, memories) and self.run.finished(self._key(task)) is None:
-                first_for.setdefault(memory.name if memory else "", task)
-        bases = {task: self._basis(task, memories) for task in first_for.values()}
-        wave = [task for task, basis in bases.items() if task not in drafted or drafted[task][0] != basis]
+            basis = self.loop.basis(task, memories)
+            if not self.loop.skips(basis) and self.run.finished(self._key(task)) is None:
+                first_for.setdefault(basis.name if basis else "", (task, self._stamp(basis, memories)))
+        stamps = dict(first_for.values())
+        wave = [task for task, stamp in stamps.items() if task not in drafted or drafted[task][0] != stamp]
         wave = wave[: 1 if self.harness.venue.width == 1 else None]
 
         def draft(task: Task) -> tuple[str, Draft]:
             bank = self.bank.draft(memories)
             outcome = replace(self.loop, bank=bank).refine(task)
-            return bases[task], Draft(self._summary(outcome), tuple(bank.changes), outcome.trials)
+            return stamps[task], Draft(self._summary(outcome), tuple(bank.changes), outcome.trials)
 
         def report(ready: int) -> None:
             doing = "Refining" if self.method == "agmr" else f"Training {self.method}"
@@ -85,14 +83,10 @@ class Training:
         drafts = self.harness.crew.each(draft, wave, lambda ready: report(ready) if ready < len(wave) else None)
         return dict(zip(wave, drafts, strict=True))
 
-    def _basis(self, task: Task, memories: Sequence[Memory]) -> str:
+    def _stamp(self, basis: Memory | None, memories: Sequence[Memory]) -> str:
         """All that a task's draft depends on: its memory and, under the strict gate, who else retrieves that."""
-        memory = self.loop.basis(task, memories)
         index = [(m.name, m.task) for m in memories] if self.loop.neighbours else []
-        return digest(memory and (memory.name, memory.version), index)
-
-    def _skips(self, task: Task, memories: Sequence[Memory]) -> bool:
-        return self.method == "traj" and self.loop.basis(task, memories) is not None
+        return digest(basis and (basis.name, basis.version), index)
 
     def _key(self, task: Task) -> str:
         return digest(self.bank.prefix, task.id)

@@ -18,6 +18,7 @@ from agmr.app.jobs.heads import control_heads, find_heads
 from agmr.app.jobs.verify import verify
 from agmr.app.logs import read_logs
 from agmr.app.models import load_model
+from agmr.app.progress import Pace
 from agmr.app.settings import OnProgress
 from agmr.cache.jobs import UPLOADS, Ending, Job
 from agmr.cache.runs import Progress
@@ -70,9 +71,14 @@ _COMMANDS: dict[str, Callable[..., list[str]]] = {
 
 
 def work(store: Store, job: Job) -> Ending:
+    pace = Pace()
+
+    def progress(done: int, total: int, message: str) -> None:
+        job.report(Progress(done, total, pace.described(done, total, message)))
+
     try:
         spec = job.spec()
-        made = _COMMANDS[spec.command](job, store, lambda *at: job.report(Progress(*at)), **spec.settings)
+        made = _COMMANDS[spec.command](job, store, progress, **spec.settings)
     except KeyboardInterrupt:
         return Ending("cancelled")
     except Exception as error:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from agmr.interp.errors import EnvError, InputError
-from agmr.interp.sources.text import decode, json_values
+from agmr.interp.sources.files import read_text
+from agmr.interp.sources.text import json_values
 
 T = TypeVar("T")
 
@@ -28,16 +29,8 @@ def in_turns(queues: Iterable[Iterable[T]]) -> Iterator[T]:
     return (entry for round_ in zip_longest(*queues) for entry in round_ if entry is not None)
 
 
-def read_data(path: Path) -> str:
-    """A benchmark's own data file."""
-    try:
-        return decode(path.read_bytes(), str(path))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-
-
 def read_json(path: Path, kind: type) -> Any:
-    values = json_values(read_data(path), str(path))
+    values = json_values(read_text(path, limited=False), str(path))
     if len(values) != 1 or not isinstance(values[0][1], kind):
         raise InputError(f"{path} must hold one JSON {'list' if kind is list else 'object'}")
     return values[0][1]

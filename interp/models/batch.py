@@ -11,7 +11,7 @@ from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from threading import Condition, Thread, current_thread
 from typing import Any, TypeVar
 
@@ -51,14 +51,14 @@ class Batcher:
         self._windows = windows
         self._changed = Condition()
         self._jobs: list[tuple[_Chunk | Callable[[], Any], Future[Any]]] = []
-        self._busy, self._closed = 0, False
+        self._busy, self.closed = 0, False
         self._thread = Thread(target=self._serve, args=(torch.get_num_threads(),), daemon=True)
         self._thread.start()
 
     def close(self) -> None:
         """Lanes that are at work get a CancelledError."""
         with self._changed:
-            self._closed = True
+            self.closed = True
             self._changed.notify_all()
         self._thread.join()
 
@@ -88,7 +88,7 @@ class Batcher:
     def _submit(self, job: _Chunk | Callable[[], Any]) -> Any:
         result: Future[Any] = Future()
         with self._changed:
-            if self._closed:
+            if self.closed:
                 raise CancelledError
             self._jobs.append((job, result))
             self._changed.notify_all()
@@ -99,7 +99,7 @@ class Batcher:
         while jobs := self._next_jobs():
             first = jobs[0][0]
             try:
-                with torch.no_grad():
+                with torch.inference_mode():
                     values = [first()] if callable(first) else self._pass([j for j, _ in jobs if not callable(j)])
             except Exception as error:
                 for _, result in jobs:
@@ -114,33 +114,32 @@ class Batcher:
         """A job that runs alone, or else every lane's chunk. Nothing, once closed."""
 
         def ready() -> bool:
-            return self._closed or len(self._jobs) >= self._busy or any(callable(job) for job, _ in self._jobs)
+            return self.closed or len(self._jobs) >= self._busy or any(callable(job) for job, _ in self._jobs)
 
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or self._jobs)
+            self._changed.wait_for(lambda: self.closed or self._jobs)
             self._changed.wait_for(ready, _PATIENCE)
-            if self._closed:
+            if self.closed:
                 return []
             jobs = [job for job in self._jobs if callable(job[0])][:1] or self._jobs
             self._jobs = [job for job in self._jobs if all(job is not taken for taken in jobs)]
             return jobs
 
     def _pass(self, chunks: Sequence[_Chunk]) -> Sequence[torch.Tensor]:
-        device = self.hf.device
-        spans = [slice(*ends) for ends in pairwise(accumulate((len(c.ids) for c in chunks), initial=0))]
-        positions = [torch.arange(len(c.ids), device=device) + c.lane.length for c in chunks]
-        masks = {window: [_visible(own, window) for own in positions] for window in set(self._windows)}
+        device, sizes = self.hf.device, [len(c.ids) for c in chunks]
+        positions = [range(c.lane.length, c.lane.length + len(c.ids)) for c in chunks]
+        masks = {window: [_visible(own, window, device) for own in positions] for window in set(self._windows)}
 
         def attention(index: int, *states: torch.Tensor, mask: object, **how: Any) -> torch.Tensor:
-            parts = zip(chunks, spans, masks[self._windows[index]], strict=True)
-            mixed = [c.lane.extend(index, [s[:, :, span] for s in states], own, **how) for c, span, own in parts]
-            return torch.cat(mixed, dim=1)
+            parts = (state.split_with_sizes(sizes, dim=2) for state in states)
+            lanes = zip(chunks, masks[self._windows[index]], *parts, strict=True)
+            return torch.cat([c.lane.extend(index, own, visible, **how) for c, visible, *own in lanes], dim=1)
 
-        wanted = [span.start + row for c, span in zip(chunks, spans, strict=True) for row in c.wanted]
+        wanted = [end - len(c.ids) + row for c, end in zip(chunks, accumulate(sizes), strict=True) for row in c.wanted]
         with attending(attention):
             logits = self.hf(
                 input_ids=torch.cat([c.ids for c in chunks])[None],
-                position_ids=torch.cat(positions)[None],
+                position_ids=torch.tensor([[p for own in positions for p in own]], device=device),
                 attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # so that none is built
                 use_cache=False,
                 logits_to_keep=torch.tensor(wanted, dtype=torch.long, device=device),
@@ -149,8 +148,11 @@ class Batcher:
         return logits.split([len(c.wanted) for c in chunks])  # type: ignore[no-any-return]
 
 
-def _visible(positions: torch.Tensor, window: int | None) -> torch.Tensor:
-    back = positions[:, None] - torch.arange(int(positions[-1]) + 1, device=positions.device)
+def _visible(positions: range, window: int | None, device: torch.device) -> torch.Tensor | None:
+    if len(positions) == 1 and positions.stop <= (window or positions.stop):
+        return None  # the commonest case: one new token, which sees everything
+    keys = torch.arange(positions.stop, device=device)
+    back = keys[positions.start :, None] - keys
     return ((back >= 0) & (back < window) if window else back >= 0)[None, None]
 
 
@@ -178,11 +180,11 @@ class Lane(FusedEngine):
             return iter(self._batcher.alone(partial(self._open, ids, positions)))
         return super().logits(ids, positions, masked)
 
-    def extend(self, index: int, states: Sequence[torch.Tensor], mask: torch.Tensor, **how: Any) -> torch.Tensor:
+    def extend(self, index: int, states: Sequence[torch.Tensor], mask: torch.Tensor | None, **how: Any) -> torch.Tensor:
         """One layer's attention for this lane's part of a pass."""
         query, *new = states
         key, value = self._cache.update(*new, index)
-        return self._attention(index, query, key, value, mask.to(key.device), **how)
+        return self._attention(index, query, key, value, mask, **how)
 
     def _open(self, ids: Sequence[int], positions: Sequence[int]) -> list[torch.Tensor]:
         """First prompts take turns, so that of several with one memory only the first reads it."""
@@ -192,6 +194,11 @@ class Lane(FusedEngine):
         blocks = list(super().logits(ids, positions))
         self._batcher.shelf.put(self._ids, self._cache)
         return blocks
+
+    def _attention(self, *arguments: Any, **how: Any) -> torch.Tensor:
+        if self._batcher.closed:  # a pass can take a CPU many seconds, so Ctrl-C does not wait for its end
+            raise CancelledError
+        return super()._attention(*arguments, **how)
 
     def _forward(self, wanted: list[int], **inputs: Any) -> torch.Tensor:
         if self._masked or self._depth < self.layers or self._batcher.is_serving():

@@ -26,6 +26,7 @@ class Engine(ABC):
         self.hf = hf
         self.layers = int(hf.config.get_text_config().num_hidden_layers)
         self.tokens_read = 0
+        self.on_chunk: Callable[[int], None] = lambda position: None
         self.clear()
 
     @abstractmethod
@@ -60,6 +61,10 @@ class Engine(ABC):
         self._rewind(ids, len(ids), self.layers)
         list(self._feed(ids))
         return torch.stack([layer.values[0].float().norm(dim=-1).cpu() for layer in self._cache.layers])
+
+    def keep_only(self, ids: Sequence[int]) -> None:
+        """Drop whatever was read beyond `ids`."""
+        self._rewind(ids, len(ids), self._depth, self._masked)
 
     def _rewind(self, ids: Sequence[int], limit: int, depth: int, masked: frozenset[int] = frozenset()) -> None:
         """Keep what the cache shares with `ids` before `limit`, in the lowest `depth` layers."""
@@ -97,6 +102,8 @@ class Engine(ABC):
                 raise
             self._ids += ids[start:stop]
             self.tokens_read += stop - start
+            if stop < len(ids):
+                self.on_chunk(stop)
             if wanted:
                 yield logits.float()
 

@@ -18,11 +18,13 @@ from transformer_lens.hook_points import HookPoint
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import sdpa_mask
 
+from agmr.interp.models.attention import head_outputs, softmax_rows
 from agmr.interp.models.engine import Engine, Hooks
 from agmr.interp.records import Head
 
 IMPLEMENTATION = "agmr"
 _ROWS_AT_ONCE = 64
+_GPU_CHUNK = 2048  # a shorter one takes a GPU less time than Python needs to launch it
 _running: ContextVar[Callable[..., torch.Tensor]] = ContextVar("running")
 
 
@@ -38,7 +40,7 @@ class _DeepEnoughError(Exception):
 class _Layer:
     """What the rows of one layer are computed from."""
 
-    keys: torch.Tensor = field(default_factory=lambda: torch.empty(0))  # [kv head, position, d_head]
+    keys: torch.Tensor = field(default_factory=lambda: torch.empty(0))  # [1, kv head, position, d_head]
     scaling: float = 1.0
     softcap: float | None = None
     # By position: the query [head, d_head], and the first key that its window lets it see.
@@ -60,8 +62,12 @@ class _Lens(HookedRootModule):  # type: ignore[misc]
 class FusedEngine(Engine):
     def __init__(self, hf: Any) -> None:
         super().__init__(hf)
+        if hf.device.type == "cuda":
+            self.chunk = _GPU_CHUNK
         self._lens = _Lens(self.layers)
         self._watched: Sequence[int] = range(self.layers)
+        self._rows: list[int] = []  # those of the chunk under way whose queries are kept
+        self._firsts: dict[int, list[int]] = {}
 
     def install(self) -> FusedEngine:
         """Swap the model's attention for this path's, and check that every layer then comes through here."""
@@ -128,7 +134,7 @@ class FusedEngine(Engine):
                 bounds = torch.tensor([(layer.queries[p][1], p) for p in block], device=query.device)
                 keys = torch.arange(width, device=query.device)
                 visible = (bounds[:, :1] <= keys) & (keys <= bounds[:, 1:])
-                point(_pattern(query, layer.keys[:, :width], visible, layer.scaling, layer.softcap)[None])
+                point(softmax_rows(query, layer.keys[0, :, :width], visible, layer.scaling, layer.softcap)[None])
         finally:
             point.remove_hooks(level=-1)
         return total / len(positions)
@@ -156,16 +162,22 @@ class FusedEngine(Engine):
         **how: Any,
     ) -> torch.Tensor:
         layer, start = self._kept[index], len(self._ids)
-        layer.keys, layer.scaling, layer.softcap = key[0], how["scaling"], how["softcap"]
-        if index in self._watched:
-            for row in range(query.shape[2]):
-                if start + row in self._expected:
-                    first = 0 if mask is None else int(mask[0, 0, row].byte().argmax())
-                    layer.queries[start + row] = (query[0, :, row].clone(), first)
+        if index == 0:
+            self._rows = [row for row in range(query.shape[2]) if start + row in self._expected]
+            self._firsts.clear()
+        layer.keys, layer.scaling, layer.softcap = key, how["scaling"], how["softcap"]
+        for row in self._rows if index in self._watched else ():
+            layer.queries[start + row] = (query[0, :, row].clone(), self._first_key(mask, row))
         if index == self._depth - 1 < self.layers - 1:
             raise _DeepEnoughError
-        z = _mix(query, key, value, mask, **how)
+        z = head_outputs(query, key, value, mask, **how)
         return self._lens.hook_dict[f"blocks.{index}.attn.hook_z"](z)  # type: ignore[no-any-return]
+
+    def _first_key(self, mask: torch.Tensor | None, row: int) -> int:
+        """Layers share their masks, and each is read once a chunk: reading makes a GPU wait."""
+        if mask is not None and id(mask) not in self._firsts:
+            self._firsts[id(mask)] = mask[0, 0].byte().argmax(dim=1).tolist()
+        return 0 if mask is None else self._firsts[id(mask)][row]
 
 
 @contextmanager
@@ -176,17 +188,6 @@ def attending(attention: Callable[..., torch.Tensor]) -> Iterator[None]:
         yield
     finally:
         _running.reset(token)
-
-
-def _pattern(
-    query: torch.Tensor, keys: torch.Tensor, visible: torch.Tensor, scaling: float, softcap: float | None
-) -> torch.Tensor:
-    """Attention as [head, query, key]. It is in float32 whatever the model's dtype: bfloat16 reorders close heads."""
-    grouped = query.float().reshape(len(keys), -1, query.shape[-1])
-    scores = (grouped @ keys.float().mT).reshape(*query.shape[:2], -1) * scaling
-    if softcap:
-        scores = torch.tanh(scores / softcap) * softcap
-    return scores.masked_fill(~visible, -torch.inf).softmax(dim=-1)
 
 
 def _dispatch(
@@ -205,35 +206,8 @@ def _dispatch(
         raise UnsupportedAttentionError
     scaling = query.shape[-1] ** -0.5 if scaling is None else scaling
     if running is None:  # the user called the Hugging Face model itself
-        return _mix(query, key, value, attention_mask, scaling, softcap).contiguous(), None
+        return head_outputs(query, key, value, attention_mask, scaling, softcap).contiguous(), None
     return running(index, query, key, value, mask=attention_mask, scaling=scaling, softcap=softcap).contiguous(), None
-
-
-def _mix(
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    mask: torch.Tensor | None,
-    scaling: float,
-    softcap: float | None,
-) -> torch.Tensor:
-    """The heads' outputs, as [batch, query, head, d_head]."""
-    (batch, heads, length, _), (_, shared, width, _) = query.shape, key.shape
-    if mask is None:
-        mask = torch.ones(length, width, dtype=torch.bool, device=query.device).tril(width - length)[None, None]
-    visible = mask.expand(batch, 1, length, width)[:, 0]
-    if softcap:  # SDPA cannot cap its scores
-        pattern = torch.stack([_pattern(*row, scaling, softcap) for row in zip(query, key, visible, strict=True)])
-        return (pattern.to(value.dtype) @ value.repeat_interleave(heads // shared, dim=1)).transpose(1, 2)
-    # Heads that share keys go in as more rows of one head, so the keys are not copied for each.
-    z = torch.nn.functional.scaled_dot_product_attention(
-        query.reshape(batch, shared, -1, query.shape[-1]),
-        key,
-        value,
-        visible.repeat(1, heads // shared, 1)[:, None],
-        scale=scaling,
-    )
-    return z.reshape(batch, heads, length, -1).transpose(1, 2)
 
 
 AttentionInterface.register(IMPLEMENTATION, _dispatch)

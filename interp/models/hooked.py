@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import re
 import secrets
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
@@ -26,6 +26,7 @@ from agmr.interp.prompt import require_fit
 from agmr.interp.records import Floats, Head, ModelInfo
 
 _TEMPERATURE = 0.7
+_LONGEST_GUESS = 6
 _HOOKED = "hooked-"
 
 
@@ -88,6 +89,15 @@ class HookedModel:
         """Wrap each episode that a lane plays in this, so that the batch waits for it."""
         return self.engine.turn() if isinstance(self.engine, Lane) else nullcontext()
 
+    @contextmanager
+    def reporting(self, reached: Callable[[int], None]) -> Iterator[None]:
+        """Within the block, tell how many tokens of a long prompt have been read, between its chunks."""
+        previous, self.engine.on_chunk = self.engine.on_chunk, reached
+        try:
+            yield
+        finally:
+            self.engine.on_chunk = previous
+
     @property
     def is_altered(self) -> bool:
         """Whether it is inside `hooks` or `without_heads`."""
@@ -120,8 +130,9 @@ class HookedModel:
             allowed = sorted({options[i][depth] for i in alive})
             if len(allowed) > 1:  # a forced token needs no forward pass
                 self.engine.expect(range(len(ids) - 1, len(ids) + depth))
-                logits = self._next_logits([*ids, *options[alive[0]][:depth]], sample)
-                best = allowed[int(logits[allowed].argmax())]
+                known = [*ids, *options[alive[0]][:depth]]
+                (logits,) = self.engine.logits(known, [len(known) - 1])
+                best = allowed[int(_sampled(logits[0], known, sample)[allowed].argmax())]
                 alive = [i for i in alive if options[i][depth] == best]
             depth += 1
         self.engine.expect(range(len(ids) - 1, len(ids) + len(options[alive[0]])))
@@ -129,13 +140,12 @@ class HookedModel:
 
     def generate(self, ids: Sequence[int], *, max_tokens: int, stop: str = "", sample: int = 0) -> list[int]:
         written: list[int] = []
+        tokens = self._continuation(ids, max_tokens, sample)
         while len(written) < max_tokens and not (stop and re.search(stop, self.tokenizer.decode(written))):
-            require_fit(len(ids) + len(written) + 1, self.info)
-            self.engine.expect(range(len(ids) + len(written) - 1, len(ids) + len(written)))
-            token = int(self._next_logits([*ids, *written], sample).argmax())
-            if token in self._ends:
+            if (token := next(tokens)) in self._ends:
                 break
             written.append(token)
+        self.engine.keep_only([*ids, *written[:-1]])
         return written
 
     def log_probs(self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()) -> Floats:
@@ -152,10 +162,35 @@ class HookedModel:
         norms = self.engine.value_norms(ids)
         return norms.repeat_interleave(self.info.heads // norms.shape[1], dim=1).numpy()
 
-    def _next_logits(self, ids: Sequence[int], sample: int) -> torch.Tensor:
-        """The largest of logits with Gumbel noise is a sample. The noise depends on the seed and the prompt alone."""
-        (logits,) = self.engine.logits(ids, [len(ids) - 1])
-        if not sample:
-            return logits[0]
-        noise = np.random.default_rng([sample, *ids]).gumbel(scale=_TEMPERATURE, size=logits.shape[1])
-        return logits[0].cpu() + torch.from_numpy(noise)
+    def _continuation(self, ids: Sequence[int], limit: int, sample: int) -> Iterator[int]:
+        """Each pass also reads a guess at what follows. As much of it counts as the model would itself have written."""
+        known, end = list(ids), min(len(ids) + limit, self.info.context)
+        while True:
+            require_fit(len(known) + 1, self.info)
+            guess = [] if self.is_altered else copied_ahead(known)[: end - len(known) - 1]  # hooks see no guess
+            self.engine.expect(positions := range(len(known) - 1, len(known) + len(guess)))
+            rows = torch.cat(list(self.engine.logits([*known, *guess], positions)))
+            for logits, guessed in zip(rows, [*guess, None], strict=True):
+                known.append(token := int(_sampled(logits, known, sample).argmax()))
+                yield token
+                if token != guessed:
+                    break
+
+
+def copied_ahead(ids: Sequence[int]) -> list[int]:
+    """What followed the last tokens when they came before. Agents copy a lot; a longer match earns a longer guess."""
+    tokens, guess = np.array(ids), list[int]()
+    ends = np.arange(_LONGEST_GUESS, len(ids) - 1)
+    for length in range(1, _LONGEST_GUESS + 1):
+        if not len(ends) or not len(ends := ends[tokens[ends + 1 - length] == ids[-length]]):
+            break
+        guess = list(ids[ends[-1] + 1 : ends[-1] + 1 + length])
+    return guess
+
+
+def _sampled(logits: torch.Tensor, ids: Sequence[int], sample: int) -> torch.Tensor:
+    """The largest of logits with Gumbel noise is a sample. The noise depends on the seed and the prompt alone."""
+    if not sample:
+        return logits
+    noise = np.random.default_rng([sample, *ids]).gumbel(scale=_TEMPERATURE, size=len(logits))
+    return logits.cpu() + torch.from_numpy(noise)

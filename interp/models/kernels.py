@@ -1,8 +1,12 @@
-"""Float32 linear layers through oneDNN on AMD processors, where torch's default, MKL, has about half the speed."""
+"""Float32 linear layers for AMD processors, on which torch's default, MKL, can have half the speed of oneDNN."""
 
 from __future__ import annotations
 
+from functools import cache
+
 import torch
+
+_FEW_ROWS = 32
 
 
 class TunedLinear(torch.nn.Linear):
@@ -10,15 +14,30 @@ class TunedLinear(torch.nn.Linear):
         # The kernel has no gradient, and takes no empty tensor.
         if torch.is_grad_enabled() or not input.numel() or not _is_cpu_float(input):
             return super().forward(input)
-        return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")  # type: ignore[no-any-return]
+        if _has_avx512():
+            return _product(input, self.weight, self.bias)
+        if input.numel() > _FEW_ROWS * self.in_features:
+            return super().forward(input)  # with AVX2 alone, MKL is the faster for many rows
+        # oneDNN repacks its second operand at every call, so the few rows go there, and not the weights.
+        output = _product(self.weight, input.reshape(-1, self.in_features), None).T.contiguous()
+        return (output if self.bias is None else output + self.bias).view(*input.shape[:-1], -1)
 
 
 def tune_for_cpu(model: torch.nn.Module) -> None:
-    amd = "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
+    layers = [module for module in model.modules() if type(module) is torch.nn.Linear and _is_cpu_float(module.weight)]
+    amd = layers and "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
     if amd and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        for module in model.modules():
-            if type(module) is torch.nn.Linear and _is_cpu_float(module.weight):
-                module.__class__ = TunedLinear
+        for layer in layers:
+            layer.__class__ = TunedLinear
+
+
+def _product(rows: torch.Tensor, columns: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    return torch.ops.mkldnn._linear_pointwise(rows, columns, bias, "none", [], "")  # type: ignore[no-any-return]
+
+
+@cache
+def _has_avx512() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def _is_cpu_float(tensor: torch.Tensor) -> bool:

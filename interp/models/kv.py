@@ -32,8 +32,9 @@ class _GrowingLayer(DynamicLayer):  # type: ignore[misc]
             for room, old in zip(larger, self._room, strict=False):
                 room[:, :, :start] = old[:, :, :start]
             self._room = larger
-        self._room[0][:, :, start:stop], self._room[1][:, :, start:stop] = keys, values
-        self.keys, self.values = (room[:, :, :stop] for room in self._room)
+        for room, new in zip(self._room, (keys, values), strict=True):
+            room.narrow(2, start, stop - start).copy_(new)
+        self.keys, self.values = (room.narrow(2, 0, stop) for room in self._room)
         return self.keys, self.values
 
 

@@ -28,11 +28,15 @@ def load_hooked(name: str, *, device: str | None = None, dtype: str | None = Non
         tokenizer = AutoTokenizer.from_pretrained(name)
         placement = "auto" if where.type == "cuda" and where.index is None else where
         hf = AutoModelForCausalLM.from_pretrained(name, dtype=precision, device_map=placement)
-    text = config.get_text_config()
+    return as_hooked(hf, tokenizer, name, _revision(name, config))
+
+
+def as_hooked(hf: Any, tokenizer: Any, name: str, revision: str) -> HookedModel:
+    text = hf.config.get_text_config()
     info = ModelInfo(
         name=name,
-        revision=_revision(name, config),
-        dtype=str(precision).removeprefix("torch."),
+        revision=revision,
+        dtype=str(hf.dtype).removeprefix("torch."),
         layers=text.num_hidden_layers,
         heads=text.num_attention_heads,
         context=getattr(text, "max_position_embeddings", None) or min(tokenizer.model_max_length, 2**20),

@@ -67,6 +67,7 @@ class Window(Policy):
     that holds a segment of memory. A cut makes the model read the rest again, which is why cuts are seldom.
     """
 
+    needs_training = False
     turns: int = 8
 
     def watch(self, task: Task, library: Library) -> Watcher:

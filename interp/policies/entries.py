@@ -8,10 +8,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from pydantic import TypeAdapter, ValidationError
-
 from agmr.interp.errors import InputError
 from agmr.interp.records import Episode, Memory, Segment, digest
+from agmr.interp.sources.validation import validated
 from agmr.interp.trajectory import from_steps
 
 Kind = Literal["episodic", "semantic", "procedural"]
@@ -54,19 +53,13 @@ class Entry:
         return {name: value for name, value in asdict(self).items() if value != plain[name]}
 
 
-_ENTRY = TypeAdapter(Entry)
-
-
 def entry_id(text: str) -> str:
     return f"e{digest(text)[:6]}"
 
 
 def make_entry(values: Mapping[str, Any], where: str) -> Entry:
-    try:
-        return _ENTRY.validate_python(values)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(f"{where}, at {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+    entry: Entry = validated(Entry, values, where)
+    return entry
 
 
 def to_memory(name: str, entries: Iterable[Entry]) -> Memory:

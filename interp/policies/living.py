@@ -18,13 +18,18 @@ _NAME = "library"
 _NEWEST_WEIGHT = 0.5  # in the running mean of utilization
 
 
-def upkeep(system: System, library: Library) -> Iterator[tuple[str, Library]]:
-    """Each change that a managing policy makes, with its reason."""
+def upkeep(
+    system: System, library: Library, harm: Callable[[Library, Library], str] = lambda before, after: ""
+) -> Iterator[tuple[str, Library]]:
+    """Each change that a managing policy makes, with its reason. One that does `harm` is followed by its rollback."""
     for name, policy in system.managers():
         managed = library.having(policy.manage(library))
         if managed.entries != library.entries:
             yield describe_change(name, library, managed), managed
-        library = managed
+            if done := harm(library, managed):
+                yield f"rollback: {name} {done}", library
+            else:
+                library = managed
 
 
 def describe_change(cause: str, before: Library, after: Library) -> str:
@@ -71,25 +76,26 @@ class Living(Loop):
         stored = self.basis(task, self.bank.memories())
         library, reruns = self.library([stored]), 0
 
-        def keep(changed: Library, reason: str) -> Library:
+        def keep(reason: str, changed: Library) -> None:
+            nonlocal library
             if changed.entries != library.entries:
                 self.bank.update(to_memory(stored.name, changed.entries), reason)
-            return changed
+            library = changed
 
-        def reward(own: Library) -> float:
-            return self._play(task, own).episode.reward or 0.0
+        def harm(before: Library, after: Library) -> str:
+            nonlocal reruns
+            if not self.verify or self.recall(task, after) == self.recall(task, before):
+                return ""
+            now, then = (self._play(task, own).episode.reward or 0.0 for own in (after, before))
+            reruns += 2
+            return f"took {task.id} from {then:.0%} to {now:.0%}" if now < then else ""
 
         first = self.examined(self._play(task, library), library)
-        library = keep(_touched(library, first), f"read by episode {first.id}")
+        keep(f"read by episode {first.id}", _touched(library, first))
         written = self.system.written(experience(first.episode), library)
-        library = keep(written, describe_change(f"episode {first.id}", library, written))
-        for name, policy in self.system.managers():
-            before, managed = library, library.having(policy.manage(library))
-            library = keep(managed, describe_change(name, before, managed))
-            if self.verify and self.recall(task, managed) != self.recall(task, before):
-                reruns += 2
-                if (now := reward(managed)) < (then := reward(before)):
-                    library = keep(before, f"rollback: {name} took {task.id} from {then:.0%} to {now:.0%}")
+        keep(describe_change(f"episode {first.id}", library, written), written)
+        for change in upkeep(self.system, library, harm):
+            keep(*change)
         return Outcome(first, reruns=reruns)
 
     def _play(self, task: Task, library: Library) -> Analysis:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 from agmr.interp.policies.entries import Entry
 from agmr.interp.policies.library import Library
@@ -25,6 +26,8 @@ class Request:
 
 class Policy:
     """Override any of the four. A policy's `repr` names its results in the store, so make it a dataclass."""
+
+    needs_training: ClassVar[bool] = True  # a system whose policies all say no skips the training tasks
 
     def write(self, entry: Entry, library: Library) -> Entry | None:
         """The entry as it should be kept, or None to drop it."""

@@ -23,6 +23,7 @@ _RECENT = 6  # steps that tell what attention to a constraint is when nothing ca
 class RemindNever(Policy):
     """It keeps its notebook, so that attention to each constraint is measured, and says nothing."""
 
+    needs_training = False
     keeper: Keeper = field(default_factory=RuleKeeper)
 
     def watch(self, task: Task, library: Library) -> Watcher:

@@ -7,11 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from agmr.app.benchmarks.ablation import bench_ablation as bench_ablation
     from agmr.app.benchmarks.capture import bench_capture as bench_capture
+    from agmr.app.benchmarks.capture import bench_memory as bench_memory
     from agmr.app.benchmarks.diagnosis import bench_diagnosis as bench_diagnosis
     from agmr.app.benchmarks.faithfulness import bench_faithfulness as bench_faithfulness
     from agmr.app.benchmarks.retrieval import bench_retrieval as bench_retrieval
+    from agmr.app.benchmarks.reuse import bench_reuse as bench_reuse
     from agmr.app.benchmarks.rollouts import bench_rollouts as bench_rollouts
+    from agmr.app.benchmarks.startup import bench_startup as bench_startup
     from agmr.app.benchmarks.viewer import bench_viewer as bench_viewer
     from agmr.app.config import read_config as read_config
     from agmr.app.export.evidence import export as export
@@ -62,11 +66,14 @@ if TYPE_CHECKING:
     from agmr.interp.usage import rule_usage as rule_usage
 
 _HOMES = {
-    "app.benchmarks.capture": ["bench_capture"],
+    "app.benchmarks.ablation": ["bench_ablation"],
+    "app.benchmarks.capture": ["bench_capture", "bench_memory"],
     "app.benchmarks.diagnosis": ["bench_diagnosis"],
     "app.benchmarks.faithfulness": ["bench_faithfulness"],
     "app.benchmarks.retrieval": ["bench_retrieval"],
+    "app.benchmarks.reuse": ["bench_reuse"],
     "app.benchmarks.rollouts": ["bench_rollouts"],
+    "app.benchmarks.startup": ["bench_startup"],
     "app.benchmarks.viewer": ["bench_viewer"],
     "app.config": ["read_config"],
     "app.export.evidence": ["export"],

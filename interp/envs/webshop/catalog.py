@@ -14,11 +14,12 @@ from typing import Any
 import bm25s
 import numpy as np
 from bm25s.stopwords import STOPWORDS_EN
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel
 
 from agmr.interp.envs.extras import extra, read_json
 from agmr.interp.errors import InputError
 from agmr.interp.records import digest
+from agmr.interp.sources.validation import validated
 
 _RESULTS = 50
 _UNKNOWN_PRICE = 100.0
@@ -146,11 +147,7 @@ def _cached(folder: Path, stamps: object) -> Catalog:
 
 
 def _read(path: Path, outer: type, shape: Any) -> Any:
-    try:
-        return TypeAdapter(shape).validate_python(read_json(path, outer))
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(f"{path}, at {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+    return validated(shape, read_json(path, outer), str(path))
 
 
 def _product(item: _Item, wish: _Wish) -> Product:

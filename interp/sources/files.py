@@ -8,12 +8,15 @@ from agmr.interp.errors import InputError
 from agmr.interp.sources.text import MAX_BYTES, decode
 
 
-def read_text(path: Path) -> str:
-    return decode(read_bytes(path), str(path))
+def read_text(path: Path, *, limited: bool = True) -> str:
+    """A benchmark's own data may be of any size."""
+    return decode(read_bytes(path, limited=limited), str(path))
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, *, limited: bool = True) -> bytes:
     try:
+        if not limited:
+            return path.read_bytes()
         with path.open("rb") as file:
             too_large = path.stat().st_size > MAX_BYTES
             content = b"" if too_large else file.read(MAX_BYTES + 1)

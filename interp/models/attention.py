@@ -1,0 +1,43 @@
+"""Attention from queries, keys and values: explicit rows for reading, and fused outputs for everything else."""
+
+from __future__ import annotations
+
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+
+
+def softmax_rows(
+    query: torch.Tensor, keys: torch.Tensor, visible: torch.Tensor, scaling: float, softcap: float | None
+) -> torch.Tensor:
+    """Attention as [head, query, key]. It is in float32 whatever the model's dtype: bfloat16 reorders close heads."""
+    grouped = query.float().reshape(len(keys), -1, query.shape[-1])
+    scores = (grouped @ keys.float().mT).reshape(*query.shape[:2], -1) * scaling
+    if softcap:
+        scores = torch.tanh(scores / softcap) * softcap
+    return scores.masked_fill(~visible, -torch.inf).softmax(dim=-1)
+
+
+def head_outputs(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: torch.Tensor | None,
+    scaling: float,
+    softcap: float | None,
+) -> torch.Tensor:
+    """z, as [batch, query, head, d_head]. With no mask, the queries are the last positions, and see all before them."""
+    (batch, heads, length, size), (_, shared, width, _) = query.shape, key.shape
+    mask = None if mask is None else mask.to(query.device)  # a model may be spread over several
+    if mask is None and length == width and not softcap:
+        z = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scaling, enable_gqa=True)
+        return z.transpose(1, 2)
+    if mask is None and (length > 1 or softcap):
+        mask = torch.ones(length, width, dtype=torch.bool, device=query.device).tril(width - length)[None, None]
+    if mask is not None and softcap:  # SDPA cannot cap its scores
+        rows = zip(query, key, mask.expand(batch, 1, length, width)[:, 0], strict=True)
+        pattern = torch.stack([softmax_rows(*row, scaling, softcap) for row in rows])
+        return (pattern.to(value.dtype) @ value.repeat_interleave(heads // shared, dim=1)).transpose(1, 2)
+    # Heads that share keys go in as more rows of one head, so the keys are not copied for each.
+    visible = None if mask is None else mask.expand(batch, 1, length, width).repeat(1, 1, heads // shared, 1)
+    z = scaled_dot_product_attention(query.reshape(batch, shared, -1, size), key, value, visible, scale=scaling)
+    return z.reshape(batch, heads, length, -1).transpose(1, 2)
