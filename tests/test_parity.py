@@ -79,6 +79,17 @@ def test_free_decoding_equals_generate(tiny, tiny_folder):
     assert tiny.generate(ids, max_tokens=8) == expected[0, len(ids) :].tolist()
 
 
+@pytest.mark.parametrize("sample", [0, 3])
+def test_guessing_ahead_saves_passes_and_changes_no_token(model, monkeypatch, sample):
+    (ids,) = model.tokenizer.encode(["Boil the water. Warm the pot. Add two leaves. " * 2 + "Then: Boil the"])
+    passes, logits = [], model.engine.logits
+    monkeypatch.setattr(model.engine, "logits", lambda *arguments: passes.append(1) or logits(*arguments))
+    guessed, needed = model.generate(ids, max_tokens=12, sample=sample), len(passes)
+    monkeypatch.setattr("agmr.interp.models.hooked.copied_ahead", lambda ids: [])
+    assert model.generate(ids, max_tokens=12, sample=sample) == guessed
+    assert needed < len(passes) - needed
+
+
 def test_bfloat16_is_recorded_and_softmax_stays_in_float32(tiny_folder):
     (result,) = agmr.analyze(LOG, model=agmr.load_model(tiny_folder, device="cpu", dtype="bfloat16"), heads=HEADS)
     assert result.model.dtype == "bfloat16"

@@ -6,6 +6,8 @@ import pytest
 from helpers import SAMPLES
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from transformers import PreTrainedTokenizerFast
 
 import agmr
 from agmr.interp.errors import InputError
@@ -119,3 +121,25 @@ def test_an_empty_turn_is_a_step_that_ends(tiny):
 )
 def test_the_action_is_the_action_part_or_the_whole_turn(turn, action):
     assert turn[slice(*action_span(turn))] == action
+
+
+@pytest.fixture(scope="module")
+def sentencepiece():
+    """As Llama 2's and Mistral's: a space is added before the first word alone, and an unknown sign is special."""
+    words = Tokenizer(models.BPE(unk_token="<unk>"))
+    words.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    special = ["<unk>", "<|im_start|>", "<|im_end|>", "<|im_end|>go"]
+    words.train_from_iterator(["go on go\n."], trainers.BpeTrainer(special_tokens=special, show_progress=False))
+    return PreTrainedTokenizerFast(tokenizer_object=words)
+
+
+PIECES = st.lists(st.sampled_from(["<|im_start|>", "<|im_end|>", "<|im_", "go", " on", " ", "\n", "日"]), max_size=10)
+
+
+@given(start=PIECES, ends=st.lists(PIECES, min_size=2, max_size=4))
+def test_encoding_does_not_depend_on_what_was_encoded_before(tiny, sentencepiece, start, ends):
+    for hf in (tiny.tokenizer.hf, sentencepiece):
+        tokenizer = ChatTokenizer(hf)
+        for text in ("".join(["go<|im_start|>", *start, "<|im_end|>", *end]) for end in ends):
+            fresh = hf(text, add_special_tokens=False, return_offsets_mapping=True)
+            assert tokenizer.encode_with_offsets(text) == (fresh["input_ids"], fresh["offset_mapping"])

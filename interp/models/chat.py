@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from jinja2 import TemplateError
@@ -32,6 +33,12 @@ class ChatTokenizer:
         if not tokenizer.is_fast:
             raise InputError("this model's tokenizer gives no character offsets; agmr needs one with a tokenizer.json")
         self.hf = tokenizer
+        self._special = {
+            id_: token.content
+            for id_, token in tokenizer.added_tokens_decoder.items()
+            if token.special and not (token.normalized or token.lstrip or token.single_word)
+        }
+        self._last: tuple[str, list[int], list[tuple[int, int]]] = ("", [], [])
 
     @cached_property
     def end_of_turn(self) -> int:
@@ -58,8 +65,21 @@ class ChatTokenizer:
         return list(self.hf(list(texts), add_special_tokens=False, verbose=False)["input_ids"])
 
     def encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
-        encoded = self.hf(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        return encoded["input_ids"], encoded["offset_mapping"]
+        """A step's prompt mostly repeats another's. No token spans a special one, so the work resumes at one."""
+        old, ids, offsets = self._last
+
+        def is_shared_special(n: int) -> bool:
+            word, (first, last) = self._special.get(ids[n]), offsets[n]
+            return word is not None and old.startswith(word, first) and text.startswith(old[:last])
+
+        # The last but one: at the last, a longer special token might match in the new text.
+        kept = next(islice(filter(is_shared_special, reversed(range(len(ids)))), 1, None), 0)
+        start = offsets[kept][0] if kept else 0
+        encoded = self.hf(text[start:], add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        ids = ids[:kept] + encoded["input_ids"]
+        offsets = offsets[:kept] + [(start + first, start + last) for first, last in encoded["offset_mapping"]]
+        self._last = (text, ids, offsets)
+        return list(ids), list(offsets)
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.hf.decode(list(ids), clean_up_tokenization_spaces=False))
