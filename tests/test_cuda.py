@@ -32,7 +32,8 @@ def assert_equals_eager(model, folder, tolerance):
 def test_c_equals_eager_attention(tmp_path, kind, dtype, tolerance):
     model = agmr.load_model(save_tiny(kind, tmp_path), device="cuda", dtype=dtype)
     assert model.hf.device.type == "cuda" and model.info.dtype == dtype
-    for model.engine.chunk in (model.engine.chunk, 50):
+    for chunk in (model.engine.chunk, 50):
+        model.engine.chunk = chunk
         model.engine.clear()
         assert_equals_eager(model, tmp_path, tolerance)
 

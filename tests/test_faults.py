@@ -8,12 +8,15 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
+from browsing import plots
 from helpers import scripted_refine, scripted_settings
 from hypothesis import given
 from hypothesis import strategies as st
 
 import agmr
+from agmr.app.viewer.launcher import Launcher
 from agmr.interp.errors import StoreError
 
 ENV = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
@@ -28,6 +31,17 @@ import itertools, sys, agmr
 memories = agmr.open_store(sys.argv[1]).memories
 for n in itertools.count():
     print(memories.put(agmr.from_steps("notes", "", [(f"{sys.argv[2]} {n}", "")]), "again").version, flush=True)
+"""
+READ_ONLY = """
+import os, agmr, agmr.app.export.evidence
+store = agmr.open_store(".")
+agmr.cache.files.seal(agmr.Task("", ""))  # so that all is imported
+if os.getuid() == 0:  # root may write anywhere
+    os.setuid(65534)
+episodes = store.episodes()
+print(len(episodes), len(store.check()), agmr.export(episodes[0].id, "svg", store=store).decode().split()[0])
+assert store.live_progress() is None
+store.memories.put(agmr.from_steps("notes", "", [("one", "")]), "")
 """
 
 
@@ -77,15 +91,41 @@ def test_a_commit_that_was_reported_survives_a_kill(tmp_path):
     assert [entry.parent for entry in log[1:]] == [entry.version for entry in log[:-1]]
 
 
-def test_several_writers_share_a_store_while_it_is_read(tmp_path, whole):
+def test_a_job_that_is_killed_again_and_again_keeps_its_rows(tmp_path, tiny):
+    rules = "\n".join(f"- Rule {n}: keep box {n} {'very ' * 20}dry." for n in range(40))
+    log = [{"role": role, "content": rules} for role in ("system", "user", "assistant")]
+    (result,) = agmr.analyze(log, model=tiny, heads="1-0", store=tmp_path)
+    store, rng = agmr.open_store(tmp_path), random.Random(0)
+    launcher = Launcher(store)
+
+    def rows():
+        return int(np.isfinite(ablation.drops).sum()) if (ablation := store.ablation(result.id)) else 0
+
+    for _ in range(2):
+        before, job = rows(), launcher.start("ablate", {"episode": result.id})
+        while (seen := rows()) == before:
+            assert job.ending() is None
+            time.sleep(0.005)
+        time.sleep(rng.uniform(0, 0.05))
+        (process := launcher._started[-1][1]).kill()
+        process.wait()
+        assert "no result" in job.ending().message and seen <= rows() < 40 and store.check() == []
+    resumed, expected = (agmr.ablate(own, model=tiny, store=to) for own, to in ((result.id, store), (result, None)))
+    np.testing.assert_allclose(resumed.ablation.drops, expected.ablation.drops, atol=1e-2)
+
+
+def test_several_writers_share_a_store_beside_the_viewer(tmp_path, whole, page, viewer):
     writers, seen = [start(REFINE, tmp_path, *seed) for seed in ([], [1], [2])], 0
+    page.goto(viewer.url)
     while any(writer.poll() is None for writer in writers):
         listing = agmr.open_store(tmp_path).listing()
         assert not listing.damaged and seen <= len(listing.episodes)
         seen = len(listing.episodes)
-        time.sleep(0.2)
+        page.wait_for_timeout(200)
     for writer in writers:
         writer.communicate()
+    page.locator(".ag-row").first.click()
+    plots(page, 1, "#matrix")
     episodes, logs, trials = contents(tmp_path)
     assert [writer.returncode for writer in writers] == [0, 0, 0]
     assert whole[0] < episodes and whole[1].items() < logs.items() and whole[2] < trials
@@ -109,6 +149,31 @@ def test_a_disk_that_stops_taking_writes_gives_a_clear_error_and_the_run_resumes
         assert contents(tmp_path)[0] <= whole[0] and not list(tmp_path.rglob("*.tmp"))  # and it still reads
     scripted_refine(tmp_path, tasks=20)
     assert contents(tmp_path) == whole
+
+
+def test_a_read_only_store_is_read_and_refuses_writes(tmp_path):
+    scripted_refine(tmp_path, tasks=1)
+    for path in (tmp_path, *tmp_path.rglob("*")):
+        path.chmod(0o555)
+    done = subprocess.run([sys.executable, "-c", READ_ONLY], cwd=tmp_path, env=ENV, capture_output=True, text=True)
+    assert done.stdout.split() == ["2", "0", "<svg"], done.stderr
+    assert "StoreError: cannot write" in done.stderr and "Permission denied" in done.stderr
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_an_environment_that_hangs_does_not_outlast_a_stop(tiny_folder, tmp_path, batch):
+    command = [sys.executable, "-m", "agmr", "run", "--env", "test_faults:Hanging", "--tasks", "3", "--batch", batch]
+    command += ["--model", tiny_folder, "--heads", "1-0", "--store", tmp_path]
+    with subprocess.Popen(list(map(str, command)), env=ENV, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"hanging\n"
+            while len(list(tmp_path.glob("episodes/*.h5"))) < 2 and process.poll() is None:
+                time.sleep(0.05)
+            process.terminate()
+            errors = process.communicate(timeout=120)[1].decode()
+        finally:
+            process.kill()
+    assert process.returncode == 130 and "Traceback" not in errors and len(contents(tmp_path)[0]) == 2
 
 
 def test_an_environment_that_dies_in_a_batch_is_named_and_all_are_closed(tiny, tmp_path):
@@ -139,6 +204,14 @@ class Flaky:
 
     def close(self):
         Flaky.open -= 1
+
+
+class Hanging(Flaky):
+    def step(self, action):
+        if self.task.id == "2":
+            print("hanging", flush=True)
+            time.sleep(1e6)
+        return super().step(action)
 
 
 @given(st.lists(st.tuples(st.sampled_from(["add", "correct", "rollback"]), st.text("ab", min_size=1)), max_size=5))

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import agmr
 from agmr.interp.errors import InputError
+from agmr.interp.policies.files import write_entries
 from agmr.interp.sources.memories import cut
 
 AGENTS = SAMPLES / "AGENTS.md"
@@ -139,3 +140,29 @@ def test_an_empty_memory_file_is_named(tmp_path):
     (tmp_path / "AGENTS.md").write_text("\n")
     with pytest.raises(InputError, match=r"AGENTS\.md has no text"):
         agmr.read_logs(SAMPLES / "desk.json", memory=tmp_path / "AGENTS.md")
+
+
+SIGNS = st.sampled_from([b"", b"\0", b"\xff", b"\r", b"{", b"]", b'"', b"null", b"7", b"\n# ", b"<!--", b"-->", b"```"])
+
+
+@given(data=st.data())
+def test_a_mangled_memory_file_is_read_or_named(tmp_path_factory, data):
+    folder = tmp_path_factory.mktemp("mangled")
+    agmr.import_memory(AGENTS, name="m", store=folder)
+    entries = [agmr.Entry("e1", "Be brief.", tags={"a": "b"}, best=(0.5, 3)), agmr.Entry("e2", "Go.", heading="H")]
+    samples = {
+        "AGENTS.md": AGENTS.read_bytes(),
+        "MEMORY.md": write_entries(entries, "MEMORY.md").encode(),
+        "export.json": agmr.export_memory("m", store=folder).encode(),
+        "notes.json": b'[{"memory": ["Look first.", "Then act."]}, {"memory": []}]',
+    }
+    for name, content in samples.items():
+        for _ in range(data.draw(st.integers(1, 3))):
+            at = data.draw(st.integers(0, len(content)))
+            content = content[:at] + data.draw(SIGNS) + content[at + data.draw(st.sampled_from([0, 1, 6, 500])) :]
+        (path := folder / name).write_bytes(content)
+        for read in (agmr.read_library, lambda path: agmr.import_memory(path, name="n", store=folder).segments):
+            try:
+                assert all(piece.id and piece.text.encode() for piece in read(path))
+            except InputError as error:
+                assert name in str(error)
