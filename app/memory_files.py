@@ -12,9 +12,11 @@ from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
 from agmr.interp.records import Memory
 from agmr.interp.sources.files import read_text, write_bytes
+from agmr.interp.sources.markdown import heading_lines
 from agmr.interp.sources.memories import cut, memory_text, to_segments
 from agmr.interp.sources.text import json_values
 from agmr.interp.sources.validation import validated
+from agmr.interp.trajectory import with_observation
 
 
 def import_memory(
@@ -68,10 +70,8 @@ def _segmented(text: str, path: Path) -> Memory:
 
 
 def _markdown(memory: Memory) -> str:
-    blocks, above = [], list[str]()
+    blocks, above = [], ""
     for segment in memory.segments:
-        titles = segment.heading.split(" > ") if segment.heading else []
-        blocks += [f"{'#' * n} {title}" for n, title in enumerate(titles, 1) if titles[:n] != above[:n]]
-        blocks.append(segment.text + (f"\nObservation: {segment.observation}" if segment.observation else ""))
-        above = titles
+        blocks += [*heading_lines(segment.heading, above), with_observation(segment)]
+        above = segment.heading
     return "\n\n".join(blocks) + "\n"

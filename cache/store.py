@@ -103,7 +103,7 @@ class Store:
                 "`agmr store list` shows them all"
             )
         id_ = matches[0].stem
-        analysis = replace(hdf5.read_episode(matches[0]), findings=self._findings(id_))
+        analysis = replace(self._read_episode(matches[0]), findings=self._findings(id_))
         return with_ablation(analysis, self.ablation(id_, "mask") or self.ablation(id_, "remove"))
 
     def put_source(self, episode_id: str, source: Source) -> None:
@@ -217,6 +217,10 @@ class Store:
             f"{self._episode_path(id_)} is missing: a trial cites it" for id_ in sorted(wanted) if id_ not in self
         ]
         return list(dict.fromkeys(problems))
+
+    def _read_episode(self, path: Path) -> Analysis:
+        """The viewer's store keeps what this reads."""
+        return hdf5.read_episode(path)
 
     def _run_folders(self) -> list[Path]:
         return [path.parent for path in sorted(self.path.glob("runs/*/spec.json"), key=os.path.getmtime, reverse=True)]

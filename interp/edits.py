@@ -9,6 +9,7 @@ from typing import Literal
 
 from agmr.interp.errors import InputError
 from agmr.interp.records import Edit, Memory, Segment, digest
+from agmr.interp.trajectory import with_observation
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,4 @@ def changed_lines(before: Memory, after: Memory) -> list[tuple[str, str, str]]:
 
 
 def _lines(segment: Segment | None) -> list[str]:
-    if segment is None:
-        return []
-    return segment.text.splitlines() + (
-        f"Observation: {segment.observation}".splitlines() if segment.observation else []
-    )
+    return with_observation(segment).splitlines() if segment else []

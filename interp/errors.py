@@ -1,5 +1,13 @@
 """Errors whose message is written for the user. The command line prints them with no traceback."""
 
+import shlex
+import sys
+
+
+def install_advice(extra: str) -> str:
+    """pip finds agmr already installed, from wherever that was, and adds only what the extra needs."""
+    return f"Install it with: {shlex.quote(sys.executable)} -m pip install 'agmr[{extra}]'"
+
 
 class AgmrError(Exception):
     """The base of every error that names its cause."""

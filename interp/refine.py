@@ -11,7 +11,7 @@ from agmr.interp.protocols import Bank, Refiner, Reflector
 from agmr.interp.records import Analysis, Edit, Memory, Task, Trial, digest, slug
 from agmr.interp.retrieval import Retriever
 from agmr.interp.rollout import NO_MEMORY
-from agmr.interp.trajectory import from_steps
+from agmr.interp.trajectory import accepted_steps, from_steps, furthest_progress
 
 Runner = Callable[[Task, Memory], Analysis]
 _NEIGHBOURS = 2
@@ -164,13 +164,12 @@ class Loop:
 def trajectory_of(analysis: Analysis) -> Memory:
     """An episode's accepted steps, as a new memory."""
     episode = analysis.episode
-    name = slug(episode.task.id, "task")
-    steps = [(step.action, step.observation) for step in episode.steps if not step.rejected]
-    return from_steps(f"{name}-{analysis.id[:6]}", episode.task.description, steps, f"episode {analysis.id}")
+    name = f"{slug(episode.task.id, 'task')}-{analysis.id[:6]}"
+    return from_steps(name, episode.task.description, accepted_steps(episode), f"episode {analysis.id}")
 
 
 def _progress(analysis: Analysis) -> float:
-    return max((step.progress for step in analysis.episode.steps), default=0.0)
+    return furthest_progress(analysis.episode)
 
 
 def _critical_step(analysis: Analysis) -> int:

@@ -21,6 +21,18 @@ def from_steps(name: str, task: str, steps: Iterable[tuple[str, str]], source: s
     return Memory(name, task, tuple(segments))
 
 
+def accepted_steps(episode: Episode) -> list[tuple[str, str]]:
+    return [(step.action, step.observation) for step in episode.steps if not step.rejected]
+
+
+def furthest_progress(episode: Episode) -> float:
+    return max((step.progress for step in episode.steps), default=0.0)
+
+
+def with_observation(segment: Segment) -> str:
+    return f"{segment.text}\nObservation: {segment.observation}" if segment.observation else segment.text
+
+
 def action_of(segment: Segment) -> str:
     """The action that a segment records, or nothing if it is not a step."""
     line = segment.text.partition("\n")[0]

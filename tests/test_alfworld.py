@@ -91,5 +91,5 @@ def test_missing_or_damaged_games_are_named(solved, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="has no game"):
         AlfWorld(data=tmp_path).reset(agmr.Task("../../elsewhere", ""))
     monkeypatch.setitem(sys.modules, "fast_downward", None)
-    with pytest.raises(EnvError, match=r"pip install '\.\[alfworld\]'"):
+    with pytest.raises(EnvError, match=r"pip install 'agmr\[alfworld\]'"):
         AlfWorld(data=tmp_path)

@@ -154,6 +154,28 @@ def test_an_endpoint_that_is_down_or_unnamed(failure, tmp_path):
         scripted_refine(tmp_path, refiner="llm")
 
 
+@pytest.mark.parametrize(
+    "url", [f"http://:{KEY}@127.0.0.1/v1", f"http://127.0.0.1/v1?key={KEY}", "http://[", "http://a:b"]
+)
+def test_an_address_with_a_secret_or_a_slip_is_refused_and_not_repeated(url):
+    with pytest.raises(InputError, match="put its key in") as refusal:
+        Endpoint(url, "m")
+    assert KEY not in str(refusal.value)
+
+
+def test_a_key_that_the_server_repeats_reaches_no_file_and_no_log(scripted, tmp_path, caplog):
+    caplog.set_level("DEBUG")
+    edit = {"kind": "correct", "segment": "s1", "text": f"Action: use {KEY}"}
+    scripted.replies = [json.dumps(reply) for reply in ({"step": 1, "relevant": ["s1"]}, {"edits": [edit]})]
+    scripted.replies += [json.dumps({"step": 1, "relevant": [KEY]})] * 3
+    how = {"reflector": "llm", "refiner": "llm", "endpoint": scripted.url, "endpoint_model": "m", "retries": 1}
+    (trial,) = scripted_refine(tmp_path, 1, **how).trials
+    store = agmr.open_store(tmp_path)
+    kept = [path.read_bytes() for path in tmp_path.rglob("*.json")] + [repr(store.get(trial.after).episode).encode()]
+    assert "[key]" in trial.edits[0].text and "[key]" in caplog.text
+    assert not any(KEY.encode() in content for content in [*kept, caplog.text.encode()])
+
+
 def test_the_baselines_can_write_with_the_endpoint(scripted, failure):
     writer, memory = LLMWriter(Endpoint(scripted.url, "m", retries=0)), failure.episode.memory
     scripted.replies = ['{"lines": ["Encrypt second."]}', '{"lines": ["Action: a {x}", " ", "Action: b"]}', "no"]

@@ -131,5 +131,5 @@ def test_what_cannot_go_to_a_worker_is_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="workers must be at least 1"):
         agmr.run("runbook", model="any", store=tmp_path, settings=scripted_settings(workers=0))
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(ClusterError, match=r"pip install '\.\[ray\]'"):
+    with pytest.raises(ClusterError, match=r"pip install 'agmr\[ray\]'"):
         agmr.run("runbook", model="any", store=tmp_path, settings=settings)

@@ -75,5 +75,5 @@ def test_a_missing_extra_or_java_says_what_to_install(monkeypatch):
     with pytest.raises(EnvError, match="needs Java"):
         ScienceWorld()
     monkeypatch.setitem(sys.modules, "scienceworld", None)
-    with pytest.raises(EnvError, match=r"pip install '\.\[scienceworld\]'"):
+    with pytest.raises(EnvError, match=r"pip install 'agmr\[scienceworld\]'"):
         ScienceWorld()

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from agmr.interp.errors import InputError
+from agmr.interp.errors import InputError, install_advice
 
 if TYPE_CHECKING:
     from playwright.sync_api import Browser
@@ -26,7 +26,7 @@ def open_browser() -> Iterator[Browser]:
     try:
         from playwright.sync_api import sync_playwright
     except ImportError as error:
-        raise InputError("this needs Playwright. Install it in agmr's folder: pip install '.[browser]'") from error
+        raise InputError(f"this needs Playwright. {install_advice('browser')}") from error
     if not (path := find_chromium()):
         raise InputError("this needs Chromium: install it, or set AGMR_CHROMIUM to its path")
     with (

@@ -20,7 +20,7 @@ from agmr.app.jobs.stage import Seat, Stage
 from agmr.app.models import ModelSpec, as_model
 from agmr.app.plugins import make_env
 from agmr.cache.runs import Recipe
-from agmr.interp.errors import AgmrError, ClusterError
+from agmr.interp.errors import AgmrError, ClusterError, install_advice
 
 T = TypeVar("T")
 _TRIES = 3
@@ -225,5 +225,5 @@ def _import_ray() -> Any:
     try:
         import ray
     except ImportError as error:
-        raise ClusterError("Ray is an extra. Install it in agmr's folder: pip install '.[ray]'") from error
+        raise ClusterError(f"Ray is an extra. {install_advice('ray')}") from error
     return ray

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeVar
 
-from agmr.interp.errors import EnvError, InputError
+from agmr.interp.errors import EnvError, InputError, install_advice
 from agmr.interp.sources.files import read_text
 from agmr.interp.sources.text import json_values
 
@@ -21,7 +21,7 @@ def extra(name: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise EnvError(f"{name} is an extra. Install it in agmr's folder: pip install '.[{name.lower()}]'") from error
+        raise EnvError(f"{name} is an extra. {install_advice(name.lower())}") from error
 
 
 def in_turns(queues: Iterable[Iterable[T]]) -> Iterator[T]:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from agmr.interp.errors import InputError
 from agmr.interp.records import Episode, Memory, Segment, digest
 from agmr.interp.sources.validation import validated
-from agmr.interp.trajectory import from_steps
+from agmr.interp.trajectory import accepted_steps, from_steps, furthest_progress, with_observation
 
 Kind = Literal["episodic", "semantic", "procedural"]
 
@@ -78,24 +78,21 @@ def from_memory(memory: Memory) -> list[Entry]:
             details = dict(json.loads(s.details or "{}"))
         except (ValueError, TypeError):
             raise InputError(f"{memory.name}, at {s.id}: its details are not a JSON object") from None
-        text = f"{s.text}\nObservation: {s.observation}" if s.observation else s.text
+        text = with_observation(s)
         entries.append(make_entry(details | {"id": s.id, "text": text, "heading": s.heading}, f"{memory.name}, {s.id}"))
     return entries
 
 
 def episodic(trajectory: Memory, family: str = "", importance: float = 1.0) -> Entry:
-    lines = (s.text + (f"\nObservation: {s.observation}" if s.observation else "") for s in trajectory.segments)
-    text = "\n".join([f"Task: {trajectory.task}", *lines])
+    text = "\n".join([f"Task: {trajectory.task}", *map(with_observation, trajectory.segments)])
     tags = {"family": family} if family else {}
     return Entry(entry_id(text), text, "episodic", trajectory.task, tags=tags, importance=importance)
 
 
 def experience(episode: Episode) -> Entry:
     """An episode's accepted steps. A success has importance 1, and a failure half of its progress."""
-    steps = [(step.action, step.observation) for step in episode.steps if not step.rejected]
-    progress = max((step.progress for step in episode.steps), default=0.0)
-    trajectory = from_steps("", episode.task.description, steps)
-    return episodic(trajectory, episode.task.family, 1.0 if episode.success else progress / 2)
+    trajectory = from_steps("", episode.task.description, accepted_steps(episode))
+    return episodic(trajectory, episode.task.family, 1.0 if episode.success else furthest_progress(episode) / 2)
 
 
 def words(text: str) -> list[str]:

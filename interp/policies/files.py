@@ -10,6 +10,7 @@ from pathlib import PurePath
 
 from agmr.interp.errors import InputError
 from agmr.interp.policies.entries import Entry, Kind, entry_id, make_entry
+from agmr.interp.sources.markdown import heading_lines
 from agmr.interp.sources.memories import cut
 
 FILES: dict[Kind, str] = {"procedural": "AGENTS.md", "semantic": "MEMORY.md", "episodic": "EPISODES.md"}
@@ -55,11 +56,10 @@ def write_entries(entries: Sequence[Entry], name: str) -> str:
 
 
 def _blocks(entries: Sequence[Entry], kind: Kind | None, sparing: bool) -> Iterator[str]:
-    above = list[str]()
+    above = ""
     for entry in entries:
-        titles = entry.heading.split(" > ") if entry.heading else []
-        yield from (f"{'#' * n} {' '.join(t.split())}\n\n" for n, t in enumerate(titles, 1) if titles[:n] != above[:n])
-        above = titles
+        yield from (f"{line}\n\n" for line in heading_lines(entry.heading, above))
+        above = entry.heading
         plain = Entry(entry_id(entry.heading + entry.text), entry.text, kind or "semantic", heading=entry.heading)
         if sparing and entry == plain and not _MARK.search(entry.text):
             yield f"{entry.text}\n\n"

@@ -7,12 +7,12 @@ import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import openai
 from pydantic import BaseModel, ValidationError
 
 from agmr.interp.errors import EndpointError, InputError
+from agmr.interp.sources.validation import is_plain_url
 
 KEY_VARIABLE = "AGMR_API_KEY"
 Reply = TypeVar("Reply", bound=BaseModel)
@@ -26,8 +26,7 @@ class Endpoint:
     """The key comes from $AGMR_API_KEY alone, so that a key meant for another service is never sent here."""
 
     def __init__(self, url: str, model: str, *, timeout: float = 120, retries: int = 2, max_tokens: int = 400) -> None:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
+        if not is_plain_url(url):
             raise InputError(f"an endpoint is a URL such as http://127.0.0.1:8000/v1; put its key in ${KEY_VARIABLE}")
         self.url, self.model = url, model
         self._key = os.environ.get(KEY_VARIABLE, "").strip()

@@ -12,7 +12,7 @@ from agmr.interp.protocols import Reflector
 from agmr.interp.records import Episode, Memory, Segment
 from agmr.interp.refiners.endpoint import Endpoint, InvalidReplyError
 from agmr.interp.refiners.llm import EXAMPLE, describe, describe_memory
-from agmr.interp.trajectory import from_steps, transfer
+from agmr.interp.trajectory import accepted_steps, from_steps, transfer
 
 _log = logging.getLogger(__name__)
 
@@ -33,8 +33,7 @@ class LocalWriter:
     def curate(self, episode: Episode) -> Memory:
         """A task that was carried to its end leaves the steps that worked. Any other leaves a note."""
         if episode.success or (episode.steps and episode.steps[-1].progress >= 1):
-            steps = [(step.action, step.observation) for step in episode.steps if not step.rejected]
-            return from_steps(episode.memory.name, episode.task.description, steps)
+            return from_steps(episode.memory.name, episode.task.description, accepted_steps(episode))
         return with_note(episode.memory, self.note(episode))
 
     def induce(self, trajectory: Memory) -> Memory:

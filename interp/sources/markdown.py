@@ -58,6 +58,12 @@ def markdown_pieces(text: str) -> list[Piece]:
     return pieces
 
 
+def heading_lines(heading: str, previous: str) -> list[str]:
+    """The Markdown that leads from under one piece's heading to under the next one's."""
+    titles, above = (own.split(" > ") if own else [] for own in (heading, previous))
+    return [f"{'#' * n} {' '.join(title.split())}" for n, title in enumerate(titles, 1) if titles[:n] != above[:n]]
+
+
 def _lines(node: SyntaxTreeNode, starts: Sequence[int]) -> Iterator[tuple[int, int]]:
     first, last = node.map or (0, 0)
     if node.type in _LISTS:

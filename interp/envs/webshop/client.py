@@ -6,7 +6,6 @@ import random
 import re
 from dataclasses import replace
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import httpx
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -14,6 +13,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from agmr.interp.envs.webshop.pages import REFUSAL, SEPARATOR, Shopping, bought, browsing, parse
 from agmr.interp.errors import EnvError, InputError
 from agmr.interp.records import Feedback, Split, Task, digest
+from agmr.interp.sources.validation import is_plain_url
 
 T = TypeVar("T")
 _TEST, _DEV = range(500), range(500, 1500)  # WebShop's own split of its goals
@@ -39,8 +39,7 @@ class WebShopClient(Shopping):
     """
 
     def __init__(self, url: str, seed: int = 0, goals: int = 6910, max_steps: int = 10, timeout: float = 120) -> None:
-        parts = urlsplit(str(url))
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
+        if not is_plain_url(str(url)):
             raise InputError("WebShop's url is such as http://127.0.0.1:36001, with no password or query")
         self.name, self.max_steps = f"webshop-http-{digest(url.rstrip('/'))[:6]}", max_steps
         self._url, self._timeout, self._seed, self._goals = url, timeout, seed, goals
