@@ -12,6 +12,7 @@ import typer
 
 import agmr
 from agmr.app.cli.main import app
+from agmr.app.jobs.analyze import log_key
 
 KEPT = Path(__file__).parent / "kept"
 
@@ -56,6 +57,8 @@ def test_a_store_of_format_1_opens_whole(tmp_path):
     assert len(results) == len(list(tmp_path.glob("episodes/*.h5"))) > 0
     (log,) = (result for result in results if result.proxy)
     assert log.segments[2].text.startswith("- Never renew") and log.ablation.drops.shape == log.matrix.shape == (5, 3)
+    # Or an upgrade would measure every stored log again, under another id.
+    assert log_key(log.model, log.utilization.heads, log.utilization.query, log.episode) == log.id
     assert store.verdicts(log.id)[0].decision == "committed" and store.source(log.id).name == "AGENTS.md"
     (trial,) = store.trials()
     assert trial.committed and store.memories.log(trial.memory)[-1].trial == trial

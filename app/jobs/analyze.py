@@ -20,7 +20,7 @@ from agmr.interp.errors import InputError
 from agmr.interp.patterns import classify
 from agmr.interp.prompt import episode_prompts
 from agmr.interp.protocols import Model
-from agmr.interp.records import Analysis, Episode, Finding, Head, Query, digest
+from agmr.interp.records import Analysis, Episode, Finding, Head, ModelInfo, Query, digest
 from agmr.interp.refiners.rules import RuleReflector
 from agmr.interp.utilization import measure
 from agmr.interp.window import windowed
@@ -92,9 +92,13 @@ def analyze(
     return [results[number] for number in range(len(episodes))]
 
 
+def log_key(model: ModelInfo, heads: Sequence[Head], query: Query, episode: Episode) -> str:
+    return digest(asdict(model), heads, query, asdict(episode))
+
+
 def read_episode(model: Model, episode: Episode, heads: Sequence[Head], query: Query, store: Store | None) -> Result:
     """Measure a recorded episode and store it, unless the store has it already."""
-    prompts, id_ = episode_prompts(model, episode), digest(asdict(model.info), heads, query, asdict(episode))
+    prompts, id_ = episode_prompts(model, episode), log_key(model.info, heads, query, episode)
     if store is not None and id_ in store:
         return Result.of(store.get(id_), prompts)
     analysis = Analysis(id_, episode, model.info, measure(model, episode.memory, prompts, heads, query))

@@ -33,13 +33,13 @@ class AlfWorld:
     min_similarity = 0.25  # tasks of one type can share no noun, and any game is a guide to another
 
     def __init__(self, seed: int = 0, data: str | None = None, react: str | None = None, max_steps: int = 30) -> None:
-        self._seed, self._games, self.max_steps = seed, Games(data), max_steps
-        self._react = Path(react).expanduser() if react else None
         with extra("ALFWorld"):
             import fast_downward  # noqa: F401  TextWorld hides its absence until a game starts
             from alfworld.agents.environment.alfred_tw_env import AlfredDemangler
             from textworld import EnvInfos
             from textworld.envs import PddlEnv
+        self._seed, self._games, self.max_steps = seed, Games(data), max_steps
+        self._react = Path(react).expanduser() if react else None
         # One engine is loaded with game after game: each new one leaks tens of megabytes.
         self._make: Callable[[], Any] = lambda: AlfredDemangler(PddlEnv(EnvInfos(won=True, admissible_commands=True)))
         self._engine: Any = None
