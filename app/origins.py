@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from agmr.app.settings import ENVIRONMENTS
-from agmr.cache.runs import Recipe
+from agmr.cache.runs import Recipe, Run
 from agmr.cache.store import Store
+from agmr.interp.errors import StoreError
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,17 @@ class Origin:
 
 
 def origin_of(episode_id: str, store: Store) -> Origin:
-    found = [(run.spec().recipe, played) for run in store.runs() if (played := run.played(episode_id))]
+    found = [(_recipe(run), played) for run in store.runs() if (played := run.played(episode_id))]
     recipes = sorted(
         (recipe for recipe, played in found if recipe and not played.policies), key=lambda recipe: not recipe.env
     )
     return Origin(next(iter(recipes), None), any(played.split == "test" for _, played in found))
+
+
+def _recipe(run: Run) -> Recipe | None:
+    with suppress(StoreError):  # an edit can still be replayed
+        return run.spec().recipe
+    return None
 
 
 def share_origin(source: str, episode_id: str, store: Store) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from time import time
 from typing import Any, TypeVar
 
-from agmr.interp.errors import InputError, StoreError
+from agmr.interp.errors import InputError, NewerFormatError, StoreError
 from agmr.interp.records import digest
 from agmr.interp.sources.validation import adapter
 
@@ -101,7 +101,7 @@ def unseal(kind: type[T], content: bytes) -> T:
 
 def require_format(found: int) -> None:
     if found > FORMAT:
-        raise StoreError(f"it has store format {found}, and this agmr reads up to {FORMAT}. Upgrade agmr.")
+        raise NewerFormatError(f"it has store format {found}, and this agmr reads up to {FORMAT}. Upgrade agmr.")
 
 
 def read_record(kind: type[T], path: Path) -> T:
@@ -110,11 +110,20 @@ def read_record(kind: type[T], path: Path) -> T:
 
 
 @contextmanager
+def skipping(skipped: list[str]) -> Iterator[None]:
+    """Go on past a file that does not open, and note why."""
+    try:
+        yield
+    except StoreError as error:
+        skipped.append(str(error))
+
+
+@contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Name the file in whatever goes wrong while it is read."""
     try:
         yield
     except StoreError as error:
-        raise StoreError(f"cannot read {path}: {error}") from error
+        raise type(error)(f"cannot read {path}: {error}") from error
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, AttributeError) as error:
         raise StoreError(f"{path} is damaged: {(str(error) or type(error).__name__).splitlines()[0]}") from error

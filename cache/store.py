@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path
 
 from agmr.cache import hdf5
-from agmr.cache.files import publish, read_record, safe_name, seal
+from agmr.cache.files import publish, read_record, reading, require_format, safe_name, seal, skipping
 from agmr.cache.hdf5 import Summary
 from agmr.cache.jobs import JOB, Ending, Job, Worker
 from agmr.cache.memories import LogEntry, Memories
 from agmr.cache.runs import Draft, Finished, Played, Progress, Run, Scored, Spec
 from agmr.interp.ablation import with_ablation
-from agmr.interp.errors import InputError, StoreError
+from agmr.interp.errors import InputError, NewerFormatError, StoreError
 from agmr.interp.records import Ablation, AblationMethod, Analysis, Finding, HeadScores, Memory, Trial, Verdict, digest
 
 
@@ -76,6 +76,9 @@ class Store:
         self.path = Path(path)
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file, and a store is a folder")
+        if (marker := self.path / "format").is_file():  # format 1 has none, and every later one must
+            with reading(marker):
+                require_format(int(marker.read_text()))
         self.memories = Memories(self.path / "memories")
         self._index: _Index | None = None
         self._trials: dict[Path, Trial] = {}
@@ -94,7 +97,7 @@ class Store:
         publish(self._findings_path(analysis.id), seal(_Findings(analysis.findings)), replace=True)
 
     def get(self, episode_id: str) -> Analysis:
-        """An episode, by its id or the start of it."""
+        """An episode, by its id or the start of it. If its findings or ablation are damaged, a note says so."""
         path = self._episode_path(episode_id)
         matches = [path] if path.exists() else list(path.parent.glob(f"{episode_id}*.h5"))
         if len(matches) != 1:
@@ -102,9 +105,12 @@ class Store:
                 f"{len(matches) or 'no'} episodes in {self.path} have an id that starts with {episode_id!r}; "
                 "`agmr store list` shows them all"
             )
-        id_ = matches[0].stem
-        analysis = replace(self._read_episode(matches[0]), findings=self._findings(id_))
-        return with_ablation(analysis, self.ablation(id_, "mask") or self.ablation(id_, "remove"))
+        id_, analysis, skipped = matches[0].stem, self._read_episode(matches[0]), list[str]()
+        with skipping(skipped):
+            analysis = replace(analysis, findings=self._findings(id_))
+        with skipping(skipped):
+            analysis = with_ablation(analysis, self.ablation(id_, "mask") or self.ablation(id_, "remove"))
+        return replace(analysis, episode=replace(analysis.episode, notes=(*analysis.episode.notes, *skipped)))
 
     def put_source(self, episode_id: str, source: Source) -> None:
         publish(self._source_path(episode_id), seal(source))
@@ -142,15 +148,18 @@ class Store:
         return self.listing().episodes
 
     def listing(self) -> Listing:
-        known = self._known()
-        entries, damaged = {}, []
+        """A store in which every episode is of a newer format is refused."""
+        known, entries, damaged, newer = self._known(), {}, list[str](), None
         findings = _stamps(self.path / "findings", ".json")
         for id_, own in _stamps(self.path / "episodes", ".h5").items():
             stamp, cached = f"{own}/{findings.get(id_, '')}", known.get(id_)
             try:
-                entries[id_] = cached if cached and cached[0] == stamp else (stamp, self._summary(id_))
+                entries[id_] = cached if cached and cached[0] == stamp else self._entry(id_, stamp, damaged)
             except (StoreError, InputError) as error:
                 damaged.append(str(error))
+                newer = error if isinstance(error, NewerFormatError) else newer
+        if newer and not entries:
+            raise newer
         self._index = _Index(entries)
         if entries != known:
             with suppress(StoreError):  # a read-only store still lists
@@ -202,16 +211,14 @@ class Store:
 
     def check(self) -> list[str]:
         """Read every file whole, and return a message for each that is damaged or missing."""
-        problems = []
+        problems = list[str]()
         readers: list[Callable[[], object]] = [
             partial(read, path) for pattern, read in _READERS.items() for path in sorted(self.path.glob(pattern))
         ]
         readers += [partial(self._check_versions, name) for name in self.memories.names()]
         for read in readers:
-            try:
+            with skipping(problems):
                 read()
-            except StoreError as error:
-                problems.append(str(error))
         wanted = {id_ for trial in self.trials() for id_ in (trial.before, trial.after)}
         problems += [
             f"{self._episode_path(id_)} is missing: a trial cites it" for id_ in sorted(wanted) if id_ not in self
@@ -232,9 +239,11 @@ class Store:
         path = self._findings_path(episode_id)
         return read_record(_Findings, path).findings if path.exists() else ()
 
-    def _summary(self, episode_id: str) -> Summary:
-        patterns = tuple(finding.pattern for finding in self._findings(episode_id))
-        return replace(hdf5.read_summary(self._episode_path(episode_id)), patterns=patterns)
+    def _entry(self, episode_id: str, stamp: str, damaged: list[str]) -> tuple[str, Summary]:
+        summary = hdf5.read_summary(self._episode_path(episode_id))
+        with skipping(damaged):
+            return stamp, replace(summary, patterns=tuple(finding.pattern for finding in self._findings(episode_id)))
+        return "", summary  # with no stamp, its damaged findings are named again next time
 
     def _check_versions(self, name: str) -> None:
         for entry in self.memories.log(name):

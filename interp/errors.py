@@ -41,5 +41,9 @@ class StoreError(AgmrError):
     """The store cannot be read or written."""
 
 
+class NewerFormatError(StoreError):
+    """A later agmr wrote this."""
+
+
 class ParentMovedError(StoreError):
     """Another writer committed to a memory after this edit was verified."""

@@ -3,15 +3,19 @@ import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from helpers import scripted_refine
+from helpers import SAMPLES, scripted_refine
 from hypothesis import given
 from hypothesis import strategies as st
 
 import agmr
+from agmr.app.viewer.launcher import Launcher
+from agmr.app.viewer.pages import episode, runs
+from agmr.app.viewer.site import Site, ViewedStore
 from agmr.interp.errors import InputError, ParentMovedError, StoreError
 from agmr.interp.records import Message
 
@@ -75,12 +79,53 @@ def test_a_damaged_episode_is_named_and_the_rest_opens(tmp_path):
         agmr.open_store(tmp_path).get(broken.stem)
 
 
-def test_a_newer_format_is_refused(result, tmp_path):
+def test_damage_beside_an_episode_is_named_and_the_episode_opens(cli, tmp_path, tiny):
+    (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", ablate=True, store=".agmr")
+    store, paths = agmr.open_store(), [*Path().glob(".agmr/findings/*"), *Path().glob(".agmr/ablations/*")]
+    for path in paths:
+        path.write_bytes(path.read_bytes()[:-9])
+    for _ in ("read", "indexed"):
+        listing = store.listing()
+        assert len(listing.episodes) == 1 and str(paths[0]) in listing.damaged[0]
+    opened = store.get(result.id)
+    assert [note.partition(" is damaged")[0] for note in opened.episode.notes] == list(map(str, paths))
+    np.testing.assert_array_equal(opened.matrix, result.matrix)
+    agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", ablate=True, store=".agmr")
+    assert store.check() == [] and store.get(result.id).findings == result.findings
+
+
+def test_a_damaged_memory_or_run_hides_no_other(cli, tmp_path):
+    scripted_refine(".agmr", tasks=2)
+    for path in Path(".agmr").glob("*/runbook-0.pump/log/000001.json"):
+        path.write_text("{")
+    code, out, errors = cli("memory", "list")
+    assert code == 0 and "runbook-0.server" in out and "runbook-0.pump" not in out and "pump" in errors
+    viewed = ViewedStore(Path(".agmr"))
+    site, (run,) = Site(viewed, Launcher(viewed), "", None), viewed.runs()
+    for name in ("spec.json", "progress.json", f"episodes/{run.episodes()[0]}.json"):
+        (run.folder / name).write_text("{")
+    shown = str(runs.layout(site, {}))
+    assert "progress.json is damaged" in shown and "Patterns that agmr found" in shown
+    pages = [str(episode.layout(site, {"episode": id_})) for id_ in run.episodes()]
+    assert ["is damaged" in page for page in pages].count(True) == 1 < len(pages)
+
+
+def test_a_store_of_a_newer_format_is_neither_read_nor_written(cli, tmp_path):
+    (tmp_path / "format").write_text("2\n")
+    for command in (["store", "list"], ["memory", "import", SAMPLES / "AGENTS.md"]):
+        code, _, errors = cli(*command, "--store", tmp_path)
+        assert code == 2 and "store format 2" in errors
+    assert [path.name for path in tmp_path.iterdir()] == ["format"]
+
+
+def test_a_file_of_a_newer_format_is_refused(result, tmp_path):
     agmr.open_store(tmp_path).put(result)
     with h5py.File(tmp_path / "episodes" / f"{result.id}.h5", "r+") as file:
         file.attrs["format"] = 2
     with pytest.raises(StoreError, match=r"store format 2.*Upgrade agmr"):
         agmr.open_store(tmp_path).get(result.id)
+    with pytest.raises(StoreError, match="store format 2"):
+        agmr.open_store(tmp_path).listing()
 
 
 def test_a_failed_write_leaves_nothing_behind(result, tmp_path, monkeypatch):

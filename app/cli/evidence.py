@@ -11,6 +11,7 @@ from typer import Argument, Option
 from agmr.app.cli.options import STORE, JsonOption, OwnEnvOption, StoreOption
 from agmr.app.cli.output import print_json, print_table, progress_display, say
 from agmr.app.cli.report import print_ablation, print_findings, print_verdict
+from agmr.app.cli.store import each_that_opens
 from agmr.interp.errors import InputError
 
 if TYPE_CHECKING:
@@ -153,7 +154,7 @@ def usage(
         raise InputError(
             f"{store} has no episodes{f' from {origin}' if origin else ''}; `agmr store list` shows them all"
         )
-    rules = rule_usage(map(opened.get, ids))
+    rules = rule_usage(each_that_opens(opened.get, ids))
     if as_json:
         return print_json({"rules": [asdict(rule) for rule in rules]})
     outcomes = [

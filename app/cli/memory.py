@@ -11,7 +11,7 @@ from typer import Argument, Option
 from agmr.app.cli.options import STORE, JsonOption, StoreOption
 from agmr.app.cli.output import print_json, print_records, print_table, say
 from agmr.app.cli.report import print_diff
-from agmr.app.cli.store import opened
+from agmr.app.cli.store import each_that_opens, opened
 
 if TYPE_CHECKING:
     from agmr.cache.memories import LogEntry
@@ -23,18 +23,14 @@ Version = Annotated[str | None, Argument(help="A number from the log, or the sta
 
 @app.command("list")
 def list_memories(store: StoreOption = STORE, as_json: JsonOption = False) -> None:
-    """List the memories."""
+    """List the memories. A damaged one is named and skipped."""
     memories = opened(store).memories
-    rows = [
-        {
-            "name": m.name,
-            "version": m.version,
-            "entries": len(memories.log(m.name)),
-            "segments": len(m.segments),
-            "task": m.task,
-        }
-        for m in map(memories.get, memories.names())
-    ]
+
+    def row(name: str) -> dict[str, object]:
+        m, entries = memories.get(name), len(memories.log(name))
+        return {"name": m.name, "version": m.version, "entries": entries, "segments": len(m.segments), "task": m.task}
+
+    rows = list(each_that_opens(row, memories.names()))
     if as_json:
         return print_json({"memories": rows})
     if not rows:

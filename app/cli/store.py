@@ -1,18 +1,20 @@
 """`agmr store`."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import typer
 
 from agmr.app.cli.options import STORE, JsonOption, StoreOption
 from agmr.app.cli.output import print_json, print_table, say, warn
-from agmr.interp.errors import InputError
+from agmr.interp.errors import InputError, StoreError
 
 if TYPE_CHECKING:
     from agmr.cache.store import Store
 
+T = TypeVar("T")
 app = typer.Typer(no_args_is_help=True, help="List or check what a store holds.")
 
 
@@ -20,6 +22,14 @@ def opened(path: Path) -> "Store":
     from agmr.cache.store import Store
 
     return Store(path)
+
+
+def each_that_opens(read: Callable[[str], T], names: Iterable[str]) -> Iterator[T]:
+    for name in names:
+        try:
+            yield read(name)
+        except StoreError as error:
+            warn(f"skipped: {error}")
 
 
 @app.command("list")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import get_args
 
@@ -13,7 +14,7 @@ from agmr.app.results import Result, as_result, store_for
 from agmr.app.settings import OnProgress, PathLike, quiet
 from agmr.cache.store import Store
 from agmr.interp.ablation import ablations, with_ablation
-from agmr.interp.errors import InputError
+from agmr.interp.errors import InputError, StoreError
 from agmr.interp.protocols import Model
 from agmr.interp.records import Ablation, AblationMethod, Analysis, Episode, Floats, digest
 from agmr.interp.replay import at_step
@@ -103,7 +104,8 @@ def resumed_ablation(
     known: Ablation | None = None,
 ) -> Ablation | None:
     """The ablation that the store has under `key`, with the rows of `ids` filled. Each is stored as it finishes."""
-    known = (store.ablation(key, method) if store else None) or known
+    with suppress(StoreError):  # a damaged one is made again
+        known = (store.ablation(key, method) if store else None) or known
     todo = [id_ for id_ in ids if known is None or np.isnan(known.drops[episode.memory.row(id_)]).all()]
     if todo:
         progress(0, len(todo), f"Ablating {episode.task.id}")

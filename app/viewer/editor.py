@@ -16,7 +16,7 @@ from agmr.app.viewer import job_bar
 from agmr.app.viewer.site import Site
 from agmr.app.viewer.widgets import card, field, muted, problem
 from agmr.interp.edits import apply_edits
-from agmr.interp.errors import AgmrError
+from agmr.interp.errors import AgmrError, StoreError
 from agmr.interp.records import Edit, EditKind
 
 _FIELDS = ("kind", "segment", "text", "observation")
@@ -24,7 +24,10 @@ _END = " end"  # no segment's id starts with a space
 
 
 def layout(site: Site, result: Result) -> Any:
-    origin = origin_of(result.id, site.store)
+    try:
+        origin = origin_of(result.id, site.store)
+    except StoreError as error:  # so it is not known whether this is a test task
+        return card("Refine", problem(error), id="refine")
     if origin.held_out:
         return card("Refine", html.P("This is a test task, and no edit may come from one."), id="refine")
     if not result.episode.placements:

@@ -12,7 +12,8 @@ from agmr.app.charts import pattern_chart, reward_chart
 from agmr.app.scores import score_methods, score_table
 from agmr.app.viewer.downloads import download_href
 from agmr.app.viewer.site import Site, View, href
-from agmr.app.viewer.widgets import card, chip, downloads, graph, muted, notice, table, with_sidebar
+from agmr.app.viewer.widgets import card, chip, downloads, graph, muted, notice, problem, table, with_sidebar
+from agmr.cache.files import skipping
 from agmr.cache.runs import Run
 from agmr.interp.errors import InputError, StoreError
 
@@ -25,7 +26,11 @@ def layout(site: Site, view: View) -> Any:
     if shown is None:
         raise InputError(f"the store has no run {view['run']!r}")
     entries = [(run.id, _about(run), href(page="runs", run=run.id), run is shown) for run in runs]
-    return with_sidebar(entries, _heading(shown), *_methods(shown), *_patterns(shown))
+    parts, skipped = [], list[str]()
+    for part in (_heading, _methods, _patterns):
+        with skipping(skipped):
+            parts += part(shown)
+    return with_sidebar(entries, *(problem(f"Skipped: {message}") for message in skipped), *parts)
 
 
 def register(app: Dash, site: Site) -> None:
@@ -39,14 +44,14 @@ def _about(run: Run) -> str:
     return "damaged"
 
 
-def _heading(run: Run) -> Any:
+def _heading(run: Run) -> list[Any]:
     at = run.progress()
     finished = at is not None and at.done == at.total
     state = chip("running", "lead") if run.is_held() else None if finished else chip("stopped early", "bad")
     links = downloads({"CSV": download_href("run", id=run.id)}) if run.scored() else None
     episodes = dcc.Link(f"{len(run.episodes())} episodes", href=href(run=run.id))
     title = html.Div([html.H1([run.id, state]), links], className="title")
-    return html.Section([title, muted(f"{_about(run)} · ", episodes)], className="heading")
+    return [html.Section([title, muted(f"{_about(run)} · ", episodes)], className="heading")]
 
 
 def _methods(run: Run) -> list[Any]:
