@@ -11,7 +11,7 @@ from tiny_models import CONFIGS, save_tiny
 import agmr
 from agmr.app.jobs.stage import Stage
 from agmr.interp.envs.runbook.env import Runbook
-from agmr.interp.models.kv import Shelf, new_cache
+from agmr.interp.models.kv import GrowingCache, Shelf
 from agmr.interp.rollout import Agent, rollout
 
 HEADS = ((0, 1), (2, 3))
@@ -76,7 +76,7 @@ def test_a_lane_stops_once_its_batch_is_closed(tiny):
 def test_the_shelf_drops_what_was_used_longest_ago():
     import torch
 
-    cache = new_cache()
+    cache = GrowingCache()
     cache.update(torch.ones(1, 1, 3, 1), torch.ones(1, 1, 3, 1), 0)
     shelf = Shelf(capacity=2 * 24)
     shelf.put([1, 1, 1], cache)

@@ -11,7 +11,9 @@ def test_time_left_follows_the_pace_of_the_phase_under_way():
 
 
 def test_one_long_log_reports_while_it_is_read_and_results_keep_their_order(tiny):
-    logs = [{"messages": [{"role": r, "content": text} for r in ("system", "assistant")]} for text in ("z " * 700, "a")]
+    logs = [
+        {"messages": [{"role": r, "content": text} for r in ("system", "assistant")]} for text in ("z " * 1400, "a")
+    ]
     told = []
     tiny.engine.clear()
     results = agmr.analyze(logs, model=tiny, heads="1-0", progress=lambda *at: told.append(at))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
+_SPLIT_FROM = 64  # queries
+
 
 def softmax_rows(
     query: torch.Tensor, keys: torch.Tensor, visible: torch.Tensor, scaling: float, softcap: float | None
@@ -31,6 +33,8 @@ def head_outputs(
     if mask is None and length == width and not softcap:
         z = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scaling, enable_gqa=True)
         return z.transpose(1, 2)
+    if mask is None and is_split(query) and not softcap and value.shape[-1] == size:
+        return _past_and_own(query, key, value, scaling).transpose(1, 2)
     if mask is None and (length > 1 or softcap):
         mask = torch.ones(length, width, dtype=torch.bool, device=query.device).tril(width - length)[None, None]
     if mask is not None and softcap:  # SDPA cannot cap its scores
@@ -41,3 +45,16 @@ def head_outputs(
     visible = None if mask is None else mask.expand(batch, 1, length, width).repeat(1, 1, heads // shared, 1)
     z = scaled_dot_product_attention(query.reshape(batch, shared, -1, size), key, value, visible, scale=scaling)
     return z.reshape(batch, heads, length, -1).transpose(1, 2)
+
+
+def is_split(query: torch.Tensor) -> bool:
+    """Whether these queries are faster with no mask."""
+    return query.shape[2] >= _SPLIT_FROM and query.is_cpu and query.dtype == torch.float32 and not query.requires_grad
+
+
+def _past_and_own(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scaling: float) -> torch.Tensor:
+    """A chunk attends to all of the past, and causally to itself. Their softmax denominators weigh the two parts."""
+    flash, past = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu, key.shape[2] - query.shape[2]
+    own, own_weight = flash(query, key[:, :, past:], value[:, :, past:], is_causal=True, scale=scaling)
+    earlier, weight = flash(query, key[:, :, :past], value[:, :, :past], scale=scaling)
+    return torch.lerp(own, earlier, torch.sigmoid(weight - own_weight)[..., None])

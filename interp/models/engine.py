@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from agmr.interp.models.footprint import require_cache_fits
-from agmr.interp.models.kv import new_cache
+from agmr.interp.models.kv import GrowingCache
 from agmr.interp.prompt import shared_prefix
 from agmr.interp.records import Head
 
@@ -20,7 +20,7 @@ Hooks = Sequence[tuple[str | Callable[[str], bool], Callable[..., Any]]]
 class Engine(ABC):
     """Chunks bound every activation and mask, so memory grows linearly with the prompt."""
 
-    chunk = 512
+    chunk = 1024
 
     def __init__(self, hf: Any) -> None:
         self.hf = hf
@@ -44,7 +44,7 @@ class Engine(ABC):
         """A hint that `attend` may later ask for these query positions."""
 
     def clear(self) -> None:
-        self._cache = new_cache()
+        self._cache = GrowingCache()
         self._ids: list[int] = []
         self._masked: frozenset[int] = frozenset()
         self._depth = self.layers
@@ -71,7 +71,7 @@ class Engine(ABC):
         shared = shared_prefix(self._ids, ids[:limit])
         keep = min([shared, *(masked ^ self._masked)]) if depth <= self._depth else 0
         if keep == 0:
-            self._cache = new_cache()
+            self._cache = GrowingCache()
         elif keep < len(self._ids):
             self._cache.crop(keep - len(self._ids))
         del self._cache.layers[depth:]
@@ -83,6 +83,7 @@ class Engine(ABC):
 
     def _feed(self, ids: Sequence[int], positions: Sequence[int] = ()) -> Iterator[torch.Tensor]:
         require_cache_fits(self.hf, len(ids) - len(self._ids), self._depth)
+        self._cache.planned = len(ids)
         while (start := len(self._ids)) < len(ids):
             stop = min(len(ids), start + self.chunk)
             wanted = [p - start for p in positions if start <= p < stop]

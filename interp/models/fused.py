@@ -18,7 +18,7 @@ from transformer_lens.hook_points import HookPoint
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import sdpa_mask
 
-from agmr.interp.models.attention import head_outputs, softmax_rows
+from agmr.interp.models.attention import head_outputs, is_split, softmax_rows
 from agmr.interp.models.engine import Engine, Hooks
 from agmr.interp.records import Head
 
@@ -67,7 +67,7 @@ class FusedEngine(Engine):
         self._lens = _Lens(self.layers)
         self._watched: Sequence[int] = range(self.layers)
         self._rows: list[int] = []  # those of the chunk under way whose queries are kept
-        self._firsts: dict[int, list[int]] = {}
+        self._masks: dict[torch.Tensor, tuple[list[int], bool]] = {}  # a tensor hashes by identity
 
     def install(self) -> FusedEngine:
         """Swap the model's attention for this path's, and check that every layer then comes through here."""
@@ -164,20 +164,23 @@ class FusedEngine(Engine):
         layer, start = self._kept[index], len(self._ids)
         if index == 0:
             self._rows = [row for row in range(query.shape[2]) if start + row in self._expected]
-            self._firsts.clear()
+            self._masks.clear()
         layer.keys, layer.scaling, layer.softcap = key, how["scaling"], how["softcap"]
+        firsts, causal = ([], True) if mask is None else self._read_mask(mask)
         for row in self._rows if index in self._watched else ():
-            layer.queries[start + row] = (query[0, :, row].clone(), self._first_key(mask, row))
+            layer.queries[start + row] = (query[0, :, row].clone(), 0 if causal else firsts[row])
         if index == self._depth - 1 < self.layers - 1:
             raise _DeepEnoughError
-        z = head_outputs(query, key, value, mask, **how)
+        z = head_outputs(query, key, value, None if causal and is_split(query) else mask, **how)
         return self._lens.hook_dict[f"blocks.{index}.attn.hook_z"](z)  # type: ignore[no-any-return]
 
-    def _first_key(self, mask: torch.Tensor | None, row: int) -> int:
-        """Layers share their masks, and each is read once a chunk: reading makes a GPU wait."""
-        if mask is not None and id(mask) not in self._firsts:
-            self._firsts[id(mask)] = mask[0, 0].byte().argmax(dim=1).tolist()
-        return 0 if mask is None else self._firsts[id(mask)][row]
+    def _read_mask(self, mask: torch.Tensor) -> tuple[list[int], bool]:
+        """Each row's first key, and whether it hides only the future. Layers share masks, and reading stalls a GPU."""
+        if mask not in self._masks:
+            visible = mask[0, 0]
+            causal = visible.equal(torch.ones_like(visible).tril_(visible.shape[1] - len(visible)))
+            self._masks[mask] = ([] if causal else visible.byte().argmax(dim=1).tolist(), causal)
+        return self._masks[mask]
 
 
 @contextmanager

@@ -22,13 +22,14 @@ class _GrowingLayer(DynamicLayer):  # type: ignore[misc]
     values: torch.Tensor
     _room: Sequence[torch.Tensor] = ()
 
-    def update(self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    def update(self, keys: torch.Tensor, values: torch.Tensor, planned: int) -> tuple[torch.Tensor, torch.Tensor]:
         start = self.get_seq_length()
         stop = start + keys.shape[2]
         if not self.is_initialized:
             self.lazy_initialization(keys, values)
         if not self._room or stop > self._room[0].shape[2]:
-            larger = [new.new_empty(*new.shape[:2], stop + _HEADROOM, new.shape[3]) for new in (keys, values)]
+            size = max(stop, planned) + _HEADROOM
+            larger = [new.new_empty(*new.shape[:2], size, new.shape[3]) for new in (keys, values)]
             for room, old in zip(larger, self._room, strict=False):
                 room[:, :, :start] = old[:, :, :start]
             self._room = larger
@@ -38,11 +39,15 @@ class _GrowingLayer(DynamicLayer):  # type: ignore[misc]
         return self.keys, self.values
 
 
-def new_cache() -> Any:
-    # With no config every layer keeps all its keys, so a sliding-window layer can be rewound too.
-    cache = DynamicCache()
-    cache.layer_class_to_replicate = _GrowingLayer
-    return cache
+class GrowingCache(DynamicCache):  # type: ignore[misc]
+    """Every layer keeps all its keys, so a sliding-window layer can be rewound too."""
+
+    planned = 0  # the length that it is about to reach
+
+    def update(self, keys: torch.Tensor, values: torch.Tensor, index: int, *_: Any, **__: Any) -> Any:
+        while len(self.layers) <= index:
+            self.layers.append(_GrowingLayer())
+        return self.layers[index].update(keys, values, self.planned)
 
 
 class Shelf:
@@ -63,7 +68,7 @@ class Shelf:
         if (length := shared_prefix(best, ids)) <= over:
             return None
         self._entries[best] = self._entries.pop(best)
-        cache = new_cache()
+        cache = GrowingCache()
         for index, (keys, values) in enumerate(self._entries[best]):
             cache.update(keys[:, :, :length], values[:, :, :length], index)
         return length, cache
