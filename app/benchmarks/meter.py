@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from statistics import median
 from threading import Event, Thread
 from time import perf_counter
 from typing import TypeVar
@@ -60,7 +59,10 @@ def race(
     repeats: int = 1,
     before: Callable[[], None] = lambda: None,
 ) -> tuple[dict[str, Cost], dict[str, T]]:
-    """Each way's median time and highest memory, and its result. The ways take turns; `before` is not timed."""
+    """Each way's best time and highest memory, and its result. The ways take turns; `before` is not timed.
+
+    The best round counts because a shared machine only ever adds time, and can add a third.
+    """
     costs, results = {name: list[Cost]() for name in ways}, dict[str, T]()
 
     def run(name: str) -> None:
@@ -70,4 +72,4 @@ def race(
         progress(done, len(ways) * repeats, f"Timing {name}")
         before()
         costs[name].append(metered(partial(run, name)))
-    return {n: Cost(median(c.seconds for c in own), max(c.extra_gb for c in own)) for n, own in costs.items()}, results
+    return {n: Cost(min(c.seconds for c in own), max(c.extra_gb for c in own)) for n, own in costs.items()}, results

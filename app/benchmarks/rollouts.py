@@ -40,6 +40,7 @@ def bench_rollouts(
     episodes: int = 8,
     steps: int = 5,
     decoding: Decoding = "choice",
+    repeats: int = 1,
     heads: str | Sequence[Head] | None = None,
     store: PathLike | Store | None = None,
     progress: OnProgress = quiet,
@@ -78,7 +79,7 @@ def bench_rollouts(
         "alone": partial(one_by_one, hooked, True),
         "batched": batched,
     }
-    costs, played = race(ways, progress, before=hooked.engine.clear)
+    costs, played = race(ways, progress, repeats, hooked.engine.clear)
     return RolloutsReport(
         model=hooked.info.name,
         dtype=hooked.info.dtype,

@@ -20,7 +20,7 @@ ShapeOption = Annotated[
     Literal["small", "qwen2.5-7b"] | None,
     Option(help="Use random weights of this shape, with the tokenizer of --model.", rich_help_panel="Model"),
 ]
-RepeatsOption = Annotated[int, Option(min=1, help="Rounds of timing. The median counts.")]
+RepeatsOption = Annotated[int, Option(min=1, help="Rounds of timing.")]
 TokensOption = Annotated[int, Option(min=1, help="The transcript's length.")]
 StepsOption = Annotated[int, Option(min=1, help="Its assistant turns.")]
 
@@ -98,6 +98,7 @@ def rollouts(
     episodes: Annotated[int, Option(min=1, help="How many play in one batch.")] = 8,
     steps: Annotated[int, Option(min=1, help="The most that each may take.")] = 5,
     decoding: Annotated[Literal["choice", "free"], Option(help="As in `agmr run`.")] = "choice",
+    repeats: RepeatsOption = 1,
     heads: HeadsOption = None,
     store: StoreOption = STORE,
     as_json: JsonOption = False,
@@ -107,8 +108,8 @@ def rollouts(
 
     with progress_display() as progress:
         report = bench_rollouts(
-            model=_model(model, shape), episodes=episodes, steps=steps, decoding=decoding, heads=heads, store=store,
-            progress=progress,
+            model=_model(model, shape), episodes=episodes, steps=steps, decoding=decoding, repeats=repeats, heads=heads,
+            store=store, progress=progress,
         )  # fmt: skip
     if as_json:
         return print_json(asdict(report))

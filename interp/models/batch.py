@@ -182,8 +182,8 @@ class Lane(FusedEngine):
 
     def extend(self, index: int, states: Sequence[torch.Tensor], mask: torch.Tensor | None, **how: Any) -> torch.Tensor:
         """One layer's attention for this lane's part of a pass."""
-        query, *new = states
-        key, value = self._cache.update(*new, index)
+        query, key, value = states
+        key, value = self._cache.update(key, value, index)
         return self._attention(index, query, key, value, mask, **how)
 
     def _open(self, ids: Sequence[int], positions: Sequence[int]) -> list[torch.Tensor]:

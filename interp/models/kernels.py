@@ -1,4 +1,4 @@
-"""Float32 linear layers for AMD processors, on which torch's default, MKL, can have half the speed of oneDNN."""
+"""Tuning for CPUs. On AMD's, torch's default for float32 linear layers, MKL, can have half the speed of oneDNN."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from functools import cache
 import torch
 
 _FEW_ROWS = 32
+_LARGE_BLOCK = 31 << 20  # bytes; from 32 MiB on, glibc does not adapt
 
 
 class TunedLinear(torch.nn.Linear):
@@ -25,6 +26,10 @@ class TunedLinear(torch.nn.Linear):
 
 def tune_for_cpu(model: torch.nn.Module) -> None:
     layers = [module for module in model.modules() if type(module) is torch.nn.Linear and _is_cpu_float(module.weight)]
+    if layers:
+        # Once glibc has freed a block this large, it keeps twice as much for reuse. Otherwise it may return every
+        # layer's activations to the system, and fault them in again.
+        torch.empty(_LARGE_BLOCK, dtype=torch.uint8)
     amd = layers and "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
     if amd and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         for layer in layers:
