@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -178,9 +179,10 @@ def test_an_environment_that_hangs_does_not_outlast_a_stop(tiny_folder, tmp_path
 
 def test_an_environment_that_dies_in_a_batch_is_named_and_all_are_closed(tiny, tmp_path):
     Flaky.open = 0
-    settings = scripted_settings(batch=3)
+    settings, before = scripted_settings(batch=3), set(threading.enumerate())
     with pytest.raises(agmr.AgmrError, match=r"failed to take the action .* ConnectionError"):
         agmr.run("test_faults:Flaky", model=tiny, store=tmp_path, tasks=6, settings=settings)
+    assert not [thread for thread in set(threading.enumerate()) - before if "_serve" in thread.name]
     assert Flaky.open == 0 and agmr.open_store(tmp_path).check() == []
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -69,8 +69,8 @@ def bench_rollouts(
             with crew.waiting():
                 return stage.do(partial(seated, task))
 
-        with closing(Stage(hooked, episodes, world)) as stage:
-            crew = Crew(stage.width)
+        with ExitStack() as after_stage, closing(Stage(hooked, episodes, world)) as stage:
+            after_stage.callback((crew := Crew(stage.width)).join)
             return crew.each(waited, tasks)
 
     ways: dict[str, Callable[[], list[Episode]]] = {

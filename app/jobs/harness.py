@@ -191,6 +191,7 @@ def open_harness(
         made, recipe = make_env(env, seed, settings.env_options), _recipe(env, seed, settings)
         if isinstance(env, str):
             stack.callback(made.close)
+        after_venue = stack.enter_context(ExitStack())
         venue = stack.enter_context(closing(_venue(model, made, recipe, settings, progress)))
         seated = SeatedModel(venue)
         reflector, refiner = make_reflector(settings, seated), make_refiner(settings, seated)
@@ -200,6 +201,7 @@ def open_harness(
         )
         heads = pick_heads(seated, settings.heads, settings.query, store, progress)
         agent, crew = Agent(seated, heads, settings.query, settings.decoding), Crew(venue.width)
+        after_venue.callback(crew.join)
         yield Harness(agent, made, store, retriever, reflector, refiner, settings, recipe, progress, venue, crew)
 
 
