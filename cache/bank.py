@@ -10,7 +10,7 @@ from dataclasses import replace
 from agmr.cache.files import safe_name
 from agmr.cache.memories import Memories
 from agmr.cache.runs import Change, Run
-from agmr.interp.edits import describe_edits
+from agmr.interp.context.edits import describe_edits
 from agmr.interp.errors import ParentMovedError
 from agmr.interp.records import Memory, Trial
 

@@ -15,8 +15,8 @@ from time import time
 from typing import Any, TypeVar
 
 from agmr.interp.errors import InputError, NewerFormatError, StoreError
+from agmr.interp.importers.validation import adapter
 from agmr.interp.records import digest
-from agmr.interp.sources.validation import adapter
 
 FORMAT = 1
 T = TypeVar("T")

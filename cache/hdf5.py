@@ -14,6 +14,7 @@ import h5py
 import numpy as np
 
 from agmr.cache.files import FORMAT, reading, require_format, seal, unseal
+from agmr.interp.evidence.utilization import utilization_matrix
 from agmr.interp.records import (
     Ablation,
     AblationMethod,
@@ -28,7 +29,6 @@ from agmr.interp.records import (
     Query,
     Utilization,
 )
-from agmr.interp.utilization import utilization_matrix
 
 _ARRAYS = ("attention", "token_attention", "split", "prompt_tokens", "arrival", "token_segment")
 

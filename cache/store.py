@@ -15,8 +15,8 @@ from agmr.cache.hdf5 import Summary
 from agmr.cache.jobs import JOB, Ending, Job, Worker
 from agmr.cache.memories import LogEntry, Memories
 from agmr.cache.runs import Draft, Finished, Played, Progress, Run, Scored, Spec
-from agmr.interp.ablation import with_ablation
 from agmr.interp.errors import InputError, NewerFormatError, StoreError
+from agmr.interp.evidence.ablation import with_ablation
 from agmr.interp.records import Ablation, AblationMethod, Analysis, Finding, HeadScores, Memory, Trial, Verdict, digest
 
 

@@ -1,1 +1,1 @@
-"""The method: no files, no pages, no scheduler."""
+"""The method: no store, no pages, no scheduler."""

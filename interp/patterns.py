@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from agmr.interp.evidence.utilization import utilization_matrix
 from agmr.interp.records import Analysis, Finding, Floats, Memory, Pattern, Reflection
-from agmr.interp.utilization import utilization_matrix
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import sys
 
-from agmr.app.jobs.cluster import private_ray
+from agmr.app.runtime.cluster import private_ray
 
 with private_ray():
     from ray.cluster_utils import Cluster

@@ -10,9 +10,9 @@ from helpers import SAMPLES
 from tiny_models import load_eager
 
 import agmr
-from agmr.app.verdicts import suggestion
-from agmr.interp.ablation import with_ablation
+from agmr.app.memory.verdicts import suggestion
 from agmr.interp.errors import InputError, PromptTooLongError
+from agmr.interp.evidence.ablation import with_ablation
 from agmr.interp.records import Ablation
 
 LOG = SAMPLES / "desk.json"

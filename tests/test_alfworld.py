@@ -7,10 +7,10 @@ import sys
 import pytest
 
 import agmr
+from agmr.interp.context.trajectory import action_of
 from agmr.interp.envs.alfworld.env import AlfWorld
 from agmr.interp.envs.alfworld.games import TASK_TYPES
 from agmr.interp.errors import EnvError, InputError
-from agmr.interp.trajectory import action_of
 
 
 @pytest.fixture(scope="module")

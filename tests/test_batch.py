@@ -9,10 +9,10 @@ import pytest
 from tiny_models import CONFIGS, save_tiny
 
 import agmr
-from agmr.app.jobs.stage import Stage
+from agmr.app.runtime.local import Stage
+from agmr.interp.agent.rollout import Agent, rollout
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.models.kv import GrowingCache, Shelf
-from agmr.interp.rollout import Agent, rollout
 
 HEADS = ((0, 1), (2, 3))
 

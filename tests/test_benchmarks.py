@@ -12,7 +12,7 @@ from tiny_models import load_eager
 import agmr
 from agmr.app.benchmarks.faithfulness import agreement
 from agmr.app.benchmarks.replays import alfworld_pairs
-from agmr.app.statistics import f1_by_label, mean_interval
+from agmr.app.results.statistics import f1_by_label, mean_interval
 
 
 def test_capture_has_the_size_asked_for_and_agrees_with_every_other_tool(tiny):

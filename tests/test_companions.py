@@ -13,16 +13,16 @@ from worlds import serving
 
 import agmr
 from agmr import Entry, Library
-from agmr.app.policies import make_system
-from agmr.app.results import Result
+from agmr.app.results.episode import Result
+from agmr.app.setup.policies import make_system
+from agmr.interp.agent.rollout import Agent, rollout
+from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.envs.runbook.long import LongRunbook
 from agmr.interp.policies.entries import episodic
 from agmr.interp.policies.keeper import Event, LLMKeeper, Notebook, RuleKeeper
 from agmr.interp.policies.policy import as_prompt
-from agmr.interp.prompt import episode_prompts
-from agmr.interp.refiners.endpoint import Endpoint
-from agmr.interp.rollout import Agent, rollout
+from agmr.interp.repair.endpoint import Endpoint
 
 
 def play(names, env, model, entries=(), shown=(), heads=((0, 0),), **options):

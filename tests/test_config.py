@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import agmr
-from agmr.app.jobs.methods import METHODS
-from agmr.app.settings import ENVIRONMENTS
+from agmr.app.runtime.methods import METHODS
+from agmr.app.setup.settings import ENVIRONMENTS
 from agmr.interp.errors import InputError
 
 CONFIGS = sorted((Path(__file__).parents[1] / "configs").glob("*.yaml"))

@@ -8,15 +8,15 @@ from helpers import ForgetfulModel, ScriptedModel, scripted_settings
 
 import agmr
 from agmr import Entry, Library, Reflection
-from agmr.interp.ablation import with_ablation
+from agmr.interp.agent.rollout import Agent, rollout
 from agmr.interp.envs.runbook.env import Runbook
+from agmr.interp.evidence.ablation import with_ablation
+from agmr.interp.evidence.usage import peak_attention
 from agmr.interp.policies.diagnoses import diagnose_system
 from agmr.interp.policies.entries import episodic
 from agmr.interp.policies.policy import as_prompt
 from agmr.interp.records import Ablation
-from agmr.interp.refiners.reflector import LocalReflector
-from agmr.interp.rollout import Agent, rollout
-from agmr.interp.usage import peak_attention
+from agmr.interp.repair.reflector import LocalReflector
 
 ENV = Runbook()
 (TASK,) = ENV.tasks("train", 1)
@@ -103,6 +103,6 @@ def test_exports_show_each_diagnosis(forgotten, tmp_path, pattern, form):
 
 
 def test_an_episode_that_had_policies_is_not_rerun_without_them(forgotten):
-    from agmr.app.origins import origin_of
+    from agmr.app.results.origins import origin_of
 
     assert origin_of(forgotten[1], agmr.open_store(forgotten[0])).recipe is None

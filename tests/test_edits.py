@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 import agmr
 from agmr import Edit
+from agmr.interp.context.trajectory import transfer
 from agmr.interp.errors import InputError
-from agmr.interp.trajectory import transfer
 
 MEMORY = agmr.from_steps("m", "Wash cup 1.", [("fill sink", "Full."), ("wash cup 1", "Clean."), ("dry cup 1", "Dry.")])
 KINDS = ["correct", "clarify", "highlight", "guardrail", "compress", "prune", "add"]

@@ -13,12 +13,12 @@ import pytest
 from helpers import SMALL_MODEL, ScriptedModel, scripted_refine
 
 import agmr
+from agmr.interp.agent.rollout import Agent, rollout
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.errors import EndpointError, InputError
-from agmr.interp.refiners.endpoint import Endpoint
-from agmr.interp.refiners.llm import LLMRefiner, LLMReflector
-from agmr.interp.refiners.writers import LLMWriter
-from agmr.interp.rollout import Agent, rollout
+from agmr.interp.repair.endpoint import Endpoint
+from agmr.interp.repair.llm import LLMRefiner, LLMReflector
+from agmr.interp.repair.writers import LLMWriter
 
 KEY = "sk-test-do-not-store"
 

@@ -6,10 +6,10 @@ import pytest
 from helpers import WordEmbedder
 
 import agmr
-from agmr.app.plugins import make_env
-from agmr.app.settings import ENVIRONMENTS
+from agmr.app.setup.plugins import make_env
+from agmr.app.setup.settings import ENVIRONMENTS
+from agmr.interp.context.trajectory import action_of
 from agmr.interp.protocols import Environment, Seeded
-from agmr.interp.trajectory import action_of
 
 OPTIONS = {
     "runbook": lambda fixture: {"faults": False},

@@ -15,8 +15,8 @@ from markdown_it import MarkdownIt
 
 import agmr
 from agmr import Edit
+from agmr.interp.context.splice import edit_episode
 from agmr.interp.errors import InputError
-from agmr.interp.splice import edit_episode
 
 LOG = SAMPLES / "desk.json"
 RULES = (SAMPLES / "AGENTS.md").read_text()

@@ -8,11 +8,11 @@ from helpers import SAMPLES, SMALL_MODEL
 from tiny_models import load_eager
 
 import agmr
+from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.errors import InputError
-from agmr.interp.head_scores import head_scores
-from agmr.interp.heads import check_heads, parse_heads
-from agmr.interp.prompt import episode_prompts
-from agmr.interp.supervision import Example, generate_examples
+from agmr.interp.heads.names import check_heads, parse_heads
+from agmr.interp.heads.scores import head_scores
+from agmr.interp.heads.supervision import Example, generate_examples
 
 PAIRS = [
     {"prompt": "The code is\nblue seven\nWhat is the code?", "key": "blue seven", "action": "blue seven"},

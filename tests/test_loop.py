@@ -7,12 +7,12 @@ from helpers import ScriptedModel, scripted_refine, scripted_settings
 
 import agmr
 from agmr import Edit, Feedback, Task
+from agmr.interp.context.trajectory import action_of
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.envs.runbook.faults import PATTERN_OF
 from agmr.interp.errors import EnvError, InputError, StoreError
-from agmr.interp.refiners.refiner import LocalRefiner
-from agmr.interp.refiners.reflector import LocalReflector
-from agmr.interp.trajectory import action_of
+from agmr.interp.repair.refiner import LocalRefiner
+from agmr.interp.repair.reflector import LocalReflector
 
 
 class Spoiler(LocalRefiner):
@@ -189,7 +189,7 @@ def test_a_step_with_a_long_observation_is_compressed_and_not_pruned(tmp_path):
 
 
 def test_real_retrieval_finds_each_familys_memory_and_starts_cold_otherwise(embedder):
-    from agmr.interp.retrieval import Retriever
+    from agmr.interp.agent.retrieval import Retriever
 
     env, retriever = Runbook(), Retriever(embedder)
     memories = env.seed_memories()

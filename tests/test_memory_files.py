@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import agmr
 from agmr.interp.errors import InputError
+from agmr.interp.importers.memories import cut
 from agmr.interp.policies.files import write_entries
-from agmr.interp.sources.memories import cut
 
 AGENTS = SAMPLES / "AGENTS.md"
 TALK = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]

@@ -9,11 +9,11 @@ import pytest
 from helpers import ScriptedModel, scripted_refine, scripted_settings
 
 import agmr
-from agmr.app.jobs.methods import METHODS
+from agmr.app.runtime.methods import METHODS
+from agmr.interp.context.trajectory import action_of
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.envs.runbook.families import TUNING_FAMILIES
-from agmr.interp.refiners.controls import shuffled, text_only
-from agmr.interp.trajectory import action_of
+from agmr.interp.repair.controls import shuffled, text_only
 
 
 def evaluate(store, methods, model=None, **changes):

@@ -7,10 +7,10 @@ from helpers import SAMPLES
 from tiny_models import load_eager, save_tiny
 
 import agmr
+from agmr.interp.agent.rollout import Agent, rollout
+from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.errors import InputError, PromptTooLongError
-from agmr.interp.prompt import episode_prompts
-from agmr.interp.rollout import Agent, rollout
 
 IDS, LAST = list(range(300, 340)), [39]
 

@@ -7,11 +7,11 @@ from helpers import SAMPLES, SMALL_MODEL, eager_matrix
 from tiny_models import CONFIGS, load_eager, save_tiny
 
 import agmr
-from agmr.app.results import Result
+from agmr.app.results.episode import Result
+from agmr.interp.agent.rollout import Agent, rollout
+from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.models.bridged import BridgedEngine
-from agmr.interp.prompt import episode_prompts
-from agmr.interp.rollout import Agent, rollout
 
 HEADS = ((0, 1), (1, 0), (1, 3))
 LOG = SAMPLES / "desk.json"

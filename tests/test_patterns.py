@@ -6,9 +6,9 @@ from helpers import SAMPLES, ScriptedModel
 
 import agmr
 from agmr.interp.errors import InputError
+from agmr.interp.evidence.utilization import utilization_matrix
 from agmr.interp.patterns import classify
 from agmr.interp.records import Analysis, Episode, Reflection, Task, Utilization
-from agmr.interp.utilization import utilization_matrix
 
 
 def analysis_of(attention, reward=0.0, arrival=(0, 0, 0)):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import agmr
 from agmr import Entry, Library, Request
-from agmr.app.policies import POLICIES, make_system
+from agmr.app.setup.policies import POLICIES, make_system
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.envs.runbook.families import TUNING_FAMILIES
 from agmr.interp.errors import InputError

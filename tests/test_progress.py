@@ -1,5 +1,5 @@
 import agmr
-from agmr.app.progress import Pace
+from agmr.app.runtime.progress import Pace
 
 
 def test_time_left_follows_the_pace_of_the_phase_under_way():

@@ -10,11 +10,11 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast
 
 import agmr
+from agmr.interp.context.prompt import action_span, passes, turn_prompt
+from agmr.interp.context.trajectory import system_message
 from agmr.interp.errors import InputError
 from agmr.interp.models.chat import ChatTokenizer
-from agmr.interp.prompt import action_span, passes, turn_prompt
 from agmr.interp.records import Memory, Message, Segment
-from agmr.interp.trajectory import system_message
 
 TEMPLATES = {
     "none": None,

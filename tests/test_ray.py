@@ -12,7 +12,7 @@ import pytest
 from helpers import ScriptedModel, scripted_settings
 
 import agmr
-from agmr.app.jobs.cluster import Share, share_out
+from agmr.app.runtime.cluster import Share, share_out
 from agmr.interp.errors import ClusterError, InputError
 
 HERE = Path(__file__).parent

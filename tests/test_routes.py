@@ -7,10 +7,10 @@ from helpers import scripted_refine
 
 import agmr
 from agmr import Edit, Finding, Task
-from agmr.interp.refiners.refiner import LocalRefiner
-from agmr.interp.refiners.reflector import LocalReflector
-from agmr.interp.refiners.routes import Route, routes
-from agmr.interp.trajectory import replayed
+from agmr.interp.context.trajectory import replayed
+from agmr.interp.envs.scienceworld.routes import Route, routes
+from agmr.interp.repair.refiner import LocalRefiner
+from agmr.interp.repair.reflector import LocalReflector
 
 WALK = [
     "walk to hall",

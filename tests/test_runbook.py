@@ -1,9 +1,9 @@
 import pytest
 
+from agmr.interp.context.trajectory import action_of, transfer
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.envs.runbook.families import FAMILIES
 from agmr.interp.envs.runbook.faults import FAULTS
-from agmr.interp.trajectory import action_of, transfer
 
 
 def follow(env, task, memory):

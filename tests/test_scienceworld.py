@@ -6,9 +6,9 @@ import psutil
 import pytest
 
 import agmr
-from agmr.interp.envs.scienceworld import ScienceWorld
+from agmr.interp.context.trajectory import action_of
+from agmr.interp.envs.scienceworld.env import ScienceWorld
 from agmr.interp.errors import EnvError, InputError
-from agmr.interp.trajectory import action_of
 
 KIND = "lifespan-longest-lived"
 

@@ -11,7 +11,7 @@ import agmr
 from agmr.cache.memories import Memories
 from agmr.cache.runs import Run
 from agmr.interp.errors import StoreError
-from agmr.interp.refiners.refiner import LocalRefiner
+from agmr.interp.repair.refiner import LocalRefiner
 
 METHODS = "agmr,agmr-strict,dc,reflexion,retry,awm"
 

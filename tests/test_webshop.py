@@ -10,14 +10,14 @@ from flask import Flask, jsonify, request
 from worlds import serving
 
 import agmr
-from agmr.app.origins import Origin
+from agmr.app.results.origins import Origin
 from agmr.cache.runs import Recipe
+from agmr.interp.context.trajectory import action_of
 from agmr.interp.envs.webshop.catalog import Goal, Product, open_catalog
 from agmr.interp.envs.webshop.client import WebShopClient
 from agmr.interp.envs.webshop.reward import noun_tagger, reward, type_reward
 from agmr.interp.envs.webshop.shop import WebShop
 from agmr.interp.errors import EnvError, InputError
-from agmr.interp.trajectory import action_of
 
 MUG = Product(
     "B1", "a b c d e f g h i j k", "It is Dishwasher Safe.", (), "garden", frozenset({"Home", "Kitchen", "Mugs"}),

@@ -8,10 +8,10 @@ import numpy as np
 
 from agmr.app.benchmarks.meter import Cost, race
 from agmr.app.benchmarks.workload import transcript, warm_model
-from agmr.app.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
-from agmr.interp.ablation import ablations
-from agmr.interp.models.baselines import masked_log_prob
-from agmr.interp.prompt import episode_prompts
+from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
+from agmr.interp.context.prompt import episode_prompts
+from agmr.interp.evidence.ablation import ablations
+from agmr.interp.models.reference import masked_log_prob
 from agmr.interp.protocols import Model
 from agmr.interp.records import Floats
 

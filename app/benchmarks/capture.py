@@ -10,12 +10,12 @@ from typing import Any
 
 from agmr.app.benchmarks.meter import Cost, race
 from agmr.app.benchmarks.workload import bench_heads, our_matrix, relative_error, their_matrix, transcript, warm_model
-from agmr.app.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
+from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store
+from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.errors import InputError
-from agmr.interp.heads import format_heads
-from agmr.interp.models.baselines import bare_forward, row_readers, tail_reader
-from agmr.interp.prompt import episode_prompts
+from agmr.interp.heads.names import format_heads
+from agmr.interp.models.reference import bare_forward, row_readers, tail_reader
 from agmr.interp.protocols import Model
 from agmr.interp.records import Episode, Head
 

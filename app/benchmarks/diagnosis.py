@@ -9,21 +9,21 @@ from itertools import product
 from statistics import fmean
 from typing import Literal
 
-from agmr.app.jobs.harness import play
-from agmr.app.jobs.heads import pick_heads
-from agmr.app.models import as_model
-from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, quiet
-from agmr.app.statistics import f1_by_label, mean_interval
+from agmr.app.jobs.find_heads import pick_heads
+from agmr.app.results.statistics import f1_by_label, mean_interval
+from agmr.app.runtime.runner import play
+from agmr.app.setup.models import as_model
+from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
+from agmr.interp.agent.rollout import Agent
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.envs.runbook.families import TUNING_FAMILIES, UNSEEN_FAMILIES
 from agmr.interp.envs.runbook.faults import FAULTS, PATTERN_OF, Planted
 from agmr.interp.protocols import Model
 from agmr.interp.records import Analysis, Head, Query
-from agmr.interp.refine import diagnose
-from agmr.interp.refiners.refiner import LocalRefiner
-from agmr.interp.refiners.reflector import LocalReflector
-from agmr.interp.rollout import Agent
+from agmr.interp.repair.loop import diagnose
+from agmr.interp.repair.refiner import LocalRefiner
+from agmr.interp.repair.reflector import LocalReflector
 
 
 @dataclass(frozen=True)

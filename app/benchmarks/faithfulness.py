@@ -14,13 +14,13 @@ from scipy.stats import rankdata
 from agmr.app.benchmarks.rankers import ALL_HEADS, Rankers
 from agmr.app.benchmarks.replays import alfworld_pairs, openings
 from agmr.app.jobs.ablate import whole_ablation
-from agmr.app.logs import read_logs
-from agmr.app.models import as_model, require_hooked
-from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, quiet
-from agmr.app.statistics import mean_interval
+from agmr.app.jobs.read_logs import read_logs
+from agmr.app.results.statistics import mean_interval
+from agmr.app.setup.models import as_model, require_hooked
+from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
-from agmr.interp.ablation import MATTERS
 from agmr.interp.errors import InputError
+from agmr.interp.evidence.ablation import MATTERS
 from agmr.interp.protocols import Model
 from agmr.interp.records import Floats
 

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import psutil
 
-from agmr.app.settings import OnProgress
+from agmr.app.setup.settings import OnProgress
 from agmr.interp.models.hardware import gpu_peak
 
 T = TypeVar("T")

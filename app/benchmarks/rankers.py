@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agmr.app.jobs.heads import find_heads
-from agmr.app.settings import OnProgress
+from agmr.app.jobs.find_heads import find_heads
+from agmr.app.setup.settings import OnProgress
 from agmr.cache.store import Store
-from agmr.interp.heads import all_heads
+from agmr.interp.agent.retrieval import bm25_scores
+from agmr.interp.context.prompt import episode_prompts
+from agmr.interp.evidence.utilization import segment_attention
+from agmr.interp.heads.names import all_heads
 from agmr.interp.models.hooked import HookedModel
-from agmr.interp.prompt import episode_prompts
 from agmr.interp.records import Episode, Floats, HeadScores
-from agmr.interp.retrieval import bm25_scores
-from agmr.interp.utilization import segment_attention
 
 OURS, ALL_HEADS = "agmr", "all-head mean"
 _RANDOM_SETS = 20

@@ -8,12 +8,12 @@ from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 
-from agmr.app.logs import read_logs
+from agmr.app.jobs.read_logs import read_logs
+from agmr.interp.context.prompt import step_prompt
+from agmr.interp.context.trajectory import from_steps, replayed
 from agmr.interp.errors import InputError
-from agmr.interp.prompt import step_prompt
 from agmr.interp.protocols import Tokenizer
 from agmr.interp.records import Episode, Task
-from agmr.interp.trajectory import from_steps, replayed
 
 _ACT_ONLY = "act_"
 _TASK = "Your task is to:"

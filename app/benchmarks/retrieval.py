@@ -9,8 +9,8 @@ from time import perf_counter
 
 import numpy as np
 
-from agmr.app.policies import make_system
-from agmr.app.settings import OnProgress, quiet
+from agmr.app.setup.policies import make_system
+from agmr.app.setup.settings import OnProgress, quiet
 from agmr.interp.policies.entries import Entry
 from agmr.interp.policies.library import Library
 from agmr.interp.policies.policy import Request

@@ -11,16 +11,16 @@ from typing import TypeVar
 from agmr.app.benchmarks.meter import race
 from agmr.app.benchmarks.workload import bench_heads, relative_error, warm_model
 from agmr.app.jobs.analyze import analyze
-from agmr.app.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
+from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store
-from agmr.interp.edits import apply_edits
+from agmr.interp.agent.rollout import Agent, rollout
+from agmr.interp.context.edits import apply_edits
+from agmr.interp.context.prompt import episode_prompts, shared_prefix
 from agmr.interp.envs.runbook.env import Runbook
+from agmr.interp.evidence.utilization import utilization_matrix
 from agmr.interp.models.hooked import HookedModel
-from agmr.interp.prompt import episode_prompts, shared_prefix
 from agmr.interp.protocols import Model
 from agmr.interp.records import Analysis, Edit, Head, Memory
-from agmr.interp.rollout import Agent, rollout
-from agmr.interp.utilization import utilization_matrix
 
 T = TypeVar("T")
 

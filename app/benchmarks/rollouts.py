@@ -9,15 +9,15 @@ from functools import partial
 
 from agmr.app.benchmarks.meter import Cost, race
 from agmr.app.benchmarks.workload import bench_heads, warm_model
-from agmr.app.jobs.crew import Crew
-from agmr.app.jobs.stage import Seat, Stage
-from agmr.app.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
+from agmr.app.runtime.local import Seat, Stage
+from agmr.app.runtime.pool import Crew
+from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store
+from agmr.interp.agent.rollout import Agent, Decoding, act, rollout
 from agmr.interp.envs.runbook.env import Runbook
-from agmr.interp.models.baselines import Generating
+from agmr.interp.models.reference import Generating
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import Episode, Head, Task
-from agmr.interp.rollout import Agent, Decoding, act, rollout
 
 
 @dataclass(frozen=True)

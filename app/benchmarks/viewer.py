@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from agmr.app.benchmarks.browser import open_browser
-from agmr.app.settings import OnProgress, quiet
+from agmr.app.setup.settings import OnProgress, quiet
 from agmr.app.viewer.server import serve
 from agmr.cache.store import Store
+from agmr.interp.context.trajectory import from_steps, replayed
 from agmr.interp.records import REGIONS, Analysis, ModelInfo, Task, Utilization
-from agmr.interp.trajectory import from_steps, replayed
 
 if TYPE_CHECKING:
     from playwright.sync_api import Browser

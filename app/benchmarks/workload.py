@@ -7,19 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from agmr.app.jobs.heads import pick_heads
-from agmr.app.models import as_model, require_hooked
-from agmr.app.settings import OnProgress, PathLike
+from agmr.app.jobs.find_heads import pick_heads
+from agmr.app.setup.models import as_model, require_hooked
+from agmr.app.setup.settings import OnProgress, PathLike
 from agmr.cache.store import Store, as_store
+from agmr.interp.context.prompt import Prompt, episode_prompts, passes
+from agmr.interp.context.trajectory import from_steps, replayed
 from agmr.interp.errors import InputError
-from agmr.interp.models.baselines import RowReader
+from agmr.interp.evidence.utilization import measure, utilization_matrix
 from agmr.interp.models.hooked import HookedModel
+from agmr.interp.models.reference import RowReader
 from agmr.interp.models.shapes import RANDOM, stand_in_heads
-from agmr.interp.prompt import Prompt, episode_prompts, passes
 from agmr.interp.protocols import Model
 from agmr.interp.records import Episode, Floats, Head, Task
-from agmr.interp.trajectory import from_steps, replayed
-from agmr.interp.utilization import measure, utilization_matrix
 
 
 def warm_model(model: PathLike | Model) -> HookedModel:

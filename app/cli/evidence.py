@@ -36,9 +36,9 @@ def ablate(
     as_json: JsonOption = False,
 ) -> None:
     """Check causally: how much less likely is each action without each segment? It costs a pass a segment."""
-    from agmr.app.grid import shorten
     from agmr.app.jobs import ablate as jobs
-    from agmr.app.results import open_store, plain_matrix
+    from agmr.app.render.grid import shorten
+    from agmr.app.results.episode import open_store, plain_matrix
 
     if step is not None and wanted is None:
         raise InputError("--step chooses the step of a contrast, so it needs --wanted")
@@ -89,10 +89,10 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Judge an edit, by default the suggested one: by a re-run, a replay or your evaluator. Exits 1 unless accepted."""
-    from agmr.app import verdicts
     from agmr.app.jobs import verify as jobs
-    from agmr.app.jobs.evaluators import Command
-    from agmr.app.results import open_store
+    from agmr.app.jobs.user_score import Command
+    from agmr.app.memory import verdicts
+    from agmr.app.results.episode import open_store
     from agmr.interp.records import Edit
 
     if evaluator and command:
@@ -141,10 +141,10 @@ def usage(
     as_json: JsonOption = False,
 ) -> None:
     """For each rule: how often it was used, in successes and in failures, and whether attention to it fades."""
-    from agmr.app.grid import shorten
-    from agmr.app.results import open_store
+    from agmr.app.render.grid import shorten
+    from agmr.app.results.episode import open_store
+    from agmr.interp.evidence.usage import rule_usage
     from agmr.interp.records import REPLAY
-    from agmr.interp.usage import rule_usage
 
     opened = open_store(store)
     ids = episodes or [

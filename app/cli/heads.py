@@ -33,9 +33,9 @@ def heads(
     as_json: JsonOption = False,
 ) -> None:
     """Find a model's retrieval heads, with their stability over bootstrap resamples. The scores are cached."""
-    from agmr.app.jobs.heads import control_heads, find_heads, import_heads
-    from agmr.app.models import as_model
-    from agmr.interp.heads import format_heads
+    from agmr.app.jobs.find_heads import control_heads, find_heads, import_heads
+    from agmr.app.setup.models import as_model
+    from agmr.interp.heads.names import format_heads
 
     with progress_display() as progress:
         loaded = as_model(model.lazy()) if controls or k else model.lazy()

@@ -26,7 +26,7 @@ def import_(
     as_json: JsonOption = False,
 ) -> None:
     """Make the files' entries the library's new version."""
-    from agmr.app.library import import_library
+    from agmr.app.memory.library import import_library
 
     _print_entries(import_library(name, files, store=store), as_json)
 
@@ -50,7 +50,7 @@ def manage(
     as_json: JsonOption = False,
 ) -> None:
     """Apply managing policies. Each change is a version, which `agmr memory rollback` undoes."""
-    from agmr.app.library import manage_library
+    from agmr.app.memory.library import manage_library
 
     options = named_values("--policy-option", policy_option)
     log = manage_library(name, policies, options=options, model=model.lazy(), store=opened(store))
@@ -69,7 +69,7 @@ def search(
     as_json: JsonOption = False,
 ) -> None:
     """Print the entries that a task would be given."""
-    from agmr.app.library import search_library
+    from agmr.app.memory.library import search_library
 
     options = named_values("--policy-option", policy_option)
     _print_entries(search_library(name, query, policies, options=options, store=opened(store)), as_json)
@@ -83,7 +83,7 @@ def export(
     store: StoreOption = STORE,
 ) -> None:
     """Write the entries as Markdown that `import` reads back whole."""
-    from agmr.app.library import export_library
+    from agmr.app.memory.library import export_library
 
     written = export_library(name, folder, overwrite=overwrite, store=opened(store))
     say("\n".join(f"Wrote {path}" for path in written) or f"{folder} already has these entries.")

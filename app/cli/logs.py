@@ -44,8 +44,8 @@ def analyze(
 ) -> None:
     """Show which parts of its memory the agent in a log used, step by step."""
     from agmr.app.jobs import analyze as jobs
-    from agmr.app.logs import read_logs
-    from agmr.app.results import outline
+    from agmr.app.jobs.read_logs import read_logs
+    from agmr.app.results.episode import outline
 
     choice: dict[str, Any] = {
         "memory": memory,

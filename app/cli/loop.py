@@ -34,7 +34,7 @@ _METHODS_HELP = (
 def _read_config(context: Context, path: Path | None) -> Path | None:
     """The file's values become the options' defaults, so a flag wins over it."""
     if path is not None:
-        from agmr.app.config import config_values
+        from agmr.app.setup.config import config_values
 
         context.default_map = config_values(path)
     return path
@@ -167,7 +167,7 @@ def print_refinement(refinement: "Refinement", as_json: bool) -> None:
 
 
 def _print_evaluation(evaluation: "Evaluation") -> None:
-    from agmr.app.scores import score_table
+    from agmr.app.results.scores import score_table
 
     scores = evaluation.methods
     first = next(iter(scores))

@@ -68,7 +68,7 @@ def diff(
     name: Name, old: Version = None, new: Version = None, store: StoreOption = STORE, as_json: JsonOption = False
 ) -> None:
     """Compare two versions. By default, show the last change."""
-    from agmr.interp.edits import diff_lines
+    from agmr.interp.context.edits import diff_lines
 
     memories = opened(store).memories
     before, after = memories.get(name, old or memories.log(name)[-1].parent or None), memories.get(name, new)
@@ -95,7 +95,7 @@ def import_(
     as_json: JsonOption = False,
 ) -> None:
     """Store a file as a memory's new version."""
-    from agmr.app.memory_files import import_memory
+    from agmr.app.memory.files import import_memory
 
     memory = import_memory(file, name=name, task=task, store=store)
     _print_entry(memory.name, opened(store).memories.log(memory.name)[-1], as_json)
@@ -109,7 +109,7 @@ def export(
     store: StoreOption = STORE,
 ) -> None:
     """Write a memory as JSON, which `import` reads back whole, or as Markdown."""
-    from agmr.app.memory_files import export_memory
+    from agmr.app.memory.files import export_memory
 
     text = export_memory(name, output, version=version, store=store)
     if output is None:

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, ENVIRONMENTS, Settings
+from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, ENVIRONMENTS, Settings
 from agmr.interp.errors import InputError
 
 if TYPE_CHECKING:
-    from agmr.app.models import ModelSpec
+    from agmr.app.setup.models import ModelSpec
 
 StoreOption = Annotated[Path, Option("--store", metavar="DIR", help="The store's folder.")]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -48,7 +48,7 @@ class ModelOptions:
     )
 
     def lazy(self) -> "ModelSpec":
-        from agmr.app.models import ModelSpec
+        from agmr.app.setup.models import ModelSpec
 
         return ModelSpec(self.model, self.device, self.dtype)
 

@@ -15,8 +15,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from agmr.app.progress import Pace
-from agmr.app.settings import DEFAULT_STORE, OnProgress
+from agmr.app.runtime.progress import Pace
+from agmr.app.setup.settings import DEFAULT_STORE, OnProgress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

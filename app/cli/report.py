@@ -9,12 +9,12 @@ from rich.text import Text
 from agmr.app.cli.output import print_table, say
 
 if TYPE_CHECKING:
-    from agmr.app.results import Result
+    from agmr.app.results.episode import Result
     from agmr.interp.records import Episode, Floats, Memory, Verdict
 
 
 def print_outline(episode: "Episode") -> None:
-    from agmr.app.grid import shorten
+    from agmr.app.render.grid import shorten
 
     segments = episode.memory.segments
     say(f"{episode.task.id}: {len(segments)} segments, {len(episode.steps)} steps, {episode.outcome}", "bold")
@@ -31,7 +31,7 @@ def print_outline(episode: "Episode") -> None:
 
 
 def print_result(result: "Result") -> None:
-    from agmr.app.results import provenance
+    from agmr.app.results.episode import provenance
 
     say(f"{result.episode.task.id} ({result.episode.outcome}), stored as {result.id}", "bold")
     say(provenance(result))
@@ -46,9 +46,9 @@ def print_ablation(result: "Result") -> None:
 
 
 def print_findings(result: "Result") -> None:
-    from agmr.app.grid import shorten
-    from agmr.app.results import finding_text
-    from agmr.app.verdicts import suggestion
+    from agmr.app.memory.verdicts import suggestion
+    from agmr.app.render.grid import shorten
+    from agmr.app.results.episode import finding_text
 
     for finding in result.findings:
         say(f"{finding.pattern}: {finding_text(finding)}")
@@ -57,8 +57,8 @@ def print_findings(result: "Result") -> None:
 
 
 def print_verdict(memory: "Memory", verdict: "Verdict") -> None:
-    from agmr.app.results import verdict_title
-    from agmr.interp.edits import apply_edits, changed_lines
+    from agmr.app.results.episode import verdict_title
+    from agmr.interp.context.edits import apply_edits, changed_lines
 
     print_diff(changed_lines(memory, apply_edits(memory, verdict.edits)))
     say(f"{verdict_title(verdict)}. {verdict.explanation}")
@@ -77,7 +77,7 @@ def _print_matrix(
     """One shade a step. A row with no cell says `empty`, or is left out."""
     import numpy as np
 
-    from agmr.app.grid import shorten
+    from agmr.app.render.grid import shorten
 
     shades = "·░▒▓█" if (sys.stdout.encoding or "").lower().startswith("utf") else ".:+*#"
     positive = np.nan_to_num(matrix).clip(0)

@@ -12,7 +12,7 @@ from agmr.app.cli.output import print_json, print_table, progress_display, say
 
 if TYPE_CHECKING:
     from agmr.app.benchmarks.meter import Cost
-    from agmr.app.models import ModelSpec
+    from agmr.app.setup.models import ModelSpec
     from agmr.interp.protocols import Model
 
 app = typer.Typer()

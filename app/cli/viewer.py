@@ -10,7 +10,7 @@ from typer import Option
 from agmr.app.cli.loop import print_refinement
 from agmr.app.cli.options import STORE, JsonOption, ModelOptions, OwnEnvOption, PortOption, StoreOption
 from agmr.app.cli.output import progress_display, viewer_hint, warn
-from agmr.app.settings import DEFAULT_MODEL
+from agmr.app.setup.settings import DEFAULT_MODEL
 
 BrowserOption = Annotated[bool, Option(help="Open the page in your browser, when run from a terminal.")]
 

@@ -10,10 +10,10 @@ from html import escape
 
 import numpy as np
 
-from agmr.app.grid import ablation_grid, grid_of
-from agmr.app.results import Result, finding_text, provenance, verdict_title
-from agmr.app.svg import heatmap_svg
-from agmr.interp.edits import apply_edits, changed_lines
+from agmr.app.render.grid import ablation_grid, grid_of
+from agmr.app.render.svg import heatmap_svg
+from agmr.app.results.episode import Result, finding_text, provenance, verdict_title
+from agmr.interp.context.edits import apply_edits, changed_lines
 from agmr.interp.records import Scale, Verdict
 
 _STYLE = (

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from agmr.app.export.documents import brief, csv_table, html_page
-from agmr.app.grid import grid_of
-from agmr.app.patch import MemoryDocument
-from agmr.app.results import Result, as_result, store_for
-from agmr.app.settings import PathLike
-from agmr.app.svg import heatmap_svg
-from agmr.app.verdicts import verdicts_of
+from agmr.app.memory.patch import MemoryDocument
+from agmr.app.memory.verdicts import verdicts_of
+from agmr.app.render.grid import grid_of
+from agmr.app.render.svg import heatmap_svg
+from agmr.app.results.episode import Result, as_result, store_for
+from agmr.app.setup.settings import PathLike
 from agmr.cache.store import Store
 from agmr.interp.errors import InputError
+from agmr.interp.importers.files import write_bytes
 from agmr.interp.records import REGIONS, Analysis, Scale, Verdict
-from agmr.interp.sources.files import write_bytes
 
 Format = Literal["json", "csv", "svg", "html", "brief", "patch"]
 SCHEMA = "agmr.evidence/1"

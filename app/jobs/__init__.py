@@ -1,1 +1,1 @@
-"""Long work that reports through the store."""
+"""One file for each command's work, which is also its Python function."""

@@ -9,15 +9,15 @@ from typing import get_args
 
 import numpy as np
 
-from agmr.app.models import model_of
-from agmr.app.results import Result, as_result, store_for
-from agmr.app.settings import OnProgress, PathLike, quiet
+from agmr.app.results.episode import Result, as_result, store_for
+from agmr.app.setup.models import model_of
+from agmr.app.setup.settings import OnProgress, PathLike, quiet
 from agmr.cache.store import Store
-from agmr.interp.ablation import ablations, with_ablation
 from agmr.interp.errors import InputError, StoreError
+from agmr.interp.evidence.ablation import ablations, with_ablation
 from agmr.interp.protocols import Model
 from agmr.interp.records import Ablation, AblationMethod, Analysis, Episode, Floats, digest
-from agmr.interp.replay import at_step
+from agmr.interp.repair.replay import at_step
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,22 +8,22 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from agmr.app.jobs.ablate import fill_ablation
-from agmr.app.jobs.heads import check_query, named_heads, pick_heads
-from agmr.app.logs import Logs, read_logs
-from agmr.app.models import as_model
-from agmr.app.patch import MemoryDocument
-from agmr.app.results import Result
-from agmr.app.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
+from agmr.app.jobs.find_heads import check_query, named_heads, pick_heads
+from agmr.app.jobs.read_logs import Logs, read_logs
+from agmr.app.memory.patch import MemoryDocument
+from agmr.app.results.episode import Result
+from agmr.app.setup.models import as_model
+from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
-from agmr.interp.ablation import with_ablation
+from agmr.interp.context.prompt import episode_prompts
+from agmr.interp.context.window import windowed
 from agmr.interp.errors import InputError
+from agmr.interp.evidence.ablation import with_ablation
+from agmr.interp.evidence.utilization import measure
 from agmr.interp.patterns import classify
-from agmr.interp.prompt import episode_prompts
 from agmr.interp.protocols import Model
 from agmr.interp.records import Analysis, Episode, Finding, Head, ModelInfo, Query, digest
-from agmr.interp.refiners.rules import RuleReflector
-from agmr.interp.utilization import measure
-from agmr.interp.window import windowed
+from agmr.interp.repair.rules import RuleReflector
 
 _GUESS = "That this rule is the relevant one is a guess from its wording; --segment names another."
 

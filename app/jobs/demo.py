@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from agmr.app.jobs.refine import Refinement, refine
-from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
+from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.cache.store import Store
 from agmr.interp.envs.runbook.faults import FAULTS
 from agmr.interp.protocols import Model

@@ -8,25 +8,25 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from agmr.app.charts import reward_chart
 from agmr.app.export.documents import as_csv
-from agmr.app.figures import CONFIG
-from agmr.app.jobs.harness import Harness, open_harness
-from agmr.app.jobs.methods import METHODS, learner
 from agmr.app.jobs.systems import live
-from agmr.app.jobs.training import Training
-from agmr.app.library import read_library
-from agmr.app.policies import POLICIES, VERIFIED, check_options, is_system, policy_names
-from agmr.app.scores import Score, score_methods, score_table
-from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
-from agmr.app.tables import frame, html_table
+from agmr.app.memory.library import read_library
+from agmr.app.render.charts import reward_chart
+from agmr.app.render.figures import CONFIG
+from agmr.app.render.tables import frame, html_table
+from agmr.app.results.scores import Score, score_methods, score_table
+from agmr.app.runtime.methods import METHODS, learner
+from agmr.app.runtime.runner import Harness, open_harness
+from agmr.app.runtime.training import Training
+from agmr.app.setup.policies import POLICIES, VERIFIED, check_options, is_system, policy_names
+from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Played, Row, Run, Scored
 from agmr.cache.store import Store
 from agmr.interp.errors import EnvError, InputError
+from agmr.interp.importers.files import write_bytes
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import REMINDER, Analysis, Memory, Split, Task
-from agmr.interp.sources.files import write_bytes
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -5,17 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from agmr.app.jobs.harness import open_harness
-from agmr.app.jobs.training import Training
-from agmr.app.results import Result
-from agmr.app.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
-from agmr.app.tables import frame, html_table
+from agmr.app.render.tables import frame, html_table
+from agmr.app.results.episode import Result
+from agmr.app.runtime.runner import open_harness
+from agmr.app.runtime.training import Training
+from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.cache.runs import Finished, Played
 from agmr.cache.store import Store
-from agmr.interp.edits import describe_edits
+from agmr.interp.context.edits import describe_edits
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import Split, Trial
-from agmr.interp.refine import diagnose
+from agmr.interp.repair.loop import diagnose
 
 if TYPE_CHECKING:
     from pandas import DataFrame

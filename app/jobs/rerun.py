@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 
-from agmr.app.jobs.harness import play
-from agmr.app.plugins import make_env
-from agmr.app.settings import OnProgress
-from agmr.app.verdicts import rerun_sentence
+from agmr.app.memory.verdicts import rerun_sentence
+from agmr.app.runtime.runner import play
+from agmr.app.setup.plugins import make_env
+from agmr.app.setup.settings import OnProgress
 from agmr.cache.runs import Recipe
 from agmr.cache.store import Store
-from agmr.interp.edits import apply_edits
+from agmr.interp.agent.rollout import Agent
+from agmr.interp.context.edits import apply_edits
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import Analysis, Edit, Memory, Verdict
-from agmr.interp.refine import diagnose
-from agmr.interp.refiners.refiner import LocalRefiner
-from agmr.interp.refiners.reflector import LocalReflector
-from agmr.interp.rollout import Agent
+from agmr.interp.repair.loop import diagnose
+from agmr.interp.repair.refiner import LocalRefiner
+from agmr.interp.repair.reflector import LocalReflector
 
 Player = Callable[[Memory], Analysis]
 

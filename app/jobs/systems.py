@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from agmr.app.jobs.harness import Harness
-from agmr.app.jobs.training import Training
-from agmr.app.library import read_library, token_counter
-from agmr.app.plugins import make_endpoint
-from agmr.app.policies import is_verified, make_system, policy_names
+from agmr.app.memory.library import read_library, token_counter
+from agmr.app.runtime.runner import Harness
+from agmr.app.runtime.training import Training
+from agmr.app.setup.plugins import make_endpoint
+from agmr.app.setup.policies import is_verified, make_system, policy_names
 from agmr.cache.bank import DraftBank, StoredBank
 from agmr.cache.runs import Played, Run
 from agmr.interp.policies.entries import Entry, episodic
 from agmr.interp.policies.files import unique
 from agmr.interp.policies.keeper import Keeper, LLMKeeper, RuleKeeper
-from agmr.interp.policies.living import Living
+from agmr.interp.policies.training import Living
 from agmr.interp.records import Analysis, Split, Task, digest, slug
 
 

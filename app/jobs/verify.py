@@ -7,22 +7,22 @@ from dataclasses import replace
 
 from agmr.app.jobs.ablate import critical_step
 from agmr.app.jobs.analyze import read_episode
-from agmr.app.jobs.evaluators import Evaluator, evaluated
 from agmr.app.jobs.rerun import player, rerun
-from agmr.app.models import model_of
-from agmr.app.origins import Origin, origin_of, share_origin
-from agmr.app.plugins import resolve
-from agmr.app.results import as_result, store_for
-from agmr.app.settings import OnProgress, PathLike, quiet
-from agmr.app.verdicts import stored_memory, suggestion
+from agmr.app.jobs.user_score import Evaluator, evaluated
+from agmr.app.memory.verdicts import stored_memory, suggestion
+from agmr.app.results.episode import as_result, store_for
+from agmr.app.results.origins import Origin, origin_of, share_origin
+from agmr.app.setup.models import model_of
+from agmr.app.setup.plugins import resolve
+from agmr.app.setup.settings import OnProgress, PathLike, quiet
 from agmr.cache.store import Store
-from agmr.interp.ablation import MATTERS
-from agmr.interp.edits import apply_edits
+from agmr.interp.context.edits import apply_edits
+from agmr.interp.context.splice import edit_episode, with_memory
 from agmr.interp.errors import InputError
+from agmr.interp.evidence.ablation import MATTERS
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import REPLAY, Analysis, Edit, Episode, Verdict
-from agmr.interp.replay import at_step, replay
-from agmr.interp.splice import edit_episode, with_memory
+from agmr.interp.repair.replay import at_step, replay
 
 
 def verify(

@@ -11,15 +11,15 @@ from contextlib import chdir
 from threading import Thread
 from typing import Any
 
-from agmr.app.head_results import Heads
 from agmr.app.jobs.ablate import ablate
 from agmr.app.jobs.analyze import analyze
-from agmr.app.jobs.heads import control_heads, find_heads
+from agmr.app.jobs.find_heads import control_heads, find_heads
+from agmr.app.jobs.read_logs import read_logs
 from agmr.app.jobs.verify import verify
-from agmr.app.logs import read_logs
-from agmr.app.models import load_model
-from agmr.app.progress import Pace
-from agmr.app.settings import OnProgress
+from agmr.app.results.head_ranking import Heads
+from agmr.app.runtime.progress import Pace
+from agmr.app.setup.models import load_model
+from agmr.app.setup.settings import OnProgress
 from agmr.cache.jobs import UPLOADS, Ending, Job
 from agmr.cache.runs import Progress
 from agmr.cache.store import Store

@@ -11,13 +11,13 @@ from dash import ClientsideFunction, Dash, Input, Output, dcc, html, set_props
 from agmr.app.viewer import job_bar
 from agmr.app.viewer.downloads import add_downloads
 from agmr.app.viewer.guard import guard
-from agmr.app.viewer.pages import episode, episodes, heads, memory, runs, upload
+from agmr.app.viewer.pages import episode, episodes, head_map, memory, runs, upload
 from agmr.app.viewer.site import Site, View, href, view_of
 from agmr.app.viewer.widgets import notice, problem
 from agmr.interp.errors import AgmrError, StoreError
 
 _POLL_MS = 2000
-_PAGES = {"episodes": episodes, "episode": episode, "memory": memory, "heads": heads, "runs": runs, "upload": upload}
+_PAGES = {"episodes": episodes, "episode": episode, "memory": memory, "heads": head_map, "runs": runs, "upload": upload}
 _TABS = {"episodes": "Episodes", "memory": "Memory", "heads": "Heads", "runs": "Runs", "upload": "Analyze a log"}
 
 

@@ -11,11 +11,11 @@ from flask import Flask, Response, request, send_file
 
 from agmr.app.export.documents import as_csv
 from agmr.app.export.evidence import render, stored_document
-from agmr.app.memory_files import memory_document
+from agmr.app.memory.files import memory_document
 from agmr.app.viewer.site import View, ViewedStore, scale_of
 from agmr.cache.runs import Row
 from agmr.interp.errors import AgmrError, InputError
-from agmr.interp.sources.head_lists import write_head_list
+from agmr.interp.heads.published import write_head_list
 
 _File = tuple[str, bytes]
 

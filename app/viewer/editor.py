@@ -8,14 +8,14 @@ from typing import Any, get_args
 
 from dash import ALL, MATCH, Dash, Input, Output, Patch, State, dcc, html, no_update
 
-from agmr.app.grid import shorten
-from agmr.app.origins import origin_of
-from agmr.app.results import Result
-from agmr.app.verdicts import suggestion
+from agmr.app.memory.verdicts import suggestion
+from agmr.app.render.grid import shorten
+from agmr.app.results.episode import Result
+from agmr.app.results.origins import origin_of
 from agmr.app.viewer import job_bar
 from agmr.app.viewer.site import Site
 from agmr.app.viewer.widgets import card, field, muted, problem
-from agmr.interp.edits import apply_edits
+from agmr.interp.context.edits import apply_edits
 from agmr.interp.errors import AgmrError, StoreError
 from agmr.interp.records import Edit, EditKind
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from agmr.app.grid import shorten
-from agmr.app.results import Result
-from agmr.app.svg import colour_of
+from agmr.app.render.grid import shorten
+from agmr.app.render.svg import colour_of
+from agmr.app.results.episode import Result
 from agmr.app.viewer.widgets import node
-from agmr.interp.heads import format_heads
+from agmr.interp.heads.names import format_heads
 from agmr.interp.records import REGIONS, Floats, Head
 
 _SHOWN_CHARACTERS = 1500

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from waitress.server import create_server
 
-from agmr.app.settings import DEFAULT_MODEL, DEFAULT_PORT, DEFAULT_STORE, PathLike
+from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_PORT, DEFAULT_STORE, PathLike
 from agmr.app.viewer.app import build_app
 from agmr.app.viewer.guard import LOOPBACK
 from agmr.app.viewer.launcher import Launcher

@@ -10,7 +10,7 @@ from threading import Lock
 from typing import get_args
 from urllib.parse import parse_qsl, urlencode
 
-from agmr.app.results import ResultStore
+from agmr.app.results.episode import ResultStore
 from agmr.app.viewer.launcher import Launcher
 from agmr.cache import hdf5
 from agmr.cache.store import Listing

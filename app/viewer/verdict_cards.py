@@ -7,14 +7,14 @@ from typing import Any
 
 from dash import ALL, Dash, Input, Output, State, dcc, html, set_props
 
-from agmr.app import verdicts
-from agmr.app.figures import heatmap
-from agmr.app.grid import paired_grids
-from agmr.app.results import Result
+from agmr.app.memory import verdicts
+from agmr.app.render.figures import heatmap
+from agmr.app.render.grid import paired_grids
+from agmr.app.results.episode import Result
 from agmr.app.viewer import job_bar
 from agmr.app.viewer.site import Site, href
 from agmr.app.viewer.widgets import TONES, chip, diff, graph, muted, notice, problem
-from agmr.interp.edits import apply_edits, describe_edits
+from agmr.interp.context.edits import apply_edits, describe_edits
 from agmr.interp.errors import AgmrError
 from agmr.interp.records import Scale, Verdict
 

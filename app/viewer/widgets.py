@@ -8,8 +8,8 @@ from typing import Any
 import plotly.graph_objects as go
 from dash import dcc, html
 
-from agmr.app.figures import CONFIG
-from agmr.interp.edits import changed_lines
+from agmr.app.render.figures import CONFIG
+from agmr.interp.context.edits import changed_lines
 from agmr.interp.records import Memory
 
 TONES = {"success": "good", "failure": "bad", "committed": "good", "rolled back": "bad"}

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from agmr.interp.errors import EnvError, InputError, install_advice
-from agmr.interp.sources.files import read_text
-from agmr.interp.sources.text import json_values
+from agmr.interp.importers.files import read_text
+from agmr.interp.importers.text import json_values
 
 T = TypeVar("T")
 

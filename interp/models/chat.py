@@ -10,8 +10,8 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from agmr.interp.context.prompt import tool_call_text
 from agmr.interp.errors import InputError
-from agmr.interp.prompt import tool_call_text
 from agmr.interp.records import Message, ToolCall
 
 # For base models, which ship no template.

@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
+from agmr.interp.context.prompt import shared_prefix
 from agmr.interp.models.footprint import require_cache_fits
 from agmr.interp.models.kv import GrowingCache
-from agmr.interp.prompt import shared_prefix
 from agmr.interp.records import Head
 
 Hooks = Sequence[tuple[str | Callable[[str], bool], Callable[..., Any]]]

@@ -14,15 +14,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from agmr.interp.context.prompt import require_fit
 from agmr.interp.errors import InputError
-from agmr.interp.heads import check_heads
+from agmr.interp.heads.names import check_heads
 from agmr.interp.models.batch import Batcher, Lane, attention_windows
 from agmr.interp.models.bridged import BridgedEngine, boot_bridge
 from agmr.interp.models.chat import ChatTokenizer
 from agmr.interp.models.engine import Engine, Hooks
 from agmr.interp.models.fused import FusedEngine, UnsupportedAttentionError
 from agmr.interp.models.kernels import tune_for_cpu
-from agmr.interp.prompt import require_fit
 from agmr.interp.records import Floats, Head, ModelInfo
 
 _TEMPERATURE = 0.7

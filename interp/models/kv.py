@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from transformers import DynamicCache, DynamicLayer
 
-from agmr.interp.prompt import shared_prefix
+from agmr.interp.context.prompt import shared_prefix
 
 _HEADROOM = 256  # tokens
 _SHELF_BYTES = 1 << 30

@@ -8,12 +8,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from agmr.interp.agent.scene import Scene, Watcher
 from agmr.interp.policies.entries import Entry
 from agmr.interp.policies.library import Library
 from agmr.interp.policies.policy import Policy, as_segment
 from agmr.interp.policies.read import top
 from agmr.interp.records import Task
-from agmr.interp.scene import Scene, Watcher
 
 
 @dataclass(frozen=True)

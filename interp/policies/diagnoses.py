@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from agmr.interp.agent.retrieval import bm25_scores
+from agmr.interp.context.trajectory import transfer
+from agmr.interp.evidence.usage import peak_attention
 from agmr.interp.policies.entries import Entry, words
 from agmr.interp.policies.library import Library
 from agmr.interp.records import REMINDER, Analysis, Episode, Finding, Reflection
-from agmr.interp.retrieval import bm25_scores
-from agmr.interp.trajectory import transfer
-from agmr.interp.usage import peak_attention
 
 _FALL = 0.5  # attention has fallen once it is under this share of what it was
 _EARLY_STEPS, _LONG = 3, 6

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from agmr.interp.context.trajectory import accepted_steps, from_steps, furthest_progress, with_observation
 from agmr.interp.errors import InputError
+from agmr.interp.importers.validation import validated
 from agmr.interp.records import Episode, Memory, Segment, digest
-from agmr.interp.sources.validation import validated
-from agmr.interp.trajectory import accepted_steps, from_steps, furthest_progress, with_observation
 
 Kind = Literal["episodic", "semantic", "procedural"]
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from agmr.interp.errors import InputError
+from agmr.interp.importers.markdown import heading_lines
+from agmr.interp.importers.memories import cut
 from agmr.interp.policies.entries import Entry, Kind, entry_id, make_entry
-from agmr.interp.sources.markdown import heading_lines
-from agmr.interp.sources.memories import cut
 
 FILES: dict[Kind, str] = {"procedural": "AGENTS.md", "semantic": "MEMORY.md", "episodic": "EPISODES.md"}
 _MARKED = re.compile(r"^[ \t]*<!-- agmr (\{.*\}) -->[ \t]*\n((?s:.*?))\n[ \t]*<!-- /agmr -->[ \t]*$", re.MULTILINE)

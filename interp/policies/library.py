@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from agmr.interp.agent.retrieval import WordIndex
 from agmr.interp.errors import InputError
 from agmr.interp.policies.entries import Entry
 from agmr.interp.protocols import Embedder
 from agmr.interp.records import Floats
-from agmr.interp.retrieval import WordIndex
 
 
 class Library:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Literal
 
+from agmr.interp.context.trajectory import ACTION, transfer
 from agmr.interp.errors import InputError
 from agmr.interp.policies.entries import Entry, entry_id, overlap, words
 from agmr.interp.policies.library import Library
 from agmr.interp.policies.policy import Policy
-from agmr.interp.trajectory import ACTION, transfer
 
 _NEGATIONS = {"no", "not", "never", "don't", "doesn't", "can't", "cannot", "mustn't", "shouldn't", "isn't", "avoid"}
 _PARTICLES = {"always", "do", "does", "must", "should", "can", "is", "a", "an", "the", "please"}

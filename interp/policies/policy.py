@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
+from agmr.interp.agent.scene import Scene, Watcher
 from agmr.interp.policies.entries import Entry
 from agmr.interp.policies.library import Library
 from agmr.interp.records import RETRIEVED, Memory, Segment, Task, digest
-from agmr.interp.scene import Scene, Watcher
 
 
 @dataclass(frozen=True)

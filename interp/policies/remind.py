@@ -9,12 +9,12 @@ import random
 from dataclasses import dataclass, field, replace
 from statistics import median
 
+from agmr.interp.agent.retrieval import bm25_scores
+from agmr.interp.agent.scene import Scene, Watcher
 from agmr.interp.policies.keeper import Event, Keeper, Notebook, RuleKeeper
 from agmr.interp.policies.library import Library
 from agmr.interp.policies.policy import Policy
 from agmr.interp.records import REMINDER, Segment, Task
-from agmr.interp.retrieval import bm25_scores
-from agmr.interp.scene import Scene, Watcher
 
 _RECENT = 6  # steps that tell what attention to a constraint is when nothing calls for it
 

@@ -17,39 +17,42 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.rollouts import bench_rollouts as bench_rollouts
     from agmr.app.benchmarks.startup import bench_startup as bench_startup
     from agmr.app.benchmarks.viewer import bench_viewer as bench_viewer
-    from agmr.app.config import read_config as read_config
     from agmr.app.export.evidence import export as export
-    from agmr.app.head_results import Heads as Heads
     from agmr.app.jobs.ablate import ablate as ablate
     from agmr.app.jobs.ablate import contrast as contrast
     from agmr.app.jobs.analyze import analyze as analyze
     from agmr.app.jobs.demo import demo as demo
     from agmr.app.jobs.evaluate import evaluate as evaluate
-    from agmr.app.jobs.evaluators import Command as Command
-    from agmr.app.jobs.heads import control_heads as control_heads
-    from agmr.app.jobs.heads import find_heads as find_heads
-    from agmr.app.jobs.heads import import_heads as import_heads
+    from agmr.app.jobs.find_heads import control_heads as control_heads
+    from agmr.app.jobs.find_heads import find_heads as find_heads
+    from agmr.app.jobs.find_heads import import_heads as import_heads
+    from agmr.app.jobs.read_logs import read_logs as read_logs
     from agmr.app.jobs.refine import refine as refine
     from agmr.app.jobs.refine import run as run
+    from agmr.app.jobs.user_score import Command as Command
     from agmr.app.jobs.verify import verify as verify
-    from agmr.app.library import export_library as export_library
-    from agmr.app.library import import_library as import_library
-    from agmr.app.library import manage_library as manage_library
-    from agmr.app.library import read_library as read_library
-    from agmr.app.library import search_library as search_library
-    from agmr.app.logs import read_logs as read_logs
-    from agmr.app.memory_files import export_memory as export_memory
-    from agmr.app.memory_files import import_memory as import_memory
-    from agmr.app.models import load_model as load_model
-    from agmr.app.results import Result as Result
-    from agmr.app.results import open_store as open_store
-    from agmr.app.settings import Settings as Settings
-    from agmr.app.verdicts import commit as commit
-    from agmr.app.verdicts import discard as discard
+    from agmr.app.memory.files import export_memory as export_memory
+    from agmr.app.memory.files import import_memory as import_memory
+    from agmr.app.memory.library import export_library as export_library
+    from agmr.app.memory.library import import_library as import_library
+    from agmr.app.memory.library import manage_library as manage_library
+    from agmr.app.memory.library import read_library as read_library
+    from agmr.app.memory.library import search_library as search_library
+    from agmr.app.memory.verdicts import commit as commit
+    from agmr.app.memory.verdicts import discard as discard
+    from agmr.app.results.episode import Result as Result
+    from agmr.app.results.episode import open_store as open_store
+    from agmr.app.results.head_ranking import Heads as Heads
+    from agmr.app.setup.config import read_config as read_config
+    from agmr.app.setup.models import load_model as load_model
+    from agmr.app.setup.settings import Settings as Settings
     from agmr.app.viewer.server import serve as serve
-    from agmr.interp.edits import apply_edits as apply_edits
-    from agmr.interp.edits import diff_lines as diff_lines
+    from agmr.interp.agent.scene import Scene as Scene
+    from agmr.interp.context.edits import apply_edits as apply_edits
+    from agmr.interp.context.edits import diff_lines as diff_lines
+    from agmr.interp.context.trajectory import from_steps as from_steps
     from agmr.interp.errors import AgmrError as AgmrError
+    from agmr.interp.evidence.usage import rule_usage as rule_usage
     from agmr.interp.policies.entries import Entry as Entry
     from agmr.interp.policies.library import Library as Library
     from agmr.interp.policies.policy import Policy as Policy
@@ -61,9 +64,6 @@ if TYPE_CHECKING:
     from agmr.interp.records import Reflection as Reflection
     from agmr.interp.records import Segment as Segment
     from agmr.interp.records import Task as Task
-    from agmr.interp.scene import Scene as Scene
-    from agmr.interp.trajectory import from_steps as from_steps
-    from agmr.interp.usage import rule_usage as rule_usage
 
 _HOMES = {
     "app.benchmarks.ablation": ["bench_ablation"],
@@ -75,34 +75,34 @@ _HOMES = {
     "app.benchmarks.rollouts": ["bench_rollouts"],
     "app.benchmarks.startup": ["bench_startup"],
     "app.benchmarks.viewer": ["bench_viewer"],
-    "app.config": ["read_config"],
+    "app.setup.config": ["read_config"],
     "app.export.evidence": ["export"],
-    "app.head_results": ["Heads"],
+    "app.results.head_ranking": ["Heads"],
     "app.jobs.ablate": ["ablate", "contrast"],
     "app.jobs.analyze": ["analyze"],
     "app.jobs.demo": ["demo"],
     "app.jobs.evaluate": ["evaluate"],
-    "app.jobs.evaluators": ["Command"],
-    "app.jobs.heads": ["control_heads", "find_heads", "import_heads"],
+    "app.jobs.user_score": ["Command"],
+    "app.jobs.find_heads": ["control_heads", "find_heads", "import_heads"],
     "app.jobs.refine": ["refine", "run"],
     "app.jobs.verify": ["verify"],
-    "app.library": ["export_library", "import_library", "manage_library", "read_library", "search_library"],
-    "app.logs": ["read_logs"],
-    "app.memory_files": ["export_memory", "import_memory"],
-    "app.models": ["load_model"],
-    "app.results": ["Result", "open_store"],
-    "app.settings": ["Settings"],
-    "app.verdicts": ["commit", "discard"],
+    "app.memory.library": ["export_library", "import_library", "manage_library", "read_library", "search_library"],
+    "app.jobs.read_logs": ["read_logs"],
+    "app.memory.files": ["export_memory", "import_memory"],
+    "app.setup.models": ["load_model"],
+    "app.results.episode": ["Result", "open_store"],
+    "app.setup.settings": ["Settings"],
+    "app.memory.verdicts": ["commit", "discard"],
     "app.viewer.server": ["serve"],
-    "interp.edits": ["apply_edits", "diff_lines"],
+    "interp.context.edits": ["apply_edits", "diff_lines"],
     "interp.errors": ["AgmrError"],
     "interp.policies.entries": ["Entry"],
     "interp.policies.library": ["Library"],
     "interp.policies.policy": ["Policy", "Request"],
     "interp.records": ["Edit", "Feedback", "Finding", "Memory", "Reflection", "Segment", "Task"],
-    "interp.scene": ["Scene"],
-    "interp.trajectory": ["from_steps"],
-    "interp.usage": ["rule_usage"],
+    "interp.agent.scene": ["Scene"],
+    "interp.context.trajectory": ["from_steps"],
+    "interp.evidence.usage": ["rule_usage"],
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html
 
-from agmr.app.figures import CONFIG, heatmap
-from agmr.app.grid import ablation_grid, grid_of, shorten
-from agmr.app.results import Result, finding_text, provenance
-from agmr.app.verdicts import judged_edits
+from agmr.app.memory.verdicts import judged_edits
+from agmr.app.render.figures import CONFIG, heatmap
+from agmr.app.render.grid import ablation_grid, grid_of, shorten
+from agmr.app.results.episode import Result, finding_text, provenance
 from agmr.app.viewer import editor, inspector, job_bar, panes, verdict_cards
 from agmr.app.viewer.downloads import download_href
 from agmr.app.viewer.site import Site, View, href, scale_of
 from agmr.app.viewer.widgets import TONES, card, chip, downloads, field, muted
-from agmr.interp.heads import format_heads
+from agmr.interp.heads.names import format_heads
 from agmr.interp.records import Head, Scale
 
 _SCALES = {"raw": "C", "per-token": "Per token", "share": "Share"}

@@ -7,8 +7,8 @@ from typing import Any
 
 from dash import ALL, Dash, Input, Output, State, dcc, html, no_update
 
-from agmr.app.results import finding_text
-from agmr.app.verdicts import trial_verdict
+from agmr.app.memory.verdicts import trial_verdict
+from agmr.app.results.episode import finding_text
 from agmr.app.viewer import job_bar
 from agmr.app.viewer.downloads import download_href
 from agmr.app.viewer.site import Site, View, href

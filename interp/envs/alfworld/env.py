@@ -12,11 +12,11 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+from agmr.interp.context.trajectory import from_steps
 from agmr.interp.envs.alfworld.games import GOAL, TASK_TYPES, Game, Games, in_grammar, react_memories
 from agmr.interp.envs.extras import extra, in_turns
 from agmr.interp.errors import EnvError, InputError
 from agmr.interp.records import Feedback, Memory, Split, Task
-from agmr.interp.trajectory import from_steps
 
 _REFUSAL = "Nothing happens."
 _engine_lock = Lock()  # TextWorld's parsers and its planner's translator keep global state

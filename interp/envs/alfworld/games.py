@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from agmr.interp.context.trajectory import from_steps
 from agmr.interp.envs.extras import read_json
 from agmr.interp.errors import InputError
 from agmr.interp.records import Memory, Split, slug
-from agmr.interp.trajectory import from_steps
 
 TASK_TYPES = (
     "pick_and_place_simple",

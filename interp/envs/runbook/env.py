@@ -5,11 +5,11 @@ from __future__ import annotations
 import random
 from collections.abc import Sequence
 
+from agmr.interp.context.trajectory import from_steps
 from agmr.interp.envs.runbook.families import FAMILIES, Family
 from agmr.interp.envs.runbook.faults import FAULTS, Fault, Planted, plant
 from agmr.interp.errors import EnvError
 from agmr.interp.records import Feedback, Memory, Split, Task
-from agmr.interp.trajectory import from_steps
 
 _PROCEDURE_LENGTH = 5
 # A task is a family's job on one numbered unit. The first training unit gives the seed memory, and is never a task.

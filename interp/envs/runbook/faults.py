@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
+from agmr.interp.context.trajectory import ACTION, action_of
 from agmr.interp.records import Memory, Pattern, Segment
-from agmr.interp.trajectory import ACTION, action_of
 
 Fault = Literal["stale", "buried", "distractor", "filler", "missing"]
 FAULTS: tuple[Fault, ...] = get_args(Fault)

@@ -18,8 +18,8 @@ from pydantic import BaseModel
 
 from agmr.interp.envs.extras import extra, read_json
 from agmr.interp.errors import InputError
+from agmr.interp.importers.validation import validated
 from agmr.interp.records import digest
-from agmr.interp.sources.validation import validated
 
 _RESULTS = 50
 _UNKNOWN_PRICE = 100.0

@@ -12,8 +12,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from agmr.interp.envs.webshop.pages import REFUSAL, SEPARATOR, Shopping, bought, browsing, parse
 from agmr.interp.errors import EnvError, InputError
+from agmr.interp.importers.validation import is_plain_url
 from agmr.interp.records import Feedback, Split, Task, digest
-from agmr.interp.sources.validation import is_plain_url
 
 T = TypeVar("T")
 _TEST, _DEV = range(500), range(500, 1500)  # WebShop's own split of its goals

@@ -7,13 +7,13 @@ import random
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from agmr.interp.context.trajectory import from_steps
 from agmr.interp.envs.extras import in_turns
 from agmr.interp.envs.webshop.catalog import Goal, Product, open_catalog
 from agmr.interp.envs.webshop.pages import BUY, REFUSAL, Shopping, bought, browsing, parse, queries
 from agmr.interp.envs.webshop.reward import noun_tagger, reward
 from agmr.interp.errors import EnvError, InputError
 from agmr.interp.records import Feedback, Memory, Split, Task, digest
-from agmr.interp.trajectory import from_steps
 
 _BACK, _PREVIOUS, _NEXT = "Back to Search", "< Prev", "Next >"
 _DETAILS = ("Description", "Features", "Reviews")

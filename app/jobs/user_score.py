@@ -1,0 +1,77 @@
+"""Judge an edit with the user's own evaluator: a Python callable or a command."""
+
+from __future__ import annotations
+
+import math
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from agmr.app.memory.patch import MemoryDocument
+from agmr.interp.errors import AgmrError
+from agmr.interp.records import Analysis, Edit, Episode, Verdict
+
+Evaluator = Callable[[str], float]
+
+
+@dataclass(frozen=True)
+class Command:
+    """An evaluator that is a program, run with no shell. It gets a memory file's path as `{}` and as $AGMR_MEMORY.
+
+    Its score is its last line of output if that is a number, and otherwise 1 for the exit code 0, and 0 for any other.
+    """
+
+    line: str
+    timeout: float = 3600
+
+    def __call__(self, memory: str) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "memory.md")
+            path.write_bytes(memory.encode())
+            words = [word.replace("{}", str(path)) for word in shlex.split(self.line)]
+            environment = os.environ | {"AGMR_MEMORY": str(path)}
+            with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=environment) as process:
+                try:
+                    output = process.communicate(timeout=self.timeout)[0]
+                finally:
+                    if process.poll() is None:
+                        _kill_tree(process.pid)
+        with suppress(ValueError, IndexError):
+            return float(output.strip().splitlines()[-1])
+        return float(process.returncode == 0)
+
+
+def _kill_tree(pid: int) -> None:
+    parent = psutil.Process(pid)
+    for process in (*parent.children(recursive=True), parent):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def evaluated(result: Analysis, edits: tuple[Edit, ...], evaluator: Evaluator) -> Verdict:
+    """Score the memory's text without the edits and with them."""
+    texts = _memory_text(result.episode, ()), _memory_text(result.episode, edits)
+    try:
+        before, after = (float(evaluator(text)) for text in texts)
+    except Exception as error:
+        raise AgmrError(f"the evaluator failed: {type(error).__name__}: {error}") from error
+    if not math.isfinite(before + after):
+        raise AgmrError(f"the evaluator gave {before} and {after}; a score must be a finite number")
+    change = len(texts[1]) - len(texts[0])
+    # A shorter memory may tie, but not at zero: two failures show nothing.
+    accepted = after > before or (after == before != 0 and change < 0)
+    said = f"The evaluator's score went from {before:g} to {after:g}. Characters: {change:+d}."
+    return Verdict(result.id, edits, "re-run", accepted, said, before, after)
+
+
+def _memory_text(episode: Episode, edits: Sequence[Edit]) -> str:
+    """The user's file if the memory came from one, and otherwise the messages that hold it."""
+    file = MemoryDocument.read(Path(episode.memory_file)) if episode.memory_file else MemoryDocument.of_prompt(episode)
+    return file.edited(episode.memory, edits).lstrip("\ufeff")

@@ -1,0 +1,1 @@
+"""The user's memory files: versions, decisions on edits, and patches."""

@@ -1,0 +1,1 @@
+"""Matrices and tables, drawn as figures, SVG and HTML."""

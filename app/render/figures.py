@@ -1,0 +1,85 @@
+"""The heatmap of C, as a Plotly figure. Users' text is escaped, since Plotly reads labels and hovers as HTML."""
+
+from __future__ import annotations
+
+import html
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from agmr.app.render.grid import MARK, PALETTE, Grid, shorten
+
+# Plotly's default toolbar has a button that uploads the figure.
+CONFIG = {"showSendToCloud": False, "displaylogo": False, "modeBarButtons": [["toImage", "resetScale2d"]]}
+LOOK = {
+    "template": "none",
+    "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1c2430"},
+    "hoverlabel": {"align": "left", "bgcolor": "white"},
+}
+# Brown through white to teal, for values with a sign. It survives colour blindness, and differs from C's blue.
+_SIGNED = ("#8c510a", "#dfc27d", "#f7f7f7", "#80cdc1", "#01665e")
+_MOST_COLUMN_LABELS = 24
+_LABELLED_CELLS = 2500
+_CHARACTER = 6.6  # pixels; Plotly's own measuring of margins draws a large figure twice
+
+
+def heatmap(grid: Grid, top: float | None = None, label_width: int = 52, beside: Grid | None = None) -> go.Figure:
+    """`top` fixes the end of the colour scale, so that two figures can share one. `beside` shares the rows."""
+    rows, columns = _labels(grid.rows, label_width), _labels(grid.columns, 24)
+    every = math.ceil(len(columns) / (_MOST_COLUMN_LABELS / (1.5 if beside else 1)))
+    left = 12 + _CHARACTER * max(14, *(min(label_width, len(label)) for label in grid.rows))
+    bottom = 24 + 0.75 * _CHARACTER * min(24, max(map(len, grid.columns), default=0))
+    height = max(4, len(rows)) * (34 if len(rows) < 12 else 20 if len(rows) < 60 else 14)
+    # Integer axes with tick text, because equal labels would merge into one row.
+    axis = {"showgrid": False, "zeroline": False, "tickmode": "array", "ticks": ""}
+    steps = {**axis, "tickvals": list(range(0, len(columns), every)), "ticktext": columns[::every], "tickangle": -45}
+    layout: dict[str, Any] = LOOK | {
+        "height": 60 + height + bottom,
+        "margin": {"l": left, "r": 8, "t": 60, "b": bottom, "pad": 4, "autoexpand": False},
+        "yaxis": {**axis, "tickvals": list(range(len(rows))), "ticktext": rows, "range": [len(rows) - 0.5, -0.5]},
+        "xaxis": steps | {"domain": [0, 0.485 if beside else 1]},
+        "shapes": outlines(grid) + (outlines(beside, "x2") if beside else []),
+    }
+    traces = [_trace(grid, 0, 0.485 if beside else 0.6) | {"zmin": 0, "zmax": top or grid.top, "colorscale": PALETTE}]
+    if beside:
+        reach = float(np.abs(np.nan_to_num(beside.values)).max()) or 1
+        traces.append(
+            _trace(beside, 0.515, 0.485) | {"xaxis": "x2", "zmin": -reach, "zmax": reach, "colorscale": _SIGNED}
+        )
+        layout["xaxis2"] = steps | {"domain": [0.515, 1], "anchor": "y", "matches": "x"}
+    return go.Figure(traces, layout)
+
+
+def escaped(text: str) -> str:
+    return html.escape(text, quote=False)
+
+
+def _labels(texts: Sequence[str], width: int) -> list[str]:
+    return [escaped(shorten(text, width)) for text in texts]
+
+
+def _trace(grid: Grid, start: float, length: float) -> dict[str, Any]:
+    bar = {"orientation": "h", "x": start, "xanchor": "left", "y": 1, "yanchor": "bottom", "len": length}
+    bar |= {"thickness": 8, "outlinewidth": 0, "xpad": 0, "ypad": 6, "nticks": 5, "tickangle": 0}
+    trace = {
+        "type": "heatmap",
+        "z": grid.values,
+        "hovertemplate": "<b>%{z:.3g}</b><br>%{y}<br>step %{x}<extra></extra>",
+        "colorbar": bar | {"title": {"text": grid.title, "side": "top", "font": {"size": 12}}},
+    }
+    if grid.values.size > _LABELLED_CELLS:  # a text for each cell would be megabytes
+        return trace
+    hovers = [[f"{row}<br>{column}" for column in _labels(grid.columns, 80)] for row in _labels(grid.rows, 80)]
+    hover = {"customdata": np.array(hovers, object), "hovertemplate": "<b>%{z:.3g}</b><br>%{customdata}<extra></extra>"}
+    return trace | hover | {"xgap": 1, "ygap": 1}
+
+
+def outlines(grid: Grid, axis: str = "x") -> list[dict[str, Any]]:
+    return [
+        {"type": "rect", "xref": axis, "line": {"color": MARK, "width": 3, "dash": "solid" if mark.faulty else "dot"}}
+        | dict(zip(("x0", "x1", "y0", "y1"), (edge - 0.5 for edge in (*mark.columns, *mark.rows)), strict=True))
+        for mark in grid.marks
+    ]

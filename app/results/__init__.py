@@ -1,0 +1,1 @@
+"""Results as users hold them: episodes, heads and scores, with their statistics."""

@@ -1,0 +1,84 @@
+"""Methods' held-out episodes, summed up with intervals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from agmr.app.results.statistics import mean_interval
+from agmr.cache.runs import Scored
+
+
+@dataclass(frozen=True)
+class FamilyScore:
+    n: int
+    reward: float
+    memory_tokens: float
+
+
+@dataclass(frozen=True)
+class Score:
+    """Means over the held-out tasks. `gain` is over the first method, with a paired interval. Intervals are 95%."""
+
+    n: int
+    reward: float
+    interval: tuple[float, float]
+    gain: float
+    gain_interval: tuple[float, float]
+    success: float
+    steps: float
+    memory_tokens: float
+    reruns: int
+    reminders: float
+    families: dict[str, FamilyScore]
+
+
+def score_methods(methods: Sequence[Scored]) -> dict[str, Score]:
+    return {scored.method: _score(scored, methods[0]) for scored in methods}
+
+
+def score_table(scores: Mapping[str, Score]) -> list[dict[str, object]]:
+    """One row for each method, ready to print."""
+
+    def spread(value: float, interval: tuple[float, float]) -> str:
+        return f"{value:.1f} [{interval[0]:.1f}, {interval[1]:.1f}]"
+
+    first, reminded = next(iter(scores)), any(score.reminders for score in scores.values())
+    return [
+        {
+            "method": name,
+            "n": s.n,
+            "reward": spread(s.reward, s.interval),
+            f"gain over {first}": "" if name == first else spread(s.gain, s.gain_interval),
+            "success": f"{s.success:.1f}",
+            "steps": f"{s.steps:.1f}",
+            "memory tokens": f"{s.memory_tokens:.1f}",
+            "re-runs": s.reruns,
+        }
+        | ({"reminders": f"{s.reminders:.1f}"} if reminded else {})
+        for name, s in scores.items()
+    ]
+
+
+def _score(scored: Scored, baseline: Scored) -> Score:
+    rows, base = scored.rows, {row.task: row.reward for row in baseline.rows}
+    rewards = [row.reward for row in rows]
+    gains = [row.reward - base[row.task] for row in rows if row.task in base]
+    families = {row.family: [other for other in rows if other.family == row.family] for row in rows}
+    return Score(
+        n=len(rows),
+        reward=fmean(rewards),
+        interval=mean_interval(rewards),
+        gain=fmean(gains),
+        gain_interval=mean_interval(gains),
+        success=100 * fmean(reward >= 100 for reward in rewards),
+        steps=fmean(row.steps for row in rows),
+        memory_tokens=fmean(row.memory_tokens for row in rows),
+        reruns=scored.reruns,
+        reminders=fmean(row.reminders for row in rows),
+        families={
+            name: FamilyScore(len(own), fmean(r.reward for r in own), fmean(r.memory_tokens for r in own))
+            for name, own in families.items()
+        },
+    )

@@ -1,0 +1,1 @@
+"""Where episodes are played and measured: in a local batch, or on Ray."""

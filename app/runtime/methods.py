@@ -1,0 +1,50 @@
+"""The methods that `eval` compares, each as a way to learn from training tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from agmr.app.runtime.runner import Harness
+from agmr.app.setup.plugins import make_endpoint
+from agmr.cache.runs import Played, Run
+from agmr.interp.protocols import Writer
+from agmr.interp.records import Task
+from agmr.interp.repair.controls import Blinded, shuffled, text_only
+from agmr.interp.repair.loop import Loop
+from agmr.interp.repair.rivals import Cheatsheet, Reflexion, Retry, Trajectories, Workflows
+
+_WRITERS = {"awm": Workflows, "dc": Cheatsheet, "reflexion": Reflexion}
+_CONTROLS = {"text-only": text_only, "shuffled": shuffled}
+_GATES: dict[str, dict[str, Any]] = {
+    "agmr": {},
+    "agmr-strict": {"gate": "strict"},
+    "agmr-confirmed": {"confirm": True},
+    "agmr-gain": {"gate": "gain"},
+}
+METHODS = ("none", "traj", *_WRITERS, *_GATES, *_CONTROLS, "retry")
+
+
+def learner(method: str, harness: Harness, run: Run, tasks: Sequence[Task]) -> Loop:
+    harness = replace(harness, settings=replace(harness.settings, **_GATES.get(method, {})))
+    loop = harness.loop(run, tasks)
+    if method == "traj":
+        return Trajectories(**vars(loop))
+    if method in _WRITERS:
+        return _WRITERS[method](**vars(loop), writer=_writer(harness))
+    if method == "retry":
+        return Retry(**vars(loop), resample=partial(harness.play, run, Played("train")))
+    if method in _CONTROLS:
+        # Episodes are shared among methods, so a control's findings stay with its trials.
+        return replace(loop, refiner=Blinded(loop.refiner, _CONTROLS[method]), diagnosed=lambda _: None)
+    return loop
+
+
+def _writer(harness: Harness) -> Writer:
+    from agmr.interp.repair.writers import LLMWriter, LocalWriter
+
+    if harness.settings.refiner == "llm":
+        return LLMWriter(make_endpoint(harness.settings))
+    return LocalWriter(harness.reflector)

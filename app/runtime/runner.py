@@ -1,0 +1,226 @@
+"""An agent, an environment and a store, put together for a run."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, get_args
+
+from agmr.app.jobs.ablate import fill_ablation
+from agmr.app.jobs.find_heads import pick_heads
+from agmr.app.runtime.local import Seat, SeatedModel, Stage, Venue
+from agmr.app.runtime.pool import Crew
+from agmr.app.runtime.progress import Pace
+from agmr.app.setup.models import as_embedder, as_model, as_spec
+from agmr.app.setup.plugins import make_env, make_refiner, make_reflector
+from agmr.app.setup.settings import ENVIRONMENTS, OnProgress, PathLike, Settings, quiet
+from agmr.cache.bank import DraftBank, StoredBank
+from agmr.cache.runs import Played, Progress, Recipe, Run, Spec
+from agmr.cache.store import Store, as_store
+from agmr.interp.agent.retrieval import MIN_SIMILARITY, Retriever
+from agmr.interp.agent.rollout import NO_MEMORY, Agent, Decoding, OnStep, env_errors, episode_key, rollout
+from agmr.interp.agent.scene import Companion
+from agmr.interp.errors import ClusterError, EnvError, InputError
+from agmr.interp.protocols import Environment, Model, Refiner, Reflector, Seeded
+from agmr.interp.records import Analysis, Memory, Split, Task, digest, slug
+from agmr.interp.repair.loop import Loop
+
+_BATCH = 8
+
+
+@dataclass(frozen=True)
+class Harness:
+    agent: Agent
+    env: Environment
+    store: Store
+    retriever: Retriever
+    reflector: Reflector
+    refiner: Refiner
+    settings: Settings
+    recipe: Recipe
+    progress: OnProgress
+    venue: Venue
+    crew: Crew
+    pace: Pace = field(default_factory=Pace)
+
+    @property
+    def bank_name(self) -> str:
+        """One bank for each world and way of seeding it, so that `run` finds what `refine` left."""
+        name = slug(self.env.name, "env")
+        name += "" if name.endswith(f"-{self.recipe.seed}") else f"-{self.recipe.seed}"
+        name += f"-{digest(repr(sorted(self.settings.env_options.items())))[:6]}" if self.settings.env_options else ""
+        return name if self.settings.seed_memory else f"{name}-cold"
+
+    def tasks(self, split: Split, count: int) -> Sequence[Task]:
+        if count < 1:
+            raise InputError(f"the number of tasks must be at least 1, not {count}")
+        if split not in get_args(Split):
+            raise InputError(f"unknown split {split!r}: use train, dev or test")
+        with env_errors(self.env, f"list its {split} tasks"):
+            tasks = list(self.env.tasks(split, count))[:count]
+        if not tasks:
+            raise EnvError(f"{self.env.name} has no {split} tasks")
+        return tasks
+
+    def play(
+        self, run: Run, how: Played, task: Task, memory: Memory, sample: int = 0, companion: Companion | None = None
+    ) -> Analysis:
+        agent = replace(self.agent, sample=sample)
+        acting = {name: value for name, value in vars(agent).items() if name != "model"}  # the seat has its own
+
+        def roll() -> Analysis:
+            with self.crew.waiting():
+                return self.venue.do(partial(_rollout, acting, task, memory, companion))
+
+        analysis = _once(episode_key(agent, self.env, task, memory, companion), memory, self.store, roll)
+        run.add_episode(analysis.id, how)
+        return analysis
+
+    def nearest(self, tasks: Sequence[Task], memories: Sequence[Memory]) -> dict[Task, Memory]:
+        return {task: self.retriever.retrieve(task, memories) or NO_MEMORY for task in tasks}
+
+    def play_all(
+        self, run: Run, how: Played, memories: Mapping[Task, Memory], doing: str, companion: Companion | None = None
+    ) -> list[Analysis]:
+        """Each task with its memory. Those that share one go together, while its keys are at hand."""
+        ordered = sorted(memories, key=lambda task: memories[task].version)
+        self.report(run, 0, len(ordered), doing)
+        played = self.crew.each(
+            lambda task: self.play(run, how, task, memories[task], companion=companion),
+            ordered,
+            lambda done: self.report(run, done, len(ordered), doing),
+        )
+        return [played[ordered.index(task)] for task in memories]
+
+    @contextmanager
+    def running(self, command: str, **details: Any) -> Iterator[Run]:
+        """The run that these settings name: a new one, or the one to resume."""
+        s = self.settings
+        parts = (s.embedder, s.reflector, s.refiner)
+        settings = {
+            "env": self.env.name,
+            "world": self.bank_name,
+            "model": self.agent.model.info.name,
+            "agent": self.agent.key,
+            "parts": [part if isinstance(part, str) else type(part).__qualname__ for part in parts],
+            "endpoint_model": s.endpoint_model,
+            "min_similarity": self.retriever.min_similarity,
+            "retries": s.retries,
+            "gate": s.gate,
+            "confirm": s.confirm,
+            **details,
+        }
+        run = self.store.run(f"{command}-{digest(settings)[:10]}")
+        with run.hold(Spec(command, settings, self.recipe)):
+            yield run
+
+    def seeded_bank(self, run: Run, name: str) -> StoredBank:
+        bank = StoredBank(self.store.memories, name, run)
+        if self.settings.seed_memory and isinstance(self.env, Seeded) and run.progress() is None:
+            self.progress(0, 0, "Seeding the memory from gold paths")
+            with env_errors(self.env, "give its seed memories"):
+                seeds = self.env.seed_memories()
+            bank.seed(seeds)
+        return bank
+
+    def report(self, run: Run, done: int, total: int, message: str) -> None:
+        run.report(Progress(done, total, self.pace.described(done, total, message)))
+        self.progress(done, total, message)
+
+    def loop(self, run: Run, tasks: Sequence[Task]) -> Loop:
+        """Its bank is empty: training gives it one for each task."""
+
+        def confirm(analysis: Analysis) -> Analysis:
+            return fill_ablation(self.agent.model, analysis, "mask", analysis.findings[0].segments, self.store, quiet)
+
+        s, play = self.settings, partial(self.play, run, Played("train"))
+        return Loop(
+            play, DraftBank(), self.retriever, self.reflector, self.refiner, s.retries, self.store.put_findings,
+            neighbours=tasks if s.gate == "strict" else (), confirm=confirm if s.confirm else None,
+            keeps_gains=s.gate == "gain",
+        )  # fmt: skip
+
+
+def play(
+    agent: Agent, env: Environment, store: Store, task: Task, memory: Memory, stepped: OnStep = lambda *_: None
+) -> Analysis:
+    key = episode_key(agent, env, task, memory)
+    return _once(key, memory, store, partial(rollout, agent, env, task, memory, stepped))
+
+
+def _once(key: str, memory: Memory, store: Store, roll: Callable[[], Analysis]) -> Analysis:
+    """The episode, from the store if it has run before. It is stored before anything else happens to it."""
+    if key in store:
+        stored = store.get(key)
+        # The same content, by this name, and whatever a companion added to it.
+        named = replace(memory, segments=memory.segments + stored.episode.memory.segments[len(memory.segments) :])
+        return replace(stored, episode=replace(stored.episode, memory=named))
+    analysis = roll()
+    if analysis.id != key:
+        raise ClusterError("a worker's model or environment differs from the others'. Give all nodes the same files.")
+    store.put(analysis)
+    return analysis
+
+
+def _rollout(how: dict[str, Any], task: Task, memory: Memory, companion: Companion | None, seat: Seat) -> Analysis:
+    return rollout(Agent(seat.model, **how), seat.env, task, memory, companion=companion)
+
+
+@contextmanager
+def open_harness(
+    env: str | Environment,
+    model: PathLike | Model,
+    store: PathLike | Store,
+    seed: int,
+    settings: Settings | None,
+    progress: OnProgress,
+) -> Iterator[Harness]:
+    """An environment that was given by name is closed at the end; one given as an object stays the caller's."""
+    settings, store = settings or Settings(), as_store(store)
+    if settings.decoding not in get_args(Decoding):
+        raise InputError(f"unknown decoding {settings.decoding!r}: use choice or free")
+    if settings.gate not in ("paper", "strict", "gain"):
+        raise InputError(f"unknown gate {settings.gate!r}: use paper, strict or gain")
+    for name in ("batch", "workers"):
+        if (count := getattr(settings, name)) is not None and count < 1:
+            raise InputError(f"{name} must be at least 1, not {count}")
+    with ExitStack() as stack:
+        made, recipe = make_env(env, seed, settings.env_options), _recipe(env, seed, settings)
+        if isinstance(env, str):
+            stack.callback(made.close)
+        after_venue = stack.enter_context(ExitStack())
+        venue = stack.enter_context(closing(_venue(model, made, recipe, settings, progress)))
+        seated = SeatedModel(venue)
+        reflector, refiner = make_reflector(settings, seated), make_refiner(settings, seated)
+        near = getattr(made, "min_similarity", MIN_SIMILARITY)
+        retriever = Retriever(
+            as_embedder(settings.embedder), near if settings.min_similarity is None else settings.min_similarity
+        )
+        heads = pick_heads(seated, settings.heads, settings.query, store, progress)
+        agent, crew = Agent(seated, heads, settings.query, settings.decoding), Crew(venue.width)
+        after_venue.callback(crew.join)
+        yield Harness(agent, made, store, retriever, reflector, refiner, settings, recipe, progress, venue, crew)
+
+
+def _venue(model: PathLike | Model, env: Environment, recipe: Recipe, s: Settings, progress: OnProgress) -> Venue:
+    """Each seat needs an environment of its own. A user's may not bear that, so it gets one seat unless asked."""
+    batch, on_ray = s.batch or (_BATCH if recipe.env in ENVIRONMENTS else 1), bool(s.workers or s.ray)
+    if not recipe.env and (batch > 1 or on_ray):
+        raise InputError("a batch or workers need several environments: name it, as my_pkg:MyEnv, with JSON options")
+    if on_ray:
+        from agmr.app.runtime.cluster import Cluster
+
+        progress(0, 0, "Waiting for Ray's workers to load the model")
+        return Cluster(as_spec(model), recipe, batch, s.workers, s.ray)
+    progress(0, 0, "Loading the model")
+    return Stage(as_model(model), batch, partial(make_env, recipe.env, recipe.seed, s.env_options), env)
+
+
+def _recipe(env: str | Environment, seed: int, settings: Settings) -> Recipe:
+    with suppress(TypeError, ValueError):  # options that are not JSON cannot be kept
+        options = json.loads(json.dumps(dict(settings.env_options)))
+        return Recipe(env if isinstance(env, str) else "", seed, options, settings.decoding)
+    return Recipe("", seed, {}, settings.decoding)

@@ -1,0 +1,1 @@
+"""Settings, config files and plugins, and choosing a model."""

@@ -1,0 +1,73 @@
+"""An evaluation's settings as a YAML file. Its keys are the options of `agmr eval`."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Literal, get_type_hints
+
+import yaml
+from pydantic import PositiveInt
+
+from agmr.app.setup.models import ModelSpec
+from agmr.app.setup.settings import DEFAULT_MODEL, PathLike, Settings
+from agmr.interp.errors import InputError
+from agmr.interp.importers.files import read_text
+from agmr.interp.importers.validation import validated
+
+_OWN: dict[str, Any] = {
+    "env": str,
+    "methods": str | list[str],
+    "model": str,
+    "device": str,
+    "dtype": str,
+    "tasks": PositiveInt,
+    "train_tasks": PositiveInt,
+    "seed": int,
+    "split": Literal["dev", "test"],
+}
+
+
+def read_config(path: PathLike) -> dict[str, Any]:
+    """A config file as arguments: `agmr.evaluate(**agmr.read_config(path))`."""
+    values = config_values(Path(path))
+    model = ModelSpec(values.pop("model", DEFAULT_MODEL), values.pop("device", None), values.pop("dtype", None))
+    settings = Settings(**{field.name: values.pop(field.name) for field in fields(Settings) if field.name in values})
+    return values | {"model": model, "settings": settings}
+
+
+def config_values(path: Path) -> dict[str, Any]:
+    """The file's values, checked, by the names of the options. `-` and `_` are the same in a name."""
+    # In a file, a part of the loop can only be named, and heads are written as on the command line.
+    types = _OWN | get_type_hints(Settings, localns=dict.fromkeys(("Embedder", "Reflector", "Refiner"), str))
+    types["heads"] = str
+    values: dict[str, Any] = {}
+    for name, value in _named(_load(path)).items():
+        if name not in types:
+            near = "".join(f" Did you mean {match}?" for match in get_close_matches(name, types, 1))
+            raise InputError(f"{path}: there is no setting {name!r}.{near}")
+        values |= {} if value is None else {name: validated(types[name], value, f"{path}, at {name}")}
+    if isinstance(values.get("methods"), list):
+        values["methods"] = ",".join(values["methods"])
+    return values | {name: _named(values.get(name, {})) for name in ("env_options", "policy_options")}
+
+
+def _load(path: Path) -> dict[Any, Any]:
+    text = read_text(path).rstrip("\x1a")
+    try:
+        document, loaded = yaml.compose(text, yaml.SafeLoader), yaml.safe_load(text)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}" if mark else ""
+        raise InputError(f"{path}{place}: bad YAML: {getattr(error, 'problem', None) or error}") from error
+    if document is None or not isinstance(loaded, dict):
+        raise InputError(f"{path}: a config is lines of `name: value`, such as `env: runbook`")
+    names = [str(key.value).replace("-", "_") for key, _ in document.value]
+    if twice := [name for name in names if names.count(name) > 1]:  # YAML would keep the last, silently
+        raise InputError(f"{path}: {twice[0]} is set twice")
+    return loaded
+
+
+def _named(values: dict[Any, Any]) -> dict[str, Any]:
+    return {str(name).replace("-", "_"): value for name, value in values.items()}

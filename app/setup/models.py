@@ -1,0 +1,82 @@
+"""Load a model."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from agmr.app.setup.settings import DEFAULT_MODEL, PathLike
+from agmr.interp.errors import InputError
+from agmr.interp.protocols import Embedder, Model
+from agmr.interp.records import Analysis, ModelInfo
+
+if TYPE_CHECKING:
+    from agmr.interp.models.hooked import HookedModel
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model that is not loaded yet, so that bad input is refused first, and a Ray driver need never load it."""
+
+    name: str
+    device: str | None = None
+    dtype: str | None = None
+
+    def __fspath__(self) -> str:
+        return self.name
+
+
+def load_model(name: PathLike = DEFAULT_MODEL, *, device: str | None = None, dtype: str | None = None) -> HookedModel:
+    """A causal Hugging Face model, by id or folder. The device and dtype follow the hardware unless given."""
+    from agmr.interp.models.loading import load_hooked
+
+    return load_hooked(os.fspath(name), device=device, dtype=dtype)
+
+
+def as_model(model: PathLike | Model) -> Model:
+    if isinstance(model, ModelSpec):
+        return load_model(model.name, device=model.device, dtype=model.dtype)
+    return load_model(model) if isinstance(model, str | os.PathLike) else model
+
+
+def as_embedder(embedder: str | Embedder) -> Embedder:
+    if not isinstance(embedder, str):
+        return embedder
+    from agmr.interp.models.embedder import SentenceEmbedder
+
+    return SentenceEmbedder(embedder)
+
+
+def as_spec(model: PathLike | Model) -> ModelSpec:
+    """How another process loads the same model."""
+    if isinstance(model, ModelSpec):
+        return model
+    if isinstance(model, str | os.PathLike):
+        return ModelSpec(os.fspath(model))
+    if require_hooked(model).is_altered:
+        raise InputError("workers load the model themselves, so they cannot have its hooks")
+    return ModelSpec(model.info.name, dtype=model.info.dtype)
+
+
+def require_hooked(model: Model) -> HookedModel:
+    from agmr.interp.models.hooked import HookedModel
+
+    if not isinstance(model, HookedModel):
+        raise InputError("this needs a model from load_model")
+    return model
+
+
+def model_of(analysis: Analysis, model: PathLike | Model | None) -> Model:
+    return same_model(analysis.model, model, f"episode {analysis.id}")
+
+
+def same_model(info: ModelInfo, model: PathLike | Model | None, what: str) -> Model:
+    """The model that measured something: another's causes would say nothing about this attention."""
+    loaded = load_model(info.name, dtype=info.dtype) if model is None else as_model(model)
+    if (loaded.info.name, loaded.info.revision) != (info.name, info.revision):
+        raise InputError(
+            f"{what} was measured on {info.name} at revision {info.revision[:12]}, "
+            f"not on {loaded.info.name} at {loaded.info.revision[:12]}. Measure it again with this model."
+        )
+    return loaded

@@ -1,0 +1,102 @@
+"""Environments, reflectors and refiners, by built-in name or by dotted path (`my_pkg:MyEnv`)."""
+
+from __future__ import annotations
+
+import inspect
+import pkgutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from agmr.app.setup.settings import ENVIRONMENTS, Settings
+from agmr.interp.errors import InputError
+from agmr.interp.importers.validation import validated
+from agmr.interp.protocols import Environment, Model, Refiner, Reflector
+
+if TYPE_CHECKING:
+    from agmr.interp.repair.endpoint import Endpoint
+
+_REFLECTORS = {"local": "agmr.interp.repair.reflector:LocalReflector", "llm": "agmr.interp.repair.llm:LLMReflector"}
+_REFINERS = {"local": "agmr.interp.repair.refiner:LocalRefiner", "llm": "agmr.interp.repair.llm:LLMRefiner"}
+
+# By the annotation's text, since most modules leave theirs unevaluated.
+_SHAPES: dict[str, Any] = {
+    "int": int,
+    "int | None": int | None,
+    "float": float,
+    "bool": bool,
+    "Mapping[str, str]": dict[str, str],
+}
+
+
+def make_env(env: str | Environment, seed: int = 0, options: Mapping[str, Any] | None = None) -> Environment:
+    """A named environment gets `seed` if it takes one, and `options` as keyword arguments."""
+    made: Environment = _make("environment", env, ENVIRONMENTS, Environment, {"seed": lambda: seed}, options or {})
+    return made
+
+
+def make_reflector(settings: Settings, model: Model) -> Reflector:
+    offered = {"model": lambda: model, "endpoint": lambda: make_endpoint(settings)}
+    made: Reflector = _make("reflector", settings.reflector, _REFLECTORS, Reflector, offered, {})
+    return made
+
+
+def make_refiner(settings: Settings, model: Model) -> Refiner:
+    offered = {"model": lambda: model, "endpoint": lambda: make_endpoint(settings)}
+    made: Refiner = _make("refiner", settings.refiner, _REFINERS, Refiner, offered, {})
+    return made
+
+
+def make_endpoint(settings: Settings) -> Endpoint:
+    from agmr.interp.repair.endpoint import Endpoint
+
+    if not settings.endpoint or not settings.endpoint_model:
+        raise InputError("a language-model reflector or refiner needs --endpoint URL and --endpoint-model NAME")
+    return Endpoint(settings.endpoint, settings.endpoint_model, timeout=settings.endpoint_timeout)
+
+
+def resolve(what: str, name: str, built_in: Mapping[str, str]) -> Any:
+    if name not in built_in and ":" not in name:
+        raise InputError(f"unknown {what} {name!r}: use {' or '.join([*built_in, 'your own, as my_pkg:name'])}")
+    if name not in built_in and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # a console script, unlike `python -m`, does not look there
+    try:
+        return pkgutil.resolve_name(built_in.get(name, name))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"cannot import the {what} {name}: {error}") from error
+
+
+def typed_options(factory: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options, each as the number or flag that the factory asks for: a file or a shell may have quoted it."""
+    parameters, typed = inspect.signature(factory).parameters, dict(options)
+    for name in options.keys() & parameters.keys():
+        annotation = parameters[name].annotation
+        if shape := _SHAPES.get(annotation.__name__ if isinstance(annotation, type) else str(annotation)):
+            typed[name] = validated(shape, options[name], f"the option {name}={options[name]}")
+    return typed
+
+
+def _make(
+    what: str,
+    given: Any,
+    built_in: Mapping[str, str],
+    protocol: type,
+    offered: Mapping[str, Any],
+    options: Mapping[str, Any],
+) -> Any:
+    made = given
+    if isinstance(given, str):
+        factory = resolve(what, given, built_in)
+        try:
+            signature = inspect.signature(factory)
+            arguments = {name: get() for name, get in offered.items() if name in signature.parameters}
+            arguments |= typed_options(factory, options)
+            signature.bind(**arguments)
+        except TypeError as error:
+            raise InputError(f"cannot make the {what} {given}: {error}") from error
+        made = factory(**arguments)
+    needed = [*getattr(protocol, "__annotations__", {}), *(name for name in vars(protocol) if name[0] != "_")]
+    if missing := [name for name in needed if not hasattr(made, name)]:
+        raise InputError(f"the {what} {type(made).__name__} lacks {', '.join(missing)}")
+    return made

@@ -1,0 +1,86 @@
+"""Policies by name. A system is names joined by `+`, such as `hybrid+merge+evict-utilization`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+from agmr.app.setup.plugins import resolve, typed_options
+from agmr.interp.errors import InputError
+from agmr.interp.policies import context, manage, read, remind, write
+from agmr.interp.policies.policy import Policy, System
+
+VERIFIED = "verified"  # not a policy: it has every manager's change checked by a re-run
+POLICIES: dict[str, Callable[..., Policy]] = {
+    "gate": write.ImportanceGate,
+    "merge": manage.Merge,
+    "contradictions": manage.FlagContradictions,
+    "consolidate": manage.Consolidate,
+    **{f"evict-{by}": partial(manage.Evict, by=by) for by in ("recency", "importance", "utilization")},
+    "vector": read.Vector,
+    "bm25": read.BM25,
+    "hybrid": read.Hybrid,
+    "recall": context.Recall,
+    "summary-first": context.SummaryFirst,
+    "window": context.Window,
+    "remind-never": remind.RemindNever,
+    "remind-always": remind.RemindAlways,
+    "remind-schedule": remind.RemindSchedule,
+    "remind-random": remind.RemindRandom,
+    "remind-attention": remind.RemindAttention,
+}
+_POSITIVE = ("k", "budget", "half_life", "interval", "turns", "min_episodes")
+
+
+def policy_names(system: str) -> list[str]:
+    return [name for name in map(str.strip, system.split("+")) if name != VERIFIED]
+
+
+def is_verified(system: str) -> bool:
+    return VERIFIED in map(str.strip, system.split("+"))
+
+
+def is_system(name: str) -> bool:
+    return bool(names := policy_names(name)) and all(part in POLICIES or ":" in part for part in names)
+
+
+def check_options(systems: Iterable[str], options: Mapping[str, Any]) -> None:
+    """An option goes to every policy that takes it, and some policy must."""
+    factories = [_factory(name) for system in systems for name in ("vector", *policy_names(system))]
+    known = {name for factory in factories for name in inspect.signature(factory).parameters}
+    known -= {"count_tokens", "keeper", "by"}
+    if unknown := options.keys() - known:
+        raise InputError(f"no chosen policy takes the option {min(unknown)}. They take: {', '.join(sorted(known))}")
+    for factory in factories:
+        _own_options(factory, options)
+
+
+def make_system(system: str, options: Mapping[str, Any], offered: Mapping[str, Callable[[], Any]]) -> System:
+    """A policy gets each of `offered` that it names. With no policy that reads, `vector` does."""
+
+    def make(name: str) -> Policy:
+        factory = _factory(name)
+        given = {key: get() for key, get in offered.items() if key in inspect.signature(factory).parameters}
+        if not isinstance(policy := factory(**given | _own_options(factory, options)), Policy):
+            raise InputError(f"{name} is not an agmr.Policy")
+        return policy
+
+    policies = {name: make(name) for name in policy_names(system)}
+    if sum(isinstance(policy, remind.RemindNever) for policy in policies.values()) > 1:
+        raise InputError(f"{system} has two ways to remind; compare them as two methods")
+    return System(policies if System(policies).does("read") else {"vector": make("vector"), **policies})
+
+
+def _factory(name: str) -> Any:
+    return POLICIES.get(name) or resolve("policy", name, dict.fromkeys(POLICIES, ""))
+
+
+def _own_options(factory: Callable[..., Policy], options: Mapping[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(factory).parameters
+    own = typed_options(factory, {name: value for name, value in options.items() if name in parameters})
+    for name, value in own.items():
+        if name in _POSITIVE and isinstance(value, int | float) and value <= 0:
+            raise InputError(f"the option {name} must be above 0, not {value}")
+    return own

@@ -1,0 +1,62 @@
+"""Defaults, and the settings that running, refining and evaluating share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from agmr.interp.protocols import Embedder, Refiner, Reflector
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_STORE = ".agmr"
+DEFAULT_PORT = 8050
+ENVIRONMENTS = {
+    "runbook": "agmr.interp.envs.runbook.env:Runbook",
+    "runbook-long": "agmr.interp.envs.runbook.long:LongRunbook",
+    "scienceworld": "agmr.interp.envs.scienceworld.env:ScienceWorld",
+    "alfworld": "agmr.interp.envs.alfworld.env:AlfWorld",
+    "webshop": "agmr.interp.envs.webshop.shop:WebShop",
+    "webshop-http": "agmr.interp.envs.webshop.client:WebShopClient",
+}
+
+PathLike = str | os.PathLike[str]
+OnProgress = Callable[[int, int, str], None]
+"""Told how many units are done, of how many, and what is happening."""
+
+
+def quiet(done: int, total: int, message: str) -> None:
+    """Report no progress."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """`reflector` and `refiner` are `local`, `llm` (behind `endpoint`), a dotted path or an object.
+
+    `policy_options` and the `library` files are for `evaluate`'s methods that are made of policies.
+    A model plays `batch` episodes at once. `workers` starts Ray here, and `ray` is the address of a cluster to join.
+    """
+
+    heads: str | Sequence[tuple[int, int]] | None = None
+    query: Literal["action", "last"] = "action"
+    decoding: Literal["choice", "free"] = "choice"
+    env_options: Mapping[str, Any] = field(default_factory=dict)
+    seed_memory: bool = True
+    embedder: str | Embedder = DEFAULT_EMBEDDER
+    min_similarity: float | None = None
+    reflector: str | Reflector = "local"
+    refiner: str | Refiner = "local"
+    retries: int = 3
+    gate: Literal["paper", "strict", "gain"] = "paper"
+    confirm: bool = False
+    endpoint: str | None = None
+    endpoint_model: str | None = None
+    endpoint_timeout: float = 120
+    policy_options: Mapping[str, Any] = field(default_factory=dict)
+    library: Sequence[str] = ()
+    batch: int | None = None
+    workers: int | None = None
+    ray: str | None = None

@@ -1,0 +1,1 @@
+"""An agent in an environment: retrieving a memory, and playing an episode."""

@@ -1,0 +1,164 @@
+"""Run an agent in an environment, and measure C on the very ids that it read and wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from typing import Literal
+
+from agmr.interp.agent.scene import Companion, Scene
+from agmr.interp.context.prompt import Prompt, open_prompt, visible
+from agmr.interp.context.trajectory import ACTION, action_of, system_message, task_message, transfer
+from agmr.interp.errors import AgmrError, EnvError
+from agmr.interp.evidence.utilization import measure
+from agmr.interp.protocols import Environment, Model
+from agmr.interp.records import Analysis, Episode, Feedback, Head, Memory, Message, Placement, Query, Step, Task, digest
+
+Decoding = Literal["choice", "free"]
+OnStep = Callable[[int, str], None]
+NO_MEMORY = Memory("", "", ())
+_THOUGHT = "Thought:"
+_LINE_END = r"\S[^\n]*\n"
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A model, how it decodes, and the heads that are read. Decoding is greedy, unless `sample` is a seed.
+
+    `choice` writes one of the environment's valid actions; `free` writes a thought and then any action.
+    """
+
+    model: Model
+    heads: tuple[Head, ...]
+    query: Query = "action"
+    decoding: Decoding = "choice"
+    max_thought_tokens: int = 48
+    max_action_tokens: int = 32
+    sample: int = 0
+
+    @property
+    def key(self) -> str:
+        limits = (self.max_thought_tokens, self.max_action_tokens, *filter(None, [self.sample]))
+        return digest(asdict(self.model.info), self.heads, self.query, self.decoding, limits)
+
+
+def episode_key(agent: Agent, env: Environment, task: Task, memory: Memory, companion: Companion | None = None) -> str:
+    """Everything that decides an episode, so that one with a stored key need not run again."""
+    world = (env.name, env.instructions, env.max_steps, task.id, task.description)
+    return digest(agent.key, *world, memory.version, *([companion.key] if companion else []))
+
+
+def rollout(
+    agent: Agent,
+    env: Environment,
+    task: Task,
+    memory: Memory = NO_MEMORY,
+    stepped: OnStep = lambda *_: None,
+    companion: Companion | None = None,
+) -> Analysis:
+    episode, prompts = act(agent, env, task, memory, stepped, companion)
+    utilization = measure(agent.model, episode.memory, prompts, agent.heads, agent.query)
+    return Analysis(episode_key(agent, env, task, memory, companion), episode, agent.model.info, utilization)
+
+
+def act(
+    agent: Agent,
+    env: Environment,
+    task: Task,
+    memory: Memory,
+    stepped: OnStep = lambda *_: None,
+    companion: Companion | None = None,
+) -> tuple[Episode, list[Prompt]]:
+    """The episode, and each step as the model read and wrote it. A `companion` may add to its memory on the way."""
+    system, placements = system_message(env.instructions, memory)
+    with env_errors(env, f"start the task {task.id}"):
+        feedback = _checked(env, env.reset(task))
+    scene = Scene(agent.model, agent.heads, memory, (system, task_message(task, feedback.observation)), placements)
+    watch, prompts = companion.start(task) if companion else None, []
+    while not feedback.done and len(scene.steps) < env.max_steps:
+        scene = replace(scene, options=tuple(feedback.options))
+        scene = watch(scene) if watch else scene
+        messages, shown = visible(scene.messages, scene.placements, scene.dropped)
+        if scene.options and agent.decoding == "choice":
+            options = _options(feedback, scene.memory, task, scene.steps)
+            prompt, action = choose_action(agent.model, messages, options, shown, agent.sample)
+            turn = f"{ACTION} {action}"
+        else:
+            limit = getattr(env, "max_action_tokens", agent.max_action_tokens)
+            prompt, turn, action = _write(agent, messages, shown, limit)
+        with env_errors(env, f"take the action {action!r}"):
+            feedback = _checked(env, env.step(action))
+        scene = scene.after(turn, action, feedback)
+        prompts.append(prompt)
+        stepped(len(scene.steps), action)
+    played = (scene.memory, scene.messages, scene.placements, scene.steps)
+    return Episode(task, *played, feedback.reward, env.name, agent.model.info.name, notes=scene.notes), prompts
+
+
+def choose_action(
+    model: Model,
+    messages: Sequence[Message],
+    options: Sequence[str],
+    placements: Sequence[Placement] = (),
+    sample: int = 0,
+) -> tuple[Prompt, str]:
+    """The option that the model writes after `Action:`, and the prompt with that action's ids."""
+    tokenizer = model.tokenizer
+    prompt = open_prompt(tokenizer, messages, placements, ACTION)
+    # Options are encoded behind their lead, as the template will encode them in the next prompt.
+    lead, *encoded = tokenizer.encode([ACTION, *(f"{ACTION} {option}" for option in options)])
+    tails = [ids[len(lead) :] for ids in encoded]
+    best = model.choose(prompt.ids, [[*tail, tokenizer.end_of_turn] for tail in tails], sample)
+    return prompt.followed_by((), tails[best]), options[best]
+
+
+def _write(
+    agent: Agent, messages: Sequence[Message], placements: Sequence[Placement], action_tokens: int
+) -> tuple[Prompt, str, str]:
+    model, tokenizer = agent.model, agent.model.tokenizer
+
+    def line(prompt: Prompt, limit: int) -> list[int]:
+        ids = model.generate(prompt.ids, max_tokens=limit, stop=_LINE_END, sample=agent.sample)
+        while ids and not tokenizer.decode(ids[-1:]).strip():
+            ids.pop()
+        return ids
+
+    thought = tokenizer.decode(line(open_prompt(tokenizer, messages, (), _THOUGHT), agent.max_thought_tokens))
+    lead = f"{_THOUGHT} {thought.partition(ACTION)[0].strip()}\n{ACTION}"
+    prompt = open_prompt(tokenizer, messages, placements, lead)
+    ids = line(prompt, action_tokens)
+    action = tokenizer.decode(ids).strip().partition("\n")[0]
+    return prompt.followed_by((), ids or [tokenizer.end_of_turn]), f"{lead} {action}".strip(), action
+
+
+def _options(feedback: Feedback, memory: Memory, task: Task, steps: Sequence[Step]) -> tuple[str, ...]:
+    """The valid actions, less those tried since the task last advanced: greedy decoding would repeat them for ever."""
+    options = list(feedback.options)
+    if not feedback.options_complete:
+        # The memory may know a wording that the list lacks. It is offered if it ends on something that is here.
+        things = {word for option in options for word in option.split()}
+        recalled = (transfer(action_of(segment), memory.task, task.description) for segment in memory.segments)
+        options += [action for action in recalled if action and action.split()[-1] in things]
+    advanced = [t for t in range(len(steps)) if steps[t].progress > (steps[t - 1].progress if t else 0)]
+    tried = {step.action for step in steps[max(advanced, default=0) :]}
+    return tuple(sorted(set(options) - tried or set(options)))
+
+
+@contextmanager
+def env_errors(env: Environment, doing: str) -> Iterator[None]:
+    """Say which environment failed, and at what, when it raises an error of its own."""
+    try:
+        yield
+    except AgmrError:
+        raise
+    except Exception as error:
+        raise EnvError(f"the environment {env.name} failed to {doing}: {type(error).__name__}: {error}") from error
+
+
+def _checked(env: Environment, feedback: Feedback) -> Feedback:
+    if not isinstance(feedback, Feedback):
+        raise EnvError(f"{env.name} returned a {type(feedback).__name__}; reset and step must return an agmr.Feedback")
+    if not 0 <= feedback.reward <= 1:
+        raise EnvError(f"{env.name} gave the reward {feedback.reward}; rewards run from 0 to 1")
+    return feedback

@@ -1,0 +1,1 @@
+"""What the model reads: prompts, trajectories, and edits to them."""

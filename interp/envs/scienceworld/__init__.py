@@ -1,0 +1,1 @@
+"""ScienceWorld, and the routes through its rooms."""

@@ -1,0 +1,172 @@
+"""ScienceWorld (Wang et al., 2022), with its own train, dev and test variations."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import random
+import shutil
+import subprocess
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from itertools import islice
+from threading import Lock, Thread
+from typing import Any, TypeVar
+
+from agmr.interp.context.trajectory import from_steps
+from agmr.interp.envs.extras import extra, in_turns
+from agmr.interp.errors import EnvError, InputError
+from agmr.interp.records import Feedback, Memory, Split, Task
+
+SHORT_TASKS = (
+    "find-non-living-thing",
+    "lifespan-longest-lived",
+    "lifespan-shortest-lived",
+    "lifespan-longest-lived-then-shortest-lived",
+    "find-plant",
+    "find-animal",
+    "chemistry-mix-paint-secondary-color",
+)
+_SIMPLIFICATION = "easy"
+_REFUSALS = ("No known action matches", "Unknown action", "It's not clear how", "You can't", "That can't")
+# By default each JVM grows to gigabytes and compiles for seconds, and a batch has eight.
+_JAVA_OPTIONS = "-XX:+UseSerialGC -Xms64m -XX:TieredStopAtLevel=1"
+_SHORT_STEPS, _LONG_STEPS = 14, 100
+_starting = Lock()
+T = TypeVar("T")
+
+
+class ScienceWorld:
+    """The JVM starts at the first use and ends with `close`, or with this process.
+
+    The reward is ScienceWorld's score over 100. A wrong `focus` ends the episode at -100, which counts as 0.
+    `task_types` are names, `short` or `all`. Short ones get 14 steps, and any other set 100.
+    """
+
+    name = "scienceworld"
+    instructions = "You do science experiments in a house, with one action a turn. Do the same steps as in the past."
+
+    def __init__(
+        self, seed: int = 0, task_types: Sequence[str] = "short", max_steps: int | None = None, timeout: float = 120
+    ) -> None:
+        with extra("ScienceWorld"):
+            import scienceworld
+        if not shutil.which("java"):
+            raise EnvError("ScienceWorld needs Java, and no `java` is on the PATH. Install a Java runtime, 8 or later.")
+        self._simulator_class = scienceworld.ScienceWorldEnv
+        self._seed, self._timeout = seed, timeout
+        if isinstance(task_types, str):
+            sets = {"short": SHORT_TASKS, "all": tuple(scienceworld.constants.ID2TASK.values())}
+            task_types = sets.get(task_types) or [name.strip() for name in task_types.split(",")]
+        self._task_types = tuple(task_types)
+        self.max_steps = max_steps or (_SHORT_STEPS if set(task_types) <= set(SHORT_TASKS) else _LONG_STEPS)
+        self._simulator: Any = None
+        self._progress = 0.0
+
+    def tasks(self, split: Split, count: int) -> list[Task]:
+        # The first training variation of each type gives its seed memory, and is never a task.
+        skip = 1 if split == "train" else 0
+        queues = [[(kind, v) for v in self._variations(kind, split)[skip:]] for kind in self._task_types]
+        return [self._load(kind, variation) for kind, variation in islice(in_turns(queues), count)]
+
+    def seed_memories(self) -> list[Memory]:
+        return [self._gold_memory(kind) for kind in self._task_types]
+
+    def reset(self, task: Task) -> Feedback:
+        kind, _, variation = task.id.partition("/")
+        self._load(kind, int(variation))
+        observation, info = self._call(lambda simulator: simulator.reset())
+        self._progress = 0.0
+        return self._feedback(observation, False, info)
+
+    def step(self, action: str) -> Feedback:
+        observation, _, done, info = self._call(lambda simulator: simulator.step(action))
+        return self._feedback(observation, done, info)
+
+    def close(self) -> None:
+        simulator, self._simulator = self._simulator, None
+        if simulator is None:
+            return
+        process, shut_down = simulator._gateway.java_process, simulator.close
+        simulator.close = lambda: None  # its finalizer closes it again, and raises
+        if process.poll() is None:
+            with contextlib.suppress(Exception):
+                _within(5, shut_down)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(5)
+        process.kill()
+        process.wait()
+
+    def _call(self, action: Callable[[Any], T]) -> T:
+        from py4j.protocol import Py4JError
+
+        try:
+            if self._simulator is None:
+                self._simulator = self._start()
+            return _within(self._timeout, lambda: action(self._simulator))
+        except (Py4JError, OSError) as error:
+            self.close()
+            cause = f"gave no answer in {self._timeout:g} s" if isinstance(error, TimeoutError) else "died"
+            raise EnvError(f"ScienceWorld's Java process {cause}. Run the command again to resume.") from error
+
+    def _start(self) -> Any:
+        with _starting:  # ScienceWorld passes no options on, so they go through the environment
+            own = "JAVA_TOOL_OPTIONS" not in os.environ
+            os.environ.setdefault("JAVA_TOOL_OPTIONS", _JAVA_OPTIONS)
+            try:
+                return self._simulator_class("", envStepLimit=10**6)
+            finally:
+                if own:
+                    del os.environ["JAVA_TOOL_OPTIONS"]
+
+    def _load(self, kind: str, variation: int, gold: bool = False) -> Task:
+        known = self._call(lambda simulator: simulator.get_task_names())
+        if kind not in known:
+            raise InputError(f"ScienceWorld has no task type {kind!r}. It has: {', '.join(known)}")
+        self._call(lambda simulator: simulator.load(kind, variation, _SIMPLIFICATION, generateGoldPath=gold))
+        description = self._call(lambda simulator: simulator.get_task_description())
+        return Task(f"{kind}/{variation}", " ".join(description.split()), kind)
+
+    def _variations(self, kind: str, split: Split) -> list[int]:
+        self._load(kind, 0)
+        variations = list(self._call(lambda simulator: getattr(simulator, f"get_variations_{split}")()))
+        random.Random(f"{self._seed}/{kind}/{split}").shuffle(variations)
+        return variations
+
+    def _gold_memory(self, kind: str) -> Memory:
+        task = self._load(kind, self._variations(kind, "train")[0], gold=True)
+        self._call(lambda simulator: simulator.reset())
+        steps = []
+        for action in self._call(lambda simulator: simulator.get_gold_action_sequence()):
+            feedback = self.step(action)
+            steps.append((action, feedback.observation))
+            if feedback.done:
+                break
+        return from_steps(kind, task.description, steps, f"gold path of {task.id}")
+
+    def _feedback(self, observation: str, done: bool, info: dict[str, Any]) -> Feedback:
+        score = info["score"] / 100
+        self._progress = max(self._progress, score)
+        return Feedback(
+            observation.strip(),
+            reward=max(score, 0.0),
+            done=done,
+            progress=self._progress,
+            rejected=score < 0 or observation.startswith(_REFUSALS),
+            options=tuple(action for action in info["valid"] if action != "reset task"),
+            options_complete=False,  # many gold actions are not in its list word for word
+        )
+
+
+def _within(seconds: float, call: Callable[[], T]) -> T:
+    """py4j waits for ever on a JVM that hangs, so it waits in a thread that can be left behind."""
+    result: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            result.set_result(call())
+        except Exception as error:
+            result.set_exception(error)
+
+    Thread(target=work, daemon=True).start()
+    return result.result(seconds)

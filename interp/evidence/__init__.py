@@ -1,0 +1,1 @@
+"""What the model used: attention (C), and causal experiments on segments."""

@@ -1,0 +1,1 @@
+"""Retrieval heads: their names, scores, supervision and published lists."""

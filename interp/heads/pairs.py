@@ -1,0 +1,51 @@
+"""A supervision set for the head score, from JSONL: one (prompt, key context) pair a line."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from agmr.interp.errors import InputError
+from agmr.interp.heads.supervision import Example
+from agmr.interp.importers.messages import lowered, read_messages
+from agmr.interp.importers.text import json_values
+from agmr.interp.records import Episode, Memory, Message, Placement, Segment, Step, Task
+
+
+def read_pairs(text: str, name: str, need_action: bool = True, whole: bool = False) -> list[Example]:
+    """Each pair has `prompt` (text) or `messages`, the `key` that stands once in it, and the right `action`.
+
+    With `whole`, the other lines of the key's message are segments too.
+    """
+    values = [
+        (line, item)
+        for line, value in json_values(text, name)
+        for item in (value if isinstance(value, list) else [value])
+    ]
+    if not values:
+        raise InputError(f"{name} holds no pairs")
+    return [_example(value, f"{name}, line {line}", need_action, whole) for line, value in values]
+
+
+def _example(value: Any, where: str, need_action: bool, whole: bool) -> Example:
+    pair = lowered(value) if isinstance(value, dict) else {}
+    prompt, key, action = pair.get("messages", pair.get("prompt")), pair.get("key"), pair.get("action") or ""
+    if not isinstance(prompt, str | list) or not isinstance(key, str) or not key.strip() or not isinstance(action, str):
+        raise InputError(f'{where}: expected {{"prompt": text, "key": text in the prompt, "action": text}}')
+    if need_action and not action.strip():
+        raise InputError(f'{where}: this score needs an "action"; add one, or use --method paper --query last')
+    messages = (Message("user", prompt),) if isinstance(prompt, str) else read_messages(prompt, "", where).messages
+    key = key.strip()
+    if (count := sum(message.content.count(key) for message in messages)) != 1:
+        raise InputError(f"{where}: the key stands {count} times in the prompt, and must stand exactly once")
+    index = next(i for i, message in enumerate(messages) if key in message.content)
+    text = messages[index].content
+    start, end = text.index(key), text.index(key) + len(key)
+    spans = {"key": (start, end)}
+    if whole:
+        lines = (match.span() for match in re.finditer(r"\S(.*\S)?", text))
+        spans |= {f"line{n}": span for n, span in enumerate(lines) if span[1] <= start or end <= span[0]}
+    memory = Memory("pair", "", tuple(Segment(id_, text[a:b]) for id_, (a, b) in spans.items()))
+    placements = tuple(Placement(id_, index, a, b, b) for id_, (a, b) in spans.items())
+    turns, step = (*messages, Message("assistant", action)), Step(len(messages), action)
+    return Example(Episode(Task(where, ""), memory, turns, placements, (step,)), ("key",))

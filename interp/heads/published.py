@@ -1,0 +1,64 @@
+"""The published formats for lists of heads. All count from 0."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from statistics import fmean
+from typing import Any, Literal
+
+from agmr.interp.errors import InputError
+from agmr.interp.heads.names import format_heads, parse_heads
+from agmr.interp.importers.text import json_values
+from agmr.interp.records import Head, HeadScores
+
+ListFormat = Literal["retrieval-head", "qrhead", "qrhead-yaml"]
+
+
+def read_head_list(text: str, name: str) -> tuple[dict[Head, float], bool]:
+    """Each head's score, and whether the file is a chosen set and not a ranking of all heads.
+
+    It is Retrieval_Head's `{"layer-head": [scores]}`, QRHead's `[["layer-head", score]]`, or its YAML `attn_head_set`.
+    """
+    if re.search(r"^attn_head_set\s*:", text, re.MULTILINE):
+        heads = _yaml_heads(text, name)
+        return {head: 1 - rank / len(heads) for rank, head in reversed(list(enumerate(heads)))}, True
+    values = [value for _, value in json_values(text, name)]
+    entries = list(values[0].items()) if len(values) == 1 and isinstance(values[0], dict) else values
+    entries = values[0] if len(values) == 1 and isinstance(values[0], list) else entries
+    if not entries:
+        raise InputError(f"{name} lists no heads")
+    return dict(_entry(entry, f"{name}, entry {number}") for number, entry in enumerate(entries)), False
+
+
+def write_head_list(scores: HeadScores, format: str, top: int = 5) -> str:
+    """The JSON formats rank every head. The YAML has the `top` ones."""
+    ranked = [(format_heads([head]), float(scores.scores[head])) for head in scores.top(scores.scores.size)]
+    if format == "retrieval-head":
+        return json.dumps({head: [score] for head, score in ranked}) + "\n"
+    if format == "qrhead":
+        return json.dumps(ranked) + "\n"
+    if format != "qrhead-yaml":
+        raise InputError(f"unknown format {format!r}: use retrieval-head, qrhead or qrhead-yaml")
+    return f'attn_head_set: "{format_heads(scores.top(top))}"\nmodel_name_or_path: {json.dumps(scores.model.name)}\n'
+
+
+def _yaml_heads(text: str, name: str) -> tuple[Head, ...]:
+    import yaml
+
+    try:
+        return parse_heads(str(yaml.safe_load(text)["attn_head_set"]))
+    except (yaml.YAMLError, InputError, TypeError, KeyError) as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def _entry(entry: Any, where: str) -> tuple[Head, float]:
+    try:
+        label, value = entry
+        (head,), score = parse_heads(label), fmean(value or [0]) if isinstance(value, list) else float(value)
+    except (ValueError, TypeError, AttributeError, OverflowError):
+        raise InputError(f'{where}: expected "layer-head" with a score or a list of scores') from None
+    if not math.isfinite(score):
+        raise InputError(f"{where}: the score of {label} is not a finite number")
+    return head, score

@@ -1,1 +1,0 @@
-"""Reflectors and refiners."""

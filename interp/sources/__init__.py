@@ -1,1 +1,0 @@
-"""Readers for logs and memory files. They take text, never paths."""
