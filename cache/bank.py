@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from agmr.cache.files import safe_name
 from agmr.cache.memories import Memories
-from agmr.cache.runs import Change, Run
+from agmr.cache.runs import NewVersion, Run
 from agmr.interp.context.edits import describe_edits
 from agmr.interp.errors import ParentMovedError
 from agmr.interp.records import Memory, Trial
@@ -21,7 +21,7 @@ class DraftBank:
     def __init__(self, prefix: str = "", memories: Sequence[Memory] = (), counts: Mapping[str, int] = {}) -> None:
         self.prefix, self._memories = prefix, {memory.name: memory for memory in memories}
         self._counts = Counter(counts)  # the length of each memory's log
-        self.changes: list[Change] = []
+        self.changes: list[NewVersion] = []
 
     def memories(self) -> list[Memory]:
         return list(self._memories.values())
@@ -34,7 +34,9 @@ class DraftBank:
     def update(self, memory: Memory, reason: str, trial: Trial | None = None) -> None:
         parent = self._memories.get(memory.name)
         self._counts[memory.name] += 1
-        self.changes.append(Change(memory, self._counts[memory.name], parent.version if parent else "", reason, trial))
+        self.changes.append(
+            NewVersion(memory, self._counts[memory.name], parent.version if parent else "", reason, trial)
+        )
         self._memories[memory.name] = memory
 
     def commit(self, edited: Memory, trial: Trial) -> None:
@@ -68,7 +70,7 @@ class StoredBank:
         seeds = (replace(memory, name=memory.name.removeprefix(other.prefix)) for memory in other.memories())
         self.seed(prepared(seed) for seed in seeds if seed.name not in own)
 
-    def apply(self, changes: Iterable[Change], trials: Iterable[Trial] = ()) -> bool:
+    def apply(self, changes: Iterable[NewVersion], trials: Iterable[Trial] = ()) -> bool:
         """Whether a draft's changes still fitted. Applying them twice does nothing more."""
         for change in changes:
             if not self._has(change):
@@ -80,7 +82,7 @@ class StoredBank:
             self._run.add_trial(trial)
         return True
 
-    def _has(self, change: Change) -> bool:
+    def _has(self, change: NewVersion) -> bool:
         """Whether the log's entry of that number is this change."""
         entry = self._memories.entry(change.memory.name, change.number)
         return entry is not None and (entry.parent, entry.version) == (change.parent, change.memory.version)

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
@@ -110,12 +110,12 @@ def read_record(kind: type[T], path: Path) -> T:
 
 
 @contextmanager
-def skipping(skipped: list[str]) -> Iterator[None]:
-    """Go on past a file that does not open, and note why."""
+def skipping(tell: Callable[[str], object]) -> Iterator[None]:
+    """Go on past a file that does not open, and `tell` why."""
     try:
         yield
     except StoreError as error:
-        skipped.append(str(error))
+        tell(str(error))
 
 
 @contextmanager

@@ -89,7 +89,7 @@ class Finished:
 
 
 @dataclass(frozen=True)
-class Change:
+class NewVersion:
     """A new version of a memory, and the `number` that it will have in the log. A new memory has the parent ""."""
 
     memory: Memory
@@ -104,7 +104,7 @@ class Draft:
     """All that a training task will do to the bank."""
 
     finished: Finished
-    changes: tuple[Change, ...]
+    changes: tuple[NewVersion, ...]
     trials: tuple[Trial, ...]
 
 

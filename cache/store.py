@@ -106,9 +106,9 @@ class Store:
                 "`agmr store list` shows them all"
             )
         id_, analysis, skipped = matches[0].stem, self._read_episode(matches[0]), list[str]()
-        with skipping(skipped):
+        with skipping(skipped.append):
             analysis = replace(analysis, findings=self._findings(id_))
-        with skipping(skipped):
+        with skipping(skipped.append):
             analysis = with_ablation(analysis, self.ablation(id_, "mask") or self.ablation(id_, "remove"))
         return replace(analysis, episode=replace(analysis.episode, notes=(*analysis.episode.notes, *skipped)))
 
@@ -217,7 +217,7 @@ class Store:
         ]
         readers += [partial(self._check_versions, name) for name in self.memories.names()]
         for read in readers:
-            with skipping(problems):
+            with skipping(problems.append):
                 read()
         wanted = {id_ for trial in self.trials() for id_ in (trial.before, trial.after)}
         problems += [
@@ -241,7 +241,7 @@ class Store:
 
     def _entry(self, episode_id: str, stamp: str, damaged: list[str]) -> tuple[str, Summary]:
         summary = hdf5.read_summary(self._episode_path(episode_id))
-        with skipping(damaged):
+        with skipping(damaged.append):
             return stamp, replace(summary, patterns=tuple(finding.pattern for finding in self._findings(episode_id)))
         return "", summary  # with no stamp, its damaged findings are named again next time
 

@@ -9,7 +9,7 @@ import pytest
 from tiny_models import CONFIGS, save_tiny
 
 import agmr
-from agmr.app.runtime.local import Stage
+from agmr.app.runtime.local import LocalPool
 from agmr.interp.agent.rollout import Agent, rollout
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.models.kv import GrowingCache, Shelf
@@ -29,9 +29,9 @@ def play(decoding, task, model, env):
 
 
 def batched(model, decoding, tasks):
-    with closing(Stage(model, len(tasks), short_runbook)) as stage, ThreadPoolExecutor(len(tasks)) as pool:
-        jobs = [partial(lambda task, seat: play(decoding, task, seat.model, seat.env), task) for task in tasks]
-        return stage.width, list(pool.map(stage.do, jobs))
+    with closing(LocalPool(model, len(tasks), short_runbook)) as slots, ThreadPoolExecutor(len(tasks)) as pool:
+        jobs = [partial(lambda task, slot: play(decoding, task, slot.model, slot.env), task) for task in tasks]
+        return slots.width, list(pool.map(slots.do, jobs))
 
 
 @pytest.mark.parametrize("kind", CONFIGS)

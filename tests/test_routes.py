@@ -49,13 +49,15 @@ def test_a_route_needs_a_new_verb_that_is_on_offer_everywhere():
     ],
 )
 def test_the_shortcut_is_wanted_on_the_route_where_the_agent_got_lost(steps, wanted):
-    assert LocalReflector().reflect(episode(*steps)).wanted == wanted
+    assert LocalReflector(routes=routes).reflect(episode(*steps)).wanted == wanted
 
 
 def test_every_route_is_cut_short_and_the_outline_follows_later_edits(tmp_path):
     stored = agmr.open_store(tmp_path).get(scripted_refine(tmp_path, tasks=1).tasks[0].episode)
     lost = episode("walk to hall!")
-    edits = LocalRefiner().propose(replace(stored, episode=lost), Finding("missed", 0, ("s0",), "", "jump to yard"), 0)
+    edits = LocalRefiner(routes=routes).propose(
+        replace(stored, episode=lost), Finding("missed", 0, ("s0",), "", "jump to yard"), 0
+    )
     short = agmr.apply_edits(MEMORY, edits)
     assert [(s.text.removeprefix("Action: "), s.observation) for s in short.segments] == [
         ("Order: jump, lift, jump, drop.", ""),
@@ -65,6 +67,6 @@ def test_every_route_is_cut_short_and_the_outline_follows_later_edits(tmp_path):
         replace(stored, episode=replace(lost, memory=short)),
         Finding("attended-but-wrong", 0, ("s3",), "", "net hen"),
     )
-    assert LocalRefiner().propose(again, wrong, 0)[-1] == Edit(
+    assert LocalRefiner(routes=routes).propose(again, wrong, 0)[-1] == Edit(
         "correct", short.segments[0].id, "Order: jump, net, jump, drop."
     )

@@ -55,7 +55,7 @@ def bench_ablation(
             rows.append([log_prob(prompt.ids, prompt.action, masked) for prompt in prompts])
         return np.array(rows[0], np.float32) - np.array(rows[1:], np.float32)
 
-    costs, drops = race({"agmr": ours, "a pass a cell": plain}, progress, before=hooked.engine.clear)
+    costs, drops = race({"agmr": ours, "a pass a cell": plain}, progress, before=hooked.forget)
     (fast, slow), (found, expected) = costs.values(), drops.values()
     sizes = (len(prompts[-1].ids), steps, segments)
     errors = float(np.abs(found - expected).max()), float(np.abs(expected).max())

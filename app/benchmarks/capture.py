@@ -78,7 +78,7 @@ def bench_capture(
 
     timed = transcript(hooked, tokens, steps, segments=steps)
     race(ways(transcript(hooked, _WARM_UP_TOKENS, 1, 1)), quiet)
-    costs, results = race(ways(timed), progress, repeats, hooked.engine.clear)
+    costs, results = race(ways(timed), progress, repeats, hooked.forget)
     return CaptureReport(
         model=hooked.info.name,
         dtype=hooked.info.dtype,
@@ -108,7 +108,7 @@ def bench_memory(
     episodes = {f"{n:,} tokens": transcript(hooked, n, _STEPS, _STEPS) for n in lengths}
     last = {name: episode_prompts(hooked, episode)[-1:] for name, episode in episodes.items()}
     ways = {name: partial(our_matrix, hooked, episode, chosen) for name, episode in episodes.items()}
-    costs, found = race(ways, progress, before=hooked.engine.clear)
+    costs, found = race(ways, progress, before=hooked.forget)
     progress(0, 0, "Checking against transformers")
     read, (least, *_, most) = tail_reader(hooked, chosen), (max(cost.extra_gb, 1e-6) for cost in costs.values())
     return MemoryReport(

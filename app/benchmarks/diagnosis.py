@@ -9,11 +9,12 @@ from itertools import product
 from statistics import fmean
 from typing import Literal
 
-from agmr.app.jobs.find_heads import pick_heads
 from agmr.app.results.statistics import f1_by_label, mean_interval
+from agmr.app.runtime.head_choice import pick_heads
 from agmr.app.runtime.runner import play
 from agmr.app.setup.models import as_model
-from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, quiet
+from agmr.app.setup.plugins import make_refiner, make_reflector
+from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.cache.store import Store, as_store
 from agmr.interp.agent.rollout import Agent
 from agmr.interp.envs.runbook.env import Runbook
@@ -22,8 +23,6 @@ from agmr.interp.envs.runbook.faults import FAULTS, PATTERN_OF, Planted
 from agmr.interp.protocols import Model
 from agmr.interp.records import Analysis, Head, Query
 from agmr.interp.repair.loop import diagnose
-from agmr.interp.repair.refiner import LocalRefiner
-from agmr.interp.repair.reflector import LocalReflector
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,9 @@ def bench_diagnosis(
     for done, (env, task, fault) in enumerate(todo):
         progress(done, len(todo), f"Diagnosing {task.id}")
         planted = env.planted(task.family, fault)
-        analysis = diagnose(play(agent, env, store, task, planted.memory), LocalReflector(model), LocalRefiner())
+        analysis = diagnose(
+            play(agent, env, store, task, planted.memory), make_reflector(Settings(), model), make_refiner(Settings())
+        )
         store.put_findings(analysis)
         cases.append(_case(analysis, planted))
     truth, found = [case.planted for case in cases], [case.found for case in cases]

@@ -13,9 +13,9 @@ from scipy.stats import rankdata
 
 from agmr.app.benchmarks.rankers import ALL_HEADS, Rankers
 from agmr.app.benchmarks.replays import alfworld_pairs, openings
-from agmr.app.jobs.ablate import whole_ablation
 from agmr.app.jobs.read_logs import read_logs
 from agmr.app.results.statistics import mean_interval
+from agmr.app.runtime.ablations import whole_ablation
 from agmr.app.setup.models import as_model, require_hooked
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from agmr.app.jobs.find_heads import pick_heads
+from agmr.app.runtime.head_choice import pick_heads
 from agmr.app.setup.models import as_model, require_hooked
 from agmr.app.setup.settings import OnProgress, PathLike
 from agmr.cache.store import Store, as_store
-from agmr.interp.context.prompt import Prompt, episode_prompts, passes
+from agmr.interp.context.prompt import Prompt, episode_prompts, last_prompt, passes
 from agmr.interp.context.trajectory import from_steps, replayed
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.utilization import measure, utilization_matrix
@@ -46,7 +45,7 @@ def transcript(model: Model, tokens: int, steps: int, segments: int) -> Episode:
         return replayed("You search a room.", memory, Task("bench", "Search the cabinet."), taken)
 
     def length(episode: Episode) -> int:
-        return len(episode_prompts(model, replace(episode, steps=episode.steps[-1:]))[0].ids)
+        return len(last_prompt(model, episode).ids)
 
     if len(list(passes(episode_prompts(model, build(0))))) > 1:
         raise InputError(f"{model.info.name}'s template rewrites earlier turns, so no single pass covers a transcript")

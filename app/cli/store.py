@@ -9,7 +9,7 @@ import typer
 
 from agmr.app.cli.options import STORE, JsonOption, StoreOption
 from agmr.app.cli.output import print_json, print_table, say, warn
-from agmr.interp.errors import InputError, StoreError
+from agmr.interp.errors import InputError
 
 if TYPE_CHECKING:
     from agmr.cache.store import Store
@@ -25,11 +25,11 @@ def opened(path: Path) -> "Store":
 
 
 def each_that_opens(read: Callable[[str], T], names: Iterable[str]) -> Iterator[T]:
+    from agmr.cache.files import skipping
+
     for name in names:
-        try:
+        with skipping(lambda why: warn(f"skipped: {why}")):
             yield read(name)
-        except StoreError as error:
-            warn(f"skipped: {error}")
 
 
 @app.command("list")

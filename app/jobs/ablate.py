@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from typing import get_args
 
-import numpy as np
-
 from agmr.app.results.episode import Result, as_result, store_for
+from agmr.app.runtime.ablations import fill_ablation
 from agmr.app.setup.models import model_of
 from agmr.app.setup.settings import OnProgress, PathLike, quiet
 from agmr.cache.store import Store
-from agmr.interp.errors import InputError, StoreError
-from agmr.interp.evidence.ablation import ablations, with_ablation
+from agmr.interp.errors import InputError
+from agmr.interp.evidence.ablation import ablations
 from agmr.interp.protocols import Model
-from agmr.interp.records import Ablation, AblationMethod, Analysis, Episode, Floats, digest
+from agmr.interp.records import AblationMethod, Analysis, Floats
 from agmr.interp.repair.replay import at_step
 
 
@@ -77,52 +75,6 @@ def contrast(
         progress(done, len(ids), "Ablating")
         margin, pulls = float(taken.log_probs[0] - other.log_probs[0]), (taken.drops - other.drops)[:, 0]
     return Contrast(step, result.steps[step].action, wanted, margin, pulls)
-
-
-def fill_ablation(
-    model: Model,
-    analysis: Analysis,
-    method: AblationMethod,
-    ids: Sequence[str],
-    store: Store | None,
-    progress: OnProgress,
-) -> Analysis:
-    """Add the rows that are still empty."""
-    own = analysis.ablation if analysis.ablation and analysis.ablation.method == method else None
-    filled = resumed_ablation(model, analysis.episode, method, ids, analysis.id, store, progress, own)
-    return with_ablation(analysis, filled)
-
-
-def resumed_ablation(
-    model: Model,
-    episode: Episode,
-    method: AblationMethod,
-    ids: Sequence[str],
-    key: str,
-    store: Store | None,
-    progress: OnProgress,
-    known: Ablation | None = None,
-) -> Ablation | None:
-    """The ablation that the store has under `key`, with the rows of `ids` filled. Each is stored as it finishes."""
-    with suppress(StoreError):  # a damaged one is made again
-        known = (store.ablation(key, method) if store else None) or known
-    todo = [id_ for id_ in ids if known is None or np.isnan(known.drops[episode.memory.row(id_)]).all()]
-    if todo:
-        progress(0, len(todo), f"Ablating {episode.task.id}")
-        for done, fresh in enumerate(ablations(model, episode, method, todo), 1):
-            known = replace(fresh, drops=np.fmax(fresh.drops, known.drops)) if known else fresh  # fmax skips NaN
-            if store:
-                store.put_ablation(key, known)
-            progress(done, len(todo), f"Ablating {episode.task.id}")
-    return known
-
-
-def whole_ablation(model: Model, episode: Episode, store: Store | None, progress: OnProgress = quiet) -> Ablation:
-    """The full masking matrix of an episode that is not itself in the store."""
-    key, ids = digest(asdict(model.info), asdict(episode)), [segment.id for segment in episode.memory.segments]
-    if (ablation := resumed_ablation(model, episode, "mask", ids, key, store, progress)) is None:
-        raise InputError(f"{episode.task.id} has no memory to ablate")
-    return ablation
 
 
 def critical_step(analysis: Analysis, step: int | None) -> int:

@@ -7,15 +7,15 @@ from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from agmr.app.jobs.ablate import fill_ablation
-from agmr.app.jobs.find_heads import check_query, named_heads, pick_heads
 from agmr.app.jobs.read_logs import Logs, read_logs
 from agmr.app.memory.patch import MemoryDocument
 from agmr.app.results.episode import Result
+from agmr.app.runtime.ablations import fill_ablation
+from agmr.app.runtime.head_choice import check_query, named_heads, pick_heads
 from agmr.app.setup.models import as_model
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
-from agmr.interp.context.prompt import episode_prompts
+from agmr.interp.context.prompt import episode_prompts, last_prompt
 from agmr.interp.context.window import windowed
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import with_ablation
@@ -67,7 +67,7 @@ def analyze(
         limit = model.info.context if window is True else min(window, model.info.context)
         episodes = [windowed(model.tokenizer, episode, limit) for episode in episodes]
     # This refuses any that is too long before the first is measured.
-    lengths = [len(episode_prompts(model, replace(e, steps=e.steps[-1:]))[0].ids) for e in episodes]
+    lengths = [len(last_prompt(model, e).ids) for e in episodes]
     chosen, results, before = pick_heads(model, heads, query, kept, progress), {}, 0
 
     def reached(position: int) -> None:
@@ -108,7 +108,7 @@ def read_episode(model: Model, episode: Episode, heads: Sequence[Head], query: Q
 
 
 def _opening(episode: Episode) -> tuple[str, ...]:
-    """In this order, each log follows the one with which it shares most, whose keys are still in the cache."""
+    """Sorted by this, logs that share a prefix are neighbours, so that its KV cache is reused."""
     first, *rest = (message.content for message in episode.messages)
     return first, episode.tools, *rest
 

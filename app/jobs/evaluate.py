@@ -16,7 +16,7 @@ from agmr.app.render.figures import CONFIG
 from agmr.app.render.tables import frame, html_table
 from agmr.app.results.scores import Score, score_methods, score_table
 from agmr.app.runtime.methods import METHODS, learner
-from agmr.app.runtime.runner import Harness, open_harness
+from agmr.app.runtime.runner import Runner, open_runner
 from agmr.app.runtime.training import Training
 from agmr.app.setup.policies import POLICIES, VERIFIED, check_options, is_system, policy_names
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
@@ -92,22 +92,22 @@ def evaluate(
     """
     names = list(dict.fromkeys(name.strip() for name in (methods.split(",") if isinstance(methods, str) else methods)))
     _check_methods(names, settings or Settings())
-    with open_harness(env, model, store, seed, settings, progress) as harness:
-        training, held_out = harness.tasks("train", train_tasks), harness.tasks(split, tasks)
+    with open_runner(env, model, store, seed, settings, progress) as runner:
+        training, held_out = runner.tasks("train", train_tasks), runner.tasks(split, tasks)
         if shared := {task.id for task in training} & {task.id for task in held_out}:
-            raise EnvError(f"{harness.env.name} has the task {min(shared)} in both its train and its {split} split")
-        with harness.running("eval", train_tasks=len(training)) as job:
-            seeds = harness.seeded_bank(job, f"{harness.bank_name}-seeds")  # shared, since gold paths can vary
-            comparison = _Comparison(harness, job, seeds, training, split, held_out)
+            raise EnvError(f"{runner.env.name} has the task {min(shared)} in both its train and its {split} split")
+        with runner.running("eval", train_tasks=len(training)) as job:
+            seeds = runner.seeded_bank(job, f"{runner.bank_name}-seeds")  # shared, since gold paths can vary
+            comparison = _Comparison(runner, job, seeds, training, split, held_out)
             scored = []
             for name in names:
                 scored.append(comparison.score(name))
                 job.put_scored(scored[-1])
-            harness.report(job, len(held_out), len(held_out), "Finished")
-        notes: dict[str, str] = getattr(harness.env, "family_notes", dict)() if harness.settings.seed_memory else {}
+            runner.report(job, len(held_out), len(held_out), "Finished")
+        notes: dict[str, str] = getattr(runner.env, "family_notes", dict)() if runner.settings.seed_memory else {}
         scores, flat = score_methods(scored), tuple(row for method in scored for row in method.rows)
         return Evaluation(
-            job.id, harness.env.name, harness.agent.model.info.name, split, len(training), scores, notes, flat
+            job.id, runner.env.name, runner.agent.model.info.name, split, len(training), scores, notes, flat
         )
 
 
@@ -128,7 +128,7 @@ def _check_methods(names: Sequence[str], settings: Settings) -> None:
 class _Comparison:
     """What all methods share."""
 
-    harness: Harness
+    runner: Runner
     job: Run
     seeds: StoredBank
     training: Sequence[Task]
@@ -138,26 +138,26 @@ class _Comparison:
     def score(self, method: str) -> Scored:
         if method in METHODS:
             memories, reruns = self._build(method)
-            nearest = self.harness.nearest(self.held_out, memories)
-            played = self.harness.play_all(self.job, Played(self.split), nearest, f"Scoring {method}")
+            nearest = self.runner.nearest(self.held_out, memories)
+            played = self.runner.play_all(self.job, Played(self.split), nearest, f"Scoring {method}")
         else:
             tasks = (self.training, (self.split, self.held_out))
-            played, reruns = live(self.harness, self.job, method, self.seeds, *tasks, self._matched(method))
+            played, reruns = live(self.runner, self.job, method, self.seeds, *tasks, self._matched(method))
         return Scored(method, self.split, reruns, tuple(_row(method, analysis) for analysis in played))
 
     def _build(self, method: str) -> tuple[list[Memory], int]:
         """A method's frozen memories, and the re-runs that it spent on them."""
         if method == "none":
             return [], 0
-        bank = StoredBank(self.harness.store.memories, f"{self.job.id}-{method}", self.job)
-        loop = learner(method, self.harness, self.job, self.training)
+        bank = StoredBank(self.runner.store.memories, f"{self.job.id}-{method}", self.job)
+        loop = learner(method, self.runner, self.job, self.training)
         bank.copy(self.seeds, loop.prepared)
-        finished = Training(self.harness, self.job, bank, loop, method).on(self.training)
+        finished = Training(self.runner, self.job, bank, loop, method).on(self.training)
         return bank.memories(), sum(task.reruns for task in finished)
 
     def _matched(self, method: str) -> dict[str, float]:
         """`remind-random` speaks as often as the attention trigger did on the same tasks, unless it is given a rate."""
-        if "remind-random" not in policy_names(method) or "rate" in self.harness.settings.policy_options:
+        if "remind-random" not in policy_names(method) or "rate" in self.runner.settings.policy_options:
             return {}
         rows = self.score(method.replace("remind-random", "remind-attention")).rows
         return {"rate": round(sum(row.reminders for row in rows) / max(1, sum(row.steps - 1 for row in rows)), 3)}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from agmr.app.render.tables import frame, html_table
 from agmr.app.results.episode import Result
-from agmr.app.runtime.runner import open_harness
+from agmr.app.runtime.runner import open_runner
 from agmr.app.runtime.training import Training
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.cache.runs import Finished, Played
@@ -69,16 +69,16 @@ def run(
     progress: OnProgress = quiet,
 ) -> list[Result]:
     """Play tasks with the bank as it stands, and measure C. Episodes are diagnosed unless they are test tasks."""
-    with open_harness(env, model, store, seed, settings, progress) as harness:
-        chosen, bank = harness.tasks(split, tasks), bank or harness.bank_name
-        with harness.running("run", bank=bank, split=split) as job:
-            memories, results = harness.seeded_bank(job, bank).memories(), []
-            for analysis in harness.play_all(job, Played(split), harness.nearest(chosen, memories), "Playing tasks"):
+    with open_runner(env, model, store, seed, settings, progress) as runner:
+        chosen, bank = runner.tasks(split, tasks), bank or runner.bank_name
+        with runner.running("run", bank=bank, split=split) as job:
+            memories, results = runner.seeded_bank(job, bank).memories(), []
+            for analysis in runner.play_all(job, Played(split), runner.nearest(chosen, memories), "Playing tasks"):
                 if split != "test" and analysis.episode.memory.segments:
-                    analysis = diagnose(analysis, harness.reflector, harness.refiner)
-                    harness.store.put_findings(analysis)
+                    analysis = diagnose(analysis, runner.reflector, runner.refiner)
+                    runner.store.put_findings(analysis)
                 results.append(Result.of(analysis))
-            harness.report(job, len(chosen), len(chosen), "Finished")
+            runner.report(job, len(chosen), len(chosen), "Finished")
             return results
 
 
@@ -94,10 +94,10 @@ def refine(
     progress: OnProgress = quiet,
 ) -> Refinement:
     """Run the AGMR loop on training tasks. The same call resumes where it stopped, and a larger `tasks` goes on."""
-    with open_harness(env, model, store, seed, settings, progress) as harness:
-        chosen, bank = harness.tasks("train", tasks), bank or harness.bank_name
-        with harness.running("refine", bank=bank) as job:
-            seeded = harness.seeded_bank(job, bank)
-            finished = Training(harness, job, seeded, harness.loop(job, chosen)).on(chosen)
+    with open_runner(env, model, store, seed, settings, progress) as runner:
+        chosen, bank = runner.tasks("train", tasks), bank or runner.bank_name
+        with runner.running("refine", bank=bank) as job:
+            seeded = runner.seeded_bank(job, bank)
+            finished = Training(runner, job, seeded, runner.loop(job, chosen)).on(chosen)
             trials = tuple(job.trial(id_) for task in finished for id_ in task.trials)
             return Refinement(job.id, bank, tuple(finished), trials)

@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager, nullcontext
 
 from agmr.app.memory.verdicts import rerun_sentence
 from agmr.app.runtime.runner import play
-from agmr.app.setup.plugins import make_env
-from agmr.app.setup.settings import OnProgress
+from agmr.app.setup.plugins import make_env, make_refiner, make_reflector
+from agmr.app.setup.settings import OnProgress, Settings
 from agmr.cache.runs import Recipe
 from agmr.cache.store import Store
 from agmr.interp.agent.rollout import Agent
@@ -16,9 +16,8 @@ from agmr.interp.context.edits import apply_edits
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import Analysis, Edit, Memory, Verdict
+from agmr.interp.repair.gates import Attempt, Success
 from agmr.interp.repair.loop import diagnose
-from agmr.interp.repair.refiner import LocalRefiner
-from agmr.interp.repair.reflector import LocalReflector
 
 Player = Callable[[Memory], Analysis]
 
@@ -42,7 +41,7 @@ def player(
     def again(memory: Memory) -> Analysis:
         played = play(agent, made, store, analysis.episode.task, memory, stepped)
         if not played.findings:
-            store.put_findings(played := diagnose(played, LocalReflector(model), LocalRefiner()))
+            store.put_findings(played := diagnose(played, make_reflector(Settings(), model), make_refiner(Settings())))
         return played
 
     with closing(made) if isinstance(env, str) else nullcontext():
@@ -53,8 +52,9 @@ def player(
 
 def rerun(again: Player, before: Analysis, edits: tuple[Edit, ...]) -> Verdict:
     """As in the loop, an edit is accepted if the task succeeds with it."""
-    after = again(apply_edits(before.episode.memory, edits))
+    after = again(edited := apply_edits(before.episode.memory, edits))
     old, new = before.episode.reward or 0.0, after.episode.reward or 0.0
     had, has = before.utilization.memory_tokens, after.utilization.memory_tokens
     said = rerun_sentence(old, new, had, has)
-    return Verdict(before.id, edits, "re-run", bool(after.episode.success), said, old, new, has - had, rerun=after.id)
+    ruling = Success().judge(Attempt(before.episode.task, before.episode.memory, edited, old, new))
+    return Verdict(before.id, edits, "re-run", ruling.kept, said, old, new, has - had, rerun=after.id)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from agmr.app.memory.library import read_library, token_counter
-from agmr.app.runtime.runner import Harness
+from agmr.app.runtime.runner import Runner
 from agmr.app.runtime.training import Training
 from agmr.app.setup.plugins import make_endpoint
 from agmr.app.setup.policies import is_verified, make_system, policy_names
@@ -16,12 +16,12 @@ from agmr.cache.runs import Played, Run
 from agmr.interp.policies.entries import Entry, episodic
 from agmr.interp.policies.files import unique
 from agmr.interp.policies.keeper import Keeper, LLMKeeper, RuleKeeper
-from agmr.interp.policies.training import Living
+from agmr.interp.policies.training import PolicyLoop
 from agmr.interp.records import Analysis, Split, Task, digest, slug
 
 
 def live(
-    harness: Harness,
+    runner: Runner,
     run: Run,
     method: str,
     seeds: StoredBank,
@@ -30,37 +30,35 @@ def live(
     options: Mapping[str, Any],
 ) -> tuple[list[Analysis], int]:
     """The held-out episodes under the frozen library, and the re-runs that training spent."""
-    offered = {"count_tokens": lambda: token_counter(harness.agent.model), "keeper": lambda: _keeper(harness)}
-    system = make_system(method, dict(options) | dict(harness.settings.policy_options), offered)
-    entries, loop = _first_entries(harness, seeds), harness.loop(run, training)
+    offered = {"count_tokens": lambda: token_counter(runner.agent.model), "keeper": lambda: _keeper(runner)}
+    system = make_system(method, dict(options) | dict(runner.settings.policy_options), offered)
+    entries, loop = _first_entries(runner, seeds), runner.loop(run, training)
     draft = DraftBank(f"{run.id}-{slug(method, '')}-{digest(method, repr(system), repr(entries))[:6]}.")
-    living = Living(
+    policy_loop = PolicyLoop(
         **vars(replace(loop, bank=draft)),
         system=system,
-        embedder=harness.retriever.embedder,
-        accompanied=lambda task, memory, companion: harness.play(
-            run, Played("train", True), task, memory, 0, companion
-        ),
+        embedder=runner.retriever.embedder,
+        accompanied=lambda task, memory, companion: runner.play(run, Played("train", True), task, memory, 0, companion),
         verify=is_verified(method),
     )
-    living.start(entries)
-    bank = StoredBank(harness.store.memories, draft.prefix.removesuffix("."), run)
+    policy_loop.start(entries)
+    bank = StoredBank(runner.store.memories, draft.prefix.removesuffix("."), run)
     bank.apply(draft.changes)
     learns = any(system.policies[name].needs_training for name in policy_names(method))
-    finished = Training(harness, run, bank, living, method).on(training) if learns else []
-    library, (split, tasks) = living.library(bank.memories()), held_out
-    recalled = {task: living.recall(task, library) for task in tasks}
-    played = harness.play_all(run, Played(split, True), recalled, f"Scoring {method}", system.companion(library))
+    finished = Training(runner, run, bank, policy_loop, method).on(training) if learns else []
+    library, (split, tasks) = policy_loop.library(bank.memories()), held_out
+    recalled = {task: policy_loop.recall(task, library) for task in tasks}
+    played = runner.play_all(run, Played(split, True), recalled, f"Scoring {method}", system.companion(library))
     if split != "test":
-        played = [living.examined(analysis, library) for analysis in played]
+        played = [policy_loop.examined(analysis, library) for analysis in played]
     return played, sum(task.reruns for task in finished)
 
 
-def _first_entries(harness: Harness, seeds: StoredBank) -> list[Entry]:
+def _first_entries(runner: Runner, seeds: StoredBank) -> list[Entry]:
     """The user's files, then the gold paths. Each of those has its name as its family."""
     gold = [episodic(memory, memory.name.removeprefix(seeds.prefix)) for memory in seeds.memories()]
-    return unique([*read_library(harness.settings.library), *gold])
+    return unique([*read_library(runner.settings.library), *gold])
 
 
-def _keeper(harness: Harness) -> Keeper:
-    return LLMKeeper(make_endpoint(harness.settings)) if harness.settings.refiner == "llm" else RuleKeeper()
+def _keeper(runner: Runner) -> Keeper:
+    return LLMKeeper(make_endpoint(runner.settings)) if runner.settings.refiner == "llm" else RuleKeeper()

@@ -15,8 +15,10 @@ from pathlib import Path
 import psutil
 
 from agmr.app.memory.patch import MemoryDocument
+from agmr.interp.context.edits import apply_edits
 from agmr.interp.errors import AgmrError
 from agmr.interp.records import Analysis, Edit, Episode, Verdict
+from agmr.interp.repair.gates import Attempt, Improvement
 
 Evaluator = Callable[[str], float]
 
@@ -65,8 +67,8 @@ def evaluated(result: Analysis, edits: tuple[Edit, ...], evaluator: Evaluator) -
     if not math.isfinite(before + after):
         raise AgmrError(f"the evaluator gave {before} and {after}; a score must be a finite number")
     change = len(texts[1]) - len(texts[0])
-    # A shorter memory may tie, but not at zero: two failures show nothing.
-    accepted = after > before or (after == before != 0 and change < 0)
+    task, memory = result.episode.task, result.episode.memory
+    accepted = Improvement().judge(Attempt(task, memory, apply_edits(memory, edits), before, after, change)).kept
     said = f"The evaluator's score went from {before:g} to {after:g}. Characters: {change:+d}."
     return Verdict(result.id, edits, "re-run", accepted, said, before, after)
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import PurePath
 
-from agmr.app.setup.settings import DEFAULT_STORE, PathLike
+from agmr.app.setup.plugins import make_refiner
+from agmr.app.setup.settings import DEFAULT_STORE, PathLike, Settings
 from agmr.cache.store import Store, as_store
 from agmr.interp.context.edits import apply_edits, describe_edits
 from agmr.interp.errors import InputError, ParentMovedError
 from agmr.interp.records import Analysis, Edit, Memory, Trial, Verdict, slug
-from agmr.interp.repair.refiner import LocalRefiner
 from agmr.interp.repair.rules import suggest_edits
 
 
 def suggestion(analysis: Analysis) -> tuple[Edit, ...]:
     """The edits that the finding calls for. A memory with a task is a trajectory; any other is a user's rules."""
     if analysis.episode.memory.task and analysis.findings:
-        return tuple(LocalRefiner().propose(analysis, analysis.findings[0], 0))
+        return tuple(make_refiner(Settings()).propose(analysis, analysis.findings[0], 0))
     return tuple(suggest_edits(analysis))
 
 

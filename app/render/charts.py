@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import plotly.graph_objects as go
 
 from agmr.app.render.figures import LOOK, escaped, outlines
 from agmr.app.render.grid import PALETTE, head_grid
-from agmr.app.results.scores import Score
 from agmr.interp.records import Control, HeadScores
+
+if TYPE_CHECKING:
+    from agmr.app.results.scores import Score
 
 _STRONG, _WEAK = PALETTE[3], "#a9b4c2"
 _LEGEND = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}

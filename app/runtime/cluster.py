@@ -1,4 +1,4 @@
-"""Stages on Ray: an actor for each worker. They return records and the driver stores them, so no disk is shared."""
+"""The pool on Ray: an actor for each worker. The driver stores what they return, so no disk is shared."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from threading import Condition, Thread
 from typing import Any, TypeVar
 from unittest.mock import patch
 
-from agmr.app.runtime.local import Seat, Stage
+from agmr.app.runtime.local import LocalPool
+from agmr.app.runtime.pool import Pool, Slot
 from agmr.app.runtime.reaper import reaped
 from agmr.app.setup.models import ModelSpec, as_model
 from agmr.app.setup.plugins import make_env
@@ -72,36 +73,31 @@ def private_ray() -> Iterator[Any]:
             yield ray
 
 
-class _Worker:
-    """The actor. It loads its model once."""
+class _Worker(LocalPool):
+    """The actor. It loads its model in `open`, since Ray reports an error in a constructor only as a death."""
 
     def __init__(self) -> None:
-        self._stage: Stage
+        pass
 
     def open(self, model: ModelSpec, recipe: Recipe, batch: int) -> int:
-        self._stage = Stage(as_model(model), batch, partial(make_env, recipe.env, recipe.seed, recipe.options))
-        return self._stage.width
-
-    def do(self, work: Callable[[Seat], T]) -> T:
-        return self._stage.do(work)
-
-    def close(self) -> None:
-        self._stage.close()
+        super().__init__(as_model(model), batch, partial(make_env, recipe.env, recipe.seed, recipe.options))
+        return self.width
 
 
-class Cluster:
+class Cluster(Pool):
     """Without an `address` it starts Ray here, unless this process has already connected to one."""
 
     def __init__(self, model: ModelSpec, recipe: Recipe, batch: int, workers: int | None, address: str | None) -> None:
+        super().__init__()
         self._opening, self._batch = (model, recipe, batch), batch
-        self._changed, self._parting = Condition(), ExitStack()
-        self._free: dict[Any, int] = {}  # each live actor's free seats
+        self._changed, self._cleanup = Condition(), ExitStack()
+        self._free: dict[Any, int] = {}  # each live actor's free slots
         self._failure: BaseException | None = None
         try:
             self._ray = self._connect(address)
             self._share = share_out([node["Resources"] for node in self._ray.nodes() if node["Alive"]], workers)
             for _ in range(self._share.workers):
-                self._hire()
+                self._start_worker()
             with self._changed:
                 self._changed.wait_for(lambda: self._failure or len(self._free) == self._share.workers)
                 if self._failure:
@@ -111,10 +107,10 @@ class Cluster:
             self.close()
             raise
 
-    def do(self, work: Callable[[Seat], T]) -> T:
+    def do(self, work: Callable[[Slot], T]) -> T:
         """If its worker dies, the work goes to another, and a new worker takes the dead one's place."""
         for _ in range(_TRIES):
-            with self._seat() as actor:
+            with self._slot() as actor:
                 try:
                     return self._result(actor.do.remote(work))  # type: ignore[no-any-return]
                 except self._deaths():
@@ -128,14 +124,15 @@ class Cluster:
         with self._changed:
             self._failure, actors = CancelledError(), list(self._free)
             self._changed.notify_all()
-        with self._parting:
+        with self._cleanup:
             if actors:
                 self._ray.wait([actor.close.remote() for actor in actors], num_returns=len(actors), timeout=20)
+        super().close()
 
     def _connect(self, address: str | None) -> Any:
         if "ray" in sys.modules and (ray := _import_ray()).is_initialized():
             return ray
-        self._parting.enter_context(redirect_stdout(sys.stderr))  # Ray prints a worker's death among the results
+        self._cleanup.enter_context(redirect_stdout(sys.stderr))  # Ray prints a worker's death among the results
         quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
         with ExitStack() as stack:
             ray = _import_ray() if address else stack.enter_context(private_ray())
@@ -143,16 +140,16 @@ class Cluster:
                 if address:
                     ray.init(address, **quiet)
                 else:
-                    with reaped(self._parting):
+                    with reaped(self._cleanup):
                         ray.init("local", include_dashboard=False, **quiet)
             except (OSError, ValueError, RuntimeError, ImportError, ray.exceptions.RayError) as error:
                 doing = f"join the Ray cluster at {address}" if address else "start Ray"
                 raise ClusterError(f"cannot {doing}: {str(error).strip().partition(chr(10))[0]}") from error
             finally:
-                self._parting.callback(ray.shutdown)
+                self._cleanup.callback(ray.shutdown)
         return ray
 
-    def _hire(self) -> None:
+    def _start_worker(self) -> None:
         threads = str(max(1, int(self._share.cpus)))
         actor = (
             self._ray.remote(_Worker)
@@ -165,31 +162,31 @@ class Cluster:
             )
             .remote()
         )
-        self._parting.callback(self._ray.kill, actor)
+        self._cleanup.callback(self._ray.kill, actor)
         Thread(target=self._await, args=(actor,), daemon=True).start()
 
     def _await(self, actor: Any) -> None:
-        """Its seats are offered once its model has loaded. A lost node's worker may never find room."""
-        seats, failure = 0, None
+        """Its slots are offered once its model has loaded. A lost node's worker may never find room."""
+        slots, failure = 0, None
         try:
-            seats = self._result(actor.open.remote(*self._opening))
+            slots = self._result(actor.open.remote(*self._opening))
         except self._deaths() as error:
             failure = ClusterError(f"a worker died while it started: {str(error).strip().splitlines()[-1]}")
         except Exception as error:
             failure = error  # type: ignore[assignment]
         with self._changed:
             self._failure = self._failure or failure
-            self._free |= {actor: seats} if seats else {}
+            self._free |= {actor: slots} if slots else {}
             self._changed.notify_all()
 
     def _replace(self, actor: Any) -> None:
         with self._changed:
             if self._free.pop(actor, None) is not None and not self._failure:
                 self._ray.kill(actor)
-                self._hire()
+                self._start_worker()
 
     @contextmanager
-    def _seat(self) -> Iterator[Any]:
+    def _slot(self) -> Iterator[Any]:
         with self._changed:
             self._changed.wait_for(lambda: self._failure or any(self._free.values()))
             if self._failure:

@@ -1,73 +1,47 @@
-"""Where episodes are played: one model, and a seat for each episode that it batches."""
+"""The pool of one process: its slots share one model's weights, and their forward passes are batched."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
-from dataclasses import dataclass
-from functools import cached_property, partial
+from contextlib import ExitStack, closing, nullcontext, suppress
 from queue import Empty, LifoQueue
-from typing import Any, Protocol, TypeVar
+from typing import TypeVar
 
-from agmr.interp.protocols import Environment, Model, Tokenizer
-from agmr.interp.records import Floats, Head, ModelInfo
+from agmr.app.runtime.pool import Pool, Slot
+from agmr.interp.protocols import Environment, Model
 
 T = TypeVar("T")
-_PARTING_SECONDS = 2
+_CLOSING_SECONDS = 2
 
 
-@dataclass
-class Seat:
-    """A lane of the model, and an environment that is made at its first use."""
-
-    model: Model
-    make_env: Callable[[], Environment]
-
-    @cached_property
-    def env(self) -> Environment:
-        return self.make_env()
-
-
-class Venue(Protocol):
-    """A stage, or a cluster of them. Up to `width` threads can have a seat at once."""
-
-    @property
-    def width(self) -> int: ...
-
-    def do(self, work: Callable[[Seat], T]) -> T:
-        """Wait for a seat, and do the work there. A cluster pickles it, and may do it twice."""
-
-    def close(self) -> None: ...
-
-
-class Stage:
-    """The first seat gets `env`, which stays the caller's. Those from `make_env` are closed with the stage."""
+class LocalPool(Pool):
+    """The first slot gets `env`, which stays the caller's. Those from `make_env` are closed with the pool."""
 
     def __init__(
         self, model: Model, batch: int, make_env: Callable[[], Environment], env: Environment | None = None
     ) -> None:
+        super().__init__()
         self._models, self._envs, self._closed = ExitStack(), ExitStack(), False
-        lanes = self._models.enter_context(model.lanes(batch)) if hasattr(model, "lanes") else [model]
-        seats = [Seat(lane, lambda: self._envs.enter_context(closing(make_env()))) for lane in lanes]
+        models = self._models.enter_context(model.lanes(batch)) if hasattr(model, "lanes") else [model]
+        slots = [Slot(own, lambda: self._envs.enter_context(closing(make_env()))) for own in models]
         if env is not None:
-            seats[0].env = env
-        self.width = len(seats)
-        # Last in, first out: a seat is opened only when those in use are not enough.
-        self._free: LifoQueue[Seat] = LifoQueue()
-        for seat in reversed(seats):
-            self._free.put(seat)
+            slots[0].env = env
+        self.width = len(slots)
+        # Last in, first out: a slot's environment is made only when the slots in use are not enough.
+        self._free: LifoQueue[Slot] = LifoQueue()
+        for slot in reversed(slots):
+            self._free.put(slot)
 
-    def do(self, work: Callable[[Seat], T]) -> T:
+    def do(self, work: Callable[[Slot], T]) -> T:
         if self._closed:
             raise CancelledError
-        seat = self._free.get()
+        slot = self._free.get()
         try:
-            turn: AbstractContextManager[None] = getattr(seat.model, "turn", nullcontext)()
-            with turn:
-                return work(seat)
+            with getattr(slot.model, "turn", nullcontext)():
+                return work(slot)
         finally:
-            self._free.put(seat)
+            self._free.put(slot)
 
     def close(self) -> None:
         self._closed = True
@@ -75,37 +49,5 @@ class Stage:
             self._models.close()
             with suppress(Empty):  # episodes stop at their next pass, and should leave their environments first
                 for _ in range(self.width):
-                    self._free.get(timeout=_PARTING_SECONDS)
-
-
-class SeatedModel:
-    """A venue's model, for whatever needs one between episodes. Each call takes a seat."""
-
-    def __init__(self, venue: Venue) -> None:
-        self._venue = venue
-        self.info, self.tokenizer = venue.do(_describe)
-
-    def attend(self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]) -> Iterator[Floats]:
-        yield from self._call("attend", ids, queries, heads)
-
-    def choose(self, ids: Sequence[int], options: Sequence[Sequence[int]], sample: int = 0) -> int:
-        return int(self._call("choose", ids, options, sample))
-
-    def generate(self, ids: Sequence[int], *, max_tokens: int, stop: str = "", sample: int = 0) -> list[int]:
-        return list(self._call("generate", ids, max_tokens=max_tokens, stop=stop, sample=sample))
-
-    def log_probs(self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()) -> Floats:
-        values: Floats = self._call("log_probs", ids, positions, masked)
-        return values
-
-    def _call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
-        return self._venue.do(partial(_call, method, arguments, keywords))
-
-
-def _describe(seat: Seat) -> tuple[ModelInfo, Tokenizer]:
-    return seat.model.info, seat.model.tokenizer
-
-
-def _call(method: str, arguments: Sequence[Any], keywords: dict[str, Any], seat: Seat) -> Any:
-    result = getattr(seat.model, method)(*arguments, **keywords)
-    return list(result) if isinstance(result, Iterator) else result
+                    self._free.get(timeout=_CLOSING_SECONDS)
+        super().close()

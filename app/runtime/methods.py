@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from agmr.app.runtime.runner import Harness
+from agmr.app.runtime.runner import Runner
 from agmr.app.setup.plugins import make_endpoint
 from agmr.cache.runs import Played, Run
 from agmr.interp.protocols import Writer
@@ -27,24 +27,24 @@ _GATES: dict[str, dict[str, Any]] = {
 METHODS = ("none", "traj", *_WRITERS, *_GATES, *_CONTROLS, "retry")
 
 
-def learner(method: str, harness: Harness, run: Run, tasks: Sequence[Task]) -> Loop:
-    harness = replace(harness, settings=replace(harness.settings, **_GATES.get(method, {})))
-    loop = harness.loop(run, tasks)
+def learner(method: str, runner: Runner, run: Run, tasks: Sequence[Task]) -> Loop:
+    runner = replace(runner, settings=replace(runner.settings, **_GATES.get(method, {})))
+    loop = runner.loop(run, tasks)
     if method == "traj":
         return Trajectories(**vars(loop))
     if method in _WRITERS:
-        return _WRITERS[method](**vars(loop), writer=_writer(harness))
+        return _WRITERS[method](**vars(loop), writer=_writer(runner))
     if method == "retry":
-        return Retry(**vars(loop), resample=partial(harness.play, run, Played("train")))
+        return Retry(**vars(loop), resample=partial(runner.play, run, Played("train")))
     if method in _CONTROLS:
         # Episodes are shared among methods, so a control's findings stay with its trials.
         return replace(loop, refiner=Blinded(loop.refiner, _CONTROLS[method]), diagnosed=lambda _: None)
     return loop
 
 
-def _writer(harness: Harness) -> Writer:
+def _writer(runner: Runner) -> Writer:
     from agmr.interp.repair.writers import LLMWriter, LocalWriter
 
-    if harness.settings.refiner == "llm":
-        return LLMWriter(make_endpoint(harness.settings))
-    return LocalWriter(harness.reflector)
+    if runner.settings.refiner == "llm":
+        return LLMWriter(make_endpoint(runner.settings))
+    return LocalWriter(runner.reflector)

@@ -1,43 +1,72 @@
-"""Threads that take turns, and overlap only while they wait for an episode.
-
-So a user's reflector, refiner and embedder are never called by two threads at once.
-"""
+"""A pool plays several episodes at once. Each has a thread here, and a slot: a model and an environment."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, as_completed
-from contextlib import contextmanager, suppress
-from threading import Lock, Thread, local
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from threading import Lock, Thread, current_thread
 from time import monotonic
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from agmr.interp.protocols import Environment, Model, Tokenizer
+from agmr.interp.records import ModelInfo
 
 T = TypeVar("T")
 R = TypeVar("R")
-_PARTING_SECONDS = 10
+_CLOSING_SECONDS = 10
 
 
-class Crew:
-    def __init__(self, width: int) -> None:
-        self._width, self._turn, self._member = width, Lock(), local()
-        self._threads: list[Thread] = []
+@dataclass
+class Slot:
+    """A model with a KV cache of its own, and an environment that is made at its first use."""
 
-    def each(
-        self, work: Callable[[T], R], items: Sequence[T], finished: Callable[[int], None] = lambda _: None
-    ) -> list[R]:
+    model: Model
+    make_env: Callable[[], Environment]
+
+    @cached_property
+    def env(self) -> Environment:
+        return self.make_env()
+
+
+class Pool(ABC):
+    """Threads take turns, and overlap only inside `play`, so a user's reflector, refiner or embedder needs no lock."""
+
+    width = 1  # the number of slots
+
+    def __init__(self) -> None:
+        self._turn, self._threads = Lock(), list[Thread]()
+
+    @abstractmethod
+    def do(self, work: Callable[[Slot], T]) -> T:
+        """Wait for a free slot, and do the work there. A cluster pickles the work, and may do it twice."""
+
+    def play(self, work: Callable[[Slot], T]) -> T:
+        """`do`, while the other threads go on."""
+        if current_thread() not in self._threads:
+            return self.do(work)
+        self._turn.release()
+        try:
+            return self.do(work)
+        finally:
+            self._turn.acquire()
+
+    def each(self, work: Callable[[T], R], items: Sequence[T], finished: Callable[[int], None]) -> list[R]:
         """The results in the items' order. `finished` is told how many there are, whenever one comes in."""
-        if self._width == 1 or len(items) == 1:
+        if self.width == 1 or len(items) == 1:
             results = []
             for item in items:
                 results.append(work(item))
                 finished(len(results))
             return results
-
         futures = [Future[R]() for _ in items]
         waiting = deque(zip(items, futures, strict=True))
         # Not a ThreadPoolExecutor: Python waits for its threads, so an environment that hangs would outlast Ctrl-C.
-        threads = [Thread(target=self._serve, args=(work, waiting), daemon=True) for _ in items[: self._width]]
+        threads = [Thread(target=self._serve, args=(work, waiting), daemon=True) for _ in items[: self.width]]
         self._threads = [*filter(Thread.is_alive, self._threads), *threads]
         try:
             for thread in threads:
@@ -47,16 +76,15 @@ class Crew:
                 finished(done)
             return [future.result() for future in futures]
         finally:
-            waiting.clear()  # those under way end when their venue closes
+            waiting.clear()  # episodes under way end when the pool closes
 
-    def join(self) -> None:
-        """Call it once the venue has closed. A thread still in torch or h5py can crash or block Python's exit."""
-        deadline = monotonic() + _PARTING_SECONDS
+    def close(self) -> None:
+        """Subclasses stop their slots first. A thread still in torch or h5py can crash or block Python's exit."""
+        deadline = monotonic() + _CLOSING_SECONDS
         for thread in filter(Thread.is_alive, self._threads):
             thread.join(max(0, deadline - monotonic()))
 
     def _serve(self, work: Callable[[T], R], waiting: deque[tuple[T, Future[R]]]) -> None:
-        self._member.joined = True
         with self._turn, suppress(IndexError):
             while True:
                 item, future = waiting.popleft()
@@ -65,14 +93,28 @@ class Crew:
                 except BaseException as error:
                     future.set_exception(error)
 
-    @contextmanager
-    def waiting(self) -> Iterator[None]:
-        """Let the others go on, for the length of the block."""
-        joined = getattr(self._member, "joined", False)
-        if joined:
-            self._turn.release()
-        try:
-            yield
-        finally:
-            if joined:
-                self._turn.acquire()
+
+class PooledModel:
+    """A pool's model, for use between episodes. Each call of a Model's method takes a slot."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self.info, self.tokenizer = pool.do(_describe)
+
+    def __getattr__(self, method: str) -> Any:
+        if method.startswith("_") or not hasattr(Model, method):
+            raise AttributeError(method)
+        return partial(self._forward, method)
+
+    def _forward(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        result = self._pool.do(partial(_call, method, arguments, keywords))
+        return iter(result) if method == "attend" else result
+
+
+def _describe(slot: Slot) -> tuple[ModelInfo, Tokenizer]:
+    return slot.model.info, slot.model.tokenizer
+
+
+def _call(method: str, arguments: Sequence[Any], keywords: dict[str, Any], slot: Slot) -> Any:
+    result = getattr(slot.model, method)(*arguments, **keywords)
+    return list(result) if isinstance(result, Iterator) else result

@@ -11,13 +11,13 @@ import psutil
 
 
 @contextmanager
-def reaped(parting: ExitStack) -> Iterator[None]:
-    """They end with `parting`, or with this process."""
+def reaped(cleanup: ExitStack) -> Iterator[None]:
+    """They end with `cleanup`, or with this process."""
     before = set(psutil.Process().children(recursive=True))
     yield
     started = [str(child.pid) for child in psutil.Process().children(recursive=True) if child not in before]
     command = [sys.executable, "-P", "-m", __name__, *started]
-    parting.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
+    cleanup.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
 
 
 def _reap(pids: list[str]) -> None:

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
-from agmr.app.jobs.ablate import fill_ablation
-from agmr.app.jobs.find_heads import pick_heads
-from agmr.app.runtime.local import Seat, SeatedModel, Stage, Venue
-from agmr.app.runtime.pool import Crew
+from agmr.app.runtime.ablations import fill_ablation
+from agmr.app.runtime.head_choice import pick_heads
+from agmr.app.runtime.local import LocalPool
+from agmr.app.runtime.pool import Pool, PooledModel, Slot
 from agmr.app.runtime.progress import Pace
 from agmr.app.setup.models import as_embedder, as_model, as_spec
 from agmr.app.setup.plugins import make_env, make_refiner, make_reflector
@@ -26,13 +26,14 @@ from agmr.interp.agent.scene import Companion
 from agmr.interp.errors import ClusterError, EnvError, InputError
 from agmr.interp.protocols import Environment, Model, Refiner, Reflector, Seeded
 from agmr.interp.records import Analysis, Memory, Split, Task, digest, slug
+from agmr.interp.repair.gates import BestGain, Confirmed, NoHarm, Success
 from agmr.interp.repair.loop import Loop
 
 _BATCH = 8
 
 
 @dataclass(frozen=True)
-class Harness:
+class Runner:
     agent: Agent
     env: Environment
     store: Store
@@ -42,8 +43,7 @@ class Harness:
     settings: Settings
     recipe: Recipe
     progress: OnProgress
-    venue: Venue
-    crew: Crew
+    pool: Pool
     pace: Pace = field(default_factory=Pace)
 
     @property
@@ -69,11 +69,10 @@ class Harness:
         self, run: Run, how: Played, task: Task, memory: Memory, sample: int = 0, companion: Companion | None = None
     ) -> Analysis:
         agent = replace(self.agent, sample=sample)
-        acting = {name: value for name, value in vars(agent).items() if name != "model"}  # the seat has its own
+        acting = {name: value for name, value in vars(agent).items() if name != "model"}  # the slot has its own
 
         def roll() -> Analysis:
-            with self.crew.waiting():
-                return self.venue.do(partial(_rollout, acting, task, memory, companion))
+            return self.pool.play(partial(_rollout, acting, task, memory, companion))
 
         analysis = _once(episode_key(agent, self.env, task, memory, companion), memory, self.store, roll)
         run.add_episode(analysis.id, how)
@@ -85,10 +84,10 @@ class Harness:
     def play_all(
         self, run: Run, how: Played, memories: Mapping[Task, Memory], doing: str, companion: Companion | None = None
     ) -> list[Analysis]:
-        """Each task with its memory. Those that share one go together, while its keys are at hand."""
+        """Play each task with its memory. Tasks are grouped by memory, so that each memory's KV cache is reused."""
         ordered = sorted(memories, key=lambda task: memories[task].version)
         self.report(run, 0, len(ordered), doing)
-        played = self.crew.each(
+        played = self.pool.each(
             lambda task: self.play(run, how, task, memories[task], companion=companion),
             ordered,
             lambda done: self.report(run, done, len(ordered), doing),
@@ -137,11 +136,9 @@ class Harness:
             return fill_ablation(self.agent.model, analysis, "mask", analysis.findings[0].segments, self.store, quiet)
 
         s, play = self.settings, partial(self.play, run, Played("train"))
-        return Loop(
-            play, DraftBank(), self.retriever, self.reflector, self.refiner, s.retries, self.store.put_findings,
-            neighbours=tasks if s.gate == "strict" else (), confirm=confirm if s.confirm else None,
-            keeps_gains=s.gate == "gain",
-        )  # fmt: skip
+        gate = {"paper": Success(), "gain": BestGain(), "strict": NoHarm(tasks, play, self.retriever)}[s.gate]
+        parts = (self.retriever, self.reflector, self.refiner, s.retries, self.store.put_findings)
+        return Loop(play, DraftBank(), *parts, Confirmed(gate, confirm) if s.confirm else gate)
 
 
 def play(
@@ -165,19 +162,19 @@ def _once(key: str, memory: Memory, store: Store, roll: Callable[[], Analysis]) 
     return analysis
 
 
-def _rollout(how: dict[str, Any], task: Task, memory: Memory, companion: Companion | None, seat: Seat) -> Analysis:
-    return rollout(Agent(seat.model, **how), seat.env, task, memory, companion=companion)
+def _rollout(how: dict[str, Any], task: Task, memory: Memory, companion: Companion | None, slot: Slot) -> Analysis:
+    return rollout(Agent(slot.model, **how), slot.env, task, memory, companion=companion)
 
 
 @contextmanager
-def open_harness(
+def open_runner(
     env: str | Environment,
     model: PathLike | Model,
     store: PathLike | Store,
     seed: int,
     settings: Settings | None,
     progress: OnProgress,
-) -> Iterator[Harness]:
+) -> Iterator[Runner]:
     """An environment that was given by name is closed at the end; one given as an object stays the caller's."""
     settings, store = settings or Settings(), as_store(store)
     if settings.decoding not in get_args(Decoding):
@@ -191,22 +188,20 @@ def open_harness(
         made, recipe = make_env(env, seed, settings.env_options), _recipe(env, seed, settings)
         if isinstance(env, str):
             stack.callback(made.close)
-        after_venue = stack.enter_context(ExitStack())
-        venue = stack.enter_context(closing(_venue(model, made, recipe, settings, progress)))
-        seated = SeatedModel(venue)
-        reflector, refiner = make_reflector(settings, seated), make_refiner(settings, seated)
+        pool = stack.enter_context(closing(_pool(model, made, recipe, settings, progress)))
+        pooled = cast(Model, PooledModel(pool))
+        reflector, refiner = make_reflector(settings, pooled), make_refiner(settings, pooled)
         near = getattr(made, "min_similarity", MIN_SIMILARITY)
         retriever = Retriever(
             as_embedder(settings.embedder), near if settings.min_similarity is None else settings.min_similarity
         )
-        heads = pick_heads(seated, settings.heads, settings.query, store, progress)
-        agent, crew = Agent(seated, heads, settings.query, settings.decoding), Crew(venue.width)
-        after_venue.callback(crew.join)
-        yield Harness(agent, made, store, retriever, reflector, refiner, settings, recipe, progress, venue, crew)
+        heads = pick_heads(pooled, settings.heads, settings.query, store, progress)
+        agent = Agent(pooled, heads, settings.query, settings.decoding)
+        yield Runner(agent, made, store, retriever, reflector, refiner, settings, recipe, progress, pool)
 
 
-def _venue(model: PathLike | Model, env: Environment, recipe: Recipe, s: Settings, progress: OnProgress) -> Venue:
-    """Each seat needs an environment of its own. A user's may not bear that, so it gets one seat unless asked."""
+def _pool(model: PathLike | Model, env: Environment, recipe: Recipe, s: Settings, progress: OnProgress) -> Pool:
+    """Each slot needs an environment of its own. A user's may not bear that, so it gets one slot unless asked."""
     batch, on_ray = s.batch or (_BATCH if recipe.env in ENVIRONMENTS else 1), bool(s.workers or s.ray)
     if not recipe.env and (batch > 1 or on_ray):
         raise InputError("a batch or workers need several environments: name it, as my_pkg:MyEnv, with JSON options")
@@ -216,7 +211,7 @@ def _venue(model: PathLike | Model, env: Environment, recipe: Recipe, s: Setting
         progress(0, 0, "Waiting for Ray's workers to load the model")
         return Cluster(as_spec(model), recipe, batch, s.workers, s.ray)
     progress(0, 0, "Loading the model")
-    return Stage(as_model(model), batch, partial(make_env, recipe.env, recipe.seed, s.env_options), env)
+    return LocalPool(as_model(model), batch, partial(make_env, recipe.env, recipe.seed, s.env_options), env)
 
 
 def _recipe(env: str | Environment, seed: int, settings: Settings) -> Recipe:

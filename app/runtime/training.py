@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from agmr.app.runtime.runner import Harness
+from agmr.app.runtime.runner import Runner
 from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Draft, Finished, Run
 from agmr.interp.errors import StoreError
@@ -21,7 +21,7 @@ _REDRAFTS = 5
 
 @dataclass(frozen=True)
 class Training:
-    harness: Harness
+    runner: Runner
     run: Run
     bank: StoredBank
     loop: Loop
@@ -44,7 +44,7 @@ class Training:
                 self.run.put_draft(self._key(task), drafts.pop(task)[1])
             else:
                 raise StoreError(f"another writer keeps changing the memory that {task.id} uses; try again after it")
-        self.harness.report(self.run, len(tasks), len(tasks), "Training tasks finished")
+        self.runner.report(self.run, len(tasks), len(tasks), "Training tasks finished")
         return results
 
     def _finish(self, task: Task) -> Finished | None:
@@ -67,7 +67,7 @@ class Training:
                 first_for.setdefault(basis.name if basis else "", (task, self._stamp(basis, memories)))
         stamps = dict(first_for.values())
         wave = [task for task, stamp in stamps.items() if task not in drafted or drafted[task][0] != stamp]
-        wave = wave[: 1 if self.harness.venue.width == 1 else None]
+        wave = wave[: 1 if self.runner.pool.width == 1 else None]
 
         def draft(task: Task) -> tuple[str, Draft]:
             bank = self.bank.draft(memories)
@@ -77,15 +77,15 @@ class Training:
         def report(ready: int) -> None:
             doing = "Refining" if self.method == "agmr" else f"Training {self.method}"
             more = f" and {len(wave) - 1} more" if wave[1:] else ""
-            self.harness.report(self.run, done + ready, len(tasks), f"{doing} on {wave[0].id}{more}")
+            self.runner.report(self.run, done + ready, len(tasks), f"{doing} on {wave[0].id}{more}")
 
         report(0)
-        drafts = self.harness.crew.each(draft, wave, lambda ready: report(ready) if ready < len(wave) else None)
+        drafts = self.runner.pool.each(draft, wave, lambda ready: report(ready) if ready < len(wave) else None)
         return dict(zip(wave, drafts, strict=True))
 
     def _stamp(self, basis: Memory | None, memories: Sequence[Memory]) -> str:
         """All that a task's draft depends on: its memory and, under the strict gate, who else retrieves that."""
-        index = [(m.name, m.task) for m in memories] if self.loop.neighbours else []
+        index = [(m.name, m.task) for m in memories] if self.loop.gate.reads_bank else []
         return digest(basis and (basis.name, basis.version), index)
 
     def _key(self, task: Task) -> str:

@@ -7,9 +7,10 @@ import pkgutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from agmr.app.setup.settings import ENVIRONMENTS, Settings
+from agmr.interp.envs.scienceworld.routes import routes
 from agmr.interp.errors import InputError
 from agmr.interp.importers.validation import validated
 from agmr.interp.protocols import Environment, Model, Refiner, Reflector
@@ -37,15 +38,15 @@ def make_env(env: str | Environment, seed: int = 0, options: Mapping[str, Any] |
 
 
 def make_reflector(settings: Settings, model: Model) -> Reflector:
-    offered = {"model": lambda: model, "endpoint": lambda: make_endpoint(settings)}
-    made: Reflector = _make("reflector", settings.reflector, _REFLECTORS, Reflector, offered, {})
-    return made
+    return cast(Reflector, _make("reflector", settings.reflector, _REFLECTORS, Reflector, _offer(settings, model), {}))
 
 
-def make_refiner(settings: Settings, model: Model) -> Refiner:
-    offered = {"model": lambda: model, "endpoint": lambda: make_endpoint(settings)}
-    made: Refiner = _make("refiner", settings.refiner, _REFINERS, Refiner, offered, {})
-    return made
+def make_refiner(settings: Settings, model: Model | None = None) -> Refiner:
+    return cast(Refiner, _make("refiner", settings.refiner, _REFINERS, Refiner, _offer(settings, model), {}))
+
+
+def _offer(settings: Settings, model: Model | None) -> dict[str, Any]:
+    return {"model": lambda: model, "endpoint": lambda: make_endpoint(settings), "routes": lambda: routes}
 
 
 def make_endpoint(settings: Settings) -> Endpoint:

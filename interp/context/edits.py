@@ -13,7 +13,7 @@ from agmr.interp.records import Edit, Memory, Segment, digest
 
 
 @dataclass(frozen=True)
-class Change:
+class SegmentDiff:
     """One segment across two versions. A side is None where that version lacks it."""
 
     before: Segment | None
@@ -56,16 +56,16 @@ def describe_edits(edits: Iterable[Edit]) -> str:
     return ", ".join(f"{edit.kind} {edit.segment}".strip() for edit in edits)
 
 
-def align(before: Memory, after: Memory) -> list[Change]:
+def align(before: Memory, after: Memory) -> list[SegmentDiff]:
     """Both versions' segments in one order, paired by id."""
     old, new = before.segments, after.segments
     matcher = SequenceMatcher(None, [s.id for s in old], [s.id for s in new], autojunk=False)
     changes = []
     for tag, i, j, k, n in matcher.get_opcodes():
         if tag == "equal":
-            changes += [Change(a, b) for a, b in zip(old[i:j], new[k:n], strict=True)]
+            changes += [SegmentDiff(a, b) for a, b in zip(old[i:j], new[k:n], strict=True)]
         else:
-            changes += [Change(a, None) for a in old[i:j]] + [Change(None, b) for b in new[k:n]]
+            changes += [SegmentDiff(a, None) for a in old[i:j]] + [SegmentDiff(None, b) for b in new[k:n]]
     return changes
 
 

@@ -116,6 +116,10 @@ def episode_prompts(model: Model, episode: Episode) -> list[Prompt]:
     return prompts[::-1]
 
 
+def last_prompt(model: Model, episode: Episode) -> Prompt:
+    return episode_prompts(model, replace(episode, steps=episode.steps[-1:]))[0]
+
+
 def passes(prompts: Sequence[Prompt]) -> Iterator[range]:
     """Runs of steps that one forward pass covers, since each is a prefix of the next. The latest run comes first."""
     stop = len(prompts)

@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from agmr.interp.records import Episode, Memory, Message, Placement, Segment, Step, Task
 
 ACTION = "Action:"
 _WORD = re.compile(r"\w+|[^\w\s]")
+
+
+@dataclass(frozen=True)
+class Route:
+    """Steps that only lead somewhere. `shortcut` has the object of the last, in the words of the memory's task."""
+
+    segments: tuple[str, ...]
+    shortcut: str
+
+
+RouteFinder = Callable[[Episode], Sequence[Route]]
 
 
 def from_steps(name: str, task: str, steps: Iterable[tuple[str, str]], source: str = "") -> Memory:

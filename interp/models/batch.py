@@ -1,6 +1,6 @@
 """Several episodes at once on one set of weights.
 
-Each episode runs in a thread of its own, on a lane: an engine with its own KV cache. The lanes' new tokens are laid end
+Each episode has a thread and a lane: a BatchedEngine with its own KV cache. The lanes' new tokens are laid end
 to end and go through the model in one pass, with no padding. Only attention is computed lane by lane.
 """
 
@@ -26,7 +26,7 @@ _PATIENCE = 3.0  # seconds that a pass waits for a lane whose environment is slo
 
 @dataclass(frozen=True)
 class _Chunk:
-    lane: Lane
+    lane: BatchedEngine
     ids: torch.Tensor
     wanted: list[int]
 
@@ -156,7 +156,7 @@ def _visible(positions: range, window: int | None, device: torch.device) -> torc
     return ((back >= 0) & (back < window) if window else back >= 0)[None, None]
 
 
-class Lane(FusedEngine):
+class BatchedEngine(FusedEngine):
     def __init__(self, batcher: Batcher) -> None:
         super().__init__(batcher.hf)
         self._batcher, self._opening = batcher, False

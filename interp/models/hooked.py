@@ -17,7 +17,7 @@ import torch
 from agmr.interp.context.prompt import require_fit
 from agmr.interp.errors import InputError
 from agmr.interp.heads.names import check_heads
-from agmr.interp.models.batch import Batcher, Lane, attention_windows
+from agmr.interp.models.batch import BatchedEngine, Batcher, attention_windows
 from agmr.interp.models.bridged import BridgedEngine, boot_bridge
 from agmr.interp.models.chat import ChatTokenizer
 from agmr.interp.models.engine import Engine, Hooks
@@ -81,13 +81,18 @@ class HookedModel:
         with closing(Batcher(self.hf, windows)) as batcher:
             lanes = [copy.copy(self) for _ in range(count)]
             for lane in lanes:
-                lane.engine = Lane(batcher)
+                lane.engine = BatchedEngine(batcher)
                 lane.engine.chunk = self.engine.chunk
             yield lanes
 
+    def forget(self) -> None:
+        """Empty the KV cache and the tokenizer's, so that the next call starts cold."""
+        self.engine.clear()
+        self.tokenizer.encode_with_offsets("")
+
     def turn(self) -> AbstractContextManager[None]:
         """Wrap each episode that a lane plays in this, so that the batch waits for it."""
-        return self.engine.turn() if isinstance(self.engine, Lane) else nullcontext()
+        return self.engine.turn() if isinstance(self.engine, BatchedEngine) else nullcontext()
 
     @contextmanager
     def reporting(self, reached: Callable[[int], None]) -> Iterator[None]:

@@ -43,7 +43,7 @@ def describe_change(cause: str, before: Library, after: Library) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Living(Loop):
+class PolicyLoop(Loop):
     """With `verify`, a manager's change is followed by a re-run of the task, and rolled back if that does worse."""
 
     system: System

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 from agmr.interp.agent.retrieval import Retriever
 from agmr.interp.agent.rollout import NO_MEMORY
@@ -12,9 +11,7 @@ from agmr.interp.context.edits import apply_edits
 from agmr.interp.context.trajectory import accepted_steps, from_steps, furthest_progress
 from agmr.interp.protocols import Bank, Refiner, Reflector
 from agmr.interp.records import Analysis, Edit, Memory, Task, Trial, digest, slug
-
-Runner = Callable[[Task, Memory], Analysis]
-_NEIGHBOURS = 2
+from agmr.interp.repair.gates import Attempt, Gate, Play, Success
 
 
 def diagnose(analysis: Analysis, reflector: Reflector, refiner: Refiner) -> Analysis:
@@ -35,23 +32,16 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Loop:
-    """`run` plays a task with a memory; `diagnosed` is told of each episode once it has its finding.
+    """`run` plays a task with a memory; `diagnosed` is told of each episode once it has its finding."""
 
-    Three options go beyond the paper. With `neighbours`, an edit must also harm none of the first two of those tasks
-    that retrieve the same memory. With `confirm`, which ablates a finding, one that is contradicted gets no re-run.
-    With `keeps_gains`, if no re-run succeeds, the best is committed if it earned more than the first episode.
-    """
-
-    run: Runner
+    run: Play
     bank: Bank
     retriever: Retriever
     reflector: Reflector
     refiner: Refiner
     retries: int = 3
     diagnosed: Callable[[Analysis], None] = field(default=lambda _: None)
-    neighbours: Sequence[Task] = ()
-    confirm: Callable[[Analysis], Analysis] | None = None
-    keeps_gains: bool = False
+    gate: Gate = field(default_factory=Success)
 
     def basis(self, task: Task, memories: Sequence[Memory]) -> Memory | None:
         """The one memory that a task depends on."""
@@ -73,8 +63,10 @@ class Loop:
         """What becomes of an episode that had a memory."""
         first = self._diagnose(first)
         trials = tuple(self._trials(first)) if first.findings else ()
-        if self.keeps_gains and trials and not any(trial.committed for trial in trials):
-            trials = self._with_best_kept(first.episode.memory, trials)
+        if trials and not any(trial.committed for trial in trials) and (best := self.gate.fallback(trials)):
+            kept = replace(best, id=digest(best.id, "gain"), committed=True)
+            self.bank.commit(apply_edits(first.episode.memory, kept.edits), kept)
+            trials = tuple(kept if trial is best else trial for trial in trials)
         return Outcome(first, trials, reruns=sum(1 + trial.checks for trial in trials))
 
     def prepared(self, seed: Memory) -> Memory:
@@ -91,9 +83,9 @@ class Loop:
         """
         latest, kept, attempt = first, list[Edit](), 0
         for _ in range(min(1, self.retries) if first.episode.success else self.retries):
-            if self.confirm and (latest := self.confirm(latest)).findings[0].ablation == "contradicted":
+            if (screened := self.gate.screen(latest)) is None:
                 return
-            edits = self.refiner.propose(latest, latest.findings[0], attempt)
+            edits = self.refiner.propose(screened, screened.findings[0], attempt)
             verified = self._verify(first, [*kept, *edits]) if edits else None
             if verified is None:
                 return
@@ -105,14 +97,6 @@ class Loop:
             no_worse = trial.reward_after >= trial.reward_before or _progress(after) > _progress(first)
             if no_worse and (_critical_step(after) > _critical_step(latest) or _progress(after) > _progress(latest)):
                 latest, kept, attempt = after, list(trial.edits), 0
-
-    def _with_best_kept(self, memory: Memory, trials: tuple[Trial, ...]) -> tuple[Trial, ...]:
-        best = max(trials, key=lambda trial: trial.reward_after)
-        if best.reward_after <= best.reward_before:
-            return trials
-        kept = replace(best, id=digest(best.id, "gain"), committed=True)
-        self.bank.commit(apply_edits(memory, kept.edits), kept)
-        return tuple(kept if trial is best else trial for trial in trials)
 
     def _diagnose(self, analysis: Analysis) -> Analysis:
         analysis = diagnose(analysis, self.reflector, self.refiner)
@@ -126,7 +110,8 @@ class Loop:
         if edited.version == memory.version:
             return None
         after = self.run(task, edited)
-        checks, regressed = self._check(task, memory, edited) if after.episode.success else (0, ())
+        old, new = before.episode.reward or 0.0, after.episode.reward or 0.0
+        ruling = self.gate.judge(Attempt(task, memory, edited, old, new, bank=self.bank.memories()))
         trial = Trial(
             id=digest(memory.name, before.id, after.id),
             memory=memory.name,
@@ -136,29 +121,17 @@ class Loop:
             after=after.id,
             parent=memory.version,
             version=edited.version,
-            reward_before=before.episode.reward or 0.0,
-            reward_after=after.episode.reward or 0.0,
+            reward_before=old,
+            reward_after=new,
             tokens_before=before.utilization.memory_tokens,
             tokens_after=after.utilization.memory_tokens,
-            committed=bool(after.episode.success) and not regressed,
-            checks=checks,
-            regressed=regressed,
+            committed=ruling.kept,
+            checks=ruling.reruns,
+            regressed=ruling.regressed,
         )
         if trial.committed:
             self.bank.commit(edited, trial)
         return trial, after
-
-    def _check(self, own: Task, memory: Memory, edited: Memory) -> tuple[int, tuple[str, ...]]:
-        """The strict gate's re-runs, and the first neighbour that does worse with the edit, if any does."""
-        memories, checks = self.bank.memories(), 0
-        near = (task for task in self.neighbours if task != own and self.retriever.retrieve(task, memories) == memory)
-        for task in islice(near, _NEIGHBOURS):
-            reward, checks = self.run(task, edited).episode.reward or 0.0, checks + 1
-            if reward < 1:  # a success cannot be worse, so it needs no run to compare with
-                checks += 1
-                if reward < (self.run(task, memory).episode.reward or 0.0):
-                    return checks, (task.id,)
-        return checks, ()
 
 
 def trajectory_of(analysis: Analysis) -> Memory:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from agmr.interp.context.edits import apply_edits
-from agmr.interp.context.trajectory import ACTION, action_of, transfer
-from agmr.interp.envs.scienceworld.routes import Route, routes
+from agmr.interp.context.trajectory import ACTION, Route, RouteFinder, action_of, transfer
 from agmr.interp.patterns import Thresholds, classify
 from agmr.interp.records import Analysis, Edit, EditKind, Episode, Finding, Memory, Reflection, Segment
 
@@ -18,6 +17,7 @@ _OUTLINE = "Order:"
 @dataclass(frozen=True)
 class LocalRefiner:
     thresholds: Thresholds = field(default_factory=Thresholds)
+    routes: RouteFinder = field(default=lambda _: ())
 
     def diagnose(self, analysis: Analysis, reflection: Reflection) -> Finding | None:
         return classify(analysis, reflection, self.thresholds)
@@ -25,7 +25,7 @@ class LocalRefiner:
     def propose(self, analysis: Analysis, finding: Finding, attempt: int) -> list[Edit]:
         memory = analysis.episode.memory
         plans: dict[str, list[Edit]] = {}
-        for plan in _plans(analysis.episode, finding):
+        for plan in _plans(analysis.episode, finding, self.routes(analysis.episode)):
             changes = [edit for edit in plan if apply_edits(memory, [edit]).version != memory.version]
             if changes:
                 changes += _outline_kept_true(apply_edits(memory, changes))
@@ -33,7 +33,7 @@ class LocalRefiner:
         return list(plans.values())[attempt] if attempt < len(plans) else []
 
 
-def _plans(episode: Episode, finding: Finding) -> Iterator[list[Edit]]:
+def _plans(episode: Episode, finding: Finding, ways: Sequence[Route]) -> Iterator[list[Edit]]:
     """The pattern's own edit first, then blunter ones."""
     memory = episode.memory
     segments = [memory.segments[memory.row(id_)] for id_ in finding.segments]
@@ -41,7 +41,6 @@ def _plans(episode: Episode, finding: Finding) -> Iterator[list[Edit]]:
         yield [_shrink(segment) for segment in segments]
     if not finding.wanted or finding.step is None:
         return
-    ways = routes(episode)
     if any(transfer(way.shortcut, memory.task, episode.task.description) == finding.wanted for way in ways):
         shortened = [edit for way in ways for edit in _cut_short(memory, way)]  # what fails on one route will on all
         yield _outlined(memory, shortened)

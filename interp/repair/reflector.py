@@ -6,11 +6,11 @@ Its evidence is the environment's feedback and the agent's own later actions; wh
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from agmr.interp.agent.rollout import choose_action
-from agmr.interp.context.trajectory import action_of, transfer
-from agmr.interp.envs.scienceworld.routes import Route, routes
+from agmr.interp.context.trajectory import Route, RouteFinder, action_of, transfer
 from agmr.interp.protocols import Model
 from agmr.interp.records import Episode, Message, Reflection, Segment, Step
 
@@ -18,6 +18,7 @@ from agmr.interp.records import Episode, Message, Reflection, Segment, Step
 @dataclass(frozen=True)
 class LocalReflector:
     model: Model | None = None
+    routes: RouteFinder = field(default=lambda _: ())
 
     def reflect(self, episode: Episode) -> Reflection:
         segments = episode.memory.segments
@@ -29,7 +30,7 @@ class LocalReflector:
         if step is None:
             return Reflection()
         due = _due(episode, step)
-        if route := _lost_on(episode, step):
+        if route := _lost_on(episode, step, self.routes(episode)):
             wanted = transfer(route.shortcut, episode.memory.task, episode.task.description)
             return Reflection(step, route.segments, (), wanted, route.segments[0])
         wanted = self._wanted(episode, step, due)
@@ -58,7 +59,8 @@ class LocalReflector:
         # An action that the environment does not know is wanted in a form that it does, with the same object.
         restated = [o for o in options if o.split()[-1:] == failed.action.split()[-1:]] if _unlisted(failed) else []
         remembered = (_restated(episode, s) for s in episode.memory.segments[due:]) if due is not None else ()
-        # One that ended the episode left no recovery. If the memory had that verb next, the object was wrong.
+        # A fatal action has no later step from which to learn the right one.
+        # If the memory had that verb next, the object was wrong.
         verb, fatal = _verb(failed.action), failed.rejected and step == len(episode.steps) - 1
         meant = fatal and due is not None and _verb(action_of(episode.memory.segments[due])) == verb
         return (
@@ -114,11 +116,11 @@ def _critical_step(episode: Episode) -> int | None:
     return ranked[0] if ranked[0] in steps else None
 
 
-def _lost_on(episode: Episode, step: int) -> Route | None:
+def _lost_on(episode: Episode, step: int, routes: Sequence[Route]) -> Route | None:
     """The route that the agent was due to take, if it had not reached its end, or had and still wandered."""
     memory, done = episode.memory, [earlier.action for earlier in episode.steps[:step] if not earlier.rejected]
     verbs, taken = [_verb(action_of(segment)) for segment in memory.segments], set(map(_verb, done))
-    for route in reversed(routes(episode)):
+    for route in reversed(routes):
         first, last = memory.row(route.segments[0]), memory.row(route.segments[-1])
         if set([verb for verb in verbs[:first] if verb][-1:]) <= taken:  # the step that leads to it
             arrived = any(_calls_for(episode, memory.segments[last], action) for action in done)

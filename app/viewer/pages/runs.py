@@ -28,7 +28,7 @@ def layout(site: Site, view: View) -> Any:
     entries = [(run.id, _about(run), href(page="runs", run=run.id), run is shown) for run in runs]
     parts, skipped = [], list[str]()
     for part in (_heading, _methods, _patterns):
-        with skipping(skipped):
+        with skipping(skipped.append):
             parts += part(shown)
     return with_sidebar(entries, *(problem(f"Skipped: {message}") for message in skipped), *parts)
 

@@ -19,7 +19,7 @@ from agmr.interp.errors import EnvError, InputError
 from agmr.interp.records import Feedback, Memory, Split, Task
 
 SHORT_TASKS = (
-    "find-non-living-thing",
+    "find-non-policy_loop-thing",
     "lifespan-longest-lived",
     "lifespan-shortest-lived",
     "lifespan-longest-lived-then-shortest-lived",

@@ -1,24 +1,16 @@
-"""Routes: steps of a memory that only lead somewhere, and so hold only from where its own task began.
+"""Find a memory's routes: walks from room to room, which hold only from the room where its own task began.
 
-One action can replace a route if the environment offered it at every step, since it then works from anywhere.
+An action that was on offer at every step, as `teleport to` is, works from anywhere and can replace a route. The search
+reads only the options, so it also serves a user's wrapper of ScienceWorld, and finds nothing in other worlds.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import groupby
 
 from agmr.interp.context.prompt import shared_prefix
-from agmr.interp.context.trajectory import action_of
+from agmr.interp.context.trajectory import Route, action_of
 from agmr.interp.records import Episode
-
-
-@dataclass(frozen=True)
-class Route:
-    """`shortcut` has the object of the last of the `segments`, in the words of the memory's own task."""
-
-    segments: tuple[str, ...]
-    shortcut: str
 
 
 def routes(episode: Episode) -> list[Route]:

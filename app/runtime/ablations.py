@@ -1,0 +1,62 @@
+"""Ablation matrices that are stored row by row, and so resume."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from agmr.app.setup.settings import OnProgress, quiet
+from agmr.cache.store import Store
+from agmr.interp.errors import InputError, StoreError
+from agmr.interp.evidence.ablation import ablations, with_ablation
+from agmr.interp.protocols import Model
+from agmr.interp.records import Ablation, AblationMethod, Analysis, Episode, digest
+
+
+def fill_ablation(
+    model: Model,
+    analysis: Analysis,
+    method: AblationMethod,
+    ids: Sequence[str],
+    store: Store | None,
+    progress: OnProgress,
+) -> Analysis:
+    """Add the rows that are still empty."""
+    own = analysis.ablation if analysis.ablation and analysis.ablation.method == method else None
+    filled = resumed_ablation(model, analysis.episode, method, ids, analysis.id, store, progress, own)
+    return with_ablation(analysis, filled)
+
+
+def resumed_ablation(
+    model: Model,
+    episode: Episode,
+    method: AblationMethod,
+    ids: Sequence[str],
+    key: str,
+    store: Store | None,
+    progress: OnProgress,
+    known: Ablation | None = None,
+) -> Ablation | None:
+    """The ablation that the store has under `key`, with the rows of `ids` filled. Each is stored as it finishes."""
+    with suppress(StoreError):  # a damaged one is made again
+        known = (store.ablation(key, method) if store else None) or known
+    todo = [id_ for id_ in ids if known is None or np.isnan(known.drops[episode.memory.row(id_)]).all()]
+    if todo:
+        progress(0, len(todo), f"Ablating {episode.task.id}")
+        for done, fresh in enumerate(ablations(model, episode, method, todo), 1):
+            known = replace(fresh, drops=np.fmax(fresh.drops, known.drops)) if known else fresh  # fmax skips NaN
+            if store:
+                store.put_ablation(key, known)
+            progress(done, len(todo), f"Ablating {episode.task.id}")
+    return known
+
+
+def whole_ablation(model: Model, episode: Episode, store: Store | None, progress: OnProgress = quiet) -> Ablation:
+    """The full masking matrix of an episode that is not itself in the store."""
+    key, ids = digest(asdict(model.info), asdict(episode)), [segment.id for segment in episode.memory.segments]
+    if (ablation := resumed_ablation(model, episode, "mask", ids, key, store, progress)) is None:
+        raise InputError(f"{episode.task.id} has no memory to ablate")
+    return ablation

@@ -1,0 +1,106 @@
+"""The heads to read: those that were named, or the best by a score that is computed once and cached."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import get_args
+
+from platformdirs import user_cache_dir
+
+from agmr.app.setup.models import as_model
+from agmr.app.setup.settings import OnProgress, PathLike
+from agmr.cache.store import Store, as_store
+from agmr.interp.errors import InputError, StoreError
+from agmr.interp.heads.names import check_heads, parse_heads
+from agmr.interp.heads.pairs import read_pairs
+from agmr.interp.heads.published import read_head_list
+from agmr.interp.heads.scores import head_scores
+from agmr.interp.heads.supervision import KINDS, Example, generate_examples
+from agmr.interp.importers.files import read_text
+from agmr.interp.protocols import Model
+from agmr.interp.records import Head, HeadMethod, HeadScores, Query, digest
+
+# The published scores were defined on needle questions. A fit needs segments that compete.
+_SUPERVISION = {"paper": "chores", "copy": "needles", "qr": "needles", "fitted": "searches"}
+
+
+def scored_heads(
+    model: PathLike | Model,
+    method: HeadMethod,
+    query: Query,
+    supervision: PathLike | None,
+    store: PathLike | Store | None,
+    progress: OnProgress,
+) -> tuple[HeadScores, str]:
+    """Every head's score, and the key under which stores keep it."""
+    check_query(query)
+    if method not in get_args(HeadMethod):
+        raise InputError(f"unknown method {method!r}: choose among {', '.join(get_args(HeadMethod))}")
+    name = os.fspath(supervision or _SUPERVISION[method])
+    if name in KINDS:
+        examples = generate_examples(name)
+    else:
+        needs_action = method in ("copy", "fitted") or (method == "paper" and query == "action")
+        examples = read_pairs(read_text(Path(name)), name, needs_action, whole=method == "fitted")
+    model = as_model(model)
+    key = digest(asdict(model.info), method, query, [asdict(example) for example in examples])
+    found = next(filter(None, (_kept(place, key) for place in _places(store))), None)
+    scores = found or head_scores(model, _reported(examples, progress), query, method, Path(name).name)
+    keep_heads(scores, key, store)
+    return scores, key
+
+
+def named_heads(heads: str | Sequence[Head] | None) -> str | Sequence[Head] | None:
+    """Read whatever needs no model, so that a bad list is refused before one loads. A method's name stays a name."""
+    if not isinstance(heads, str) or heads in get_args(HeadMethod):
+        return heads
+    if not re.search(r"\.(json|ya?ml)$", heads, re.IGNORECASE):
+        return parse_heads(heads)
+    listed, chosen = read_head_list(read_text(Path(heads)), heads)
+    return sorted(listed, key=lambda head: -listed[head])[: None if chosen else 5]
+
+
+def pick_heads(
+    model: Model, heads: str | Sequence[Head] | None, query: Query, store: Store | None, progress: OnProgress
+) -> tuple[Head, ...]:
+    """The heads that were named, or else the top five by a method."""
+    check_query(query)
+    heads = named_heads(heads)
+    if heads is not None and not isinstance(heads, str):
+        return check_heads(heads, model.info)
+    method: HeadMethod = next((name for name in get_args(HeadMethod) if name == heads), "paper")
+    return scored_heads(model, method, query, None, store, progress)[0].top()
+
+
+def check_query(query: str) -> None:
+    if query not in get_args(Query):
+        raise InputError(f"unknown query {query!r}: use action or last")
+
+
+def _places(store: PathLike | Store | None) -> list[Store]:
+    shared = Store(os.environ.get("AGMR_CACHE") or user_cache_dir("agmr"))
+    return [shared] if store is None else [as_store(store), shared]
+
+
+def _kept(store: Store, key: str) -> HeadScores | None:
+    with suppress(StoreError):
+        return store.heads(key)
+    return None
+
+
+def keep_heads(scores: HeadScores, key: str, store: PathLike | Store | None, overwrite: bool = False) -> None:
+    for place in _places(store):
+        if overwrite or _kept(place, key) is None:
+            with suppress(StoreError):  # they can be computed again
+                place.put_heads(key, scores)
+
+
+def _reported(examples: Sequence[Example], progress: OnProgress) -> Iterator[Example]:
+    for done, example in enumerate(examples):
+        progress(done, len(examples), "Finding this model's retrieval heads, once")
+        yield example
