@@ -15,7 +15,7 @@ import agmr
 from agmr.app.runtime.cluster import Share, share_out
 from agmr.interp.errors import ClusterError, InputError
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).parents[2]
 # These keep a driver on loopback too, and make its workers find the environment.
 VARIABLES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "PYTHONPATH": str(HERE)}
 VARIABLES["RAY_worker_niceness"] = "0"  # or the other tests would starve them

@@ -10,7 +10,7 @@ from agmr.app.runtime.methods import METHODS
 from agmr.app.setup.settings import ENVIRONMENTS
 from agmr.interp.errors import InputError
 
-CONFIGS = sorted((Path(__file__).parents[1] / "configs").glob("*.yaml"))
+CONFIGS = sorted((Path(__file__).parents[3] / "configs").glob("*.yaml"))
 
 
 def test_the_papers_six_pairs_have_configs_that_their_environments_take():
