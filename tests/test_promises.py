@@ -4,6 +4,7 @@
 """
 
 import dataclasses
+import importlib
 import inspect
 import tarfile
 from pathlib import Path
@@ -46,6 +47,12 @@ def test_the_public_api_and_flags_are_those_listed():
     today = set(surface())
     assert listed() - today == set(), "these were promised, and are gone"
     assert today - listed() == set(), "these are new: run python tests/test_promises.py"
+
+
+def test_every_released_module_still_imports():
+    modules = {name: importlib.import_module(name) for name in (KEPT / "modules.txt").read_text().split()}
+    assert modules["agmr.interp.edits"].apply_edits is agmr.apply_edits
+    assert modules["agmr.interp.sources.text"] is importlib.import_module("agmr.interp.importers.text")
 
 
 def test_a_store_of_format_1_opens_whole(tmp_path):

@@ -3,8 +3,13 @@
 Names load at their first use, so importing agmr is quick and brings in no torch.
 """
 
+import re
+import sys
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from agmr._moved import MovedModules
 
 if TYPE_CHECKING:
     from agmr.app.benchmarks.ablation import bench_ablation as bench_ablation
@@ -65,46 +70,11 @@ if TYPE_CHECKING:
     from agmr.interp.records import Segment as Segment
     from agmr.interp.records import Task as Task
 
-_HOMES = {
-    "app.benchmarks.ablation": ["bench_ablation"],
-    "app.benchmarks.capture": ["bench_capture", "bench_memory"],
-    "app.benchmarks.diagnosis": ["bench_diagnosis"],
-    "app.benchmarks.faithfulness": ["bench_faithfulness"],
-    "app.benchmarks.retrieval": ["bench_retrieval"],
-    "app.benchmarks.reuse": ["bench_reuse"],
-    "app.benchmarks.rollouts": ["bench_rollouts"],
-    "app.benchmarks.startup": ["bench_startup"],
-    "app.benchmarks.viewer": ["bench_viewer"],
-    "app.setup.config": ["read_config"],
-    "app.export.evidence": ["export"],
-    "app.results.head_ranking": ["Heads"],
-    "app.jobs.ablate": ["ablate", "contrast"],
-    "app.jobs.analyze": ["analyze"],
-    "app.jobs.demo": ["demo"],
-    "app.jobs.evaluate": ["evaluate"],
-    "app.jobs.user_score": ["Command"],
-    "app.jobs.find_heads": ["control_heads", "find_heads", "import_heads"],
-    "app.jobs.refine": ["refine", "run"],
-    "app.jobs.verify": ["verify"],
-    "app.memory.library": ["export_library", "import_library", "manage_library", "read_library", "search_library"],
-    "app.jobs.read_logs": ["read_logs"],
-    "app.memory.files": ["export_memory", "import_memory"],
-    "app.setup.models": ["load_model"],
-    "app.results.episode": ["Result", "open_store"],
-    "app.setup.settings": ["Settings"],
-    "app.memory.verdicts": ["commit", "discard"],
-    "app.viewer.server": ["serve"],
-    "interp.context.edits": ["apply_edits", "diff_lines"],
-    "interp.errors": ["AgmrError"],
-    "interp.policies.entries": ["Entry"],
-    "interp.policies.library": ["Library"],
-    "interp.policies.policy": ["Policy", "Request"],
-    "interp.records": ["Edit", "Feedback", "Finding", "Memory", "Reflection", "Segment", "Task"],
-    "interp.agent.scene": ["Scene"],
-    "interp.context.trajectory": ["from_steps"],
-    "interp.evidence.usage": ["rule_usage"],
+# The imports above are the one list of public names: type checkers follow them, and here they are read as text.
+_MODULE_OF = {
+    name: module for module, name in re.findall(r"from (\S+) import \w+ as (\w+)", Path(__file__).read_text())
 }
-_MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
+sys.meta_path.insert(0, MovedModules())
 
 if not TYPE_CHECKING:
     __all__ = sorted(_MODULE_OF)
@@ -115,7 +85,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("agmr")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'agmr' has no attribute {name!r}")
-    return getattr(import_module(f"agmr.{_MODULE_OF[name]}"), name)
+    return getattr(import_module(_MODULE_OF[name]), name)
 
 
 def __dir__() -> list[str]:
