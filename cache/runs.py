@@ -42,7 +42,7 @@ class Played:
 
 @dataclass(frozen=True)
 class Row:
-    """One held-out episode. The reward is from 0 to 100."""
+    """One held-out episode. The reward is from 0 to 100. Tasks with the same `memory` are not independent."""
 
     method: str
     task: str
@@ -52,6 +52,7 @@ class Row:
     steps: int
     memory_tokens: int
     reminders: int = 0
+    memory: str = ""
 
 
 @dataclass(frozen=True)

@@ -143,7 +143,12 @@ class _Comparison:
         else:
             tasks = (self.training, (self.split, self.held_out))
             played, reruns = live(self.runner, self.job, method, self.seeds, *tasks, self._matched(method))
-        return Scored(method, self.split, reruns, tuple(_row(method, analysis) for analysis in played))
+        seeds = self.runner.nearest(self.held_out, self.seeds.memories())
+        rows = (
+            _row(method, one, seed.name.removeprefix(self.seeds.prefix))
+            for one, seed in zip(played, seeds.values(), strict=True)
+        )
+        return Scored(method, self.split, reruns, tuple(rows))
 
     def _build(self, method: str) -> tuple[list[Memory], int]:
         """A method's frozen memories, and the re-runs that it spent on them."""
@@ -163,8 +168,11 @@ class _Comparison:
         return {"rate": round(sum(row.reminders for row in rows) / max(1, sum(row.steps - 1 for row in rows)), 3)}
 
 
-def _row(method: str, analysis: Analysis) -> Row:
+def _row(method: str, analysis: Analysis, seed: str) -> Row:
+    """Tasks are grouped by the seed memory that they retrieve, or by family if they use one that was learned."""
     episode, tokens = analysis.episode, analysis.utilization.memory_tokens
     reminders = sum(segment.source.startswith(REMINDER) for segment in episode.memory.segments)
     reward = 100 * (episode.reward or 0.0)
-    return Row(method, episode.task.id, episode.task.family, analysis.id, reward, len(episode.steps), tokens, reminders)
+    task, learned = episode.task, any(placement.message == 0 for placement in episode.placements)
+    group = seed or (learned and task.family) or task.id
+    return Row(method, task.id, task.family, analysis.id, reward, len(episode.steps), tokens, reminders, group)

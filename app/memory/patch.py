@@ -59,12 +59,11 @@ class MemoryDocument:
     def patch(self, memory: Memory, edits: Sequence[Edit]) -> bytes:
         """A unified diff that `git apply` takes."""
         encoding = encoding_of(self.content)
-        if encoding not in ("utf-8", "cp1252"):
+        if encoding.startswith(("utf-16", "utf-32")):
             raise InputError(f"{self.name} is saved as {encoding}, which git treats as binary; save it as UTF-8")
         if self.name.lower().endswith((".json", ".jsonl")):
             raise InputError(f"{self.name} is JSON, and a patch is for a text file; export the edits as JSON")
         edited = self.edited(memory, edits)
-        encoding = "utf-8" if self.content.isascii() else encoding
         old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (self.content.decode(encoding), edited))
         hunks = list(difflib.unified_diff(old, new))[2:]
         body = "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in hunks)

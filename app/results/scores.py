@@ -19,7 +19,9 @@ class FamilyScore:
 
 @dataclass(frozen=True)
 class Score:
-    """Means over the held-out tasks. `gain` is over the first method, with a paired interval. Intervals are 95%."""
+    """Means over the held-out tasks. `gain` is over the first method, with a paired interval. Intervals are 95%,
+    and resample memories.
+    """
 
     n: int
     reward: float
@@ -65,13 +67,14 @@ def _score(scored: Scored, baseline: Scored) -> Score:
     rows, base = scored.rows, {row.task: row.reward for row in baseline.rows}
     rewards = [row.reward for row in rows]
     gains = [row.reward - base[row.task] for row in rows if row.task in base]
+    groups = {row.task: row.memory or row.family for row in rows}  # older rows name no memory
     families = {row.family: [other for other in rows if other.family == row.family] for row in rows}
     return Score(
         n=len(rows),
         reward=fmean(rewards),
-        interval=mean_interval(rewards),
+        interval=mean_interval(rewards, list(groups.values())),
         gain=fmean(gains),
-        gain_interval=mean_interval(gains),
+        gain_interval=mean_interval(gains, [groups[row.task] for row in rows if row.task in base]),
         success=100 * fmean(reward >= 100 for reward in rewards),
         steps=fmean(row.steps for row in rows),
         memory_tokens=fmean(row.memory_tokens for row in rows),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, get_type_hints
 
 import yaml
-from pydantic import PositiveInt
+from pydantic import BaseModel, PositiveInt, create_model
 
 from agmr.app.setup.models import ModelSpec
 from agmr.app.setup.settings import DEFAULT_MODEL, PathLike, Settings
@@ -16,17 +16,24 @@ from agmr.interp.errors import InputError
 from agmr.interp.importers.files import read_text
 from agmr.interp.importers.validation import validated
 
-_OWN: dict[str, Any] = {
-    "env": str,
-    "methods": str | list[str],
-    "model": str,
-    "device": str,
-    "dtype": str,
-    "tasks": PositiveInt,
-    "train_tasks": PositiveInt,
-    "seed": int,
-    "split": Literal["dev", "test"],
-}
+# In a file, a part of the loop can only be named, and heads are written as on the command line.
+_SETTINGS = get_type_hints(Settings, localns=dict.fromkeys(("Embedder", "Reflector", "Refiner"), str)) | {"heads": str}
+
+
+class _Evaluation(BaseModel):
+    env: str = ""
+    methods: str | list[str] = ""
+    model: str = ""
+    device: str = ""
+    dtype: str = ""
+    tasks: PositiveInt = 1
+    train_tasks: PositiveInt = 1
+    seed: int = 0
+    split: Literal["dev", "test"] = "test"
+
+
+_FIELDS: dict[str, Any] = {name: (kind, None) for name, kind in _SETTINGS.items()}
+_Config = create_model("Config", __base__=_Evaluation, **_FIELDS)  # only what a file sets is used, never a default
 
 
 def read_config(path: PathLike) -> dict[str, Any]:
@@ -39,15 +46,11 @@ def read_config(path: PathLike) -> dict[str, Any]:
 
 def config_values(path: Path) -> dict[str, Any]:
     """The file's values, checked, by the names of the options. `-` and `_` are the same in a name."""
-    # In a file, a part of the loop can only be named, and heads are written as on the command line.
-    types = _OWN | get_type_hints(Settings, localns=dict.fromkeys(("Embedder", "Reflector", "Refiner"), str))
-    types["heads"] = str
-    values: dict[str, Any] = {}
-    for name, value in _named(_load(path)).items():
-        if name not in types:
-            near = "".join(f" Did you mean {match}?" for match in get_close_matches(name, types, 1))
-            raise InputError(f"{path}: there is no setting {name!r}.{near}")
-        values |= {} if value is None else {name: validated(types[name], value, f"{path}, at {name}")}
+    given = {name: value for name, value in _named(_load(path)).items() if value is not None}
+    for name in given.keys() - _Config.model_fields.keys():
+        near = "".join(f" Did you mean {match}?" for match in get_close_matches(name, _Config.model_fields, 1))
+        raise InputError(f"{path}: there is no setting {name!r}.{near}")
+    values: dict[str, Any] = validated(_Config, given, str(path)).model_dump(exclude_unset=True)
     if isinstance(values.get("methods"), list):
         values["methods"] = ",".join(values["methods"])
     return values | {name: _named(values.get(name, {})) for name in ("env_options", "policy_options")}

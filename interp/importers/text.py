@@ -7,23 +7,22 @@ import json
 import re
 from typing import Any
 
+import chardet
+
 from agmr.interp.errors import InputError
 
 MAX_BYTES = 512 << 20
 MAX_DEPTH = 100
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# Given every code page, a detector takes a Western file with one accent for Greek, Baltic or Japanese.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251")
+_UTF8_AS_1252 = re.compile("[ÂÃ][\xa0-\xbf]|[â-ð][\xa0-\xbf\u0152-\u2122]{2}")
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")  # joined files leave a BOM between lines, and DOS a Ctrl-Z at the end
 _CUT_WORD = re.compile(r"[\w.+\\-]{0,6}\s*")  # what is left of a number, a `true` or an escape
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def decode(content: bytes, name: str) -> str:
-    """The text, with `\\n` line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    """The text, with `\\n` line ends, from UTF-8, UTF-16, UTF-32, Windows-1252 or Windows-1251."""
     encoding = encoding_of(content)
     try:
         text = content.decode(encoding)
@@ -31,6 +30,9 @@ def decode(content: bytes, name: str) -> str:
         line = content[: error.start].decode(encoding, "ignore").count("\n") + 1
         cause = "is cut off inside a character" if error.end >= len(content) else f"is not valid {encoding}"
         raise InputError(f"{name}, line {line}: the text {cause}. Save it as UTF-8.") from error
+    if encoding == "cp1252" and (mixed := _UTF8_AS_1252.search(text)):
+        line = text.count("\n", 0, mixed.start()) + 1
+        raise InputError(f"{name}, line {line}: this is UTF-8, and other bytes of the file are not. Save it as UTF-8.")
     if "\0" in text:
         raise InputError(
             f"{name}, line {text.count(chr(10), 0, text.index(chr(0))) + 1}: a NUL byte; is this a text file?"
@@ -39,15 +41,9 @@ def decode(content: bytes, name: str) -> str:
 
 
 def encoding_of(content: bytes) -> str:
-    for bom, encoding in _BOMS:
-        if content.startswith(bom):
-            return encoding
-    head = content[:200]
-    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if high_bytes.count(0) > len(high_bytes) / 2:
-            return encoding
-    # High bytes that never form one UTF-8 character come from a Windows editor. A mixture is ambiguous, and fails.
-    return "cp1252" if content.decode("utf-8", "ignore").isascii() else "utf-8"
+    """Python's name for the encoding. Plain ASCII, and bytes that fit none, count as UTF-8."""
+    found = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS, no_match_encoding="utf-8")
+    return codecs.lookup(found["encoding"] or "utf-8").name.removesuffix("-sig")
 
 
 def json_values(text: str, name: str) -> list[tuple[int, Any]]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -49,7 +51,19 @@ def head_outputs(
 
 def is_split(query: torch.Tensor) -> bool:
     """Whether these queries are faster with no mask."""
-    return query.shape[2] >= _SPLIT_FROM and query.is_cpu and query.dtype == torch.float32 and not query.requires_grad
+    fits = query.shape[2] >= _SPLIT_FROM and query.is_cpu and query.dtype == torch.float32
+    return fits and not query.requires_grad and can_split()
+
+
+@cache
+def can_split() -> bool:
+    """Whether torch's private CPU operator is there, and agrees with public SDPA, which otherwise does its work."""
+    query, key, value = torch.randn(3, 1, 2, 6, 8, generator=torch.Generator().manual_seed(0), device="cpu")
+    expected = scaled_dot_product_attention(query, key, value, is_causal=True, scale=1)[:, :, 3:]
+    try:
+        return torch.allclose(_past_and_own(query[:, :, 3:], key, value, 1), expected, atol=1e-5)
+    except (AttributeError, RuntimeError, TypeError, ValueError):
+        return False
 
 
 def _past_and_own(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scaling: float) -> torch.Tensor:

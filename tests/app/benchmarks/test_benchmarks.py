@@ -61,6 +61,9 @@ def test_diagnosis_is_perfect_on_a_scripted_reader_and_falls_when_its_attention_
 def test_statistics():
     assert f1_by_label(["a", "a", "b"], ["a", "b", "b"]) == {"a": 2 / 3, "b": 2 / 3}
     assert mean_interval([0, 1] * 50) == pytest.approx((0.4, 0.6), abs=0.011)
+    one_memory_in_ten = [100] * 4 + [0] * 36
+    assert mean_interval(one_memory_in_ten) == (2.5, 20)
+    assert mean_interval(one_memory_in_ten, [str(n // 4) for n in range(40)]) == (0, 30)
 
 
 def test_agreement_shares_ties_and_matches_scipy():

@@ -75,8 +75,9 @@ def test_svg_html_and_the_brief_keep_text_as_text(hostile):
         str.encode,
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.rstrip().encode("cp1252"),
+        lambda text: f"{text}\n# Сначала запустите тесты\n".encode("cp1251", "replace"),
     ],
-    ids=["clean", "BOM and CRLF", "Windows-1252 with no last line end"],
+    ids=["clean", "BOM and CRLF", "Windows-1252 with no last line end", "Windows-1251"],
 )
 def test_git_applies_the_patch_to_the_users_own_file(cli, tiny, tmp_path, save):
     file = Path("my rules/AGENTS.md")

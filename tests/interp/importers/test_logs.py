@@ -175,6 +175,16 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, content):
     assert read(tmp_path, content) == agmr.read_logs(SAMPLES / "desk.json")
 
 
+@pytest.mark.parametrize(
+    ("rule", "encoding"),
+    [("Никогда не пушьте в main.", "cp1251"), ("Perché è così: 5 €.", "cp1252"), ("\x1b[0m a +ZeVnLIqe- é", "utf-8")],
+)
+def test_a_rule_reads_the_same_in_its_code_page(tmp_path, rule, encoding):
+    chat = [{"role": "system", "content": "RULE"}, *CHAT[1:]]
+    (episode,) = read(tmp_path, json.dumps(chat).replace("RULE", rule).encode(encoding))
+    assert episode.messages[0].content == rule
+
+
 def test_jsonl_holds_messages_or_episodes_and_a_folder_holds_files(tmp_path):
     (one,) = read(tmp_path, "\n\n".join(map(json.dumps, CHAT)), "a.jsonl")
     many = read(tmp_path, "\n".join(json.dumps({"messages": CHAT, "reward": r}) for r in (1, "0.5", None)), "b.jsonl")
@@ -208,7 +218,7 @@ def test_what_is_left_out_is_said():
         ('[{"role": "user", "content": ""}, {"content": "x"}]', "message 1: it has no role"),
         ('[{"role": "assistant", "tool_calls": [{}]}]', "needs a name"),
         (json.dumps({"messages": CHAT, "reward": "good"}), "reward 'good' is not a number"),
-        ('["é", '.encode() + b'\n"\xff", "more"]', "line 2: the text is not valid utf-8"),
+        ('["é", '.encode() + b'\n"\xff", "more"]', "line 1: this is UTF-8, and other bytes of the file are not"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -11,6 +11,7 @@ from agmr.app.results.episode import Result
 from agmr.interp.agent.rollout import Agent, rollout
 from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.envs.runbook.env import Runbook
+from agmr.interp.models import attention
 from agmr.interp.models.bridged import BridgedEngine
 
 HEADS = ((0, 1), (1, 0), (1, 3))
@@ -94,3 +95,14 @@ def test_bfloat16_is_recorded_and_softmax_stays_in_float32(tiny_folder):
     (result,) = agmr.analyze(LOG, model=agmr.load_model(tiny_folder, device="cpu", dtype="bfloat16"), heads=HEADS)
     assert result.model.dtype == "bfloat16"
     np.testing.assert_allclose(result.utilization.split.sum(axis=1), 1, atol=1e-5)  # bfloat16 would miss by 1e-3
+
+
+@pytest.mark.parametrize("broken", [None, lambda query, *_, **__: (query, query[..., 0])], ids=["gone", "changed"])
+def test_public_attention_takes_over_from_a_private_operator_that_fails(monkeypatch, broken):
+    query, (key, value) = torch.randn(1, 4, 70, 8), torch.randn(2, 1, 2, 100, 8)
+    assert attention.is_split(query)
+    fast = attention.head_outputs(query, key, value, None, 0.3, None)
+    monkeypatch.setattr(torch.ops.aten, "_scaled_dot_product_flash_attention_for_cpu", broken)
+    monkeypatch.setattr(attention, "can_split", attention.can_split.__wrapped__)
+    assert not attention.is_split(query)
+    torch.testing.assert_close(attention.head_outputs(query, key, value, None, 0.3, None), fast)
