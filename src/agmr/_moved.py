@@ -11,6 +11,7 @@ _MOVES = {
     ("interp", "interp"): "sources=importers refiners=repair",
     ("interp", "interp.context"): "prompt trajectory edits splice window",
     ("interp", "interp.heads"): "head_scores=scores supervision",
+    ("interp.sources", "interp.importers.formats"): "react traces",
     ("interp.sources", "interp.heads"): "head_lists=published pairs",
     ("interp", "interp.evidence"): "utilization ablation usage",
     ("interp", "interp.agent"): "rollout scene retrieval",
@@ -20,7 +21,7 @@ _MOVES = {
     (
         "interp.sources",
         "interp.importers",
-    ): "episodes files logs markdown memories messages react text traces validation",
+    ): "episodes files logs markdown memories messages text validation",
     ("interp.models", "interp.models"): "baselines=reference",
     ("interp.policies", "interp.policies"): "living=training",
     ("app", "app.setup"): "settings config plugins models policies",

@@ -13,6 +13,7 @@ from typing import Any
 
 from agmr.interp.errors import InputError
 from agmr.interp.importers.messages import Log, as_text, first, is_message, read_messages
+from agmr.interp.importers.registry import log_format
 from agmr.interp.importers.text import embedded_json
 from agmr.interp.records import Message
 
@@ -37,6 +38,7 @@ def is_trace(value: Any) -> bool:
     return next(_records(value), None) is not None
 
 
+@log_format(is_trace)
 def read_traces(value: Any, name: str, where: str) -> Iterator[Log]:
     by_trace = defaultdict(list)
     for record in _records(value):

@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 
 from agmr.interp.importers.messages import Log
+from agmr.interp.importers.registry import log_format
 from agmr.interp.records import Message, Role
 
 _ACTION = re.compile(r"^[ \t]*Action(?: \d+)?:", re.MULTILINE)
@@ -13,11 +14,8 @@ _LABEL = re.compile(r"[ \t]*(Thought|Action|Action Input|Final Answer|Observatio
 _PROMPT = re.compile(r"^> ?\S.*\n(?!>)\s*\S", re.MULTILINE)
 
 
-def is_react(text: str) -> bool:
-    return bool(_ACTION.search(text) or _PROMPT.search(text))
-
-
-def read_react(text: str, name: str) -> list[Log]:
+@log_format(lambda value: isinstance(value, str) and bool(_ACTION.search(value) or _PROMPT.search(value)))
+def read_react(text: str, name: str, where: str) -> list[Log]:
     """Text before the first step is the user's turn. Each further `Question:` starts another episode."""
     lines = [line.rstrip() for line in text.splitlines() if line.strip()]
     episodes = _labelled(lines) if _ACTION.search(text) else [_prompted(lines)]

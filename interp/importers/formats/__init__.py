@@ -1,0 +1,1 @@
+"""One file for each family of logs. Each registers its reader with `registry.log_format`."""
