@@ -7,6 +7,7 @@ from typing import Protocol, runtime_checkable
 
 from agmr.interp.records import (
     Analysis,
+    Case,
     Edit,
     Episode,
     Feedback,
@@ -108,6 +109,14 @@ class Refiner(Protocol):
 
     def propose(self, analysis: Analysis, finding: Finding, attempt: int) -> Sequence[Edit]:
         """Edits for the finding, different at each attempt from 0 on; none when out of ideas."""
+
+
+class Ranker(Protocol):
+    def rank(self, cases: Sequence[Case]) -> Floats:
+        """A score for each segment of the cases' one memory, as [segment, case].
+
+        It is high where the segment works for the case's wanted action or, with none wanted, for the action taken.
+        """
 
 
 class Writer(Protocol):

@@ -182,6 +182,19 @@ class Episode:
         return self.steps[number]
 
 
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One decision: a step of an episode, with the action that was `wanted` there if that is known."""
+
+    episode: Episode
+    step: int
+    wanted: str = ""
+
+    @property
+    def taken(self) -> str:
+        return self.episode.steps[self.step].action
+
+
 @dataclass(frozen=True)
 class ModelInfo:
     name: str

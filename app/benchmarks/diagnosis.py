@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import product, zip_longest
 from statistics import fmean
 from typing import Literal
 
@@ -17,26 +17,30 @@ from agmr.app.setup.plugins import make_refiner, make_reflector
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.cache.store import Store, as_store
 from agmr.interp.agent.rollout import Agent
+from agmr.interp.context.trajectory import accepted_steps, action_of, transfer
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.envs.runbook.families import TUNING_FAMILIES, UNSEEN_FAMILIES
 from agmr.interp.envs.runbook.faults import FAULTS, PATTERN_OF, Planted
 from agmr.interp.protocols import Model
-from agmr.interp.records import Analysis, Head, Query
+from agmr.interp.records import Analysis, Episode, Head, Query
 from agmr.interp.repair.loop import diagnose
 
 
 @dataclass(frozen=True)
-class Case:
+class DiagnosedCase:
     episode: str
     world: str
     task: str
     planted: str
     found: str
     located: bool
+    located_by_feedback: bool = False
 
 
 @dataclass(frozen=True)
 class DiagnosisReport:
+    """`feedback_accuracy` is the rival of `segment_accuracy`: a rule that reads only the environment's feedback."""
+
     model: str
     n: int
     segment_accuracy: float
@@ -44,7 +48,8 @@ class DiagnosisReport:
     macro_f1: float
     f1: dict[str, float]
     confusion: dict[str, dict[str, int]]
-    cases: tuple[Case, ...]
+    cases: tuple[DiagnosedCase, ...]
+    feedback_accuracy: float = 0.0
 
 
 def bench_diagnosis(
@@ -79,21 +84,32 @@ def bench_diagnosis(
         model.info.name,
         len(cases),
         fmean(located),
-        mean_interval(located),
+        mean_interval(located, [f"{case.world} {case.task}" for case in cases]),
         fmean(f1.values()),
         f1,
         confusion,
         tuple(cases),
+        fmean(case.located_by_feedback for case in cases),
     )
 
 
-def _case(analysis: Analysis, planted: Planted) -> Case:
+def _case(analysis: Analysis, planted: Planted) -> DiagnosedCase:
     """A missing step is located by the segment after its gap. Naming sound segments as redundant too is a miss."""
     found, named = "none", tuple[str, ...]()
     for finding in analysis.findings:
         found = finding.pattern
         named = (finding.before,) if found == "absent" else finding.segments[: None if found == "redundant" else 1]
     located = named == (planted.segment,) and (found == "absent") == (planted.fault == "missing")
-    return Case(
-        analysis.id, analysis.episode.origin, analysis.episode.task.id, PATTERN_OF[planted.fault], found, located
+    episode, pattern = analysis.episode, PATTERN_OF[planted.fault]
+    return DiagnosedCase(
+        analysis.id, episode.origin, episode.task.id, pattern, found, located, _by_feedback(episode) == planted.segment
     )
+
+
+def _by_feedback(episode: Episode) -> str:
+    """The first segment that departs from the steps that the environment accepted."""
+    accepted = [
+        transfer(action, episode.task.description, episode.memory.task) for action, _ in accepted_steps(episode)
+    ]
+    pairs = zip_longest(episode.memory.segments, accepted)
+    return next((segment.id for segment, action in pairs if segment and action_of(segment) != action), "")

@@ -11,7 +11,7 @@ from statistics import fmean
 import numpy as np
 from scipy.stats import rankdata
 
-from agmr.app.benchmarks.rankers import ALL_HEADS, Rankers
+from agmr.app.benchmarks.rankers import ALL_HEADS, faithfulness_rankers
 from agmr.app.benchmarks.replays import alfworld_pairs, openings
 from agmr.app.jobs.read_logs import read_logs
 from agmr.app.results.statistics import mean_interval
@@ -22,7 +22,7 @@ from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import MATTERS
 from agmr.interp.protocols import Model
-from agmr.interp.records import Floats
+from agmr.interp.records import Case, Floats
 
 _CLEAR = 1.0  # nats
 _DATA_FILES = ("react_alfworld_3prompts.json", "taubench_gpt4o_airline_4ep.json")
@@ -30,14 +30,14 @@ _DATA_FILES = ("react_alfworld_3prompts.json", "taubench_gpt4o_airline_4ep.json"
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over steps, with its 95% bootstrap interval."""
+    """A mean over steps, with its 95% bootstrap interval. Steps that share a memory are resampled together."""
 
     mean: float
     interval: tuple[float, float]
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> Estimate:
-        return cls(fmean(values), mean_interval(values))
+    def of(cls, values: Sequence[float], memories: Sequence[str]) -> Estimate:
+        return cls(fmean(values), mean_interval(values, memories))
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,7 @@ class FaithfulnessReport:
 
 @dataclass(frozen=True, eq=False)
 class _Step:
+    memory: str
     drops: Floats
     agreements: dict[str, Floats]
 
@@ -103,22 +104,31 @@ def bench_faithfulness(
     read = read_logs(logs) if logs else []
     hooked, store = require_hooked(as_model(model)), as_store(store)
     sets |= {"logs": openings(hooked.tokenizer, read, max_tokens)} if read else {}
-    rankers, reports = Rankers.of(hooked, store, progress), {}
+    rankers, reports = faithfulness_rankers(hooked, store, progress), {}
     for name, found in sets.items():
         chosen, steps = found[:episodes], list[_Step]()
         for done, episode in enumerate(chosen):
             progress(done, len(chosen), f"Ablating {episode.task.id}")
-            steps += _steps(whole_ablation(hooked, episode, store).drops, rankers.rank(episode))
+            drops, cases = (
+                whole_ablation(hooked, episode, store).drops,
+                [Case(episode, t) for t in range(len(episode.steps))],
+            )
+            steps += _steps(
+                episode.memory.version,
+                drops,
+                {way: np.array([r.rank(cases) for r in draws]) for way, draws in rankers.items()},
+            )
         if not steps:
             raise InputError(f"in the {name}, masking no segment cost an action {MATTERS} nats: nothing to compare")
         reports[name] = _report(len(chosen), steps)
     return FaithfulnessReport(hooked.info.name, reports)
 
 
-def _steps(drops: Floats, ways: Mapping[str, Floats]) -> Iterator[_Step]:
+def _steps(memory: str, drops: Floats, ways: Mapping[str, Floats]) -> Iterator[_Step]:
     for t in np.flatnonzero((drops > MATTERS).any(axis=0)):
         held = ~np.isnan(drops[:, t])
         yield _Step(
+            memory,
             drops[held, t],
             {
                 way: np.mean([agreement(d[held, t], drops[held, t]) for d in draws], axis=0)
@@ -132,7 +142,9 @@ def _report(episodes: int, steps: Sequence[_Step]) -> SetReport:
     base = np.array([step.agreements[ALL_HEADS][0] for step in steps])
     for way in steps[0].agreements:
         top1, *others = np.transpose([step.agreements[way] for step in steps])
-        estimates = (Estimate.of(column.tolist()) for column in (top1, top1 - base, *others))
+        estimates = (
+            Estimate.of(column.tolist(), [step.memory for step in steps]) for column in (top1, top1 - base, *others)
+        )
         methods[way] = Agreement(float(top1[clear].mean()) if clear.any() else None, *estimates)
     chance, best = fmean(1 / len(step.drops) for step in steps), fmean(step.drops.max() for step in steps)
     return SetReport(episodes, len(steps), int(clear.sum()), chance, best, methods)

@@ -1,9 +1,10 @@
-"""The ways to rank an episode's segments at each step that the faithfulness benchmark compares."""
+"""The rankers that the faithfulness benchmark compares."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -15,56 +16,67 @@ from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.evidence.utilization import segment_attention
 from agmr.interp.heads.names import all_heads
 from agmr.interp.models.hooked import HookedModel
-from agmr.interp.records import Episode, Floats, HeadScores
+from agmr.interp.protocols import Ranker
+from agmr.interp.records import Case, Episode, Floats, HeadScores, Query
 
-OURS, ALL_HEADS = "agmr", "all-head mean"
+ALL_HEADS = "all-head mean"
 _RANDOM_SETS = 20
 
 
 @dataclass(frozen=True)
-class Rankers:
-    """Head scores by name. All come from generated supervision, and so never saw what is ranked."""
+class EpisodeRanker:
+    """Ranks the steps of one episode, from a function that gives its whole [segment, step] matrix."""
 
-    model: HookedModel
-    scores: Mapping[str, HeadScores]
+    matrix: Callable[[Episode], object]
 
-    @classmethod
-    def of(cls, model: HookedModel, store: Store, progress: OnProgress) -> Rankers:
-        scores = {
-            "chores": find_heads(model, store=store, progress=progress),
-            "searches": find_heads(model, supervision="searches", store=store, progress=progress),
-            "fitted": find_heads(model, method="fitted", store=store, progress=progress),
-            "needles": find_heads(model, supervision="needles", query="last", store=store, progress=progress),
-        }
-        return cls(model, scores)
+    def rank(self, cases: Sequence[Case]) -> Floats:
+        return np.asarray(self.matrix(cases[0].episode), np.float32)[:, [case.step for case in cases]]
 
-    def rank(self, episode: Episode) -> dict[str, Floats]:
-        """Each way's scores, as [draw, segment, step]. Only the random heads have several draws."""
-        model, memory, heads = self.model, episode.memory, all_heads(self.model.info)
+
+def faithfulness_rankers(model: HookedModel, store: Store, progress: OnProgress) -> dict[str, list[Ranker]]:
+    """Only the random heads have several draws. All head scores come from generated supervision."""
+    heads, find = all_heads(model.info), partial(find_heads, model, store=store, progress=progress)
+
+    @lru_cache(3)
+    def attention(episode: Episode, query: Query, by_value: bool) -> Floats:
         prompts = episode_prompts(model, episode)
-        action = segment_attention(model, memory, prompts, heads, "action")
-        last = segment_attention(model, memory, prompts, heads, "last")
-        norms = model.value_norms(prompts[-1].ids).reshape(len(heads), -1)
-        by_value = segment_attention(model, memory, prompts, heads, "action", norms)
+        norms = model.value_norms(prompts[-1].ids).reshape(len(heads), -1) if by_value else None
+        return segment_attention(model, episode.memory, prompts, heads, query, norms)
 
-        def top(attention: Floats, name: str, k: int = 5) -> Floats:
-            return np.asarray(attention[[heads.index(head) for head in self.scores[name].top(k)]].sum(axis=0))
+    def weighted(weights: np.ndarray, query: Query = "action", by_value: bool = False) -> list[Ranker]:
+        return [EpisodeRanker(lambda episode: np.tensordot(weights, attention(episode, query, by_value), 1))]
 
-        rng, texts = np.random.default_rng(0), [segment.text for segment in memory.segments]
-        rows, steps = np.indices(action.shape[1:])
-        ways = {
-            OURS: top(action, "chores"),
-            "20 heads": top(action, "chores", 20),
-            "value-norm weighted": top(by_value, "chores"),
-            "supervised on searches": top(action, "searches"),
-            "fitted, top 5": top(action, "fitted"),
-            "fitted, weighted": np.tensordot(self.scores["fitted"].scores.ravel(), action, 1),
-            "paper's recipe": top(last, "needles"),
-            ALL_HEADS: action.sum(axis=0),
-            "random heads": [action[rng.choice(len(heads), 5, replace=False)].sum(axis=0) for _ in range(_RANDOM_SETS)],
-            "BM25": np.transpose([bm25_scores(step.action, texts) for step in episode.steps]),
-            "length": [[len(p.segments.get(s.id, ())) for p in prompts] for s in memory.segments],
-            "position: aligned": -abs((rows + 0.5) / len(texts) - (steps + 0.5) / len(prompts)),
-            "position: latest": rows,
-        }
-        return {name: np.asarray(way, np.float32).reshape(-1, *rows.shape) for name, way in ways.items()}
+    def top(scores: HeadScores, k: int = 5) -> np.ndarray:
+        return np.isin(range(len(heads)), [heads.index(head) for head in scores.top(k)])
+
+    def lengths(episode: Episode) -> list[list[int]]:
+        prompts = episode_prompts(model, episode)
+        return [[len(prompt.segments.get(s.id, ())) for prompt in prompts] for s in episode.memory.segments]
+
+    chores, fitted, rng = find(), find(method="fitted"), np.random.default_rng(0)
+    draws = (np.isin(range(len(heads)), rng.choice(len(heads), 5, replace=False)) for _ in range(_RANDOM_SETS))
+    return {
+        "agmr": weighted(top(chores)),
+        "20 heads": weighted(top(chores, 20)),
+        "value-norm weighted": weighted(top(chores), by_value=True),
+        "supervised on searches": weighted(top(find(supervision="searches"))),
+        "fitted, top 5": weighted(top(fitted)),
+        "fitted, weighted": weighted(fitted.scores.ravel()),
+        "needle heads, last token": weighted(top(find(supervision="needles", query="last")), "last"),
+        ALL_HEADS: weighted(np.ones(len(heads))),
+        "random heads": [ranker for draw in draws for ranker in weighted(draw)],
+        "BM25": [EpisodeRanker(_bm25)],
+        "length": [EpisodeRanker(lengths)],
+        "position: aligned": [EpisodeRanker(lambda episode: -abs(np.subtract(*_positions(episode))))],
+        "position: latest": [EpisodeRanker(lambda episode: _positions(episode)[0])],
+    }
+
+
+def _bm25(episode: Episode) -> Floats:
+    return np.transpose([bm25_scores(step.action, [s.text for s in episode.memory.segments]) for step in episode.steps])
+
+
+def _positions(episode: Episode) -> list[np.ndarray]:
+    """How far into the memory each cell's segment is, and how far into the episode its step."""
+    shape = len(episode.memory.segments), len(episode.steps)
+    return [(index + 0.5) / size for index, size in zip(np.indices(shape), shape, strict=True)]

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
 from agmr.app.benchmarks.meter import Cost, race
 from agmr.app.benchmarks.workload import bench_heads, warm_model
-from agmr.app.runtime.local import Seat, Stage
-from agmr.app.runtime.pool import Crew
+from agmr.app.runtime.local import LocalPool
+from agmr.app.runtime.pool import Slot
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store
 from agmr.interp.agent.rollout import Agent, Decoding, act, rollout
@@ -62,16 +62,11 @@ def bench_rollouts(
         return [play(model, world(), task, measured) for task in tasks]
 
     def batched() -> list[Episode]:
-        def seated(task: Task, seat: Seat) -> Episode:
-            return play(seat.model, seat.env, task, measured=True)
+        def in_slot(task: Task, slot: Slot) -> Episode:
+            return play(slot.model, slot.env, task, measured=True)
 
-        def waited(task: Task) -> Episode:
-            with crew.waiting():
-                return stage.do(partial(seated, task))
-
-        with ExitStack() as after_stage, closing(Stage(hooked, episodes, world)) as stage:
-            after_stage.callback((crew := Crew(stage.width)).join)
-            return crew.each(waited, tasks)
+        with closing(LocalPool(hooked, episodes, world)) as pool:
+            return pool.each(lambda task: pool.play(partial(in_slot, task)), tasks, lambda _: None)
 
     ways: dict[str, Callable[[], list[Episode]]] = {
         "generate": partial(one_by_one, Generating(hooked), False),
@@ -79,7 +74,7 @@ def bench_rollouts(
         "alone": partial(one_by_one, hooked, True),
         "batched": batched,
     }
-    costs, played = race(ways, progress, repeats, hooked.engine.clear)
+    costs, played = race(ways, progress, repeats, hooked.forget)
     return RolloutsReport(
         model=hooked.info.name,
         dtype=hooked.info.dtype,

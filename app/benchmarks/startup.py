@@ -11,10 +11,16 @@ from time import perf_counter
 
 @dataclass(frozen=True)
 class StartupReport:
-    """Median seconds, each in a new process."""
+    """Median seconds, each in a new process, and the slow libraries that `--help` imported: there should be none."""
 
     help: float
     python: float
+    slow_imports: tuple[str, ...] = ()
+
+
+def slow_imports(*arguments: str) -> tuple[str, ...]:
+    log = subprocess.run([sys.executable, "-P", "-X", "importtime", *arguments], check=True, capture_output=True).stderr
+    return tuple(name for name in ("numpy", "pydantic", "h5py", "dash", "torch") if f" {name}\n".encode() in log)
 
 
 def bench_startup(*, repeats: int = 9) -> StartupReport:
@@ -24,4 +30,5 @@ def bench_startup(*, repeats: int = 9) -> StartupReport:
         return perf_counter() - start
 
     rounds = [(seconds("-m", "agmr", "--help"), seconds("-c", "")) for _ in range(repeats)]
-    return StartupReport(*map(median, zip(*rounds, strict=True)))
+    ours, bare = map(median, zip(*rounds, strict=True))
+    return StartupReport(ours, bare, slow_imports("-m", "agmr", "--help"))

@@ -33,13 +33,18 @@ _TIMER = """selector => { window.took = new Promise(resolve => addEventListener(
 
 @dataclass(frozen=True)
 class Timings:
-    """Median seconds: to the first page in a new browser, from a row's click to its heatmap, and for a cell."""
+    """Median seconds: to the first page in a new browser, from a row's click to its heatmap, and for a cell.
+
+    `drawn` is the shape of the heatmap that was timed, and `inspected` the number of different cells that answered.
+    """
 
     episodes: int
     size: int
     first_page: float
     draw: float
     click: float
+    drawn: tuple[int, int] = (0, 0)
+    inspected: int = 0
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,9 @@ def bench_viewer(
             store = Store(Path(folder, name))
             fill_store(store, count, side, progress)
             progress(0, 0, f"Timing the {name} store")
-            seconds = zip(*(_timed(browser, store) for _ in range(repeats)), strict=True)
-            timings.append(Timings(count, side, *map(median, seconds)))
+            rounds = [_timed(browser, store) for _ in range(repeats)]
+            medians = {key: median(getattr(one, key) for one in rounds) for key in ("first_page", "draw", "click")}
+            timings.append(replace(rounds[-1], episodes=count, size=side, **medians))
     return ViewerReport(*timings)
 
 
@@ -95,7 +101,7 @@ def _synthetic(size: int) -> Analysis:
     return Analysis("f" * 16, episode, ModelInfo("random", "", "float32", 1, _HEADS, 0), utilization)
 
 
-def _timed(browser: Browser, store: Store) -> tuple[float, float, float]:
+def _timed(browser: Browser, store: Store) -> Timings:
     """With a new server and a new browser context, so that neither has anything cached."""
     with serve(store, port=0) as viewer, browser.new_context(viewport={"width": 1280, "height": 900}) as context:
         page = context.new_page()
@@ -117,4 +123,10 @@ def _timed(browser: Browser, store: Store) -> tuple[float, float, float]:
         page.wait_for_timeout(1000)
         plot = page.locator("#matrix .nsewdrag").evaluate("e => e.getBoundingClientRect()")
         places = [(plot["x"] + plot["width"] * n / 6, plot["y"] + 25 * n) for n in range(1, 6)]
-        return first_page, draw, median(answer(x, y, "#inspector h2") for x, y in places)
+        clicks, texts = zip(
+            *((answer(x, y, "#inspector h2"), page.inner_text("#inspector")) for x, y in places), strict=True
+        )
+        shape = page.locator("#matrix .js-plotly-plot").evaluate(
+            "e => [e._fullData[0].z.length, e._fullData[0].z[0].length]"
+        )
+        return Timings(0, 0, first_page, draw, median(clicks), tuple(shape), len(set(texts)))

@@ -47,6 +47,7 @@ def diagnosis(
     )
     low, high = report.segment_interval
     say(f"\nThe faulty segment was found in {report.segment_accuracy:.0%} [{low:.0%}, {high:.0%}] of {report.n} cases.")
+    say(f"A rule that reads only the environment's feedback found it in {report.feedback_accuracy:.0%}.")
     say(f"The pattern's macro-F1 is {report.macro_f1:.2f}.")
 
 
@@ -94,4 +95,4 @@ def faithfulness(
                 for way, a in found.methods.items()
             ),
         )
-    return say(f"\n{report.model}; drops are in nats; 95% bootstrap intervals over steps.")
+    return say(f"\n{report.model}; drops are in nats; 95% bootstrap intervals over memories.")

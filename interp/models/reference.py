@@ -101,8 +101,9 @@ def row_readers(model: HookedModel, heads: Sequence[Head]) -> dict[str, RowReade
     eager, layers = twin(model.hf, "eager"), {layer for layer, _ in heads}
 
     def cached(tokens: torch.Tensor, first: int) -> Patterns:
-        _, cache = model.bridge.run_with_cache(tokens, names_filter=lambda name: name.endswith("hook_pattern"))
-        return {layer: cache[f"blocks.{layer}.attn.hook_pattern"][:, :, first:] for layer in layers}
+        names = {layer: f"blocks.{layer}.attn.hook_pattern" for layer in layers}
+        _, cache = model.bridge.run_with_cache(tokens, names_filter=list(names.values()), stop_at_layer=max(layers) + 1)
+        return {layer: cache[name][:, :, first:] for layer, name in names.items()}
 
     def output(tokens: torch.Tensor, first: int) -> Patterns:
         attentions = eager(tokens, use_cache=False, logits_to_keep=1, output_attentions=True).attentions

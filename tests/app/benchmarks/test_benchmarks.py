@@ -12,6 +12,7 @@ from tiny_models import load_eager
 import agmr
 from agmr.app.benchmarks.faithfulness import agreement
 from agmr.app.benchmarks.replays import alfworld_pairs
+from agmr.app.benchmarks.startup import slow_imports
 from agmr.app.results.statistics import f1_by_label, mean_interval
 
 
@@ -41,8 +42,9 @@ def test_every_shared_prefix_is_read_once(tiny):
     assert max(logs.max_relative_error, rerun.max_relative_error) < 1e-4
 
 
-def test_the_startup_benchmark_runs_the_command(cli):
-    assert cli("bench", "startup", "--repeats", 1)[1].startswith("agmr --help takes")
+def test_help_imports_no_slow_library(cli):
+    assert json.loads(cli("bench", "startup", "--repeats", 1, "--json")[1])["slow_imports"] == []
+    assert slow_imports("-c", "import agmr.cache.store") == ("numpy", "pydantic", "h5py")
 
 
 def test_diagnosis_is_perfect_on_a_scripted_reader_and_falls_when_its_attention_is_flat(tmp_path):
@@ -55,7 +57,7 @@ def test_diagnosis_is_perfect_on_a_scripted_reader_and_falls_when_its_attention_
         for model in (ScriptedModel, Flat)
     )
     assert (sharp.n, sharp.segment_accuracy, sharp.macro_f1) == (25, 1, 1)
-    assert flat.macro_f1 < 0.8
+    assert flat.macro_f1 < 0.8 < flat.feedback_accuracy == sharp.feedback_accuracy
 
 
 def test_statistics():
@@ -96,8 +98,9 @@ def test_value_norms_are_those_of_each_heads_own_values(tiny, tiny_folder):
 
 
 def test_the_viewer_benchmark_reaches_every_answer(chromium):
-    large = agmr.bench_viewer(episodes=30, size=60, repeats=1).large
-    assert (large.episodes, large.size) == (30, 60)
+    report = agmr.bench_viewer(episodes=30, size=60, repeats=1)
+    assert (report.small.drawn, report.large.drawn) == ((5, 5), (60, 60))
+    assert report.small.inspected == report.large.inspected == 5
 
 
 @pytest.mark.parametrize("decoding", ["choice", "free"])
