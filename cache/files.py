@@ -1,7 +1,5 @@
 """Durable writes: a file is whole or absent, whenever the process dies or the disk fills."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

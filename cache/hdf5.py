@@ -1,7 +1,5 @@
 """Episodes and head scores as HDF5 files that plain h5py reads. docs/store.md gives the layout."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields

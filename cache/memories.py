@@ -1,7 +1,5 @@
 """Versioned memories: immutable versions, and an append-only log that says which is current."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path

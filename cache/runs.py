@@ -1,7 +1,5 @@
 """A run's folder: what it was asked, what it has finished, and its trials."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass

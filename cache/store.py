@@ -1,7 +1,5 @@
 """The store: a folder of immutable files, which any number of processes may write and read at once."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Classify an episode from C and a reflection. The thresholds are ours: the paper's are not known to us."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the method asks of a model, an environment, a reflector, a refiner and a bank of memories."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 from typing import Protocol, runtime_checkable
 

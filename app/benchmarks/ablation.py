@@ -1,7 +1,5 @@
 """What the ablation matrix costs, beside one pass for each segment and step."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What reading C costs, beside a bare forward pass and other tools, and how its memory grows with the prompt."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """How often the diagnosis names a planted fault. Every case counts, also where the agent slips for its own reasons."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -80,17 +78,10 @@ def bench_diagnosis(
     truth, found = [case.planted for case in cases], [case.found for case in cases]
     f1, located = f1_by_label(truth, found), [float(case.located) for case in cases]
     confusion = {label: dict(Counter(case.found for case in cases if case.planted == label)) for label in f1}
-    return DiagnosisReport(
-        model.info.name,
-        len(cases),
-        fmean(located),
-        mean_interval(located, [f"{case.world} {case.task}" for case in cases]),
-        fmean(f1.values()),
-        f1,
-        confusion,
-        tuple(cases),
-        fmean(case.located_by_feedback for case in cases),
-    )
+    interval = mean_interval(located, [f"{case.world} {case.task}" for case in cases])
+    scores = (fmean(located), interval, fmean(f1.values()), f1, confusion)
+    by_feedback = fmean(case.located_by_feedback for case in cases)
+    return DiagnosisReport(model.info.name, len(cases), *scores, tuple(cases), by_feedback)
 
 
 def _case(analysis: Analysis, planted: Planted) -> DiagnosedCase:

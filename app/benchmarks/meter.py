@@ -1,7 +1,5 @@
 """Time a call, and watch the memory that it adds."""
 
-from __future__ import annotations
-
 import ctypes
 import gc
 from collections.abc import Callable, Mapping

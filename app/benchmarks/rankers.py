@@ -1,7 +1,5 @@
 """The rankers that the faithfulness benchmark compares."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial

@@ -1,7 +1,5 @@
 """The public episodes that the faithfulness benchmark replays."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace

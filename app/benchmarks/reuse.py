@@ -1,7 +1,5 @@
 """That a shared prefix is computed once: among logs, and between an episode and its re-run."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """What batching gains over transformers' `generate`, and what measuring C adds to a rollout."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """How soon the command answers, beside an interpreter that does nothing."""
 
-from __future__ import annotations
-
 import subprocess
 import sys
 from dataclasses import dataclass

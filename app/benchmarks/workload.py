@@ -1,7 +1,5 @@
 """What the speed benchmarks share: a warm model with its heads, and a synthetic transcript of any size."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,15 +1,15 @@
 """`agmr bench`, and its measures of quality."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 from typer import Option
 
+import agmr
 from agmr.app.cli import speed
 from agmr.app.cli.options import STORE, HeadsOption, JsonOption, ModelOptions, QueryOption, StoreOption, grouped
-from agmr.app.cli.output import print_json, print_table, progress_display, say
+from agmr.app.cli.output import measured, print_table, say
 
 app = typer.Typer(no_args_is_help=True, help="Measure the figures that the docs quote. Time on idle cores.")
 app.add_typer(speed.app)
@@ -28,15 +28,10 @@ def diagnosis(
     as_json: JsonOption = False,
 ) -> None:
     """Plant each kind of fault in runbook memories, and score the diagnosis against the answer key."""
-    from agmr.app.benchmarks.diagnosis import bench_diagnosis
-
-    with progress_display() as progress:
-        report = bench_diagnosis(
-            model=model.lazy(), families=families, seeds=range(seed, seed + seeds), heads=heads, query=query,
-            store=store, progress=progress,
-        )  # fmt: skip
-    if as_json:
-        return print_json(asdict(report))
+    report = measured(
+        agmr.bench_diagnosis, as_json, model=model.lazy(), families=families, seeds=range(seed, seed + seeds),
+        heads=heads, query=query, store=store,
+    )  # fmt: skip
     answers = sorted({answer for row in report.confusion.values() for answer in row})
     print_table(
         ("planted", "F1", *answers),
@@ -63,15 +58,12 @@ def faithfulness(
     as_json: JsonOption = False,
 ) -> None:
     """Compare heads and baselines with ablation. By default both sets come from $AGMR_TEST_DATA. It resumes."""
-    from agmr.app.benchmarks.faithfulness import Estimate, bench_faithfulness
+    from agmr.app.benchmarks.faithfulness import Estimate
 
-    with progress_display() as progress:
-        report = bench_faithfulness(
-            trajectories=trajectories, logs=log or (), model=model.lazy(), episodes=episodes, max_tokens=max_tokens,
-            store=store, progress=progress,
-        )  # fmt: skip
-    if as_json:
-        return print_json(asdict(report))
+    report = measured(
+        agmr.bench_faithfulness, as_json, trajectories=trajectories, logs=log or (), model=model.lazy(),
+        episodes=episodes, max_tokens=max_tokens, store=store,
+    )  # fmt: skip
 
     def spread(e: Estimate, scale: int, form: str) -> str:
         return "{:{f}} [{:{f}}, {:{f}}]".format(*(scale * value for value in (e.mean, *e.interval)), f=form)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+import agmr
 from agmr.app.cli.options import STORE, JsonOption, OwnEnvOption, StoreOption
 from agmr.app.cli.output import print_json, print_table, progress_display, say
 from agmr.app.cli.report import print_ablation, print_findings, print_verdict
@@ -127,9 +128,7 @@ def export(
     store: StoreOption = STORE,
 ) -> None:
     """Write an episode's evidence, or its accepted edits as a patch. Your memory file is never changed."""
-    from agmr.app.export import evidence
-
-    content = evidence.export(episode, format_, output, scale=scale, file=file, store=store)
+    content = agmr.export(episode, format_, output, scale=scale, file=file, store=store)
     if output is None:
         sys.stdout.buffer.write(content)
 
@@ -142,11 +141,9 @@ def usage(
 ) -> None:
     """For each rule: how often it was used, in successes and in failures, and whether attention to it fades."""
     from agmr.app.render.grid import shorten
-    from agmr.app.results.episode import open_store
-    from agmr.interp.evidence.usage import rule_usage
     from agmr.interp.records import REPLAY
 
-    opened = open_store(store)
+    opened = agmr.open_store(store)
     ids = episodes or [
         e.id for e in reversed(opened.episodes()) if (e.origin == origin if origin else e.origin != REPLAY)
     ]
@@ -154,7 +151,7 @@ def usage(
         raise InputError(
             f"{store} has no episodes{f' from {origin}' if origin else ''}; `agmr store list` shows them all"
         )
-    rules = rule_usage(each_that_opens(opened.get, ids))
+    rules = agmr.rule_usage(each_that_opens(opened.get, ids))
     if as_json:
         return print_json({"rules": [asdict(rule) for rule in rules]})
     outcomes = [

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+import agmr
 from agmr.app.cli.options import STORE, JsonOption, ModelOptions, QueryOption, StoreOption
 from agmr.app.cli.output import print_json, print_records, progress_display, say
 
@@ -33,20 +34,21 @@ def heads(
     as_json: JsonOption = False,
 ) -> None:
     """Find a model's retrieval heads, with their stability over bootstrap resamples. The scores are cached."""
-    from agmr.app.jobs.find_heads import control_heads, find_heads, import_heads
     from agmr.app.setup.models import as_model
     from agmr.interp.heads.names import format_heads
 
     with progress_display() as progress:
         loaded = as_model(model.lazy()) if controls or k else model.lazy()
         if import_:
-            found = import_heads(import_, loaded, store=store)
+            found = agmr.import_heads(import_, loaded, store=store)
         else:
-            found = find_heads(
+            found = agmr.find_heads(
                 loaded, method=method, query=query, supervision=supervision, store=store, progress=progress
             )
         if controls or k:
-            found = control_heads(found, model=loaded, ks=k or (5, 20), draws=draws, store=store, progress=progress)
+            found = agmr.control_heads(
+                found, model=loaded, ks=k or (5, 20), draws=draws, store=store, progress=progress
+            )
     if output or format_:
         yaml = output is not None and output.suffix.lower() in (".yaml", ".yml")
         text = found.export(format_ or ("qrhead-yaml" if yaml else "retrieval-head"), output, top)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+import agmr
 from agmr.app.cli.options import STORE, JsonOption, ModelOptions, PolicyOption, StoreOption, grouped, named_values
 from agmr.app.cli.output import print_json, print_table, say
 from agmr.app.cli.store import opened
@@ -26,9 +27,7 @@ def import_(
     as_json: JsonOption = False,
 ) -> None:
     """Make the files' entries the library's new version."""
-    from agmr.app.memory.library import import_library
-
-    _print_entries(import_library(name, files, store=store), as_json)
+    _print_entries(agmr.import_library(name, files, store=store), as_json)
 
 
 @app.command()
@@ -50,10 +49,8 @@ def manage(
     as_json: JsonOption = False,
 ) -> None:
     """Apply managing policies. Each change is a version, which `agmr memory rollback` undoes."""
-    from agmr.app.memory.library import manage_library
-
     options = named_values("--policy-option", policy_option)
-    log = manage_library(name, policies, options=options, model=model.lazy(), store=opened(store))
+    log = agmr.manage_library(name, policies, options=options, model=model.lazy(), store=opened(store))
     if as_json:
         return print_json({"log": [asdict(entry) for entry in log]})
     return say("\n".join(f"{entry.number}. {entry.reason}" for entry in log) or "Nothing changed.")
@@ -69,10 +66,8 @@ def search(
     as_json: JsonOption = False,
 ) -> None:
     """Print the entries that a task would be given."""
-    from agmr.app.memory.library import search_library
-
     options = named_values("--policy-option", policy_option)
-    _print_entries(search_library(name, query, policies, options=options, store=opened(store)), as_json)
+    _print_entries(agmr.search_library(name, query, policies, options=options, store=opened(store)), as_json)
 
 
 @app.command()
@@ -83,9 +78,7 @@ def export(
     store: StoreOption = STORE,
 ) -> None:
     """Write the entries as Markdown that `import` reads back whole."""
-    from agmr.app.memory.library import export_library
-
-    written = export_library(name, folder, overwrite=overwrite, store=opened(store))
+    written = agmr.export_library(name, folder, overwrite=overwrite, store=opened(store))
     say("\n".join(f"Wrote {path}" for path in written) or f"{folder} already has these entries.")
 
 

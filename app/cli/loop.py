@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Context, Option
 
+import agmr
 from agmr.app.cli.options import (
     STORE,
     BankOption,
@@ -52,13 +53,10 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Play tasks with the memory as it stands, and measure C. Nothing is edited."""
-    from agmr.app.jobs import refine as jobs
-
-    settings = loop.settings()
     with progress_display() as progress:
-        results = jobs.run(
+        results = agmr.run(
             env, model=model.lazy(), store=store, tasks=tasks, seed=seed, split=split, bank=bank,
-            settings=settings, progress=progress,
+            settings=loop.settings(), progress=progress,
         )  # fmt: skip
     if as_json:
         return print_json({"episodes": [result.to_dict() for result in results]})
@@ -83,20 +81,11 @@ def refine(
     as_json: JsonOption = False,
 ) -> None:
     """Run the AGMR loop: diagnose, edit, re-run, then commit or roll back. The same command resumes."""
-    from agmr.app.jobs import refine as jobs
-
-    settings = loop.settings()
     with progress_display() as progress:
-        refinement = jobs.refine(
-            env,
-            model=model.lazy(),
-            store=store,
-            tasks=tasks,
-            seed=seed,
-            bank=bank,
-            settings=settings,
+        refinement = agmr.refine(
+            env, model=model.lazy(), store=store, tasks=tasks, seed=seed, bank=bank, settings=loop.settings(),
             progress=progress,
-        )
+        )  # fmt: skip
     print_refinement(refinement, as_json)
     viewer_hint(store)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+import agmr
 from agmr.app.cli.options import STORE, JsonOption, StoreOption
 from agmr.app.cli.output import print_json, print_records, print_table, say
 from agmr.app.cli.report import print_diff
@@ -68,11 +69,9 @@ def diff(
     name: Name, old: Version = None, new: Version = None, store: StoreOption = STORE, as_json: JsonOption = False
 ) -> None:
     """Compare two versions. By default, show the last change."""
-    from agmr.interp.context.edits import diff_lines
-
     memories = opened(store).memories
     before, after = memories.get(name, old or memories.log(name)[-1].parent or None), memories.get(name, new)
-    lines = diff_lines(before, after)
+    lines = agmr.diff_lines(before, after)
     if as_json:
         rows = [{"sign": sign, "segment": id_, "text": text} for sign, id_, text in lines]
         return print_json({"old": before.version, "new": after.version, "lines": rows})
@@ -95,9 +94,7 @@ def import_(
     as_json: JsonOption = False,
 ) -> None:
     """Store a file as a memory's new version."""
-    from agmr.app.memory.files import import_memory
-
-    memory = import_memory(file, name=name, task=task, store=store)
+    memory = agmr.import_memory(file, name=name, task=task, store=store)
     _print_entry(memory.name, opened(store).memories.log(memory.name)[-1], as_json)
 
 
@@ -109,9 +106,7 @@ def export(
     store: StoreOption = STORE,
 ) -> None:
     """Write a memory as JSON, which `import` reads back whole, or as Markdown."""
-    from agmr.app.memory.files import export_memory
-
-    text = export_memory(name, output, version=version, store=store)
+    text = agmr.export_memory(name, output, version=version, store=store)
     if output is None:
         print(text, end="")
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, ENVIRONMENTS, Settings
+from agmr.app.setup.settings import DEFAULT_EMBEDDER, DEFAULT_MODEL, DEFAULT_STORE, ENVIRONMENTS, Settings
 from agmr.interp.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,9 +43,7 @@ def _option(panel: str, text: str, *names: str) -> Any:
 class ModelOptions:
     model: Annotated[str, _option("Model", "A Hugging Face id or a folder.")] = DEFAULT_MODEL
     device: Annotated[str | None, _option("Model", "cuda, mps or cpu. By default, the best there is.")] = None
-    dtype: Annotated[str | None, _option("Model", "float32, bfloat16 or float16. By default, the device's best.")] = (
-        None
-    )
+    dtype: Annotated[str | None, _option("Model", "float32, bfloat16 or float16. Default: by device.")] = None
 
     def lazy(self) -> "ModelSpec":
         from agmr.app.setup.models import ModelSpec
@@ -62,12 +60,8 @@ class LoopOptions:
         _option("Agent", "Choose among the valid actions, or write a thought and any action."),
     ] = "choice"
     env_option: Annotated[list[str] | None, _option("Agent", "NAME=VALUE for the environment. Repeatable.")] = None
-    seed_memory: Annotated[bool, _option("Memory", "Start from the training tasks' gold paths, or from nothing.")] = (
-        True
-    )
-    embedder: Annotated[str, _option("Memory", "The sentence-transformers model that retrieves.")] = str(
-        _DEFAULTS.embedder
-    )
+    seed_memory: Annotated[bool, _option("Memory", "Start from training tasks' gold paths, or from nothing.")] = True
+    embedder: Annotated[str, _option("Memory", "The sentence-transformers model to use.")] = DEFAULT_EMBEDDER
     min_similarity: Annotated[
         float | None, _option("Memory", "Below this cosine, run with no memory. By default the environment's, or 0.6.")
     ] = None
@@ -81,9 +75,7 @@ class LoopOptions:
     confirm: Annotated[bool, _option("Refinement", "Ablate each finding, and skip those contradicted.")] = False
     endpoint: Annotated[str | None, _option("Refinement", "An OpenAI-compatible URL. Its key is $AGMR_API_KEY.")] = None
     endpoint_model: Annotated[str | None, _option("Refinement", "The model's name at the endpoint.")] = None
-    endpoint_timeout: Annotated[float, _option("Refinement", "Seconds to wait for a reply.")] = (
-        _DEFAULTS.endpoint_timeout
-    )
+    endpoint_timeout: Annotated[float, _option("Refinement", "Seconds to wait.")] = _DEFAULTS.endpoint_timeout
     batch: Annotated[
         int | None, _option("Scale", "Episodes that a model plays at once. By default 8, or 1 in your own environment.")
     ] = None

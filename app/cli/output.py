@@ -4,11 +4,12 @@ import json
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from rich import box
 from rich.console import Console
@@ -18,6 +19,7 @@ from rich.text import Text
 from agmr.app.runtime.progress import Pace
 from agmr.app.setup.settings import DEFAULT_STORE, OnProgress
 
+T = TypeVar("T")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -77,3 +79,13 @@ def progress_display() -> Iterator[OnProgress]:
             bar.add_task(_plain(pace.described(done, total, message)), total=total or None, completed=done)
 
         yield update
+
+
+def measured(benchmark: Callable[..., T], as_json: bool, **arguments: Any) -> T:
+    """Run a benchmark with progress. With `as_json`, print its report and end the command."""
+    with progress_display() as progress:
+        report: Any = benchmark(progress=progress, **arguments)
+    if as_json:
+        print_json(asdict(report))
+        sys.exit(0)
+    return cast(T, report)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Option
 
+import agmr
 from agmr.app.cli.options import STORE, HeadsOption, JsonOption, ModelOptions, StoreOption, grouped
-from agmr.app.cli.output import print_json, print_table, progress_display, say
+from agmr.app.cli.output import measured, print_json, print_table, say
 
 if TYPE_CHECKING:
     from agmr.app.benchmarks.meter import Cost
@@ -49,15 +50,10 @@ def capture(
     as_json: JsonOption = False,
 ) -> None:
     """Time C beside a bare forward pass, run_with_cache, output_attentions and, if it is installed, AT2."""
-    from agmr.app.benchmarks.capture import bench_capture
-
-    with progress_display() as progress:
-        report = bench_capture(
-            model=_model(model, shape), tokens=tokens, steps=steps, repeats=repeats, heads=heads, store=store,
-            progress=progress,
-        )  # fmt: skip
-    if as_json:
-        return print_json(asdict(report))
+    report = measured(
+        agmr.bench_capture, as_json, model=_model(model, shape), tokens=tokens, steps=steps, repeats=repeats,
+        heads=heads, store=store,
+    )  # fmt: skip
     say(f"{report.model} ({report.dtype}), {report.tokens} tokens, {report.steps} steps, heads {report.heads}\n")
     _print_costs(report.ways)
     say(f"\n{report.speedup_over_run_with_cache:.2f} times faster than run_with_cache.")
@@ -76,14 +72,11 @@ def memory(
     as_json: JsonOption = False,
 ) -> None:
     """Measure how the memory that C needs grows with the prompt."""
-    from agmr.app.benchmarks.capture import LENGTHS, bench_memory
+    from agmr.app.benchmarks.capture import LENGTHS
 
-    with progress_display() as progress:
-        report = bench_memory(
-            model=_model(model, shape), tokens=tokens or LENGTHS, heads=heads, store=store, progress=progress
-        )
-    if as_json:
-        return print_json(asdict(report))
+    report = measured(
+        agmr.bench_memory, as_json, model=_model(model, shape), tokens=tokens or LENGTHS, heads=heads, store=store,
+    )  # fmt: skip
     say(f"{report.model} ({report.dtype})\n")
     _print_costs(report.lengths, "tokens")
     say(f"\nMemory grows as tokens to the power {report.growth:.2f}.")
@@ -104,15 +97,10 @@ def rollouts(
     as_json: JsonOption = False,
 ) -> None:
     """Time a batch of episodes beside one at a time, and beside transformers' generate."""
-    from agmr.app.benchmarks.rollouts import bench_rollouts
-
-    with progress_display() as progress:
-        report = bench_rollouts(
-            model=_model(model, shape), episodes=episodes, steps=steps, decoding=decoding, repeats=repeats, heads=heads,
-            store=store, progress=progress,
-        )  # fmt: skip
-    if as_json:
-        return print_json(asdict(report))
+    report = measured(
+        agmr.bench_rollouts, as_json, model=_model(model, shape), episodes=episodes, steps=steps, decoding=decoding,
+        repeats=repeats, heads=heads, store=store,
+    )  # fmt: skip
     say(f"{report.model} ({report.dtype}), {report.episodes} episodes, {report.decoding} decoding\n")
     _print_costs(report.ways)
     say(f"\nThe batch plays {report.speedup_over_generate:.2f} times as many episodes an hour as generate.")
@@ -131,14 +119,9 @@ def ablation(
     as_json: JsonOption = False,
 ) -> None:
     """Time the ablation matrix beside one pass for each segment and step."""
-    from agmr.app.benchmarks.ablation import bench_ablation
-
-    with progress_display() as progress:
-        report = bench_ablation(
-            model=_model(model, shape), tokens=tokens, steps=steps, segments=segments, progress=progress
-        )
-    if as_json:
-        return print_json(asdict(report))
+    report = measured(
+        agmr.bench_ablation, as_json, model=_model(model, shape), tokens=tokens, steps=steps, segments=segments,
+    )  # fmt: skip
     say(f"{report.model} ({report.dtype}), {report.tokens} tokens, {report.segments} by {report.steps}\n")
     _print_costs(report.ways)
     say(f"\n{report.speedup:.2f} times faster.")
@@ -156,12 +139,7 @@ def reuse(
     as_json: JsonOption = False,
 ) -> None:
     """Count and time what a kept prefix saves, among logs and in a re-run."""
-    from agmr.app.benchmarks.reuse import bench_reuse
-
-    with progress_display() as progress:
-        report = bench_reuse(model=_model(model, shape), logs=logs, heads=heads, store=store, progress=progress)
-    if as_json:
-        return print_json(asdict(report))
+    report = measured(agmr.bench_reuse, as_json, model=_model(model, shape), logs=logs, heads=heads, store=store)
     say(f"{report.model} ({report.dtype})\n")
     print_table(
         ("job", "tokens", "shared", "saved", "times faster", "difference in C"),
@@ -175,9 +153,7 @@ def reuse(
 @app.command()
 def startup(repeats: RepeatsOption = 9, as_json: JsonOption = False) -> None:
     """Time `agmr --help` beside an interpreter that does nothing."""
-    from agmr.app.benchmarks.startup import bench_startup
-
-    report = bench_startup(repeats=repeats)
+    report = agmr.bench_startup(repeats=repeats)
     if as_json:
         return print_json(asdict(report))
     say(f"agmr --help takes {report.help:.2f} s, and Python alone {report.python:.2f} s.")
@@ -190,12 +166,7 @@ def retrieval(
     as_json: JsonOption = False,
 ) -> None:
     """Time reads from a large synthetic library, after the query is embedded."""
-    from agmr.app.benchmarks.retrieval import bench_retrieval
-
-    with progress_display() as progress:
-        report = bench_retrieval(entries=entries, queries=queries, progress=progress)
-    if as_json:
-        return print_json(asdict(report))
+    report = measured(agmr.bench_retrieval, as_json, entries=entries, queries=queries)
     rows = (
         (name, f"{r.median_ms:.1f}", f"{r.slowest_ms:.1f}", f"{r.found:.0%}") for name, r in report.policies.items()
     )
@@ -211,12 +182,7 @@ def viewer(
     as_json: JsonOption = False,
 ) -> None:
     """Time the viewer in Chromium, on a large store beside a small one."""
-    from agmr.app.benchmarks.viewer import bench_viewer
-
-    with progress_display() as progress:
-        report = bench_viewer(episodes=episodes, size=size, repeats=repeats, progress=progress)
-    if as_json:
-        return print_json(asdict(report))
+    report = measured(agmr.bench_viewer, as_json, episodes=episodes, size=size, repeats=repeats)
     pairs = {
         name: (getattr(report.small, name), getattr(report.large, name)) for name in ("first_page", "draw", "click")
     }

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
+import agmr
 from agmr.app.cli.loop import print_refinement
 from agmr.app.cli.options import STORE, JsonOption, ModelOptions, OwnEnvOption, PortOption, StoreOption
 from agmr.app.cli.output import progress_display, viewer_hint, warn
@@ -25,10 +26,8 @@ def serve(
     store: StoreOption = STORE,
 ) -> None:
     """Explore a store in the browser, verify edits, and analyse uploads."""
-    from agmr.app.viewer import server
-
     with (
-        server.serve(store, port=port, host=host, token=token, model=model, env=env) as viewer,
+        agmr.serve(store, port=port, host=host, token=token, model=model, env=env) as viewer,
         suppress(KeyboardInterrupt),
     ):
         _announce(f"{viewer.url}?token=YOUR_TOKEN" if token else viewer.url, browser and not token)
@@ -46,14 +45,11 @@ def demo(
     """Watch the loop find and repair five planted faults, computed live on a synthetic task."""
     with ExitStack() as stack:
         if serve:
-            from agmr.app.viewer import server
-
-            viewer = stack.enter_context(server.serve(store, port=port, model=model.model))
+            viewer = stack.enter_context(agmr.serve(store, port=port, model=model.model))
             _announce(viewer.url, browser)
-        from agmr.app.jobs import demo as jobs
 
         with progress_display() as progress:
-            refinement = jobs.demo(model=model.lazy(), store=store, progress=progress)
+            refinement = agmr.demo(model=model.lazy(), store=store, progress=progress)
         print_refinement(refinement, as_json)
         if not serve:
             return viewer_hint(store)

@@ -1,7 +1,5 @@
 """The CSV table, the offline HTML page and the Markdown brief. In each, users' text stays text."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

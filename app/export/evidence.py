@@ -1,7 +1,5 @@
 """Everything that is known about an episode, and the formats that it leaves in."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from dataclasses import asdict

@@ -1,7 +1,5 @@
 """Run the causal check on an episode."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args

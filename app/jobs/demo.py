@@ -1,7 +1,5 @@
 """The demo: the loop on one runbook task for each kind of fault."""
 
-from __future__ import annotations
-
 from agmr.app.jobs.refine import Refinement, refine
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.cache.store import Store

@@ -1,7 +1,5 @@
 """Find a model's retrieval heads once, import a published list, and test that the heads matter."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Judge an edit by playing a stored episode's task again."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 

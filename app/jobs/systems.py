@@ -1,7 +1,5 @@
 """A system of policies as one of `eval`'s methods."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any

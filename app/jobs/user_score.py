@@ -1,7 +1,5 @@
 """Judge an edit with the user's own evaluator: a Python callable or a command."""
 
-from __future__ import annotations
-
 import math
 import os
 import shlex

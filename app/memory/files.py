@@ -1,7 +1,5 @@
 """Move a memory between the store and a file."""
 
-from __future__ import annotations
-
 import json
 import re
 from dataclasses import asdict, replace

@@ -1,7 +1,5 @@
 """A library in the store: from Markdown files and back, managed and searched without an environment."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path

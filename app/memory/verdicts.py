@@ -1,7 +1,5 @@
 """The edits on an episode: what is suggested, what was judged, and committing or discarding one. No model is needed."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import PurePath
 

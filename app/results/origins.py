@@ -1,7 +1,5 @@
 """Where a stored episode came from, and so how an edit to it can be verified. No model is needed."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass
 

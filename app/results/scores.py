@@ -1,7 +1,5 @@
 """Methods' held-out episodes, summed up with intervals."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean

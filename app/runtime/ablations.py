@@ -1,7 +1,5 @@
 """Ablation matrices that are stored row by row, and so resume."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -17,29 +15,18 @@ from agmr.interp.records import Ablation, AblationMethod, Analysis, Episode, dig
 
 
 def fill_ablation(
-    model: Model,
-    analysis: Analysis,
-    method: AblationMethod,
-    ids: Sequence[str],
-    store: Store | None,
+    model: Model, analysis: Analysis, method: AblationMethod, ids: Sequence[str], store: Store | None,
     progress: OnProgress,
-) -> Analysis:
+) -> Analysis:  # fmt: skip
     """Add the rows that are still empty."""
     own = analysis.ablation if analysis.ablation and analysis.ablation.method == method else None
-    filled = resumed_ablation(model, analysis.episode, method, ids, analysis.id, store, progress, own)
-    return with_ablation(analysis, filled)
+    return with_ablation(analysis, _filled(model, analysis.episode, method, ids, analysis.id, store, progress, own))
 
 
-def resumed_ablation(
-    model: Model,
-    episode: Episode,
-    method: AblationMethod,
-    ids: Sequence[str],
-    key: str,
-    store: Store | None,
-    progress: OnProgress,
-    known: Ablation | None = None,
-) -> Ablation | None:
+def _filled(
+    model: Model, episode: Episode, method: AblationMethod, ids: Sequence[str], key: str, store: Store | None,
+    progress: OnProgress, known: Ablation | None = None,
+) -> Ablation | None:  # fmt: skip
     """The ablation that the store has under `key`, with the rows of `ids` filled. Each is stored as it finishes."""
     with suppress(StoreError):  # a damaged one is made again
         known = (store.ablation(key, method) if store else None) or known
@@ -57,6 +44,6 @@ def resumed_ablation(
 def whole_ablation(model: Model, episode: Episode, store: Store | None, progress: OnProgress = quiet) -> Ablation:
     """The full masking matrix of an episode that is not itself in the store."""
     key, ids = digest(asdict(model.info), asdict(episode)), [segment.id for segment in episode.memory.segments]
-    if (ablation := resumed_ablation(model, episode, "mask", ids, key, store, progress)) is None:
+    if (ablation := _filled(model, episode, "mask", ids, key, store, progress)) is None:
         raise InputError(f"{episode.task.id} has no memory to ablate")
     return ablation

@@ -1,7 +1,5 @@
 """The pool on Ray: an actor for each worker. The driver stores what they return, so no disk is shared."""
 
-from __future__ import annotations
-
 import logging
 import math
 import os

@@ -1,7 +1,5 @@
 """The heads to read: those that were named, or the best by a score that is computed once and cached."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

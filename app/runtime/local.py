@@ -1,7 +1,5 @@
 """The pool of one process: its slots share one model's weights, and their forward passes are batched."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, closing, nullcontext, suppress

@@ -1,7 +1,5 @@
 """The methods that `eval` compares, each as a way to learn from training tasks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial

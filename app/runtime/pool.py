@@ -1,7 +1,5 @@
 """A pool plays several episodes at once. Each has a thread here, and a slot: a model and an environment."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Time left, from the pace of the work so far."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from time import monotonic
 

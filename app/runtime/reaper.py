@@ -1,7 +1,5 @@
 """End the processes that a block started, even if this one is killed. Ray's agents outlive a killed driver."""
 
-from __future__ import annotations
-
 import subprocess
 import sys
 from collections.abc import Iterator

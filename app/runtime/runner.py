@@ -1,7 +1,5 @@
 """An agent, an environment and a store, put together for a run."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress

@@ -4,8 +4,6 @@ Tasks that retrieve different memories are drafted side by side, each against a 
 the tasks' order, and one whose memory has changed in the meantime is made again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """An evaluation's settings as a YAML file. Its keys are the options of `agmr eval`."""
 
-from __future__ import annotations
-
 from dataclasses import fields
 from difflib import get_close_matches
 from pathlib import Path

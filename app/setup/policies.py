@@ -1,7 +1,5 @@
 """Policies by name. A system is names joined by `+`, such as `hybrid+merge+evict-utilization`."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial

@@ -1,7 +1,5 @@
 """The viewer's frame, and the way from a URL to its page. The URL holds the view, so a link reopens it."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Every export as a download. Each is made from the store alone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import asdict, fields
 from io import BytesIO

@@ -1,7 +1,5 @@
 """Accept, change or write edits to an episode's memory, and send them to be verified."""
 
-from __future__ import annotations
-
 import secrets
 from dataclasses import asdict, replace
 from typing import Any, get_args

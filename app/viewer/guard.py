@@ -1,7 +1,5 @@
 """Who may talk to the viewer: no other site, and beyond loopback only a holder of the token."""
 
-from __future__ import annotations
-
 import hashlib
 import secrets
 from urllib.parse import urlencode, urlsplit

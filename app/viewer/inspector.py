@@ -1,7 +1,5 @@
 """One cell of C in full: the segment shaded by token, the step's action, each head's part, and the step's split."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

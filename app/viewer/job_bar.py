@@ -1,7 +1,5 @@
 """The bar under the header, which shows a running job on every page, with its progress and a way to cancel it."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from time import time
 from typing import Any

@@ -1,7 +1,5 @@
 """Start the viewer's jobs. Each is a process of its own, so the viewer loads no model and a reload loses nothing."""
 
-from __future__ import annotations
-
 import secrets
 import subprocess
 import sys

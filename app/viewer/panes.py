@@ -1,7 +1,5 @@
 """The memory and the transcript. Their items carry a row or a step, by which viewer.js links them to the heatmap."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

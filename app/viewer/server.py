@@ -1,7 +1,5 @@
 """Serve the viewer with waitress, by default on loopback only."""
 
-from __future__ import annotations
-
 import logging
 import os
 import socket

@@ -1,7 +1,5 @@
 """What every page shares: the store, the jobs, and the view that the URL holds."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Each judged edit: its diff, before and after on one scale, and the buttons that commit or discard it."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from typing import Any
 

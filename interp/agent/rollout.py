@@ -1,7 +1,5 @@
 """Run an agent in an environment, and measure C on the very ids that it read and wrote."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace

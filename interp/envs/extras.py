@@ -1,7 +1,5 @@
 """What the environments that are extras have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import zip_longest

@@ -1,7 +1,5 @@
 """The causal check: how much less likely each action becomes without a segment."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 

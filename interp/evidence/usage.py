@@ -1,7 +1,5 @@
 """Across episodes: how often each rule was used, and whether attention to it fades as an episode grows."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass

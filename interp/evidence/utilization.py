@@ -1,7 +1,5 @@
 """The context utilization matrix C."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import get_args
 

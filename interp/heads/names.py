@@ -1,7 +1,5 @@
 """Naming heads: `20-8` is head 8 of layer 20, both counted from 0."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from itertools import product

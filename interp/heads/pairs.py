@@ -1,7 +1,5 @@
 """A supervision set for the head score, from JSONL: one (prompt, key context) pair a line."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The published formats for lists of heads. All count from 0."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """Four ways to score a head as a retrieval head, each with the same scores on bootstrap resamples of its pairs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Generated supervision for the head scores, so that nobody has to label anything. No environment of agmr uses it."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

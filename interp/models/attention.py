@@ -1,7 +1,5 @@
 """Attention from queries, keys and values: explicit rows for reading, and fused outputs for everything else."""
 
-from __future__ import annotations
-
 from functools import cache
 
 import torch

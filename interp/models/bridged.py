@@ -3,8 +3,6 @@
 It serves users' own hooks, and the architectures whose attention cannot be swapped for the fused one.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager

@@ -1,7 +1,5 @@
 """Sentence embeddings for retrieval."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Forward passes in chunks over one KV cache, which is kept for whatever prefix the next call shares."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager

@@ -1,7 +1,5 @@
 """Tuning for CPUs. On AMD's, torch's default for float32 linear layers, MKL, can have half the speed of oneDNN."""
 
-from __future__ import annotations
-
 from functools import cache
 
 import torch

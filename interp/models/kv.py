@@ -1,7 +1,5 @@
 """Keys and values: a cache that grows in place, and a shelf of prompts that later episodes can start from."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

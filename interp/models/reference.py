@@ -1,7 +1,5 @@
 """The plain ways to run a model, which the benchmarks measure the fast path against."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial

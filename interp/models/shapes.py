@@ -1,7 +1,5 @@
 """Models with random weights, for benchmarks: speed and memory follow from the shape alone."""
 
-from __future__ import annotations
-
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 

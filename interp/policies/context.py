@@ -1,7 +1,5 @@
 """What enters and leaves the prompt during an episode."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, replace
 from itertools import pairwise

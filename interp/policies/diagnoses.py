@@ -1,7 +1,5 @@
 """How a memory system fails. `similar-but-useless` needs an ablation, and is found in `ablation.py`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A library's entries. It is stored as a Memory, so every change to it is a version."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,5 @@
 """Entries as Markdown, and back. What a plain file cannot say of an entry goes in a comment around it."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence

@@ -19,23 +19,7 @@ _log = logging.getLogger(__name__)
 _SENTENCE = re.compile(r"[^\s.!?][^\n]*?(?:[.!?](?=\s|\Z)|(?=\n)|\Z)")
 _STANDING = re.compile(r"\b(rule:|must|never|always|do not|don't|whenever|from now on)(?!\w)", re.IGNORECASE)
 _LIFTED = re.compile(r"\b(no longer|lifted|cancell?ed|withdrawn)\b", re.IGNORECASE)
-_FILLER = {
-    "rule",
-    "new",
-    "the",
-    "a",
-    "an",
-    "is",
-    "if",
-    "about",
-    "no",
-    "longer",
-    "applies",
-    "lifted",
-    "from",
-    "now",
-    "on",
-}
+_FILLER = set(words("rule new the a an is if about no longer applies lifted from now on"))
 _SAME_SUBJECT = 0.5
 
 

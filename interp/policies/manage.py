@@ -1,7 +1,5 @@
 """Upkeep between episodes: a budget, duplicates, contradictions and summaries."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Training with a system of policies: read, play, diagnose, write and manage. The bank has one memory, the library."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """What is worth keeping."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from agmr.interp.policies.entries import Entry, overlap, words

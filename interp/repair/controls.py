@@ -1,7 +1,5 @@
 """Controls that ask whether C helps: the same refiner, shown something else in its place."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 

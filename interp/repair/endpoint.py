@@ -1,7 +1,5 @@
 """Ask any OpenAI-compatible endpoint for validated JSON."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Callable

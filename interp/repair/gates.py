@@ -1,7 +1,5 @@
 """Gates decide whether an edit is kept. The loop, `verify` and users' evaluators all ask one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice

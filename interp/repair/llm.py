@@ -1,7 +1,5 @@
 """A reflector and a refiner that ask a language model. They are shown the episode and C, and nothing else."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field

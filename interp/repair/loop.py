@@ -1,7 +1,5 @@
 """The AGMR loop: retrieve, run, reflect, edit, run again, then commit or roll back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 

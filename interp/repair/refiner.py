@@ -1,7 +1,5 @@
 """The default refiner for trajectories: the pattern from thresholds on C, and the edit from the pattern."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

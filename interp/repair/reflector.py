@@ -3,8 +3,6 @@
 Its evidence is the environment's feedback and the agent's own later actions; when those are silent, the local model.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """What AGMR is compared with. Each takes the loop's place, with the same tasks, retrieval and budget of re-runs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 

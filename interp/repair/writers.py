@@ -1,7 +1,5 @@
 """What the baselines write with: rules over the same evidence that our refiner has, or the same language model."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import dataclass, replace
 

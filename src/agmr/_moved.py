@@ -18,10 +18,7 @@ _MOVES = {
     ("interp", "interp.repair"): "refine=loop replay baselines=rivals",
     ("interp.refiners", "interp.repair"): "controls endpoint llm refiner reflector rules writers",
     ("interp.refiners", "interp.envs.scienceworld"): "routes",
-    (
-        "interp.sources",
-        "interp.importers",
-    ): "episodes files logs markdown memories messages text validation",
+    ("interp.sources", "interp.importers"): "episodes files logs markdown memories messages text validation",
     ("interp.models", "interp.models"): "baselines=reference",
     ("interp.policies", "interp.policies"): "living=training",
     ("app", "app.setup"): "settings config plugins models policies",

@@ -1,7 +1,5 @@
 """One episode: the heatmap, the inspector, the memory and the transcript, linked by the cell that is selected."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Every episode in the store, to sort, filter and search. New ones appear as they finish."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from contextlib import suppress
 from datetime import datetime

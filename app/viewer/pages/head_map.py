@@ -1,7 +1,5 @@
 """A model's heads: the layer-by-head map, the top heads, their stability, and the controls."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The stored memories: each one's versions, their diffs, the evidence for each, and rollback."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import Any
 

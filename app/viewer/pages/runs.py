@@ -1,7 +1,5 @@
 """Runs: methods compared with intervals, and the counts of patterns."""
 
-from __future__ import annotations
-
 from collections import Counter
 from contextlib import suppress
 from typing import Any

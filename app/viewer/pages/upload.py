@@ -1,7 +1,5 @@
 """Upload a log, and analyse it in the background."""
 
-from __future__ import annotations
-
 import base64
 import re
 from typing import Any

@@ -1,7 +1,5 @@
 """The ALFWorld environment."""
 
-from __future__ import annotations
-
 import random
 import re
 import sys

@@ -1,7 +1,5 @@
 """ALFWorld's game files, as its downloader lays them out, and ReAct's trajectories as memories."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The runbook environment."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The jobs. Each has nine operations, of which a seed picks five and their order."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

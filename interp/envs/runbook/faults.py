@@ -1,7 +1,5 @@
 """Plant one fault in a memory, so that its diagnosis has a known right answer."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """`runbook-long`: a rule that is given at the start, and matters only after many routine steps."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Sequence
 

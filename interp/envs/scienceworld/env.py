@@ -1,7 +1,5 @@
 """ScienceWorld (Wang et al., 2022), with its own train, dev and test variations."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import random

@@ -4,8 +4,6 @@ An action that was on offer at every step, as `teleport to` is, works from anywh
 reads only the options, so it also serves a user's wrapper of ScienceWorld, and finds nothing in other worlds.
 """
 
-from __future__ import annotations
-
 from itertools import groupby
 
 from agmr.interp.context.prompt import shared_prefix

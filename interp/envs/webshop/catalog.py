@@ -1,7 +1,5 @@
 """WebShop's own data files, as products, goals and a search engine."""
 
-from __future__ import annotations
-
 import random
 import re
 from collections.abc import Iterator

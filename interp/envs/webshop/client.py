@@ -1,7 +1,5 @@
 """The full WebShop, behind AgentGym's HTTP server."""
 
-from __future__ import annotations
-
 import random
 import re
 from dataclasses import replace

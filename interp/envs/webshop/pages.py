@@ -1,7 +1,5 @@
 """What the two shops have in common: WebShop's actions, and its pages as text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """WebShop's reward: type * (attributes matched + options matched + price within the limit) / (all of those)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import cache
 from threading import Lock

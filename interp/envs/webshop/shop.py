@@ -1,7 +1,5 @@
 """A seeded WebShop in this process."""
 
-from __future__ import annotations
-
 import os
 import random
 from dataclasses import dataclass, field, replace
