@@ -1,6 +1,7 @@
 """What the method asks of a model, an environment, a reflector, a refiner and a bank of memories."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol, runtime_checkable
 
 from agmr.interp.records import (
@@ -15,6 +16,7 @@ from agmr.interp.records import (
     Memory,
     Message,
     ModelInfo,
+    Reading,
     Reflection,
     Split,
     Task,
@@ -64,6 +66,24 @@ class Model(Protocol):
         """The log-probability of the token at each of the ascending `positions`, with `masked` hidden from all."""
 
 
+@runtime_checkable
+class Steerable(Model, Protocol):
+    """A model whose attention scores take a bias, in every head of every layer. Minus infinity masks a token."""
+
+    @property
+    def tokens_read(self) -> int:
+        """The tokens that have gone through the model so far. A backward pass counts its tokens once more."""
+
+    def steered(self, bias: Mapping[int, float]) -> AbstractContextManager[None]:
+        """Within the block, every call of a Model's method adds these biases, by token position."""
+
+    def score(self, readings: Sequence[Reading], bias: Sequence[float] = ()) -> list[Floats]:
+        """Each reading's picks, with a bias for each segment. A prefix that readings share is read once."""
+
+    def gradient(self, readings: Sequence[Reading], weights: Sequence[Floats]) -> Floats:
+        """The derivative of the weighted sum of all picks by each segment's bias, at a bias of zero."""
+
+
 class Embedder(Protocol):
     def embed(self, texts: Sequence[str]) -> Floats:
         """Unit vectors, as [text, dimension]."""
@@ -111,9 +131,9 @@ class Refiner(Protocol):
 
 class Ranker(Protocol):
     def rank(self, cases: Sequence[Case]) -> Floats:
-        """A score for each segment of the cases' one memory, as [segment, case].
+        """Each segment's worth to these cases, which share one memory.
 
-        It is high where the segment works for the case's wanted action or, with none wanted, for the action taken.
+        It is high where the segment works for the wanted actions or, with none wanted, for the actions taken.
         """
 
 

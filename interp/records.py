@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
@@ -193,6 +194,19 @@ class Case:
     @property
     def taken(self) -> str:
         return self.episode.steps[self.step].action
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Token ids for a model to read, and the (position, token) pairs whose log p(token | ids[:position]) is wanted.
+
+    `spans` holds each segment's scored tokens. A segment's bias acts on the attention of positions from `reach` on.
+    """
+
+    ids: Sequence[int]
+    picks: Sequence[tuple[int, int]]
+    spans: Sequence[range] = ()
+    reach: int = 0
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, Pa
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import MATTERS
-from agmr.interp.protocols import Model
-from agmr.interp.records import Case, Floats
+from agmr.interp.protocols import Model, Ranker
+from agmr.interp.records import Case, Episode, Floats
 
 _CLEAR = 1.0  # nats
 _DATA_FILES = ("react_alfworld_3prompts.json", "taubench_gpt4o_airline_4ep.json")
@@ -109,32 +109,21 @@ def bench_faithfulness(
         chosen, steps = found[:episodes], list[_Step]()
         for done, episode in enumerate(chosen):
             progress(done, len(chosen), f"Ablating {episode.task.id}")
-            drops, cases = (
-                whole_ablation(hooked, episode, store).drops,
-                [Case(episode, t) for t in range(len(episode.steps))],
-            )
-            steps += _steps(
-                episode.memory.version,
-                drops,
-                {way: np.array([r.rank(cases) for r in draws]) for way, draws in rankers.items()},
-            )
+            steps += _steps(episode, whole_ablation(hooked, episode, store).drops, rankers)
         if not steps:
             raise InputError(f"in the {name}, masking no segment cost an action {MATTERS} nats: nothing to compare")
         reports[name] = _report(len(chosen), steps)
     return FaithfulnessReport(hooked.info.name, reports)
 
 
-def _steps(memory: str, drops: Floats, ways: Mapping[str, Floats]) -> Iterator[_Step]:
+def _steps(episode: Episode, drops: Floats, rankers: Mapping[str, Sequence[Ranker]]) -> Iterator[_Step]:
     for t in np.flatnonzero((drops > MATTERS).any(axis=0)):
-        held = ~np.isnan(drops[:, t])
-        yield _Step(
-            memory,
-            drops[held, t],
-            {
-                way: np.mean([agreement(d[held, t], drops[held, t]) for d in draws], axis=0)
-                for way, draws in ways.items()
-            },
-        )
+        held, case = ~np.isnan(drops[:, t]), [Case(episode, int(t))]
+        agreements = {
+            way: np.mean([agreement(ranker.rank(case)[held], drops[held, t]) for ranker in draws], axis=0)
+            for way, draws in rankers.items()
+        }
+        yield _Step(episode.memory.version, drops[held, t], agreements)
 
 
 def _report(episodes: int, steps: Sequence[_Step]) -> SetReport:

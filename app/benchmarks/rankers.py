@@ -28,7 +28,8 @@ class EpisodeRanker:
     matrix: Callable[[Episode], object]
 
     def rank(self, cases: Sequence[Case]) -> Floats:
-        return np.asarray(self.matrix(cases[0].episode), np.float32)[:, [case.step for case in cases]]
+        matrix = np.asarray(self.matrix(cases[0].episode), np.float32)
+        return np.asarray(matrix[:, [case.step for case in cases]].sum(axis=1))
 
 
 def faithfulness_rankers(model: HookedModel, store: Store, progress: OnProgress) -> dict[str, list[Ranker]]:
@@ -42,7 +43,9 @@ def faithfulness_rankers(model: HookedModel, store: Store, progress: OnProgress)
         return segment_attention(model, episode.memory, prompts, heads, query, norms)
 
     def weighted(weights: np.ndarray, query: Query = "action", by_value: bool = False) -> list[Ranker]:
-        return [EpisodeRanker(lambda episode: np.tensordot(weights, attention(episode, query, by_value), 1))]
+        return [
+            EpisodeRanker(lru_cache(1)(lambda episode: np.tensordot(weights, attention(episode, query, by_value), 1)))
+        ]
 
     def top(scores: HeadScores, k: int = 5) -> np.ndarray:
         return np.isin(range(len(heads)), [heads.index(head) for head in scores.top(k)])
@@ -63,8 +66,8 @@ def faithfulness_rankers(model: HookedModel, store: Store, progress: OnProgress)
         "needle heads, last token": weighted(top(find(supervision="needles", query="last")), "last"),
         ALL_HEADS: weighted(np.ones(len(heads))),
         "random heads": [ranker for draw in draws for ranker in weighted(draw)],
-        "BM25": [EpisodeRanker(_bm25)],
-        "length": [EpisodeRanker(lengths)],
+        "BM25": [EpisodeRanker(lru_cache(1)(_bm25))],
+        "length": [EpisodeRanker(lru_cache(1)(lengths))],
         "position: aligned": [EpisodeRanker(lambda episode: -abs(np.subtract(*_positions(episode))))],
         "position: latest": [EpisodeRanker(lambda episode: _positions(episode)[0])],
     }

@@ -1,22 +1,63 @@
 """Attention from queries, keys and values: explicit rows for reading, and fused outputs for everything else."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import torch
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 
 _SPLIT_FROM = 64  # queries
+_SPARE_WIDTH = 8  # fused kernels want a head's width to be a multiple of this
+_BIAS_QUERY = 16.0  # so that a bias divided by it and by the scaling still fits float16
 
 
 def softmax_rows(
     query: torch.Tensor, keys: torch.Tensor, visible: torch.Tensor, scaling: float, softcap: float | None
 ) -> torch.Tensor:
-    """Attention as [head, query, key]. It is in float32 whatever the model's dtype: bfloat16 reorders close heads."""
+    """Attention as [head, query, key]. It is in float32 whatever the model's dtype: bfloat16 reorders close heads.
+
+    `visible` is either boolean, or what to add to the scores.
+    """
     grouped = query.float().reshape(len(keys), -1, query.shape[-1])
     scores = (grouped @ keys.float().mT).reshape(*query.shape[:2], -1) * scaling
     if softcap:
         scores = torch.tanh(scores / softcap) * softcap
-    return scores.masked_fill(~visible, -torch.inf).softmax(dim=-1)
+    return (scores + additive(visible)).softmax(dim=-1)
+
+
+def additive(mask: torch.Tensor) -> torch.Tensor:
+    """A mask as what to add to the scores."""
+    return torch.where(mask, 0.0, -torch.inf) if mask.dtype == torch.bool else mask
+
+
+def causal_mask(query: torch.Tensor, key: torch.Tensor) -> torch.Tensor:
+    """For queries that are the last positions, as [1, 1, query, key]."""
+    length, width = query.shape[2], key.shape[2]
+    return torch.ones(length, width, dtype=torch.bool, device=query.device).tril(width - length)[None, None]
+
+
+def weighted_values(pattern: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    """z from an explicit pattern of [batch, head, query, key]."""
+    values = value.repeat_interleave(pattern.shape[1] // value.shape[1], dim=1)
+    return (pattern.to(value.dtype) @ values).transpose(1, 2)
+
+
+def biased_outputs(
+    states: Sequence[torch.Tensor], mask: torch.Tensor, reached: torch.Tensor, bias: torch.Tensor, scaling: float
+) -> torch.Tensor:
+    """z with `bias` [key] added to the scores of the `reached` [query] rows, and a gradient for that bias.
+
+    Fused attention has no gradient for its mask, so the bias rides on one more dimension of the queries and keys.
+    """
+
+    def widened(state: torch.Tensor, column: torch.Tensor) -> torch.Tensor:
+        spare = pad(column[:, None].to(state), (0, _SPARE_WIDTH - 1))
+        return torch.cat([state, spare.expand(*state.shape[:2], -1, -1)], dim=-1)
+
+    columns = (reached * _BIAS_QUERY, bias / (_BIAS_QUERY * scaling), torch.zeros_like(bias))
+    query, key, value = map(widened, states, columns)
+    z = scaled_dot_product_attention(query, key, value, mask.to(query), scale=scaling, enable_gqa=True)
+    return z[..., :-_SPARE_WIDTH].transpose(1, 2)
 
 
 def head_outputs(
@@ -36,11 +77,13 @@ def head_outputs(
     if mask is None and is_split(query) and not softcap and value.shape[-1] == size:
         return _past_and_own(query, key, value, scaling).transpose(1, 2)
     if mask is None and (length > 1 or softcap):
-        mask = torch.ones(length, width, dtype=torch.bool, device=query.device).tril(width - length)[None, None]
+        mask = causal_mask(query, key)
     if mask is not None and softcap:  # SDPA cannot cap its scores
         rows = zip(query, key, mask.expand(batch, 1, length, width)[:, 0], strict=True)
-        pattern = torch.stack([softmax_rows(*row, scaling, softcap) for row in rows])
-        return (pattern.to(value.dtype) @ value.repeat_interleave(heads // shared, dim=1)).transpose(1, 2)
+        return weighted_values(torch.stack([softmax_rows(*row, scaling, softcap) for row in rows]), value)
+    if mask is not None and mask.is_floating_point():
+        z = scaled_dot_product_attention(query, key, value, mask.to(query.dtype), scale=scaling, enable_gqa=True)
+        return z.transpose(1, 2)
     # Heads that share keys go in as more rows of one head, so the keys are not copied for each.
     visible = None if mask is None else mask.expand(batch, 1, length, width).repeat(1, 1, heads // shared, 1)
     z = scaled_dot_product_attention(query.reshape(batch, shared, -1, size), key, value, visible, scale=scaling)

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from agmr.interp.models.engine import Bias
 from agmr.interp.models.fused import FusedEngine, attending
 from agmr.interp.models.kv import Shelf
 
@@ -29,18 +30,6 @@ class _Chunk:
     lane: BatchedEngine
     ids: torch.Tensor
     wanted: list[int]
-
-
-def attention_windows(hf: Any) -> list[int | None] | None:
-    """Each layer's sliding window, or None for a model whose lanes would affect each other or need other masks."""
-    config = hf.config.get_text_config()
-    window = getattr(config, "sliding_window", None)
-    kinds = getattr(config, "layer_types", None)
-    kinds = kinds or ["sliding_attention" if window else "full_attention"] * config.num_hidden_layers
-    by_length = any(name in str(getattr(config, "rope_parameters", "")) for name in ("dynamic", "longrope"))
-    if by_length or set(kinds) - {"sliding_attention", "full_attention"}:
-        return None
-    return [window if kind == "sliding_attention" else None for kind in kinds]
 
 
 class Batcher:
@@ -176,7 +165,7 @@ class BatchedEngine(FusedEngine):
         self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()
     ) -> Iterator[torch.Tensor]:
         opening, self._opening = self._opening, False
-        if opening and not masked:
+        if opening and not masked and not self.steering:
             return iter(self._batcher.alone(partial(self._open, ids, positions)))
         return super().logits(ids, positions, masked)
 
@@ -200,7 +189,7 @@ class BatchedEngine(FusedEngine):
             raise CancelledError
         return super()._attention(*arguments, **how)
 
-    def _forward(self, wanted: list[int], **inputs: Any) -> torch.Tensor:
-        if self._masked or self._depth < self.layers or self._batcher.is_serving():
-            return self._batcher.alone(partial(super()._forward, wanted, **inputs))
+    def _forward(self, wanted: list[int], bias: Bias | None, **inputs: Any) -> torch.Tensor:
+        if bias or self._masked or self._depth < self.layers or self._batcher.is_serving():
+            return self._batcher.alone(partial(super()._forward, wanted, bias, **inputs))
         return self._batcher.together(_Chunk(self, inputs["input_ids"][0], wanted))

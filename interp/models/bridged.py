@@ -1,11 +1,11 @@
 """The general path: eager attention through a TransformerBridge, a short chunk at a time.
 
-It serves users' own hooks, and the architectures whose attention cannot be swapped for the fused one.
+It serves hooks that the fast path has no point for, and the architectures whose attention cannot be swapped for the fused one.
 """
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -13,7 +13,8 @@ from typing import Any
 import torch
 from transformer_lens.model_bridge import TransformerBridge
 
-from agmr.interp.models.engine import Engine, Hooks
+from agmr.interp.errors import InputError
+from agmr.interp.models.engine import Bias, Engine, Hooks
 from agmr.interp.models.kernels import TunedLinear
 from agmr.interp.records import Head
 
@@ -75,5 +76,21 @@ class BridgedEngine(Engine):
             if head[0] == layer:
                 rows[slot, :width] += summed[head[1]]
 
-    def _forward(self, wanted: list[int], **inputs: Any) -> torch.Tensor:
-        return self.hf(**inputs).logits[0, wanted]  # type: ignore[no-any-return]
+    def run(
+        self, wanted: list[int], bias: Bias | None, masks: Sequence[torch.Tensor] | None, **inputs: Any
+    ) -> torch.Tensor:
+        return self._forward(wanted, bias, **inputs)
+
+    def _forward(self, wanted: list[int], bias: Bias | None, **inputs: Any) -> torch.Tensor:
+        with ExitStack() as stack:
+            for block in self._bridge.blocks if bias else ():
+                stack.enter_context(block.attn.register_forward_pre_hook(partial(_add_bias, bias), with_kwargs=True))
+            return self.hf(**inputs).logits[0, wanted]  # type: ignore[no-any-return]
+
+
+def _add_bias(bias: Bias, module: Any, arguments: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Eager attention adds its mask to the scores. The bridge cannot change the pattern of every architecture."""
+    mask = keywords.get("attention_mask")
+    if mask is None or not mask.is_floating_point():
+        raise InputError("this architecture's attention takes no bias, so it cannot be steered or explained")
+    return arguments, keywords | {"attention_mask": mask + bias.matrix().to(mask)}

@@ -1,8 +1,9 @@
 """Forward passes in chunks over one KV cache, which is kept for whatever prefix the next call shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,6 +14,18 @@ from agmr.interp.models.kv import GrowingCache
 from agmr.interp.records import Head
 
 Hooks = Sequence[tuple[str | Callable[[str], bool], Callable[..., Any]]]
+MASKED = -1000.0  # the least bias. Minus infinity would leave a row with nothing to attend to under a short window
+
+
+@dataclass(frozen=True)
+class Bias:
+    """What one chunk adds to its attention scores: `keys` [key], in the rows of the `reached` [query] queries."""
+
+    keys: torch.Tensor
+    reached: torch.Tensor
+
+    def matrix(self) -> torch.Tensor:
+        return self.reached[:, None] * self.keys
 
 
 class Engine(ABC):
@@ -24,6 +37,7 @@ class Engine(ABC):
         self.hf = hf
         self.layers = int(hf.config.get_text_config().num_hidden_layers)
         self.tokens_read = 0
+        self.steering: Mapping[int, float] = {}  # a bias by position, for the calls to come
         self.on_chunk: Callable[[int], None] = lambda position: None
         self.clear()
 
@@ -41,10 +55,21 @@ class Engine(ABC):
     def expect(self, positions: range) -> None:
         """A hint that `attend` may later ask for these query positions."""
 
+    @abstractmethod
+    def run(
+        self, wanted: list[int], bias: Bias | None, masks: Sequence[torch.Tensor] | None, **inputs: Any
+    ) -> torch.Tensor:
+        """The `wanted` logits of a chunk over the caller's own cache. `masks` replace the model's, layer by layer."""
+
+    def windows(self) -> list[int | None] | None:
+        """Each layer's sliding window, or None where several sequences cannot share a forward pass."""
+        return None
+
     def clear(self) -> None:
         self._cache = GrowingCache()
         self._ids: list[int] = []
         self._masked: frozenset[int] = frozenset()
+        self._steering: Mapping[int, float] = {}  # the bias that the cached keys were computed under
         self._depth = self.layers
 
     def logits(
@@ -67,14 +92,15 @@ class Engine(ABC):
     def _rewind(self, ids: Sequence[int], limit: int, depth: int, masked: frozenset[int] = frozenset()) -> None:
         """Keep what the cache shares with `ids` before `limit`, in the lowest `depth` layers."""
         shared = shared_prefix(self._ids, ids[:limit])
-        keep = min([shared, *(masked ^ self._masked)]) if depth <= self._depth else 0
+        changed = (position for position, _ in self.steering.items() ^ self._steering.items())
+        keep = min([shared, *(masked ^ self._masked), *changed]) if depth <= self._depth else 0
         if keep == 0:
             self._cache = GrowingCache()
         elif keep < len(self._ids):
             self._cache.crop(keep - len(self._ids))
         del self._cache.layers[depth:]
         self._forget(keep)
-        self._ids, self._masked, self._depth = self._ids[:keep], masked, depth
+        self._ids, self._masked, self._steering, self._depth = self._ids[:keep], masked, self.steering, depth
 
     def _forget(self, start: int) -> None:  # noqa: B027
         """Drop anything else that was kept for the positions from `start` on."""
@@ -91,6 +117,7 @@ class Engine(ABC):
                 with torch.no_grad():
                     logits = self._forward(
                         wanted,
+                        self._bias(stop - start, stop),
                         input_ids=torch.tensor([ids[start:stop]], device=self.hf.device),
                         attention_mask=mask.to(self.hf.device),
                         past_key_values=self._cache,
@@ -106,6 +133,12 @@ class Engine(ABC):
             if wanted:
                 yield logits.float()
 
+    def _bias(self, queries: int, keys: int) -> Bias | None:
+        if not any(position < keys for position in self._steering):
+            return None
+        values = [max(self._steering.get(position, 0.0), MASKED) for position in range(keys)]
+        return Bias(torch.tensor(values, device=self.hf.device), torch.ones(queries, device=self.hf.device))
+
     @abstractmethod
-    def _forward(self, wanted: list[int], **inputs: Any) -> torch.Tensor:
+    def _forward(self, wanted: list[int], bias: Bias | None, **inputs: Any) -> torch.Tensor:
         """Run one chunk, and return the logits of its `wanted` positions."""

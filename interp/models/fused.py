@@ -2,12 +2,14 @@
 
 The queries of the wanted positions are kept beside the KV cache. A row is then one small product with the cached
 keys, so measuring a finished rollout costs no second pass, and no full attention matrix ever exists.
+
+Hooks are live. A layer with a hook on its pattern computes that pattern for the chunk, and goes on with what comes back.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,12 +20,21 @@ from transformer_lens.hook_points import HookPoint
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import sdpa_mask
 
-from agmr.interp.models.attention import head_outputs, is_split, softmax_rows
-from agmr.interp.models.engine import Engine, Hooks
+from agmr.interp.models.attention import (
+    additive,
+    biased_outputs,
+    causal_mask,
+    head_outputs,
+    is_split,
+    softmax_rows,
+    weighted_values,
+)
+from agmr.interp.models.engine import Bias, Engine, Hooks
 from agmr.interp.records import Head
 
 IMPLEMENTATION = "agmr"
 _ROWS_AT_ONCE = 64
+_HOOKED_CHUNK = 128  # an explicit pattern has a row of every head for each token
 _GPU_CHUNK = 2048  # a shorter one takes a GPU less time than Python needs to launch it
 _running: ContextVar[Callable[..., torch.Tensor]] = ContextVar("running")
 
@@ -45,10 +56,11 @@ class _Layer:
     softcap: float | None = None
     # By position: the query [head, d_head], and the first key that its window lets it see.
     queries: dict[int, tuple[torch.Tensor, int]] = field(default_factory=dict)
+    hooked: dict[int, torch.Tensor] = field(default_factory=dict)  # by position: its row [head, key], as a hook left it
 
 
 class _Lens(HookedRootModule):  # type: ignore[misc]
-    """`blocks.N.attn.hook_pattern` sees the rows that are read, and `blocks.N.attn.hook_z` the heads' outputs."""
+    """`blocks.N.attn.hook_pattern` has a chunk's attention, and `blocks.N.attn.hook_z` the heads' outputs."""
 
     def __init__(self, layers: int) -> None:
         super().__init__()
@@ -67,6 +79,7 @@ class FusedEngine(Engine):
         self._lens = _Lens(self.layers)
         self._watched: Sequence[int] = range(self.layers)
         self._rows: list[int] = []  # those of the chunk under way whose queries are kept
+        self._chunk_bias: Bias | None = None
         self._masks: dict[torch.Tensor, tuple[list[int], bool]] = {}  # a tensor hashes by identity
 
     def install(self) -> FusedEngine:
@@ -84,8 +97,39 @@ class FusedEngine(Engine):
         self._kept = [_Layer() for _ in range(self.layers)]
         self._expected: set[int] = set()
 
-    def hooks(self, fwd_hooks: Hooks) -> AbstractContextManager[Any]:
-        return self._lens.hooks(fwd_hooks=list(fwd_hooks))  # type: ignore[no-any-return]
+    def has_points(self, fwd_hooks: Hooks) -> bool:
+        """Whether every hook names one of this path's hook points. A filter may mean any of TransformerLens's."""
+        return all(name in self._lens.hook_dict for name, _ in fwd_hooks)
+
+    @contextmanager
+    def hooks(self, fwd_hooks: Hooks) -> Iterator[None]:
+        chunk = self.chunk
+        self.clear()  # cached keys were computed without the hooks, and later ones must not outlive them
+        try:
+            with self._lens.hooks(fwd_hooks=list(fwd_hooks)):
+                self.chunk = min(chunk, _HOOKED_CHUNK) if any(map(self._is_hooked, range(self.layers))) else chunk
+                yield
+        finally:
+            self.chunk = chunk
+            self.clear()
+
+    def windows(self) -> list[int | None] | None:
+        config = self.hf.config.get_text_config()
+        window = getattr(config, "sliding_window", None)
+        kinds = getattr(config, "layer_types", None) or ["sliding_attention" if window else "attention"] * self.layers
+        by_length = any(name in str(getattr(config, "rope_parameters", "")) for name in ("dynamic", "longrope"))
+        unknown = set(kinds) - {"sliding_attention", "full_attention", "attention"}
+        if by_length or unknown or any(map(self._is_hooked, range(self.layers))):
+            return None
+        return [window if kind == "sliding_attention" else None for kind in kinds]
+
+    def run(
+        self, wanted: list[int], bias: Bias | None, masks: Sequence[torch.Tensor] | None, **inputs: Any
+    ) -> torch.Tensor:
+        def attention(index: int, *states: torch.Tensor, mask: torch.Tensor | None, **how: Any) -> torch.Tensor:
+            return self._outputs(index, states, masks[index] if masks else mask, bias, **how)[0]
+
+        return self._logits(attention, wanted, inputs)
 
     def expect(self, positions: range) -> None:
         self._expected.update(positions)
@@ -121,36 +165,40 @@ class FusedEngine(Engine):
     def _mean_row(self, index: int, positions: Sequence[int], heads: list[int]) -> torch.Tensor:
         layer, width = self._kept[index], max(positions) + 1
         total = torch.zeros(len(heads), width)
-
-        def add_rows(pattern: torch.Tensor, hook: HookPoint) -> None:
-            total.add_(pattern[0, heads].sum(dim=1).cpu())
-
-        point = self._lens.hook_dict[f"blocks.{index}.attn.hook_pattern"]
-        point.add_hook(add_rows, level=-1)
-        try:
-            for start in range(0, len(positions), _ROWS_AT_ONCE):
-                block = positions[start : start + _ROWS_AT_ONCE]
-                query = torch.stack([layer.queries[p][0] for p in block], dim=1)
-                bounds = torch.tensor([(layer.queries[p][1], p) for p in block], device=query.device)
-                keys = torch.arange(width, device=query.device)
-                visible = (bounds[:, :1] <= keys) & (keys <= bounds[:, 1:])
-                point(softmax_rows(query, layer.keys[0, :, :width], visible, layer.scaling, layer.softcap)[None])
-        finally:
-            point.remove_hooks(level=-1)
+        if layer.hooked:
+            for position in positions:
+                total[:, : position + 1] += layer.hooked[position][heads, : position + 1]
+            return total / len(positions)
+        for start in range(0, len(positions), _ROWS_AT_ONCE):
+            block = positions[start : start + _ROWS_AT_ONCE]
+            query = torch.stack([layer.queries[p][0] for p in block], dim=1)
+            bounds = torch.tensor([(layer.queries[p][1], p) for p in block], device=query.device)
+            keys = torch.arange(width, device=query.device)
+            mask = additive((bounds[:, :1] <= keys) & (keys <= bounds[:, 1:]))
+            mask = mask + bias.keys.to(query.device) if (bias := self._bias(1, width)) else mask
+            rows = softmax_rows(query, layer.keys[0, :, :width], mask, layer.scaling, layer.softcap)
+            total += rows[heads].sum(dim=1).cpu()
         return total / len(positions)
 
     def _forget(self, start: int) -> None:
         for layer in self._kept:
             for position in [p for p in layer.queries if p >= start]:
                 del layer.queries[position]
+                layer.hooked.pop(position, None)
 
-    def _forward(self, wanted: list[int], **inputs: Any) -> torch.Tensor:
-        keep = torch.tensor(wanted, dtype=torch.long, device=self.hf.device)
+    def _forward(self, wanted: list[int], bias: Bias | None, **inputs: Any) -> torch.Tensor:
+        self._chunk_bias = bias
         try:
-            with attending(self._attention):
-                return self.hf(**inputs, logits_to_keep=keep).logits[0]  # type: ignore[no-any-return]
+            return self._logits(self._attention, wanted, inputs)
         except _DeepEnoughError:
             return torch.empty(0)
+
+    def _logits(
+        self, attention: Callable[..., torch.Tensor], wanted: list[int], inputs: dict[str, Any]
+    ) -> torch.Tensor:
+        keep = torch.tensor(wanted, dtype=torch.long, device=self.hf.device)
+        with attending(attention):
+            return self.hf(**inputs, logits_to_keep=keep).logits[0]  # type: ignore[no-any-return]
 
     def _attention(
         self,
@@ -167,12 +215,43 @@ class FusedEngine(Engine):
             self._masks.clear()
         layer.keys, layer.scaling, layer.softcap = key, how["scaling"], how["softcap"]
         firsts, causal = ([], True) if mask is None else self._read_mask(mask)
-        for row in self._rows if index in self._watched else ():
+        rows, last = self._rows if index in self._watched else [], index == self._depth - 1 < self.layers - 1
+        for row in rows:
             layer.queries[start + row] = (query[0, :, row].clone(), 0 if causal else firsts[row])
-        if index == self._depth - 1 < self.layers - 1:
+        if last and not self._is_hooked(index):
             raise _DeepEnoughError
-        z = head_outputs(query, key, value, None if causal and is_split(query) else mask, **how)
-        return self._lens.hook_dict[f"blocks.{index}.attn.hook_z"](z)  # type: ignore[no-any-return]
+        mask = None if causal and is_split(query) else mask
+        z, pattern = self._outputs(index, (query, key, value), mask, self._chunk_bias, **how)
+        if pattern is not None:
+            layer.hooked |= {start + row: pattern[0, :, row].float().cpu().clone() for row in rows}
+        if last:
+            raise _DeepEnoughError
+        return z
+
+    def _outputs(
+        self,
+        index: int,
+        states: Sequence[torch.Tensor],
+        mask: torch.Tensor | None,
+        bias: Bias | None,
+        scaling: float,
+        softcap: float | None,
+    ) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """z after its hooks, and the pattern if a hook asked for it."""
+        (query, key, value), points = states, self._lens.blocks[index]["attn"]
+        if bias or self._is_hooked(index):
+            mask = additive(causal_mask(query, key) if mask is None else mask).to(query.device)
+        if bias and mask is not None and bias.keys.requires_grad and not (softcap or self._is_hooked(index)):
+            return points["hook_z"](biased_outputs(states, mask, bias.reached, bias.keys, scaling)), None
+        if bias and mask is not None:
+            mask = mask + bias.matrix().to(query.device)
+        if mask is not None and self._is_hooked(index):
+            pattern = points["hook_pattern"](softmax_rows(query[0], key[0], mask[0], scaling, softcap)[None])
+            return points["hook_z"](weighted_values(pattern, value)), pattern
+        return points["hook_z"](head_outputs(query, key, value, mask, scaling, softcap)), None
+
+    def _is_hooked(self, index: int) -> bool:
+        return bool(self._lens.blocks[index]["attn"]["hook_pattern"].fwd_hooks)
 
     def _read_mask(self, mask: torch.Tensor) -> tuple[list[int], bool]:
         """Each row's first key, and whether it hides only the future. Layers share masks, and reading stalls a GPU."""

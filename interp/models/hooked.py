@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import re
 import secrets
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
@@ -17,13 +17,14 @@ import torch
 from agmr.interp.context.prompt import require_fit
 from agmr.interp.errors import InputError
 from agmr.interp.heads.names import check_heads
-from agmr.interp.models.batch import BatchedEngine, Batcher, attention_windows
+from agmr.interp.models.batch import BatchedEngine, Batcher
 from agmr.interp.models.bridged import BridgedEngine, boot_bridge
 from agmr.interp.models.chat import ChatTokenizer
 from agmr.interp.models.engine import Engine, Hooks
 from agmr.interp.models.fused import FusedEngine, UnsupportedAttentionError
 from agmr.interp.models.kernels import tune_for_cpu
-from agmr.interp.records import Floats, Head, ModelInfo
+from agmr.interp.models.scorer import Scorer
+from agmr.interp.records import Floats, Head, ModelInfo, Reading
 
 _TEMPERATURE = 0.7
 _LONGEST_GUESS = 6
@@ -45,6 +46,7 @@ class HookedModel:
             self.engine: Engine = FusedEngine(hf).install()
         except UnsupportedAttentionError:
             self.engine = BridgedEngine(self.bridge)
+        self._scorer = Scorer(self.engine)
 
     @cached_property
     def bridge(self) -> Any:
@@ -56,8 +58,12 @@ class HookedModel:
 
     @contextmanager
     def hooks(self, fwd_hooks: Hooks) -> Iterator[None]:
-        """Run every call in the block with your own TransformerLens hooks. They see a chunk of tokens at a time."""
-        with self._changed(BridgedEngine(self.bridge), fwd_hooks):
+        """Run every call in the block with your own TransformerLens hooks. They see a chunk of tokens at a time.
+
+        Hooks on `hook_pattern` and `hook_z` keep the fast path. Any other moves the whole model to eager attention.
+        """
+        fast = isinstance(self.engine, FusedEngine) and self.engine.has_points(fwd_hooks)
+        with self._changed(self.engine if fast else BridgedEngine(self.bridge), fwd_hooks):
             yield
 
     @contextmanager
@@ -74,20 +80,20 @@ class HookedModel:
     @contextmanager
     def lanes(self, count: int) -> Iterator[list[HookedModel]]:
         """Models for `count` threads, whose passes are batched. One that cannot batch gives only itself."""
-        windows = attention_windows(self.hf)
-        if windows is None or not isinstance(self.engine, FusedEngine) or self.is_altered:
+        if (windows := self.engine.windows()) is None or self.is_altered or self.engine.steering:
             yield [self]
             return
         with closing(Batcher(self.hf, windows)) as batcher:
             lanes = [copy.copy(self) for _ in range(count)]
             for lane in lanes:
                 lane.engine = BatchedEngine(batcher)
-                lane.engine.chunk = self.engine.chunk
+                lane.engine.chunk, lane._scorer = self.engine.chunk, Scorer(lane.engine)
             yield lanes
 
     def forget(self) -> None:
         """Empty the KV cache and the tokenizer's, so that the next call starts cold."""
         self.engine.clear()
+        self._scorer = Scorer(self.engine)
         self.tokenizer.encode_with_offsets("")
 
     def turn(self) -> AbstractContextManager[None]:
@@ -114,13 +120,14 @@ class HookedModel:
         previous, self.engine = (self.engine, self.info), engine
         # Nor may stored heads or episodes, whose keys hash the revision.
         self.info = replace(self.info, revision=_HOOKED + secrets.token_hex(8))
-        engine.clear()
+        self.forget()
         try:
             with engine.hooks(fwd_hooks):
                 yield
         finally:
             engine.clear()
             self.engine, self.info = previous
+            self.forget()
 
     def attend(self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]) -> Iterator[Floats]:
         require_fit(len(ids), self.info)
@@ -160,6 +167,26 @@ class HookedModel:
             targets = [ids[p] for p in positions[len(values) : len(values) + len(logits)]]
             values += logits.log_softmax(dim=-1)[range(len(logits)), targets].tolist()
         return np.array(values, np.float32)
+
+    @property
+    def tokens_read(self) -> int:
+        return self.engine.tokens_read
+
+    @contextmanager
+    def steered(self, bias: Mapping[int, float]) -> Iterator[None]:
+        previous, self.engine.steering = self.engine.steering, {p: float(b) for p, b in bias.items() if b}
+        try:
+            yield
+        finally:
+            self.engine.steering = previous
+
+    def score(self, readings: Sequence[Reading], bias: Sequence[float] = ()) -> list[Floats]:
+        require_fit(max(len(reading.ids) for reading in readings), self.info)
+        return self._scorer.score(readings, bias)
+
+    def gradient(self, readings: Sequence[Reading], weights: Sequence[Floats]) -> Floats:
+        require_fit(max(len(reading.ids) for reading in readings), self.info)
+        return self._scorer.gradient(readings, weights)
 
     def value_norms(self, ids: Sequence[int]) -> Floats:
         """The length of what each head can take from each token, as [layer, head, position]."""

@@ -1,6 +1,7 @@
 """Tuning for CPUs. On AMD's, torch's default for float32 linear layers, MKL, can have half the speed of oneDNN."""
 
 from functools import cache
+from typing import Any
 
 import torch
 
@@ -10,16 +11,29 @@ _LARGE_BLOCK = 31 << 20  # bytes; from 32 MiB on, glibc does not adapt
 
 class TunedLinear(torch.nn.Linear):
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        # The kernel has no gradient, and takes no empty tensor.
-        if torch.is_grad_enabled() or not input.numel() or not _is_cpu_float(input):
+        # The kernel has no gradient for the weights, and takes no empty tensor.
+        if (torch.is_grad_enabled() and self.weight.requires_grad) or not input.numel() or not _is_cpu_float(input):
             return super().forward(input)
         if _has_avx512():
-            return _product(input, self.weight, self.bias)
-        if input.numel() > _FEW_ROWS * self.in_features:
+            return _FrozenProduct.apply(input, self.weight, self.bias)  # type: ignore[no-any-return]
+        if input.requires_grad or input.numel() > _FEW_ROWS * self.in_features:
             return super().forward(input)  # with AVX2 alone, MKL is the faster for many rows
         # oneDNN repacks its second operand at every call, so the few rows go there, and not the weights.
         output = _product(self.weight, input.reshape(-1, self.in_features), None).T.contiguous()
         return (output if self.bias is None else output + self.bias).view(*input.shape[:-1], -1)
+
+
+class _FrozenProduct(torch.autograd.Function):
+    """The kernel, with a gradient for its input alone."""
+
+    @staticmethod
+    def forward(context: Any, input: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+        context.weight = weight
+        return _product(input, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+        return _product(gradient.contiguous(), context.weight.T, None), None, None
 
 
 def tune_for_cpu(model: torch.nn.Module) -> None:

@@ -1,0 +1,170 @@
+"""Log-probabilities of many readings under a bias on segments, and their gradient by that bias.
+
+A chunk of the token tree goes through the model at a time, over stored keys and values. For a gradient, the chunks run
+again from last to first, and hand back the gradients of the keys and values that they attended to. Only one chunk's
+activations ever exist, so memory grows linearly with the prompt.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import DynamicCache
+
+from agmr.interp.models.attention import additive
+from agmr.interp.models.engine import MASKED, Bias, Engine
+from agmr.interp.models.footprint import require_cache_fits
+from agmr.interp.models.tree import Tree
+from agmr.interp.records import Floats, Ints, Reading
+
+_CHUNK = 256  # tokens
+_States = dict[tuple[int, int], torch.Tensor]  # by (layer, 0 for keys or 1 for values): [1, kv head, node, d_head]
+
+
+class _ChunkCache(DynamicCache):  # type: ignore[misc]
+    """Gives each layer the stored keys and values of `past` before the chunk's own, which it keeps in `own`."""
+
+    def __init__(self, stored: _States, past: Ints, gradients: _States | None) -> None:
+        super().__init__()
+        self._stored, self._past, self._gradients = stored, torch.from_numpy(past), gradients
+        self.own: _States = {}
+
+    def get_seq_length(self, *_: Any, **__: Any) -> int:
+        return len(self._past)
+
+    get_query_offset = get_seq_length
+
+    def get_mask_sizes(self, queries: int, *_: Any, **__: Any) -> tuple[int, int]:
+        return len(self._past) + queries, 0
+
+    def update(self, keys: torch.Tensor, values: torch.Tensor, index: int, *_: Any, **__: Any) -> Any:
+        return self._joined((index, 0), keys), self._joined((index, 1), values)
+
+    def _joined(self, name: tuple[int, int], own: torch.Tensor) -> torch.Tensor:
+        self.own[name], past = own, self._past.to(own.device)
+        if not len(past):
+            return own
+        whole = torch.cat([self._stored[name].index_select(2, past), own], dim=2)
+        if self._gradients is not None and whole.requires_grad:
+            whole.register_hook(partial(_hand_back, self._gradients[name], past))
+        return whole
+
+
+def _hand_back(total: torch.Tensor, past: torch.Tensor, gradient: torch.Tensor) -> None:
+    total.index_add_(2, past, gradient[:, :, : len(past)].float())
+
+
+class Scorer:
+    """Keeps the last call's keys and values, and reads again only the tokens whose prefix or bias has changed."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._serial = engine, count()
+        self._stored: _States = {}
+        self._known: dict[tuple[Any, ...], tuple[int, int]] = {}  # what decides a node's state: its serial and its row
+
+    def score(self, readings: Sequence[Reading], bias: Sequence[float]) -> list[Floats]:
+        tree = Tree.of(readings)
+        return self._read(tree, readings, bias, np.concatenate(tree.picks))
+
+    def gradient(self, readings: Sequence[Reading], weights: Sequence[Floats]) -> Floats:
+        tree, device = Tree.of(readings), self._engine.hf.device
+        zero = torch.zeros(len(readings[0].spans), device=device, requires_grad=True)
+        self._read(tree, readings, (), np.zeros(0, np.int64))
+        totals = {name: torch.zeros_like(state, dtype=torch.float32) for name, state in self._stored.items()}
+        weight, influence = torch.tensor(np.concatenate(weights), device=device), torch.zeros_like(zero)
+        with torch.enable_grad(), _frozen(self._engine.hf):
+            for chunk in reversed(list(self._chunks(tree, np.flatnonzero(tree.depends_on_bias())))):
+                own, which, values = self._run(tree, readings, chunk, zero, totals)
+                pairs = [(state, totals[name][:, :, chunk].to(state)) for name, state in own.items()]
+                outputs, slopes = zip(
+                    *(p for p in (*pairs, (values, weight[which])) if p[0].requires_grad), strict=True
+                )
+                influence += torch.autograd.grad(outputs, zero, slopes)[0]
+                self._engine.tokens_read += len(chunk)
+        return influence.cpu().numpy()
+
+    def _read(self, tree: Tree, readings: Sequence[Reading], bias: Sequence[float], needed: Ints) -> list[Floats]:
+        """Bring every node's keys and values up to date, and run the `needed` nodes in any case, for their picks."""
+        known, rows = self._match(tree, bias)
+        missing, self._known = np.flatnonzero(rows < 0), {}  # an interrupted call leaves nothing half true
+        require_cache_fits(self._engine.hf, len(missing), self._engine.layers)
+        for name, state in self._stored.items():
+            self._stored[name] = state[:, :, rows.clip(0)]
+        biases = torch.tensor(list(bias), device=self._engine.hf.device).clamp(min=MASKED) if any(bias) else None
+        found = np.zeros(sum(map(len, tree.picks)), np.float32)
+        for chunk in self._chunks(tree, np.union1d(missing, needed)):
+            with torch.no_grad():
+                own, which, values = self._run(tree, readings, chunk, biases, None)
+            found[which] = values.cpu().numpy()
+            for name, state in own.items():
+                if name not in self._stored:
+                    self._stored[name] = state.new_zeros(*state.shape[:2], len(rows), state.shape[3])
+                self._stored[name][:, :, chunk] = state
+        self._known = known
+        return np.split(found, np.cumsum([len(picks) for picks in tree.picks])[:-1])
+
+    def _match(self, tree: Tree, bias: Sequence[float]) -> tuple[dict[tuple[Any, ...], tuple[int, int]], Ints]:
+        """What decides each node's state, and the row at which the last call stored that state, or -1."""
+        known, rows = {}, np.full(len(tree.token), -1)
+        serials, biases = {-1: -1}, {-1: 0}  # by node; `biases` hashes those on its path
+        columns = (tree.token, tree.position, tree.parent, tree.segment, tree.reached)
+        for node, (token, position, parent, segment, reached) in enumerate(
+            zip(*(c.tolist() for c in columns), strict=True)
+        ):
+            own = float(bias[segment]) if len(bias) and segment >= 0 else 0.0
+            biases[node] = hash((biases[parent], position, own.hex())) if own else biases[parent]
+            key = (serials[parent], token, biases[node] if reached else 0)
+            serials[node], rows[node] = self._known.get(key) or (next(self._serial), -1)
+            known[key] = serials[node], node
+        return known, rows
+
+    def _chunks(self, tree: Tree, nodes: Ints) -> Iterator[Ints]:
+        return tree.chunks(nodes, min(_CHUNK, self._engine.chunk), self._engine.windows() is not None)
+
+    def _run(
+        self, tree: Tree, readings: Sequence[Reading], chunk: Ints, bias: torch.Tensor | None, totals: _States | None
+    ) -> tuple[_States, Ints, torch.Tensor]:
+        """One chunk's keys and values, the numbers of its picks among all, and their log-probabilities."""
+        engine, (past, sees) = self._engine, tree.sight(chunk)
+        on_device, keys = partial(torch.as_tensor, device=engine.hf.device), np.concatenate([past, chunk])
+        states = _ChunkCache(self._stored, past, totals)
+        inputs = {"input_ids": on_device(tree.token[chunk])[None], "past_key_values": states, "use_cache": True}
+
+        @cache
+        def mask(window: int | None) -> torch.Tensor:
+            near = tree.position[chunk, None] - tree.position[keys] < window if window else True
+            return additive(on_device(sees & near))[None, None].to(engine.hf.dtype)
+
+        if windows := engine.windows():
+            inputs["position_ids"] = on_device(tree.position[chunk])[None]
+            inputs["attention_mask"] = on_device([[[[True]]]])  # so that the model builds none
+        else:
+            inputs["attention_mask"] = on_device(np.ones((1, len(keys)), np.int64))
+        nodes = np.concatenate(tree.picks)
+        which = np.flatnonzero(np.isin(nodes, chunk))
+        wanted, row = np.unique(np.searchsorted(chunk, nodes[which]), return_inverse=True)
+        added = None
+        if bias is not None:
+            by_key = torch.cat([bias, bias.new_zeros(1)])[on_device(tree.segment[keys])]
+            added = Bias(by_key, on_device(tree.reached[chunk]).float())
+        logits = engine.run(wanted.tolist(), added, list(map(mask, windows)) if windows else None, **inputs).float()
+        engine.tokens_read += len(chunk)
+        tokens = np.array([token for reading in readings for _, token in reading.picks])[which]
+        return states.own, which, logits[row, tokens] - logits.logsumexp(dim=-1)[row]
+
+
+@contextmanager
+def _frozen(hf: Any) -> Iterator[None]:
+    """No activation is then kept for the weights' gradients."""
+    trainable = [parameter for parameter in hf.parameters() if parameter.requires_grad]
+    try:
+        for parameter in trainable:
+            parameter.requires_grad_(False)
+        yield
+    finally:
+        for parameter in trainable:
+            parameter.requires_grad_(True)

@@ -1,0 +1,71 @@
+"""Token sequences merged into a tree, so that a prefix that several share is read once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from agmr.interp.records import Ints, Reading
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Nodes are tokens, in depth-first order. So node j is i or an ancestor of i exactly if j <= i < end[j]."""
+
+    token: Ints
+    position: Ints
+    parent: Ints  # -1 for a first token
+    end: Ints
+    segment: Ints  # -1 outside the memory
+    reached: Ints  # 1 where the node's attention takes the bias
+    picks: list[Ints]  # for each reading, the node that predicts each of its picks
+
+    @classmethod
+    def of(cls, readings: Sequence[Reading]) -> "Tree":
+        paths = [_path(reading) for reading in readings]
+        nodes, parents, ends = list[np.ndarray](), list[int](), list[int]()
+        picks, previous, stack = [np.zeros(0, np.int64)] * len(paths), paths[0][:0], list[int]()
+        for number in sorted(range(len(paths)), key=lambda n: paths[n].tobytes()):
+            path = paths[number]
+            same = (path[: len(previous)] == previous[: len(path)]).all(axis=1)
+            del stack[int(np.append(same, False).argmin()) :]
+            nodes.append(path[len(stack) :])
+            for _ in nodes[-1]:
+                parents.append(stack[-1] if stack else -1)
+                stack.append(len(parents) - 1)
+            picks[number], previous = np.array([stack[p - 1] for p, _ in readings[number].picks], np.int64), path
+        ends = list(range(1, len(parents) + 1))
+        for node, parent in reversed(list(enumerate(parents))):
+            if parent >= 0:
+                ends[parent] = max(ends[parent], ends[node])
+        token, position, segment, reached = np.concatenate(nodes).T
+        return cls(token, position, np.array(parents), np.array(ends), segment, reached, picks)
+
+    def chunks(self, nodes: Ints, size: int, branching: bool) -> Iterator[Ints]:
+        """The ascending `nodes` in groups. Without `branching`, each group is a plain run of tokens."""
+        breaks = np.flatnonzero(self.parent[nodes[1:]] != nodes[:-1])[: None if not branching else 0] + 1
+        for run in np.split(nodes, breaks):
+            yield from (run[start : start + size] for start in range(0, len(run), size))
+
+    def sight(self, chunk: Ints) -> tuple[Ints, np.ndarray]:
+        """The other nodes that a chunk attends to, and which of them and of its own each row sees."""
+        every = np.arange(chunk[-1] + 1)
+        sees = (every <= chunk[:, None]) & (chunk[:, None] < self.end[every])
+        past = np.setdiff1d(np.flatnonzero(sees.any(axis=0)), chunk)
+        return past, sees[:, np.concatenate([past, chunk])]
+
+    def depends_on_bias(self) -> np.ndarray:
+        """Which nodes' states change with some segment's bias."""
+        behind = np.zeros(len(self.token) + 1, bool)  # the last entry stands for no parent
+        for node, (parent, segment) in enumerate(zip(self.parent.tolist(), self.segment.tolist(), strict=True)):
+            behind[node] = behind[parent] or segment >= 0
+        return behind[:-1] & (self.reached == 1)
+
+
+def _path(reading: Reading) -> Ints:
+    """A row of (token, position, segment, reached) for each token up to the last that predicts a pick."""
+    length = max(position for position, _ in reading.picks)
+    segment, position = np.full(length, -1), np.arange(length)
+    for row, span in enumerate(reading.spans):
+        segment[span.start : span.stop] = row
+    return np.stack([np.array(reading.ids[:length]), position, segment, position >= reading.reach], axis=1)
