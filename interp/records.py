@@ -18,6 +18,7 @@ Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Head = tuple[int, int]
 Query = Literal["action", "last"]
+Reach = Literal["all", "action"]  # whose attention a segment's bias acts on: every position's, or the action's
 Scale = Literal["raw", "per-token", "share"]
 Split = Literal["train", "dev", "test"]
 Role = Literal["system", "user", "assistant", "tool"]

@@ -9,11 +9,11 @@ from agmr.app.runtime.ablations import fill_ablation
 from agmr.app.setup.models import model_of
 from agmr.app.setup.settings import OnProgress, PathLike, quiet
 from agmr.cache.store import Store
+from agmr.interp.context.actions import at_step
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import ablations
 from agmr.interp.protocols import Model
 from agmr.interp.records import AblationMethod, Analysis, Floats
-from agmr.interp.repair.replay import at_step
 
 
 @dataclass(frozen=True, eq=False)

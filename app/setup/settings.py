@@ -16,6 +16,7 @@ DEFAULT_STORE = ".agmr"
 DEFAULT_PORT = 8050
 ENVIRONMENTS = {
     "runbook": "agmr.interp.envs.runbook.env:Runbook",
+    "dataset": "agmr.interp.envs.dataset:Dataset",
     "runbook-long": "agmr.interp.envs.runbook.long:LongRunbook",
     "scienceworld": "agmr.interp.envs.scienceworld.env:ScienceWorld",
     "alfworld": "agmr.interp.envs.alfworld.env:AlfWorld",

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 from agmr.interp.agent.scene import Companion, Scene
+from agmr.interp.context.actions import option_ids
 from agmr.interp.context.prompt import Prompt, open_prompt, visible
 from agmr.interp.context.trajectory import ACTION, action_of, system_message, task_message, transfer
 from agmr.interp.errors import AgmrError, EnvError
@@ -69,7 +70,7 @@ def act(
     companion: Companion | None = None,
 ) -> tuple[Episode, list[Prompt]]:
     """The episode, and each step as the model read and wrote it. A `companion` may add to its memory on the way."""
-    system, placements = system_message(env.instructions, memory)
+    system, placements = opening(env, memory)
     with env_errors(env, f"start the task {task.id}"):
         feedback = _checked(env, env.reset(task))
     scene = Scene(agent.model, agent.heads, memory, (system, task_message(task, feedback.observation)), placements)
@@ -94,6 +95,11 @@ def act(
     return Episode(task, *played, feedback.reward, env.name, agent.model.info.name, notes=scene.notes), prompts
 
 
+def opening(env: Environment, memory: Memory) -> tuple[Message, tuple[Placement, ...]]:
+    """The system message in which an environment's agent gets this memory."""
+    return system_message(env.instructions, memory, getattr(env, "headings", None))
+
+
 def choose_action(
     model: Model,
     messages: Sequence[Message],
@@ -102,13 +108,9 @@ def choose_action(
     sample: int = 0,
 ) -> tuple[Prompt, str]:
     """The option that the model writes after `Action:`, and the prompt with that action's ids."""
-    tokenizer = model.tokenizer
-    prompt = open_prompt(tokenizer, messages, placements, ACTION)
-    # Options are encoded behind their lead, as the template will encode them in the next prompt.
-    lead, *encoded = tokenizer.encode([ACTION, *(f"{ACTION} {option}" for option in options)])
-    tails = [ids[len(lead) :] for ids in encoded]
-    best = model.choose(prompt.ids, [[*tail, tokenizer.end_of_turn] for tail in tails], sample)
-    return prompt.followed_by((), tails[best]), options[best]
+    prompt, tails = open_prompt(model.tokenizer, messages, placements, ACTION), option_ids(model.tokenizer, options)
+    best = model.choose(prompt.ids, tails, sample)
+    return prompt.followed_by((), tails[best][:-1]), options[best]
 
 
 def _write(

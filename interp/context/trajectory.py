@@ -51,14 +51,21 @@ def action_of(segment: Segment) -> str:
     return line.removeprefix(ACTION).strip() if line.startswith(ACTION) else ""
 
 
-def system_message(instructions: str, memory: Memory) -> tuple[Message, tuple[Placement, ...]]:
-    """The instructions, then the memory, with the place of each segment."""
-    text, placements = instructions, []
+def system_message(
+    instructions: str, memory: Memory, headings: Callable[[str, str], Sequence[str]] | None = None
+) -> tuple[Message, tuple[Placement, ...]]:
+    """The instructions, then the memory, with the place of each segment.
+
+    `headings` gives the lines that lead to a segment's heading from the one before. Without it, none are shown.
+    """
+    text, placements, above = instructions, [], ""
     if memory.segments:
         episodic = memory.task or all(segment.text.startswith("Task:") for segment in memory.segments)
         text += "\n\nHere is how a similar task was done." if episodic else "\n\nHere is what you remember."
         text += f"\nTask: {memory.task}" if memory.task else ""
     for segment in memory.segments:
+        if headings and segment.heading:
+            text, above = "\n".join([text, *headings(segment.heading, above)]), segment.heading
         start = len(text) + 1
         text += f"\n{segment.text.strip()}"
         end = len(text)

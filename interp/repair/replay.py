@@ -2,49 +2,20 @@
 
 from __future__ import annotations
 
-import json
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from agmr.interp.context.prompt import action_span, episode_prompts
+from agmr.interp.context.actions import at_step
+from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.context.splice import edit_episode
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import MATTERS, action_log_probs
 from agmr.interp.protocols import Model
-from agmr.interp.records import Analysis, Edit, Episode, Floats, Regression, ToolCall, Verdict
+from agmr.interp.records import Analysis, Edit, Episode, Floats, Regression, Verdict
 
 # Any edit moves a long turn's log-probability by more than MATTERS, so a regression must also be this share of it.
 _REGRESSION_SHARE = 0.05
-_CALL = re.compile(r"([\w.-]+)\((\{.*\}|)\)", re.DOTALL)
-
-
-def at_step(episode: Episode, step: int, action: str | None = None) -> Episode:
-    """One step of the episode, in which the agent takes `action` if given: text, or `tool_name({"argument": 1})`."""
-    only, messages = episode.step(step), list(episode.messages)
-    if action is not None:
-        turn = messages[only.message]
-        start, end = action_span(turn.content)
-        if (call := _CALL.fullmatch(action.strip())) and any(message.tool_calls for message in messages):
-            try:
-                json.loads(call[2] or "{}")
-            except ValueError as error:
-                raise InputError(f"the wanted call's arguments are not JSON: {error}") from error
-            id_ = turn.tool_calls[0].id if turn.tool_calls else "wanted001"
-            turn = replace(
-                turn,
-                content=turn.content if turn.tool_calls else "",
-                tool_calls=(ToolCall(call[1], call[2] or "{}", id_),),
-            )
-        else:
-            turn = replace(
-                turn,
-                content=action if turn.tool_calls else turn.content[:start] + action + turn.content[end:],
-                tool_calls=(),
-            )
-        messages[only.message] = turn
-    return replace(episode, messages=tuple(messages), steps=(only,))
 
 
 def replay(

@@ -1,0 +1,57 @@
+"""Memories and datasets built from Banking77, whose queries PolyAI labelled (CC BY 4.0)."""
+
+import csv
+import io
+import random
+from collections import defaultdict
+from pathlib import Path
+from typing import Literal
+
+from agmr.interp.importers.files import read_text
+
+Kind = Literal["cases", "rulebook"]
+_TEAMS = ("cards", "payments", "accounts")
+_INTENTS, _CASES_EACH, _MISFILED, _RULES = 8, 5, 8, 24
+_TRAIN, _HELD_OUT = 48, 72
+
+
+def write_task(kind: Kind, seed: int, source: Path, folder: Path) -> dict[str, str]:
+    """Write a memory and its dataset into `folder`, and return the options of `--env dataset` for them.
+
+    `cases` holds 40 past queries of 8 intents, of which 8 are misfiled. In a `rulebook`, 24 intents lead to 3 teams at
+    random, so a wrong answer does not name its rule. Test rows come from Banking77's test file, and all else from its
+    training file.
+    """
+    rng = random.Random(f"{kind}/{seed}")
+    train, test = (_by_intent(source / f"banking77_{name}.csv", rng) for name in ("train", "test"))
+    intents = rng.sample(sorted(train), _INTENTS if kind == "cases" else _RULES)
+    if kind == "cases":
+        answers, instructions = {intent: intent for intent in intents}, "Name the intent of a bank customer's message."
+        filed = [[train[intent].pop(), intent] for intent in intents for _ in range(_CASES_EACH)]
+        for case in rng.sample(filed, _MISFILED):
+            case[1] = rng.choice([other for other in intents if other != case[1]])
+        lines = [f"- {text} -> {intent}" for text, intent in filed]
+    else:
+        answers = {intent: _TEAMS[n % len(_TEAMS)] for n, intent in enumerate(intents)}
+        instructions = "Name the team that gets a bank customer's message."
+        lines = [f"- A message about {intent.replace('_', ' ')} -> {team}" for intent, team in answers.items()]
+    rng.shuffle(lines)
+    parts = (("train", train, _TRAIN), ("dev", train, _HELD_OUT), ("test", test, _HELD_OUT))
+    rows = [
+        (pool[intent].pop(), answers[intent], split)
+        for split, pool, count in parts
+        for intent in intents * (count // len(intents))
+    ]
+    folder.mkdir(parents=True, exist_ok=True)
+    data, memory = folder / f"{kind}-{seed}.csv", folder / f"{kind}-{seed}.md"
+    with data.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("input", "answer", "split"), *rows])
+    memory.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return {"data": str(data), "memory": str(memory), "instructions": instructions}
+
+
+def _by_intent(path: Path, rng: random.Random) -> dict[str, list[str]]:
+    queries = defaultdict(list)
+    for row in csv.DictReader(io.StringIO(read_text(path))):
+        queries[row["category"].lower().rstrip("?")].append(" ".join(row["text"].split()))
+    return {intent: rng.sample(texts, len(texts)) for intent, texts in queries.items()}

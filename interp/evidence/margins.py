@@ -1,0 +1,122 @@
+"""The margin of a decision, and each segment's influence on it: d margin / d bias."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from agmr.interp.context.actions import at_step, option_ids
+from agmr.interp.context.prompt import Prompt, episode_prompts, open_prompt, visible
+from agmr.interp.context.trajectory import ACTION
+from agmr.interp.protocols import Model, Steerable
+from agmr.interp.records import Case, Floats, Reach, Reading
+
+
+class Probe(Protocol):
+    """What a model must read for one decision. The methods take the log-probabilities of all picks, end to end."""
+
+    @property
+    def readings(self) -> Sequence[Reading]: ...
+
+    def margin(self, picks: Floats) -> float: ...
+
+    def slopes(self, picks: Floats) -> Floats:
+        """The margin's derivative by each pick."""
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """margin = log p(wanted) - log p(taken), or log p(taken) where no action is wanted."""
+
+    readings: Sequence[Reading]
+    signs: Floats
+
+    @classmethod
+    def of(cls, model: Model, case: Case, reach: Reach = "all") -> "Contrast":
+        readings, signs = [], list[float]()
+        for action, sign in ((case.wanted, 1), (None, -1)) if case.wanted else ((None, 1),):
+            (prompt,) = episode_prompts(model, at_step(case.episode, case.step, action))
+            readings.append(_reading(case, prompt, [(p, prompt.ids[p]) for p in prompt.action], reach))
+            signs += [sign] * len(prompt.action)
+        return cls(readings, np.array(signs, np.float32))
+
+    def margin(self, picks: Floats) -> float:
+        return float(picks @ self.signs)
+
+    def slopes(self, picks: Floats) -> Floats:
+        return self.signs
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A decision among a step's options, as choice decoding makes it: token by token.
+
+    At each fork on the wanted option's path, its token leads the best other by some margin. The least of those is the
+    margin, so it is positive exactly where the agent would choose the wanted option.
+    """
+
+    readings: Sequence[Reading]
+    forks: Sequence[range]  # each fork's picks, of which the first is the wanted token
+    options: Sequence[str]  # for each pick, an option that it leads to
+
+    @classmethod
+    def of(cls, model: Model, case: Case, reach: Reach = "all") -> "Choice":
+        episode, step = case.episode, case.episode.steps[case.step]
+        shown = visible(episode.messages[: step.message], episode.placements, step.dropped)
+        prompt = open_prompt(model.tokenizer, *shown, ACTION)
+        names = list(dict.fromkeys([case.wanted or case.taken, *step.options]))
+        alive = dict(zip(names, option_ids(model.tokenizer, names), strict=True))
+        path, picks, forks, options = alive[names[0]], list[tuple[int, int]](), [], list[str]()
+        for depth, token in enumerate(path):
+            leads = {ids[depth]: name for name, ids in alive.items()}  # the wanted token comes first
+            if len(leads) > 1:
+                forks.append(range(len(picks), len(picks) + len(leads)))
+                picks += [(prompt.length + depth, lead) for lead in leads]
+                options += leads.values()
+            alive = {name: ids for name, ids in alive.items() if ids[depth] == token}
+        return cls([_reading(case, prompt.followed_by((), path), picks, reach)], forks, options)
+
+    def margin(self, picks: Floats) -> float:
+        return min(float(picks[fork[0]] - picks[fork[1:]].max()) for fork in self.forks)
+
+    def slopes(self, picks: Floats) -> Floats:
+        """Rivals share the slope by their probability, which a lone best one would make jump."""
+        fork = min(self.forks, key=lambda fork: picks[fork[0]] - picks[fork[1:]].max())
+        slopes, rivals = np.zeros_like(picks), np.exp(picks[fork[1:]] - picks[fork[1:]].max())
+        slopes[fork] = [1, *(-rivals / rivals.sum())]
+        return slopes
+
+    def chosen(self, picks: Floats) -> str:
+        """An option down the first wrong turn, or nothing if there is none."""
+        turns = (fork[int(picks[fork].argmax())] for fork in self.forks if picks[fork].argmax())
+        return next((self.options[turn] for turn in turns), "")
+
+
+def probe(model: Model, case: Case, reach: Reach = "all") -> Contrast | Choice:
+    """A choice where the agent had options, and otherwise a contrast."""
+    step = case.episode.steps[case.step]
+    chose = len(set(step.options)) > 1 and case.episode.messages[step.message].content == f"{ACTION} {step.action}"
+    return (Choice if chose else Contrast).of(model, case, reach)
+
+
+def read_probes(model: Steerable, probes: Sequence[Probe], bias: Sequence[float] = ()) -> list[Floats]:
+    """Each probe's picks. All share one pass."""
+    found = iter(model.score([reading for own in probes for reading in own.readings], bias))
+    return [np.concatenate([next(found) for _ in own.readings]) for own in probes]
+
+
+def margins(model: Steerable, probes: Sequence[Probe], bias: Sequence[float] = ()) -> Floats:
+    picks = read_probes(model, probes, bias)
+    return np.array([own.margin(values) for own, values in zip(probes, picks, strict=True)], np.float32)
+
+
+def influence(model: Steerable, probes: Sequence[Probe], slopes: Sequence[Floats]) -> Floats:
+    """influence[l] = d margin / d b_l at b = 0, summed over the probes, from one backward pass."""
+    readings = [reading for own in probes for reading in own.readings]
+    return model.gradient(readings, np.split(np.concatenate(slopes), np.cumsum([len(r.picks) for r in readings])[:-1]))
+
+
+def _reading(case: Case, prompt: Prompt, picks: Sequence[tuple[int, int]], reach: Reach) -> Reading:
+    spans = [prompt.segments.get(segment.id, range(0)) for segment in case.episode.memory.segments]
+    return Reading(prompt.ids, picks, spans, prompt.length - 1 if reach == "action" else 0)
