@@ -22,9 +22,12 @@ from agmr.interp.records import (
     Head,
     HeadMethod,
     HeadScores,
+    Influence,
     ModelInfo,
     Pattern,
     Query,
+    Reach,
+    Steering,
     Utilization,
 )
 
@@ -57,6 +60,7 @@ class _Record:
     heads: tuple[Head, ...]
     query: Query
     tokens: tuple[str, ...]
+    steering: Steering = ()
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,12 @@ class _HeadsRecord:
 @dataclass(frozen=True)
 class _AblationRecord:
     method: AblationMethod
+
+
+@dataclass(frozen=True)
+class _InfluenceRecord:
+    reach: Reach
+    wanted: tuple[str, ...]
 
 
 def encode_episode(analysis: Analysis) -> bytes:
@@ -90,7 +100,7 @@ def encode_episode(analysis: Analysis) -> bytes:
         steps=len(episode.steps),
         reward=episode.reward,
     )
-    record = _Record(episode, analysis.model, u.heads, u.query, u.tokens)
+    record = _Record(episode, analysis.model, u.heads, u.query, u.tokens, analysis.steering)
     arrays = {name: getattr(u, name) for name in _ARRAYS}
     return _encode({"summary": _text(summary), "record": _text(record), "C": utilization_matrix(u), **arrays})
 
@@ -112,7 +122,7 @@ def read_episode(path: Path) -> Analysis:
             memory_tokens=summary.memory_tokens,
             **{name: file[name][()] for name in _ARRAYS},
         )
-    return Analysis(summary.id, record.episode, record.model, utilization)
+    return Analysis(summary.id, record.episode, record.model, utilization, steering=record.steering)
 
 
 def encode_heads(heads: HeadScores) -> bytes:
@@ -135,6 +145,17 @@ def read_ablation(path: Path) -> Ablation:
     with _open(path) as file:
         record = unseal(_AblationRecord, file["record"][()].tobytes())
         return Ablation(record.method, file["drops"][()], file["log_probs"][()])
+
+
+def encode_influence(influence: Influence) -> bytes:
+    record = _text(_InfluenceRecord(influence.reach, influence.wanted))
+    return _encode({"record": record, "influence": influence.values, "margins": influence.margins})
+
+
+def read_influence(path: Path) -> Influence:
+    with _open(path) as file:
+        record = unseal(_InfluenceRecord, file["record"][()].tobytes())
+        return Influence(record.reach, file["influence"][()], file["margins"][()], record.wanted)
 
 
 def _text(record: object) -> Any:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from agmr.cache import hdf5
 from agmr.cache.files import publish, read_record, reading, require_format, safe_name, seal, skipping
@@ -15,7 +16,22 @@ from agmr.cache.memories import LogEntry, Memories
 from agmr.cache.runs import Draft, Finished, Played, Progress, Run, Scored, Spec
 from agmr.interp.errors import InputError, NewerFormatError, StoreError
 from agmr.interp.evidence.ablation import with_ablation
-from agmr.interp.records import Ablation, AblationMethod, Analysis, Finding, HeadScores, Memory, Trial, Verdict, digest
+from agmr.interp.evidence.experiments import Explanation
+from agmr.interp.records import (
+    Ablation,
+    AblationMethod,
+    Analysis,
+    Finding,
+    HeadScores,
+    Influence,
+    Memory,
+    Reach,
+    Trial,
+    Verdict,
+    digest,
+)
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -50,6 +66,9 @@ _READERS: dict[str, Callable[[Path], object]] = {
     "episodes/*.h5": hdf5.read_episode,
     "findings/*.json": partial(read_record, _Findings),
     "ablations/*.h5": hdf5.read_ablation,
+    "influence/*.h5": hdf5.read_influence,
+    "explanations/*/*.json": partial(read_record, Explanation),
+    "checkpoints/*.json": partial(read_record, dict),
     "verdicts/*/*.json": partial(read_record, Verdict),
     "heads/*.h5": hdf5.read_heads,
     "memories/*/versions/*.json": partial(read_record, Memory),
@@ -95,7 +114,7 @@ class Store:
         publish(self._findings_path(analysis.id), seal(_Findings(analysis.findings)), replace=True)
 
     def get(self, episode_id: str) -> Analysis:
-        """An episode, by its id or the start of it. If its findings or ablation are damaged, a note says so."""
+        """An episode, by its id or the start of it. If later evidence on it is damaged, a note says so."""
         path = self._episode_path(episode_id)
         matches = [path] if path.exists() else list(path.parent.glob(f"{episode_id}*.h5"))
         if len(matches) != 1:
@@ -108,6 +127,9 @@ class Store:
             analysis = replace(analysis, findings=self._findings(id_))
         with skipping(skipped.append):
             analysis = with_ablation(analysis, self.ablation(id_, "mask") or self.ablation(id_, "remove"))
+        with skipping(skipped.append):
+            if latest := max(self.path.glob(f"influence/{id_}-*.h5"), key=os.path.getmtime, default=None):
+                analysis = replace(analysis, influence=hdf5.read_influence(latest))
         return replace(analysis, episode=replace(analysis.episode, notes=(*analysis.episode.notes, *skipped)))
 
     def put_source(self, episode_id: str, source: Source) -> None:
@@ -123,6 +145,32 @@ class Store:
     def ablation(self, episode_id: str, method: AblationMethod = "mask") -> Ablation | None:
         path = self._ablation_path(episode_id, method)
         return hdf5.read_ablation(path) if path.exists() else None
+
+    def put_influence(self, episode_id: str, influence: Influence) -> None:
+        publish(self._influence_path(episode_id, influence.reach), hdf5.encode_influence(influence), replace=True)
+
+    def influence(self, episode_id: str, reach: Reach = "all") -> Influence | None:
+        path = self._influence_path(episode_id, reach)
+        return hdf5.read_influence(path) if path.exists() else None
+
+    def put_explanation(self, e: Explanation) -> None:
+        name = f"{e.step:06d}-{digest(e.wanted, e.reach)}.json"
+        publish(self.path / "explanations" / safe_name(e.episode, "an episode") / name, seal(e), replace=True)
+
+    def explanations(self, episode_id: str) -> list[Explanation]:
+        """One for each step, wanted action and reach that was explained."""
+        folder = self.path / "explanations" / safe_name(episode_id, "an episode")
+        return [read_record(Explanation, path) for path in sorted(folder.glob("*.json"))]
+
+    def put_checkpoint(self, key: str, record: object) -> None:
+        """Keep how far some long work has come. `key` must hash all that decides the work."""
+        publish(self._checkpoint_path(key), seal(record), replace=True)
+
+    def checkpoint(self, key: str, kind: type[T]) -> T | None:
+        """None also for a damaged one, since its work can be done again."""
+        with suppress(StoreError):
+            return read_record(kind, self._checkpoint_path(key))
+        return None
 
     def put_verdict(self, verdict: Verdict) -> None:
         number = len(self._verdict_paths(verdict.episode)) + 1
@@ -261,6 +309,12 @@ class Store:
 
     def _ablation_path(self, episode_id: str, method: AblationMethod) -> Path:
         return self.path / "ablations" / f"{safe_name(f'{episode_id}-{method}', 'an ablation')}.h5"
+
+    def _influence_path(self, episode_id: str, reach: Reach) -> Path:
+        return self.path / "influence" / f"{safe_name(f'{episode_id}-{reach}', 'an episode')}.h5"
+
+    def _checkpoint_path(self, key: str) -> Path:
+        return self.path / "checkpoints" / f"{safe_name(key, 'a checkpoint')}.json"
 
     def _verdict_folder(self, episode_id: str) -> Path:
         return self.path / "verdicts" / safe_name(episode_id, "an episode")

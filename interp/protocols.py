@@ -66,7 +66,6 @@ class Model(Protocol):
         """The log-probability of the token at each of the ascending `positions`, with `masked` hidden from all."""
 
 
-@runtime_checkable
 class Steerable(Model, Protocol):
     """A model whose attention scores take a bias, in every head of every layer. Minus infinity masks a token."""
 

@@ -6,7 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -19,6 +19,7 @@ Ints = NDArray[np.int64]
 Head = tuple[int, int]
 Query = Literal["action", "last"]
 Reach = Literal["all", "action"]  # whose attention a segment's bias acts on: every position's, or the action's
+Steering = tuple[tuple[str, float | None], ...]
 Scale = Literal["raw", "per-token", "share"]
 Split = Literal["train", "dev", "test"]
 Role = Literal["system", "user", "assistant", "tool"]
@@ -294,7 +295,10 @@ class Reflection:
 
 @dataclass(frozen=True)
 class Finding:
-    """A pattern and its evidence. `segments` starts with the faulty one; a distractor's target comes second."""
+    """A pattern and its evidence. `segments` starts with the faulty one; a distractor's target comes second.
+
+    A `tested` finding comes from its pattern's own experiment, and its explanation has the figures.
+    """
 
     pattern: Pattern
     step: int | None
@@ -304,6 +308,7 @@ class Finding:
     before: str = ""
     ablation: Check = "not run"
     ablation_explanation: str = ""
+    tested: bool = False
 
 
 @dataclass(frozen=True)
@@ -329,8 +334,21 @@ class Ablation:
 
 
 @dataclass(frozen=True, eq=False)
+class Influence:
+    """d margin / d bias for each segment and step. A cell that was not run is NaN."""
+
+    reach: Reach
+    values: Floats  # [segment, step]
+    margins: Floats  # [step]
+    wanted: tuple[str, ...]  # [step]: the action that the margin is for, or "" for the action taken
+
+
+@dataclass(frozen=True, eq=False)
 class Analysis:
-    """An episode with its measurement: what the store keeps in one file."""
+    """An episode with its measurement: what the store keeps in one file.
+
+    `steering` is the bias that each named segment had while it was measured. None is a mask.
+    """
 
     id: str
     episode: Episode
@@ -338,6 +356,8 @@ class Analysis:
     utilization: Utilization
     findings: tuple[Finding, ...] = ()
     ablation: Ablation | None = None
+    influence: Influence | None = field(default=None, kw_only=True)
+    steering: Steering = field(default=(), kw_only=True)
 
     @property
     def proxy(self) -> bool:

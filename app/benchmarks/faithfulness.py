@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from agmr.app.benchmarks.rankers import ALL_HEADS, faithfulness_rankers
-from agmr.app.benchmarks.replays import alfworld_pairs, openings
+from agmr.app.benchmarks.replays import alfworld_pairs, openings, public_file
 from agmr.app.jobs.read_logs import read_logs
 from agmr.app.results.statistics import mean_interval
 from agmr.app.runtime.ablations import whole_ablation
@@ -99,7 +98,7 @@ def bench_faithfulness(
     With neither, both come from $AGMR_TEST_DATA. Each ablation row is stored as it finishes, so the benchmark resumes.
     """
     if trajectories is None and not logs:
-        trajectories, *logs = _public_files()
+        trajectories, *logs = (public_file("logs", name) for name in _DATA_FILES)
     sets = {"trajectories": alfworld_pairs(Path(trajectories))} if trajectories else {}
     read = read_logs(logs) if logs else []
     hooked, store = require_hooked(as_model(model)), as_store(store)
@@ -148,10 +147,3 @@ def agreement(scores: Floats, drops: Floats) -> tuple[float, float, float, float
     first, three = (np.clip((k - above) / tied, 0, 1) for k in (1, 3))
     rho = np.corrcoef(rankdata(scores), rankdata(drops))[0, 1] if np.ptp(scores) and np.ptp(drops) else 0
     return float(first[drops.argmax()]), float(first @ drops), float(three @ drops), float(rho)
-
-
-def _public_files() -> list[Path]:
-    paths = [Path(os.environ.get("AGMR_TEST_DATA", "../shared/data"), "logs", name) for name in _DATA_FILES]
-    if missing := [path for path in paths if not path.is_file()]:
-        raise InputError(f"{missing[0]} is not there: give --trajectories or --log, or set AGMR_TEST_DATA")
-    return paths

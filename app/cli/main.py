@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import agmr
-from agmr.app.cli import bench, evidence, heads, library, logs, loop, memory, store, viewer
+from agmr.app.cli import bench, evidence, explain, heads, library, logs, loop, memory, store, viewer
 from agmr.app.cli.options import grouped
 from agmr.app.cli.output import warn
 from agmr.interp.errors import AgmrError
@@ -17,6 +17,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command("demo")(grouped(viewer.demo))
 app.command("serve")(viewer.serve)
 app.command("analyze")(grouped(logs.analyze))
+app.command("explain")(explain.explain)
+app.command("steer")(explain.steer)
 app.command("ablate")(evidence.ablate)
 app.command("verify")(evidence.verify)
 app.command("export")(evidence.export)

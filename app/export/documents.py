@@ -8,7 +8,7 @@ from html import escape
 
 import numpy as np
 
-from agmr.app.render.grid import ablation_grid, grid_of
+from agmr.app.render.grid import evidence_grids, grid_of
 from agmr.app.render.svg import heatmap_svg
 from agmr.app.results.episode import Result, finding_text, provenance, verdict_title
 from agmr.interp.context.edits import apply_edits, changed_lines
@@ -39,7 +39,7 @@ _ADVICE = {
 
 def csv_table(result: Result) -> str:
     """One row for each segment and step."""
-    columns = ["segment", "source", "text", "step", "action", "c", "c_per_token", "share", "ablation"]
+    columns = ["segment", "source", "text", "step", "action", "c", "c_per_token", "share", "ablation", "influence"]
     return as_csv(columns, result.cells())
 
 
@@ -71,8 +71,8 @@ def html_page(result: Result, verdicts: Sequence[Verdict], scale: Scale) -> str:
     parts += [tag("p", f"Note: {note}") for note in episode.notes]
     parts += [f"<p>{tag('b', f.pattern)}: {escape(finding_text(f))}</p>" for f in result.findings]
     parts += [tag("h2", "Attention"), f"<figure>{heatmap_svg(grid_of(result, scale))}</figure>"]
-    if result.ablation:
-        parts += [tag("h2", "Ablation"), f"<figure>{heatmap_svg(ablation_grid(result, result.ablation))}</figure>"]
+    for name, grid in evidence_grids(result).items():
+        parts += [tag("h2", name.capitalize()), f"<figure>{heatmap_svg(grid)}</figure>"]
     for verdict in verdicts:
         parts += [tag("h2", verdict_title(verdict)), tag("p", verdict.explanation)]
         for sign, id_, line in changed_lines(episode.memory, apply_edits(episode.memory, verdict.edits)):
@@ -122,6 +122,8 @@ def brief(result: Result, verdicts: Sequence[Verdict]) -> str:
             ]
         if result.ablation and not np.isnan(drops := result.ablation.drops[row]).all():
             facts.append(f"ablation up to {np.nanmax(drops):.2f} nats at step {np.nanargmax(drops)}")
+        if result.influence and not np.isnan(values := result.influence.values[row]).all():
+            facts.append(f"influence {values[(at := np.nanargmax(abs(values)))]:+.2f} at step {at}")
         parts.append(_fenced(f"[{segment.id}] {segment.source}: {', '.join(facts)}\n{segment.text}"))
     return "\n\n".join(parts) + "\n"
 

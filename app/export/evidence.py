@@ -70,7 +70,7 @@ def render(
     if format == "patch":
         return _patch(result, verdicts, document())
     if format == "json":
-        return (json.dumps(_evidence(result, verdicts), indent=1, ensure_ascii=False) + "\n").encode()
+        return (json.dumps(_evidence(result, verdicts, store), indent=1, ensure_ascii=False) + "\n").encode()
     if format == "csv":
         return csv_table(result).encode("utf-8-sig")  # Excel needs the mark to read UTF-8
     if format == "svg":
@@ -78,9 +78,10 @@ def render(
     return (html_page(result, verdicts, scale) if format == "html" else brief(result, verdicts)).encode()
 
 
-def _evidence(result: Result, verdicts: list[Verdict]) -> dict[str, object]:
+def _evidence(result: Result, verdicts: list[Verdict], store: Store | None) -> dict[str, object]:
     split = dict(zip(REGIONS, result.utilization.split.mean(axis=0).tolist(), strict=True))
-    return {"schema": SCHEMA, **result.to_dict(), "split": split, "verdicts": [asdict(verdict) for verdict in verdicts]}
+    later = {"verdicts": verdicts, "explanations": store.explanations(result.id) if store else []}
+    return {"schema": SCHEMA, **result.to_dict(), "split": split} | {k: list(map(asdict, v)) for k, v in later.items()}
 
 
 def _patch(result: Result, verdicts: list[Verdict], document: MemoryDocument) -> bytes:

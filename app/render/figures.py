@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from agmr.app.render.grid import MARK, PALETTE, Grid, shorten
+from agmr.app.render.grid import MARK, PALETTE, SIGNED, Grid, shorten
 
 # Plotly's default toolbar has a button that uploads the figure.
 CONFIG = {"showSendToCloud": False, "displaylogo": False, "modeBarButtons": [["toImage", "resetScale2d"]]}
@@ -19,8 +19,6 @@ LOOK = {
     "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1c2430"},
     "hoverlabel": {"align": "left", "bgcolor": "white"},
 }
-# Brown through white to teal, for values with a sign. It survives colour blindness, and differs from C's blue.
-_SIGNED = ("#8c510a", "#dfc27d", "#f7f7f7", "#80cdc1", "#01665e")
 _MOST_COLUMN_LABELS = 24
 _LABELLED_CELLS = 2500
 _CHARACTER = 6.6  # pixels; Plotly's own measuring of margins draws a large figure twice
@@ -45,9 +43,9 @@ def heatmap(grid: Grid, top: float | None = None, label_width: int = 52, beside:
     }
     traces = [_trace(grid, 0, 0.485 if beside else 0.6) | {"zmin": 0, "zmax": top or grid.top, "colorscale": PALETTE}]
     if beside:
-        reach = float(np.abs(np.nan_to_num(beside.values)).max()) or 1
         traces.append(
-            _trace(beside, 0.515, 0.485) | {"xaxis": "x2", "zmin": -reach, "zmax": reach, "colorscale": _SIGNED}
+            _trace(beside, 0.515, 0.485)
+            | {"xaxis": "x2", "zmin": -beside.top, "zmax": beside.top, "colorscale": SIGNED}
         )
         layout["xaxis2"] = steps | {"domain": [0.515, 1], "anchor": "y", "matches": "x"}
     return go.Figure(traces, layout)

@@ -13,6 +13,8 @@ from agmr.interp.records import Ablation, Analysis, Finding, Floats, Head, HeadS
 
 # One hue from light to dark, marked in orange: both survive colour blindness and a grey print.
 PALETTE = ("#f4f8fc", "#c6dbef", "#6baed6", "#2171b5", "#08306b")
+# Brown through white to teal, for values with a sign. It survives colour blindness, and differs from C's blue.
+SIGNED = ("#8c510a", "#dfc27d", "#f7f7f7", "#80cdc1", "#01665e")
 MARK = "#e8590c"
 _SCALE_TITLES: dict[Scale, str] = {"raw": "C", "per-token": "C per token", "share": "share of memory attention"}
 
@@ -34,10 +36,11 @@ class Grid:
     rows: tuple[str, ...]
     columns: tuple[str, ...]
     marks: tuple[Mark, ...]
+    signed: bool = False
 
     @property
     def top(self) -> float:
-        return float(np.nan_to_num(self.values).max(initial=0)) or 1.0
+        return float(np.abs(np.nan_to_num(self.values)).max(initial=0)) or 1.0
 
 
 def shorten(text: str, width: int) -> str:
@@ -52,7 +55,17 @@ def grid_of(analysis: Analysis, scale: Scale = "raw", heads: Sequence[Head] | No
 
 def ablation_grid(analysis: Analysis, ablation: Ablation) -> Grid:
     blank = " (blank: not run)" if np.isnan(ablation.drops).all(axis=1).any() else ""
-    return replace(grid_of(analysis), values=ablation.drops, title=f"fall in log-probability, nats{blank}")
+    return replace(grid_of(analysis), values=ablation.drops, title=f"fall in log-probability, nats{blank}", signed=True)
+
+
+def evidence_grids(analysis: Analysis) -> dict[str, Grid]:
+    """Those of influence and ablation that have been measured, by name."""
+    grids = {}
+    if influence := analysis.influence:
+        blank = " (blank: not run)" if np.isnan(influence.margins).any() else ""
+        title = f"influence on the {'margin' if any(influence.wanted) else 'action'}{blank}"
+        grids["influence"] = replace(grid_of(analysis), values=influence.values, title=title, signed=True)
+    return grids | ({"ablation": ablation_grid(analysis, analysis.ablation)} if analysis.ablation else {})
 
 
 def head_grid(scores: HeadScores, k: int = 5) -> Grid:

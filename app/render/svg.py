@@ -7,17 +7,20 @@ from html import escape
 
 import numpy as np
 
-from agmr.app.render.grid import MARK, PALETTE, Grid, shorten
+from agmr.app.render.grid import MARK, PALETTE, SIGNED, Grid, shorten
 
 _CELL_WIDTH, _CELL_HEIGHT, _TOP, _RIGHT = 30, 20, 10, 110
 _ROW_LABEL, _COLUMN_LABEL, _CHARACTER = 62, 26, 6.4  # in characters; a character's width
-_STOPS = np.array([[int(colour[i : i + 2], 16) for i in (1, 3, 5)] for colour in PALETTE])
+_STOPS = {
+    own: np.array([[int(colour[i : i + 2], 16) for i in (1, 3, 5)] for colour in own]) for own in (PALETTE, SIGNED)
+}
 
 
-def colour_of(level: float) -> str:
-    """The palette's colour at a level from 0 to 1."""
-    stops = np.linspace(0, 1, len(_STOPS))
-    return "#" + "".join(f"{round(np.interp(level, stops, channel)):02x}" for channel in _STOPS.T)
+def colour_of(level: float, signed: bool = False) -> str:
+    """The colour at a level from 0 to 1, or if `signed` from -1 to 1."""
+    colours = _STOPS[SIGNED if signed else PALETTE]
+    stops = np.linspace(-signed, 1, len(colours))
+    return "#" + "".join(f"{round(np.interp(level, stops, channel)):02x}" for channel in colours.T)
 
 
 def heatmap_svg(grid: Grid) -> str:
@@ -34,19 +37,19 @@ def heatmap_svg(grid: Grid) -> str:
     for (row, column), value in np.ndenumerate(grid.values):
         if not np.isnan(value):
             box = f'x="{_x(column)}" y="{_y(row)}" width="{_CELL_WIDTH - 1}" height="{_CELL_HEIGHT - 1}"'
-            parts.append(f'<rect {box} fill="{colour_of(float(value) / top)}"><title>{value:.3g}</title></rect>')
+            parts.append(
+                f'<rect {box} fill="{colour_of(float(value) / top, grid.signed)}"><title>{value:.3g}</title></rect>'
+            )
     for mark in grid.marks:
         (x0, x1), (y0, y1) = map(_x, mark.columns), map(_y, mark.rows)
         dashes = "" if mark.faulty else ' stroke-dasharray="3 3"'
         box = f'x="{x0}" y="{y0}" width="{x1 - x0 - 1}" height="{max(y1 - y0 - 1, 0)}"'
         parts.append(f'<rect {box} fill="none" stroke="{MARK}" stroke-width="2.5"{dashes}/>')
-    for step in range(20):
-        parts.append(
-            f'<rect x="{right + 16}" y="{_TOP + 5 * step}" width="12" height="5" fill="{colour_of(1 - step / 19)}"/>'
-        )
-    parts.append(
-        f'<text x="{right + 34}" y="{_TOP + 10}">{top:.3g}</text><text x="{right + 34}" y="{_TOP + 100}">0</text>'
-    )
+    for step, level in enumerate(np.linspace(1, -grid.signed, 20)):
+        fill = colour_of(level, grid.signed)
+        parts.append(f'<rect x="{right + 16}" y="{_TOP + 5 * step}" width="12" height="5" fill="{fill}"/>')
+    for y, end in ((10, top), (100, -top if grid.signed else 0)):
+        parts.append(f'<text x="{right + 34}" y="{_TOP + y}">{end:.3g}</text>')
     parts.append(f'<text transform="translate({right + 86},{_TOP}) rotate(90)">{grid.title}</text>')
     size = f'width="{width}" height="{height}" viewBox="{-left} 0 {width} {height}"'
     style = 'font-family="system-ui, sans-serif" font-size="11" fill="#1c2430"'

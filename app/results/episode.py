@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from agmr.app.render.grid import ablation_grid, grid_of
+from agmr.app.render.grid import evidence_grids, grid_of
 from agmr.app.render.svg import heatmap_svg
 from agmr.app.render.tables import frame, notebook_html
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike
@@ -17,7 +17,7 @@ from agmr.cache.store import Store, as_store
 from agmr.interp.context.prompt import Prompt
 from agmr.interp.evidence.utilization import utilization_matrix
 from agmr.interp.heads.names import format_heads
-from agmr.interp.records import Analysis, Episode, Finding, Floats, Head, Scale, Segment, Step, Verdict
+from agmr.interp.records import Analysis, Episode, Finding, Floats, Head, Influence, Scale, Segment, Step, Verdict
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -61,6 +61,7 @@ class Result(Analysis):
         """One record for each segment and step. A number that was not measured is NaN."""
         layers = {"c": self.matrix, "c_per_token": self.scaled("per-token"), "share": self.scaled("share")}
         layers["ablation"] = self.ablation.drops if self.ablation else np.full_like(layers["c"], np.nan)
+        layers["influence"] = self.influence.values if self.influence else np.full_like(layers["c"], np.nan)
         for row, s in enumerate(self.segments):
             for t, step in enumerate(self.steps):
                 place = {"segment": s.id, "source": s.source, "text": s.text, "step": t, "action": step.action}
@@ -91,6 +92,8 @@ class Result(Analysis):
             "memory_tokens": u.memory_tokens,
             "matrix": plain_matrix(self.matrix),
             "ablation": self.ablation and {"method": self.ablation.method, "matrix": plain_matrix(self.ablation.drops)},
+            "influence": self.influence and _plain_influence(self.influence),
+            "steering": dict(self.steering),
             "findings": [asdict(finding) | {"segments": list(finding.segments)} for finding in self.findings],
         }
 
@@ -101,7 +104,7 @@ class Result(Analysis):
     def _repr_html_(self) -> str:
         findings = "".join(f"<p><b>{f.pattern}</b>: {escape(finding_text(f))}</p>" for f in self.findings)
         heading = f"<b>{escape(self.episode.task.id)}</b> ({self.episode.outcome}). {escape(provenance(self))}"
-        grids = [grid_of(self), *([ablation_grid(self, self.ablation)] if self.ablation else [])]
+        grids = [grid_of(self), *evidence_grids(self).values()]
         return notebook_html(f"<p>{heading}</p>{''.join(map(heatmap_svg, grids))}{findings}")
 
 
@@ -137,9 +140,15 @@ def plain_matrix(matrix: Floats) -> list[list[float | None]]:
     return [[None if np.isnan(value) else value for value in row] for row in matrix.tolist()]
 
 
+def _plain_influence(influence: Influence) -> dict[str, Any]:
+    numbers = {"matrix": plain_matrix(influence.values), "margins": plain_matrix(influence.margins[None])[0]}
+    return {"reach": influence.reach, "wanted": list(influence.wanted), **numbers}
+
+
 def finding_text(finding: Finding) -> str:
     wanted = f' Wanted: "{finding.wanted}".' if finding.wanted and finding.pattern != "absent" else ""
-    return f"{finding.explanation}{wanted} Ablation: {finding.ablation}. {finding.ablation_explanation}".strip()
+    check = "" if finding.tested else f" Ablation: {finding.ablation}. {finding.ablation_explanation}"
+    return f"{finding.explanation}{wanted}{check}".strip()
 
 
 def verdict_title(verdict: Verdict) -> str:

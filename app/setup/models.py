@@ -68,6 +68,10 @@ def require_hooked(model: Model) -> HookedModel:
 
 
 def model_of(analysis: Analysis, model: PathLike | Model | None) -> Model:
+    if analysis.steering:
+        raise InputError(
+            f"episode {analysis.id} is steered: use the episode that it was made from, which its note names"
+        )
     return same_model(analysis.model, model, f"episode {analysis.id}")
 
 

@@ -50,6 +50,8 @@ def _numbers(result: Result, row: int, step: int, heads: Sequence[Head]) -> Any:
     }
     if result.ablation and not np.isnan(drop := result.ablation.drops[row, step]):
         numbers["ablation"] = f"{drop:.2f}"
+    if result.influence and not np.isnan(value := result.influence.values[row, step]):
+        numbers["influence"] = f"{value:+.2f}"
     return node("div", [node("div", [node("b", v), node("small", k)]) for k, v in numbers.items()], class_="numbers")
 
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agmr.interp.context.prompt import action_span
+from agmr.interp.context.prompt import action_span, action_text
 from agmr.interp.context.trajectory import ACTION
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Tokenizer
-from agmr.interp.records import Episode, ToolCall
+from agmr.interp.records import Case, Episode, Message, ToolCall
 
 _CALL = re.compile(r"([\w.-]+)\((\{.*\}|)\)", re.DOTALL)
 
@@ -45,3 +45,25 @@ def option_ids(tokenizer: Tokenizer, options: Sequence[str]) -> list[list[int]]:
     """Each option's tokens behind `Action:`, as the template will encode them, and then the end of the turn."""
     lead, *encoded = tokenizer.encode([ACTION, *(f"{ACTION} {option}" for option in options)])
     return [[*ids[len(lead) :], tokenizer.end_of_turn] for ids in encoded]
+
+
+def wanted_case(episode: Episode, step: int, wanted: str) -> Case:
+    """A step with the action that the user wanted there, which must differ from the one taken."""
+
+    def act(turn: Message) -> object:
+        calls = [(call.name, _parsed(call.arguments)) for call in turn.tool_calls]
+        return calls or action_text(turn).split()
+
+    if not wanted.strip():
+        raise InputError("the wanted action is empty")
+    index = episode.step(step).message
+    if act(at_step(episode, step, wanted).messages[index]) == act(episode.messages[index]):
+        raise InputError(f"the wanted action is the one that was taken at step {step}; name what should have been done")
+    return Case(episode, step, wanted)
+
+
+def _parsed(arguments: str) -> object:
+    try:
+        return json.loads(arguments or "{}")
+    except ValueError:
+        return arguments

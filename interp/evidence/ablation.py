@@ -66,6 +66,8 @@ def idle_segments(memory: Memory, ablation: Ablation | None, ids: Sequence[str])
 
 
 def _checked(finding: Finding, memory: Memory, ablation: Ablation) -> Finding:
+    if finding.tested:
+        return finding
     rows = ablation.drops[[memory.row(id_) for id_ in finding.segments]]
     without = "Masking" if ablation.method == "mask" else "Removing"
     if finding.pattern in ("redundant", "similar-but-useless"):

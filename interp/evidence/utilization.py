@@ -7,8 +7,9 @@ import numpy as np
 
 from agmr.interp.context.prompt import Prompt, passes
 from agmr.interp.errors import InputError
+from agmr.interp.evidence.steering import steered
 from agmr.interp.protocols import Model, Tokenizer
-from agmr.interp.records import REGIONS, Floats, Head, Ints, Memory, Query, Scale, Utilization
+from agmr.interp.records import REGIONS, Floats, Head, Ints, Memory, Query, Scale, Steering, Utilization
 
 _LONGEST_CHARACTER = 4  # bytes
 
@@ -33,13 +34,14 @@ def utilization_matrix(u: Utilization, scale: Scale = "raw", heads: Sequence[Hea
 
 
 def attention_rows(
-    model: Model, prompts: Sequence[Prompt], heads: Sequence[Head], query: Query
+    model: Model, prompts: Sequence[Prompt], heads: Sequence[Head], query: Query, steering: Steering = ()
 ) -> Iterator[tuple[int, Floats]]:
     """Each step's number with Attention_h(q_t -> j), as [head, j], from as few passes as the prompts allow."""
     for steps in passes(prompts):
-        rows = model.attend(prompts[steps[-1]].ids, [prompts[t].queries(query) for t in steps], heads)
-        for t, row in zip(steps, rows, strict=True):
-            yield t, row[:, : len(prompts[t].ids)]
+        with steered(model, prompts[steps[-1]], steering):
+            rows = model.attend(prompts[steps[-1]].ids, [prompts[t].queries(query) for t in steps], heads)
+            for t, row in zip(steps, rows, strict=True):
+                yield t, row[:, : len(prompts[t].ids)]
 
 
 def segment_attention(
@@ -64,7 +66,12 @@ def segment_attention(
 
 
 def measure(
-    model: Model, memory: Memory, prompts: Sequence[Prompt], heads: Sequence[Head], query: Query = "action"
+    model: Model,
+    memory: Memory,
+    prompts: Sequence[Prompt],
+    heads: Sequence[Head],
+    query: Query = "action",
+    steering: Steering = (),
 ) -> Utilization:
     """Read the heads at every step."""
     ids = [segment.id for segment in memory.segments]
@@ -77,7 +84,7 @@ def measure(
     attention = np.zeros((len(heads), len(ids), len(prompts)), np.float32)
     by_token = np.zeros((len(heads), first[-1], len(prompts)), np.float32)
     split = np.zeros((len(heads), len(REGIONS), len(prompts)), np.float32)
-    for t, rows in attention_rows(model, prompts, heads, query):
+    for t, rows in attention_rows(model, prompts, heads, query, steering):
         split[:, :, t] = rows @ np.eye(len(REGIONS), dtype=np.float32)[_regions(prompts[t])]
         for row, id_ in enumerate(ids):
             span = prompts[t].segments.get(id_, range(0))

@@ -11,9 +11,7 @@ from agmr.interp.errors import InputError
 from agmr.interp.importers.text import json_values
 from agmr.interp.records import Split
 
-_SPLITS: dict[str, Split] = {
-    "train": "train", "training": "train", "dev": "dev", "val": "dev", "valid": "dev", "validation": "dev", "test": "test",
-}  # fmt: skip
+_SPLITS: dict[str, Split] = {"train": "train", "dev": "dev", "val": "dev", "validation": "dev", "test": "test"}
 _NEEDED = ("input", "answer")
 
 

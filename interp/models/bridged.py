@@ -1,6 +1,6 @@
 """The general path: eager attention through a TransformerBridge, a short chunk at a time.
 
-It serves hooks that the fast path has no point for, and the architectures whose attention cannot be swapped for the fused one.
+It serves hook points that the fast path lacks, and architectures whose attention cannot be swapped for the fused one.
 """
 
 import copy

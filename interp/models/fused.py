@@ -3,7 +3,7 @@
 The queries of the wanted positions are kept beside the KV cache. A row is then one small product with the cached
 keys, so measuring a finished rollout costs no second pass, and no full attention matrix ever exists.
 
-Hooks are live. A layer with a hook on its pattern computes that pattern for the chunk, and goes on with what comes back.
+Hooks are live. A layer with a hook on its pattern computes that pattern for the chunk, and uses what comes back.
 """
 
 from __future__ import annotations

@@ -28,12 +28,14 @@ if TYPE_CHECKING:
     from agmr.app.jobs.analyze import analyze as analyze
     from agmr.app.jobs.demo import demo as demo
     from agmr.app.jobs.evaluate import evaluate as evaluate
+    from agmr.app.jobs.explain import explain as explain
     from agmr.app.jobs.find_heads import control_heads as control_heads
     from agmr.app.jobs.find_heads import find_heads as find_heads
     from agmr.app.jobs.find_heads import import_heads as import_heads
     from agmr.app.jobs.read_logs import read_logs as read_logs
     from agmr.app.jobs.refine import refine as refine
     from agmr.app.jobs.refine import run as run
+    from agmr.app.jobs.steer import steer as steer
     from agmr.app.jobs.user_score import Command as Command
     from agmr.app.jobs.verify import verify as verify
     from agmr.app.memory.files import export_memory as export_memory

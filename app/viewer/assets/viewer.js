@@ -162,7 +162,8 @@
         keep({
           scale: scale === "raw" ? null : scale,
           heads: heads.length === all.length ? null : heads.join(","),
-          ablation: beside.length ? null : "off",
+          beside,
+          ablation: null, // older links say ablation=off
         });
       },
     },

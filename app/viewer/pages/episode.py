@@ -7,7 +7,7 @@ from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html
 
 from agmr.app.memory.verdicts import judged_edits
 from agmr.app.render.figures import CONFIG, heatmap
-from agmr.app.render.grid import ablation_grid, grid_of, shorten
+from agmr.app.render.grid import evidence_grids, grid_of, shorten
 from agmr.app.results.episode import Result, finding_text, provenance
 from agmr.app.viewer import editor, inspector, job_bar, panes, verdict_cards
 from agmr.app.viewer.downloads import download_href
@@ -64,6 +64,7 @@ def register(app: Dash, site: Site) -> None:
         Output("matrix", "figure"),
         Output("matrix", "style"),
         Output("beside-field", "hidden"),
+        Output("beside", "options"),
         Output("ablate", "hidden"),
         Input("scale", "value"),
         Input("heads", "value"),
@@ -71,13 +72,17 @@ def register(app: Dash, site: Site) -> None:
         Input("changed", "data"),
         State("episode", "data"),
     )
-    def draw(scale: Scale, heads: list[str], beside: list[str], _: float, shown: dict[str, Any]) -> tuple[Any, ...]:
+    def draw(scale: Scale, heads: list[str], beside: str, _: float, shown: dict[str, Any]) -> tuple[Any, ...]:
         result = site.store.get(shown["id"])
-        ablation = ablation_grid(result, result.ablation) if beside and result.ablation else None
+        grids = evidence_grids(result)
+        second = None if beside == "off" else grids.get(beside) or next(iter(grids.values()), None)
         figure = heatmap(
-            grid_of(result, scale, _chosen(result, heads)), label_width=34 if ablation else 46, beside=ablation
+            grid_of(result, scale, _chosen(result, heads)), label_width=34 if second else 46, beside=second
         )
-        return figure, {"height": f"{figure.layout.height}px"}, result.ablation is None, result.is_ablated
+        # Whichever is drawn stands under the value that is chosen, though that one may not be measured yet.
+        names = {name if name == beside or grid is not second else beside: name for name, grid in grids.items()}
+        options = {value: name.capitalize() for value, name in names.items()} | {"off": "Nothing"}
+        return figure, {"height": f"{figure.layout.height}px"}, not grids, options, result.is_ablated
 
     @app.callback(
         Output("inspected", "data"),
@@ -151,11 +156,12 @@ def _matrix(result: Result, view: View) -> Any:
     picker: Any = dcc.Checklist(heads, chosen, id="heads", inline=True)
     if len(heads) > 8:
         picker = dcc.Dropdown(heads, chosen, id="heads", multi=True)
-    beside = dcc.Checklist({"on": "Beside C"}, [] if view.get("ablation") == "off" else ["on"], id="beside")
+    first = next(iter(evidence_grids(result)), "ablation")
+    beside = dcc.RadioItems({}, view.get("beside") or view.get("ablation") or first, id="beside", inline=True)
     toolbar = [
         field("Scale", dcc.RadioItems(_SCALES, scale_of(view), id="scale", inline=True)),
         field("Heads", picker, "wide"),
-        html.Div(field("Ablation", beside), id="beside-field", hidden=True),
+        html.Div(field("Beside C", beside), id="beside-field", hidden=True),
         html.Button(
             "Causal check", id="ablate", hidden=True, title="Ablate each segment, at a pass over the episode for each."
         ),

@@ -1,0 +1,111 @@
+"""Which segments worked for or against an action, and whether the experiment bears that out."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+
+from agmr.app.jobs.ablate import critical_step
+from agmr.app.results.episode import Result, as_result, store_for
+from agmr.app.setup.models import model_of
+from agmr.app.setup.settings import OnProgress, PathLike, quiet
+from agmr.cache.store import Store
+from agmr.interp.context.actions import wanted_case
+from agmr.interp.errors import InputError, StoreError
+from agmr.interp.evidence.experiments import Explanation, redundancy, run_experiments, step_influence
+from agmr.interp.evidence.steering import steerable
+from agmr.interp.protocols import Model, Steerable
+from agmr.interp.records import Analysis, Case, Finding, Influence, Reach
+
+
+def explain(
+    episode: str | Analysis,
+    step: int | None = None,
+    *,
+    wanted: str | None = None,
+    segment: str | None = None,
+    reach: Reach = "all",
+    model: PathLike | Model | None = None,
+    store: PathLike | Store | None = None,
+    progress: OnProgress = quiet,
+) -> Explanation | Result:
+    """Every segment's influence at one step, then masking and boosting on a shortlist and on control segments.
+
+    `wanted` is the right action there, and `segment` the rule that called for it, where you know them. With none of
+    the three, it returns the result with `.influence` filled for every step; with a store, that resumes.
+    `reach="action"` biases only the action's attention, which shortens the backward pass and not the experiments.
+    """
+    kept = store_for(episode, store)
+    result = as_result(episode, kept)
+    if reach not in get_args(Reach):
+        raise InputError(f"unknown reach {reach!r}: use all or action")
+    if not result.episode.placements:
+        raise InputError(f"episode {result.id} had no memory in its prompt, so there is nothing to explain")
+    if step is None and wanted is None and segment is None:
+        progress(0, 0, "Loading the model")
+        return _every_step(steerable(model_of(result, model)), result, reach, kept, progress)
+    result.episode.step(step := critical_step(result, step))
+    case = Case(result.episode, step) if wanted is None else wanted_case(result.episode, step, wanted)
+    share = result.scaled("share")[:, step]
+    if not (held := [s.id for s, value in zip(result.segments, share, strict=True) if not np.isnan(value)]):
+        raise InputError(f"no segment of episode {result.id} had reached the prompt at step {step}")
+    if segment is not None and segment not in held:
+        raise InputError(f"the prompt of step {step} holds no segment {segment!r}")
+    progress(0, 0, "Loading the model")
+    loaded = steerable(model_of(result, model))
+    progress(0, 0, "Taking the gradient")
+    filled = _with_step(loaded, _known(result, reach, kept), case)
+    old = next((finding for finding in result.findings if finding.step == step), None)
+    failed = bool(wanted or segment or old or result.steps[step].rejected)
+    effects, findings = run_experiments(
+        loaded, case, filled.values[:, step], share, failed, segment,
+        lambda done, total: progress(done, total, "Masking and boosting"),
+    )  # fmt: skip
+    explanation = Explanation(result.id, step, case.wanted, reach, float(filled.margins[step]), effects, findings)
+    if kept:
+        kept.put_influence(result.id, filled)
+        kept.put_explanation(explanation)
+        # What the prompt lacks cannot be masked, so an experiment that shows nothing leaves `absent` standing.
+        if findings and not (old and old.pattern == "absent" and findings[0].pattern == "inconclusive"):
+            tested = (replace(f, wanted=f.wanted or old.wanted, before=old.before) if old else f for f in findings)
+            kept.put_findings(replace(result, findings=(*tested, *(f for f in result.findings if f.step != step))))
+    return explanation
+
+
+def _every_step(model: Steerable, result: Result, reach: Reach, store: Store | None, progress: OnProgress) -> Result:
+    filled = _known(result, reach, store)
+    todo = np.flatnonzero(np.isnan(filled.margins)).tolist()
+    for done, step in enumerate(todo):
+        progress(done, len(todo), f"Taking the gradient at step {step}")
+        filled = _with_step(model, filled, Case(result.episode, step))
+        if store:
+            store.put_influence(result.id, filled)
+
+    def tested(finding: Finding) -> Finding:
+        untested = finding.pattern == "redundant" and not finding.tested
+        return redundancy(model, result.episode, finding.segments) if untested else finding
+
+    result = replace(result, influence=filled, findings=tuple(map(tested, result.findings)))
+    if store:
+        store.put_influence(result.id, filled)
+        store.put_findings(result)
+    return result
+
+
+def _known(result: Result, reach: Reach, store: Store | None) -> Influence:
+    with suppress(StoreError):  # a damaged one is made again
+        if found := (store.influence(result.id, reach) if store else None):
+            return found
+    if result.influence and result.influence.reach == reach:
+        return result.influence
+    empty = np.full(result.matrix.shape, np.nan, np.float32)
+    return Influence(reach, empty, empty[0].copy(), ("",) * len(result.steps))
+
+
+def _with_step(model: Steerable, known: Influence, case: Case) -> Influence:
+    values, margins, wanted = known.values.copy(), known.margins.copy(), list(known.wanted)
+    if np.isnan(margins[case.step]) or wanted[case.step] != case.wanted:
+        margins[case.step], values[:, case.step] = step_influence(model, case, known.reach)
+        wanted[case.step] = case.wanted
+    return Influence(known.reach, values, margins, tuple(wanted))

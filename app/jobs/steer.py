@@ -1,0 +1,61 @@
+"""Measure an episode again with some segments boosted or masked."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+from agmr.app.results.episode import Result, as_result, store_for
+from agmr.app.setup.models import model_of
+from agmr.app.setup.settings import OnProgress, PathLike, quiet
+from agmr.cache.store import Store
+from agmr.interp.context.prompt import episode_prompts
+from agmr.interp.errors import InputError
+from agmr.interp.evidence.margins import Contrast, margins
+from agmr.interp.evidence.steering import describe_steering, steerable
+from agmr.interp.evidence.utilization import measure
+from agmr.interp.protocols import Model
+from agmr.interp.records import REPLAY, Analysis, Case, digest
+
+_LARGEST = 50
+
+
+def steer(
+    episode: str | Analysis,
+    bias: Mapping[str, float],
+    *,
+    model: PathLike | Model | None = None,
+    store: PathLike | Store | None = None,
+    progress: OnProgress = quiet,
+) -> Result:
+    """The same actions, read with a bias on each named segment's attention scores. Minus infinity masks one.
+
+    The result has an id of its own, and a note of how much each action's log-probability changes.
+    """
+    kept = store_for(episode, store)
+    result = as_result(episode, kept)
+    ids = [segment.id for segment in result.segments]
+    for id_, value in bias.items():
+        if id_ not in ids:
+            raise InputError(f"episode {result.id} has no segment {id_!r}")
+        if not value <= _LARGEST:
+            raise InputError(f"the bias of {id_} is {value}; give a number up to {_LARGEST}")
+    steering = tuple((id_, None if math.isinf(b) else float(b)) for id_ in ids if (b := bias.get(id_)))
+    if not steering:
+        raise InputError("name a segment to steer, with a bias other than 0")
+    key, u = digest(result.id, steering), result.utilization
+    if kept and key in kept:
+        return Result.of(kept.get(key))
+    progress(0, 0, "Loading the model")
+    loaded = steerable(model_of(result, model))
+    progress(0, 0, "Reading the episode under the bias")
+    probes = [Contrast.of(loaded, Case(result.episode, step)) for step in range(len(result.steps))]
+    whole = margins(loaded, probes)
+    changes = ", ".join(f"{c:+.2f}" for c in margins(loaded, probes, [bias.get(id_, 0) for id_ in ids]) - whole)
+    note = f"episode {result.id} with {describe_steering(steering)}; its actions' log-probabilities change by {changes}"
+    steered = replace(result.episode, origin=REPLAY, reward=None, notes=(*result.episode.notes, note))
+    prompts = episode_prompts(loaded, steered)
+    utilization = measure(loaded, steered.memory, prompts, u.heads, u.query, steering)
+    analysis = Analysis(key, steered, loaded.info, utilization, steering=steering)
+    if kept:
+        kept.put(analysis)
+    return Result.of(analysis, prompts)
