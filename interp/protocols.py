@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol, runtime_checkable
+from typing import ClassVar, Protocol, runtime_checkable
 
 from agmr.interp.records import (
     Analysis,
@@ -129,6 +129,8 @@ class Refiner(Protocol):
 
 
 class Ranker(Protocol):
+    passes: ClassVar[int] = 0  # what a ranking costs, in passes of the model over the cases
+
     def rank(self, cases: Sequence[Case]) -> Floats:
         """Each segment's worth to these cases, which share one memory.
 

@@ -22,7 +22,7 @@ _RANDOM_SETS = 20
 
 
 @dataclass(frozen=True)
-class EpisodeRanker:
+class EpisodeRanker(Ranker):
     """Ranks the steps of one episode, from a function that gives its whole [segment, step] matrix."""
 
     matrix: Callable[[Episode], object]

@@ -91,3 +91,22 @@ def changed_lines(before: Memory, after: Memory) -> list[tuple[str, str, str]]:
 
 def _lines(segment: Segment | None) -> list[str]:
     return with_observation(segment).splitlines() if segment else []
+
+
+def net_edits(before: Memory, after: Memory) -> tuple[Edit, ...]:
+    """Edits that make `after`'s text from `before`, and name only segments of `before`. No segment may have moved."""
+    old, edits, waiting = {segment.id: segment for segment in before.segments}, list[Edit](), list[Segment]()
+    for segment in (*after.segments, None):
+        if segment is None or segment.id in old:
+            edits += [Edit("add", segment.id if segment else "", s.text, s.observation or None) for s in waiting]
+            waiting = []
+        else:
+            waiting.append(segment)
+    new = {segment.id: segment for segment in after.segments}
+    for id_, segment in old.items():
+        if id_ not in new:
+            edits.append(Edit("prune", id_))
+        elif _lines(new[id_]) != _lines(segment):
+            seen = None if new[id_].observation == segment.observation else new[id_].observation
+            edits.append(Edit("correct", id_, new[id_].text, seen))
+    return tuple(edits)

@@ -11,6 +11,7 @@ from agmr.interp.protocols import Model
 from agmr.interp.records import RETRIEVED, Ablation, AblationMethod, Analysis, Edit, Episode, Finding, Floats, Memory
 
 MATTERS = 0.5  # nats: a segment whose loss costs an action more than this was used for it
+_REGRESSION_SHARE = 0.05
 
 
 def action_log_probs(model: Model, prompts: Sequence[Prompt], masked: str = "") -> Floats:
@@ -46,6 +47,11 @@ def ablations(
                 )
             drops[row, held] = (whole - without)[held]
         yield Ablation(method, drops.copy(), whole)
+
+
+def regressed(before: float, after: float) -> bool:
+    """Any edit moves a long action's log-probability by more than MATTERS, so a regression is also a share of it."""
+    return before - after > max(MATTERS, -_REGRESSION_SHARE * before)
 
 
 def with_ablation(analysis: Analysis, ablation: Ablation | None) -> Analysis:

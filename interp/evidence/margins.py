@@ -1,28 +1,19 @@
 """The margin of a decision, and each segment's influence on it: d margin / d bias."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from itertools import pairwise
 
 import numpy as np
 
 from agmr.interp.context.actions import at_step, option_ids
-from agmr.interp.context.prompt import Prompt, episode_prompts, open_prompt, visible
+from agmr.interp.context.prompt import Prompt, episode_prompts, open_prompt, shared_prefix, visible
 from agmr.interp.context.trajectory import ACTION
 from agmr.interp.protocols import Model, Steerable
 from agmr.interp.records import Case, Floats, Reach, Reading
 
-
-class Probe(Protocol):
-    """What a model must read for one decision. The methods take the log-probabilities of all picks, end to end."""
-
-    @property
-    def readings(self) -> Sequence[Reading]: ...
-
-    def margin(self, picks: Floats) -> float: ...
-
-    def slopes(self, picks: Floats) -> Floats:
-        """The margin's derivative by each pick."""
+_SOFTNESS = 2.0  # nats
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +36,7 @@ class Contrast:
         return float(picks @ self.signs)
 
     def slopes(self, picks: Floats) -> Floats:
+        """The margin's derivative by each pick."""
         return self.signs
 
 
@@ -87,16 +79,24 @@ class Choice:
         slopes[fork] = [1, *(-rivals / rivals.sum())]
         return slopes
 
+    def log_prob(self, picks: Floats) -> float:
+        """Of the wanted option, when only the options can be written."""
+        return sum(float(picks[fork[0]] - np.logaddexp.reduce(picks[fork])) for fork in self.forks)
+
     def chosen(self, picks: Floats) -> str:
         """An option down the first wrong turn, or nothing if there is none."""
         turns = (fork[int(picks[fork].argmax())] for fork in self.forks if picks[fork].argmax())
         return next((self.options[turn] for turn in turns), "")
 
 
-def probe(model: Model, case: Case, reach: Reach = "all") -> Contrast | Choice:
+Probe = Contrast | Choice
+"""What a model must read for one decision. Its methods take the log-probabilities of all its picks, end to end."""
+
+
+def probe(model: Model, case: Case, reach: Reach = "all") -> Probe:
     """A choice where the agent had options, and otherwise a contrast."""
     step = case.episode.steps[case.step]
-    chose = len(set(step.options)) > 1 and case.episode.messages[step.message].content == f"{ACTION} {step.action}"
+    chose = len(set(step.options)) > 1 and case.episode.messages[step.message].content.startswith(ACTION)
     return (Choice if chose else Contrast).of(model, case, reach)
 
 
@@ -117,6 +117,24 @@ def influence(model: Steerable, probes: Sequence[Probe], slopes: Sequence[Floats
     return model.gradient(readings, np.split(np.concatenate(slopes), np.cumsum([len(r.picks) for r in readings])[:-1]))
 
 
+def tokens_of(probes: Sequence[Probe]) -> int:
+    """What one pass over the probes reads, with nothing cached and each shared prefix counted once."""
+    paths = sorted(tuple(r.ids[: max(position for position, _ in r.picks)]) for own in probes for r in own.readings)
+    return sum(len(path) - shared_prefix(path, before) for before, path in pairwise([(), *paths]))
+
+
 def _reading(case: Case, prompt: Prompt, picks: Sequence[tuple[int, int]], reach: Reach) -> Reading:
     spans = [prompt.segments.get(segment.id, range(0)) for segment in case.episode.memory.segments]
     return Reading(prompt.ids, picks, spans, prompt.length - 1 if reach == "action" else 0)
+
+
+def credit(case: Case, own: Probe, margin: float) -> tuple[float, float]:
+    """How nearly right a decision is, from 0 to 1, and the derivative of that by the margin.
+
+    It is steepest at a margin of 0, so decisions that can still be turned count most. An action with nothing to be set
+    against gets its probability per token.
+    """
+    if isinstance(own, Contrast) and not case.wanted:
+        each = math.exp(margin / len(own.signs))
+        return each, each / len(own.signs)
+    return 0.5 + math.atan(margin / _SOFTNESS) / math.pi, _SOFTNESS / (math.pi * (_SOFTNESS**2 + margin**2))

@@ -1,4 +1,4 @@
-"""Gates decide whether an edit is kept. The loop, `verify` and users' evaluators all ask one."""
+"""Gates decide whether an edit is kept. The loop, the search, `verify` and users' evaluators all ask one."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Protocol
 
 from agmr.interp.agent.retrieval import Retriever
-from agmr.interp.records import Analysis, Memory, Task, Trial
+from agmr.interp.records import Analysis, Case, Memory, Task, Trial
 
 Play = Callable[[Task, Memory], Analysis]
 _NEIGHBOURS = 2
@@ -14,7 +14,10 @@ _NEIGHBOURS = 2
 
 @dataclass(frozen=True)
 class Attempt:
-    """A task's score with a memory and with its edited version, and how much longer the edit makes the memory."""
+    """A task's score with a memory and with its edited version, and how much longer the edit makes the memory.
+
+    A search on many cases also tells which of them the edit `fixed`, and how many are `broken` by it.
+    """
 
     task: Task
     memory: Memory
@@ -23,6 +26,8 @@ class Attempt:
     after: float
     growth: int = 0
     bank: Sequence[Memory] = ()
+    fixed: Sequence[Case] = ()
+    broken: int = 0
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Ruling:
     kept: bool
     reruns: int = 0
     regressed: tuple[str, ...] = ()
+    reason: str = ""
 
 
 class Gate(Protocol):
@@ -65,6 +71,13 @@ class Improvement(Gate):
 
     def judge(self, attempt: Attempt) -> Ruling:
         return Ruling(attempt.after > attempt.before or (attempt.after == attempt.before != 0 and attempt.growth < 0))
+
+
+class MoreRight(Gate):
+    """The edit fixes more cases than it breaks, and the score rises. A rise alone changes no decision."""
+
+    def judge(self, attempt: Attempt) -> Ruling:
+        return Ruling(len(attempt.fixed) > attempt.broken and attempt.after > attempt.before)
 
 
 class BestGain(Success):

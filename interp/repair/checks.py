@@ -1,0 +1,140 @@
+"""Measure a memory on some cases, within a budget of tokens. A journal keeps what was measured."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from agmr.interp.context.trajectory import with_observation
+from agmr.interp.evidence.ablation import regressed
+from agmr.interp.evidence.margins import Choice, Probe, credit, probe, read_probes, tokens_of
+from agmr.interp.protocols import Ranker, Steerable
+from agmr.interp.records import Case, Episode, Floats, Memory, digest
+from agmr.interp.repair.gates import Attempt, Gate, Ruling
+
+
+class OutOfBudgetError(Exception):
+    """Ends a search: the next measurement would cost more than is left."""
+
+
+@dataclass
+class Journal:
+    """Measurements as JSON values, by a hash of all that decides them. `saved` is told after each new one."""
+
+    entries: dict[str, Any] = field(default_factory=dict)
+    saved: Callable[[dict[str, Any]], None] = lambda _: None
+
+    def recall(self, key: str, measure: Callable[[], Any]) -> Any:
+        if key not in self.entries:
+            self.entries[key] = measure()
+            self.saved(self.entries)
+        return self.entries[key]
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """The cases under one memory. Each step now holds the model's choice, and is `rejected` if that is wrong."""
+
+    memory: Memory
+    cases: Sequence[Case]
+    probes: Sequence[Probe]
+    margins: Sequence[float]
+    lengths: Sequence[int]  # each segment's tokens
+    cost: int
+
+    @property
+    def tokens(self) -> int:
+        return sum(self.lengths)
+
+    def failures(self) -> list[int]:
+        return [n for n, case in enumerate(self.cases) if case.episode.steps[case.step].rejected]
+
+    def right(self) -> int:
+        return len(self.cases) - len(self.failures())
+
+    def credit(self, counted: Sequence[int]) -> float:
+        return fmean(credit(self.cases[n], self.probes[n], self.margins[n])[0] for n in counted) if counted else 0.0
+
+    def changes(self, after: "Check", counted: Sequence[int]) -> tuple[list[int], list[int]]:
+        """The cases that are fixed in `after`, and those that are broken there."""
+        old, new = set(self.failures()), set(after.failures())
+        alone = (n for n in counted if not _contested(self.cases[n], self.probes[n]))
+        weakened = {n for n in alone if regressed(self.margins[n], after.margins[n])}
+        return sorted((old - new) & {*counted}), sorted((new - old) & {*counted} | weakened)
+
+
+class Checker:
+    """Each measurement costs what it would read with an empty KV cache, so a resumed search spends as a whole one."""
+
+    def __init__(
+        self, model: Steerable, cases: Sequence[Case], place: Callable[[Episode, Memory], Episode], journal: Journal
+    ) -> None:
+        self._model, self.cases, self._place, self._journal = model, cases, place, journal
+        self._probed = lru_cache(1)(self._probe)
+        self.budget, self.spent = 0, 0
+
+    def left(self) -> int:
+        return self.budget - self.spent
+
+    def cost(self, memory: Memory) -> int:
+        return tokens_of(self._probed(memory)[1])
+
+    def lengths(self, memory: Memory) -> list[int]:
+        return [len(ids) for ids in self._model.tokenizer.encode([with_observation(s) for s in memory.segments])]
+
+    def check(self, memory: Memory) -> Check:
+        (cases, probes), cost = self._probed(memory), self.cost(memory)
+        self._spend(cost)
+
+        def measure() -> list[tuple[float, str]]:
+            pairs = zip(probes, read_probes(self._model, probes), strict=True)
+            return [(own.margin(picks), own.chosen(picks) if isinstance(own, Choice) else "") for own, picks in pairs]
+
+        found = self._journal.recall(digest("check", memory.version), measure)
+        decided = [_decided(case, own, *result) for case, own, result in zip(cases, probes, found, strict=True)]
+        return Check(memory, decided, probes, [margin for margin, _ in found], self.lengths(memory), cost)
+
+    def rank(self, ranker: Ranker, check: Check, without: Collection[int]) -> Floats:
+        """A ranking is not begun unless one more check can follow it."""
+        self._spend(ranker.passes * check.cost, reserve=check.cost if ranker.passes else 0)
+        cases = [case for n, case in enumerate(check.cases) if n not in without] or check.cases
+        key = digest("rank", type(ranker).__name__, check.memory.version, sorted(without))
+        return np.array(self._journal.recall(key, lambda: ranker.rank(cases).tolist()), np.float32)
+
+    def ruling(self, gate: Gate, attempt: Attempt) -> Ruling:
+        """A gate may read more, as a replay does. That is counted afterwards."""
+
+        def measure() -> tuple[bool, str, int]:
+            start, ruling = self._model.tokens_read, gate.judge(attempt)
+            return ruling.kept, ruling.reason, self._model.tokens_read - start
+
+        key = digest("gate", type(gate).__name__, attempt.memory.version, attempt.edited.version, attempt.after)
+        kept, reason, cost = self._journal.recall(key, measure)
+        self.spent += cost
+        return Ruling(kept, reason=reason)
+
+    def _probe(self, memory: Memory) -> tuple[list[Case], list[Probe]]:
+        placed = {id(case.episode): case.episode for case in self.cases}
+        placed = {key: self._place(episode, memory) for key, episode in placed.items()}
+        cases = [replace(case, episode=placed[id(case.episode)]) for case in self.cases]
+        return cases, [probe(self._model, case) for case in cases]
+
+    def _spend(self, cost: int, reserve: int = 0) -> None:
+        if cost + reserve > self.left():
+            raise OutOfBudgetError
+        self.spent += cost
+
+
+def _contested(case: Case, own: Probe) -> bool:
+    """Whether its margin is against some other action, and so has a right side."""
+    return bool(case.wanted) or isinstance(own, Choice)
+
+
+def _decided(case: Case, own: Probe, margin: float, chosen: str) -> Case:
+    steps, wanted = list(case.episode.steps), case.wanted or case.taken
+    failed = _contested(case, own) and margin <= 0
+    steps[case.step] = replace(steps[case.step], action=(chosen or case.taken) if failed else wanted, rejected=failed)
+    return Case(replace(case.episode, steps=tuple(steps)), case.step, wanted if _contested(case, own) else "")

@@ -1,0 +1,181 @@
+"""The guided search: a ranker chooses the segments, the model checks each edit on every case, and a gate rules."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+import numpy as np
+
+from agmr.interp.context.edits import apply_edits
+from agmr.interp.context.splice import with_memory
+from agmr.interp.errors import InputError
+from agmr.interp.protocols import Embedder, Ranker, Steerable
+from agmr.interp.records import Case, Edit, Episode, Floats, Memory
+from agmr.interp.repair.checks import Check, Checker, Journal, OutOfBudgetError
+from agmr.interp.repair.gates import Attempt, Gate, MoreRight
+from agmr.interp.repair.proposals import Kind, Proposal, Proposer
+from agmr.interp.repair.wording import Wording
+
+DEFAULT_CHECKS = 24  # the default budget, in checks of all cases
+# The order in which the kinds get their turn, each with the share of the segments that it first edits at once.
+_SHARES: dict[Kind, float] = {"correct": 0.3, "prune": 0.2, "repeat": 0.05, "add": 0.1, "move": 0.05, "guardrail": 0.05}
+_MANY = 8  # from this many cases, edits are tried in groups, and a case that an edit quotes no longer counts
+_SINGLE_TRIES = 3  # of one kind at one segment each, under one ranking
+
+
+@dataclass(frozen=True)
+class KeptEdit:
+    """Edits of one kind that passed one check together.
+
+    `evidence` is the ranker's worth of each segment that it chose. `fixed` and `regressions` name cases as task:step.
+    """
+
+    kind: Kind
+    edits: tuple[Edit, ...]
+    evidence: dict[str, float]
+    fixed: tuple[str, ...]
+    regressions: tuple[str, ...]
+    credit_before: float
+    credit_after: float
+    token_change: int
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Repair:
+    """`right_before` and `right_after` are of the `cases` that were searched on, so they flatter the result."""
+
+    memory: Memory
+    kept: tuple[KeptEdit, ...]
+    tried: int
+    cases: int
+    right_before: int
+    right_after: int
+    tokens_before: int
+    tokens_after: int
+    spent: int
+    budget: int
+
+
+@dataclass
+class Search:
+    """`place` gives an episode under another memory. A `journal` of measurements lets the same search resume."""
+
+    model: Steerable
+    embedder: Embedder
+    ranker: Ranker
+    gate: Gate = field(default_factory=MoreRight)
+    budget: int | None = None
+    max_memory_tokens: int | None = None
+    place: Callable[[Episode, Memory], Episode] = with_memory
+    journal: Journal = field(default_factory=Journal)
+    report: Callable[[int, int, str], None] = lambda *_: None
+
+    def repair(self, cases: Sequence[Case]) -> Repair:
+        """The cases share one memory."""
+        checker = self._checker = Checker(self.model, cases, self.place, self.journal)
+        memory, self._kept, self._tried, self._quoted = (
+            cases[0].episode.memory,
+            list[KeptEdit](),
+            set[str](),
+            set[int](),
+        )
+        cost = checker.cost(memory)
+        checker.budget = DEFAULT_CHECKS * cost if self.budget is None else self.budget
+        if checker.budget < (least := (2 + self.ranker.passes) * cost):
+            raise InputError(
+                f"a budget of {checker.budget:,} tokens is too small for one check: reading the cases before an edit, "
+                f"ranking and reading them after it takes about {least:,}"
+            )
+        if self.max_memory_tokens is not None and self.max_memory_tokens < 1:
+            raise InputError(f"a memory cannot be slimmed to {self.max_memory_tokens} tokens")
+        self.report(0, checker.budget, "Reading the cases")
+        first = self._adopt(checker.check(memory))
+        with suppress(OutOfBudgetError):
+            self._search()
+        last = self._current
+        counts = (len(cases), first.right(), last.right(), first.tokens, last.tokens)
+        return Repair(last.memory, tuple(self._kept), len(self._tried), *counts, checker.spent, checker.budget)
+
+    def _search(self) -> None:
+        """Stay with a kind while it works. When it fails, halve its size and give the next kind its turn."""
+        many, count = len(self._checker.cases) >= _MANY, len(self._current.memory.segments)
+        many = many and not self._current.memory.task  # a trajectory's steps depend on each other
+        sizes = {kind: math.ceil(share * count) if many else 1 for kind, share in _SHARES.items()}
+        if self._excess() > 0:
+            if self._checker.left() >= 2 * (1 + self.ranker.passes) * self._current.cost:  # enough is then left to cut
+                self._try(self._proposer.propose("correct", sizes["correct"]))
+            self._slim()
+        queue, misses = list(_SHARES), dict.fromkeys(_SHARES, 0)
+        while queue and self._current.failures():
+            kind = queue[0]
+            if self._try(self._proposer.propose(kind, sizes[kind], misses[kind])):
+                queue, misses = list(dict.fromkeys([*queue, *_SHARES])), dict.fromkeys(_SHARES, 0)
+                continue
+            misses[kind], sizes[kind] = misses[kind] + (sizes[kind] == 1), math.ceil(sizes[kind] / 2)
+            queue = queue[1:] + [kind] * (misses[kind] < _SINGLE_TRIES)
+
+    def _slim(self) -> None:
+        """Cut the least worthy segments: in two rounds, with a new ranking between them, if the budget allows."""
+        rounds = 2 if self._checker.left() >= 2 * (1 + self.ranker.passes) * self._current.cost else 1
+        while (excess := self._excess()) > 0:
+            segments, worth = self._current.memory.segments, self._proposer.worth()
+            spared = self._proposer.propose("prune", len(segments)).rows  # these leave each answer some segments
+            order = [*spared, *(row for row in np.argsort(worth).tolist() if row not in spared)]
+            freed = np.cumsum([self._current.lengths[row] for row in order])
+            rows = tuple(order[: int(np.searchsorted(freed, excess / rounds)) + 1])
+            if len(rows) >= len(segments):
+                raise InputError(f"no segment would be left in a memory of {self.max_memory_tokens} tokens")
+            self._try(Proposal("prune", tuple(Edit("prune", segments[row].id) for row in rows), rows), forced=True)
+            rounds = 1
+
+    def _try(self, proposal: Proposal, forced: bool = False) -> bool:
+        before = self._current
+        if not proposal.edits:
+            return False
+        edited = apply_edits(before.memory, proposal.edits)
+        if not forced and (edited.version in self._tried or self._too_long(edited)):
+            return False
+        self.report(self._checker.spent, self._checker.budget, f"Checking an edit: {proposal.kind}")
+        after = self._checker.check(edited)
+        self._tried.add(edited.version)
+        quoted = self._quoted | set(proposal.quoted if len(before.cases) >= _MANY else ())
+        counted = [n for n in range(len(before.cases)) if n not in quoted]
+        fixed, broken = before.changes(after, counted)
+        old, new, growth = before.credit(counted), after.credit(counted), after.tokens - before.tokens
+        attempt = Attempt(
+            before.cases[0].episode.task, before.memory, edited, old, new, growth,
+            fixed=[self._checker.cases[n] for n in fixed], broken=len(broken),
+        )  # fmt: skip
+        ruling = None if forced else self._checker.ruling(self.gate, attempt)
+        if ruling and not ruling.kept:
+            return False
+        worth = self._proposer.worth() if self._ranked else None
+        evidence = {before.memory.segments[row].id: float(worth[row]) for row in proposal.rows if worth is not None}
+        note = ruling.reason if ruling else f"to fit {self.max_memory_tokens} tokens"
+        names = (
+            tuple(f"{before.cases[n].episode.task.id}:{before.cases[n].step}" for n in own) for own in (fixed, broken)
+        )
+        self._kept.append(KeptEdit(proposal.kind, proposal.edits, evidence, *names, old, new, growth, note))
+        self._quoted = quoted
+        self._adopt(after)
+        return True
+
+    def _adopt(self, check: Check) -> Check:
+        self._current, self._ranked = check, False
+        self._proposer = Proposer(Wording(self.embedder, check.cases), cache(partial(self._rank, check)))
+        return check
+
+    def _rank(self, check: Check) -> Floats:
+        self.report(self._checker.spent, self._checker.budget, "Ranking the segments")
+        worth, self._ranked = self._checker.rank(self.ranker, check, self._quoted), True
+        return worth
+
+    def _excess(self) -> int:
+        return 0 if self.max_memory_tokens is None else self._current.tokens - self.max_memory_tokens
+
+    def _too_long(self, edited: Memory) -> bool:
+        limit = self.max_memory_tokens
+        return limit is not None and sum(self._checker.lengths(edited)) > max(limit, self._current.tokens)
