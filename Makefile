@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-EXTRAS := alfworld,ray,scienceworld,webshop
+EXTRAS := alfworld,gepa,ray,scienceworld,webshop
 CONFIGS ?= $(wildcard configs/*.yaml)
 
 .PHONY: demo paper screenshot test lint format install system tagger

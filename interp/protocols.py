@@ -114,6 +114,13 @@ class Seeded(Protocol):
 
 
 @runtime_checkable
+class Labelled(Environment, Protocol):
+    """An environment of one-step tasks, which tells the right action of each training task."""
+
+    def answer(self, task: Task) -> str: ...
+
+
+@runtime_checkable
 class Reflector(Protocol):
     def reflect(self, episode: Episode) -> Reflection:
         """Name the critical step and the candidate segments, from the text alone."""

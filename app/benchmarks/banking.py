@@ -10,7 +10,7 @@ from typing import Literal
 from agmr.interp.importers.files import read_text
 
 Kind = Literal["cases", "rulebook"]
-_TEAMS = ("cards", "payments", "accounts")
+_ACTIONS = ("escalate", "reply", "forward")
 _INTENTS, _CASES_EACH, _MISFILED, _RULES = 8, 5, 8, 24
 _TRAIN, _HELD_OUT = 48, 72
 
@@ -18,9 +18,9 @@ _TRAIN, _HELD_OUT = 48, 72
 def write_task(kind: Kind, seed: int, source: Path, folder: Path) -> dict[str, str]:
     """Write a memory and its dataset into `folder`, and return the options of `--env dataset` for them.
 
-    `cases` holds 40 past queries of 8 intents, of which 8 are misfiled. In a `rulebook`, 24 intents lead to 3 teams at
-    random, so a wrong answer does not name its rule. Test rows come from Banking77's test file, and all else from its
-    training file.
+    `cases` holds 40 past queries of 8 intents, of which 8 are misfiled. In a `rulebook`, 24 intents lead at random to
+    3 actions, so a wrong answer does not name its rule. Test rows come from Banking77's test file, and all else from
+    its training file.
     """
     rng = random.Random(f"{kind}/{seed}")
     train, test = (_by_intent(source / f"banking77_{name}.csv", rng) for name in ("train", "test"))
@@ -32,9 +32,9 @@ def write_task(kind: Kind, seed: int, source: Path, folder: Path) -> dict[str, s
             case[1] = rng.choice([other for other in intents if other != case[1]])
         lines = [f"- {text} -> {intent}" for text, intent in filed]
     else:
-        answers = {intent: _TEAMS[n % len(_TEAMS)] for n, intent in enumerate(intents)}
-        instructions = "Name the team that gets a bank customer's message."
-        lines = [f"- A message about {intent.replace('_', ' ')} -> {team}" for intent, team in answers.items()]
+        answers = {intent: _ACTIONS[n % len(_ACTIONS)] for n, intent in enumerate(intents)}
+        instructions = "Find the rule for the bank customer's message, and take its action."
+        lines = [f"- {intent.replace('_', ' ')} -> {action}" for intent, action in answers.items()]
     rng.shuffle(lines)
     parts = (("train", train, _TRAIN), ("dev", train, _HELD_OUT), ("test", test, _HELD_OUT))
     rows = [

@@ -61,7 +61,7 @@ def bench_capture(
     progress: OnProgress = quiet,
 ) -> CaptureReport:
     """agmr's time includes templating and tokenizing, from a cold cache. The others are handed the ids."""
-    hooked = warm_model(model)
+    hooked = warm_model(model, heads)
     chosen = bench_heads(hooked, heads, store, progress)
     forward, readers = bare_forward(hooked), row_readers(hooked, chosen)
 
@@ -101,7 +101,7 @@ def bench_memory(
     """The memory that C adds for a transcript of each length, with 20 steps."""
     if len(lengths := sorted(set(tokens))) < 2:
         raise InputError("growth needs at least two lengths")
-    hooked = warm_model(model)
+    hooked = warm_model(model, heads)
     chosen = bench_heads(hooked, heads, store, progress)
     episodes = {f"{n:,} tokens": transcript(hooked, n, _STEPS, _STEPS) for n in lengths}
     last = {name: episode_prompts(hooked, episode)[-1:] for name, episode in episodes.items()}

@@ -10,7 +10,7 @@ from typing import Literal
 from agmr.app.results.statistics import f1_by_label, mean_interval
 from agmr.app.runtime.head_choice import pick_heads
 from agmr.app.runtime.runner import play
-from agmr.app.setup.models import as_model
+from agmr.app.setup.models import as_model, model_for_heads
 from agmr.app.setup.plugins import make_refiner, make_reflector
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.cache.store import Store, as_store
@@ -61,7 +61,7 @@ def bench_diagnosis(
     progress: OnProgress = quiet,
 ) -> DiagnosisReport:
     """Episodes are stored as they finish, so the benchmark resumes."""
-    model, store = as_model(model), as_store(store)
+    model, store = as_model(model_for_heads(model, heads)), as_store(store)
     agent = Agent(model, pick_heads(model, heads, query, store, progress), query)
     chosen = UNSEEN_FAMILIES if families == "unseen" else TUNING_FAMILIES
     worlds = [Runbook(seed, families=chosen) for seed in seeds]

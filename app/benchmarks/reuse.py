@@ -50,7 +50,7 @@ def bench_reuse(
     progress: OnProgress = quiet,
 ) -> ReuseReport:
     """The logs take turns between two system prompts. The edit is to the middle of a runbook memory."""
-    hooked = warm_model(model)
+    hooked = warm_model(model, heads)
     chosen, env = bench_heads(hooked, heads, store, progress), Runbook()
     (task,), given = env.tasks("dev", 1), [_log(n) for n in range(logs)]
     memory = env.gold_memory(task.family)

@@ -44,7 +44,7 @@ def bench_rollouts(
     progress: OnProgress = quiet,
 ) -> RolloutsReport:
     """Runbook episodes of up to `steps` steps, each with a memory of its own. Only `batched` and `alone` measure C."""
-    hooked, tasks = warm_model(model), Runbook().tasks("dev", episodes)
+    hooked, tasks = warm_model(model, heads), Runbook().tasks("dev", episodes)
     agent = Agent(hooked, bench_heads(hooked, heads, store, progress), decoding=decoding)
 
     def world() -> Runbook:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from agmr.app.runtime.head_choice import pick_heads
-from agmr.app.setup.models import as_model, require_hooked
+from agmr.app.setup.models import as_model, model_for_heads, require_hooked
 from agmr.app.setup.settings import OnProgress, PathLike
 from agmr.cache.store import Store, as_store
 from agmr.interp.context.prompt import Prompt, episode_prompts, last_prompt, passes
@@ -19,8 +19,8 @@ from agmr.interp.protocols import Model
 from agmr.interp.records import Episode, Floats, Head, Task
 
 
-def warm_model(model: PathLike | Model) -> HookedModel:
-    hooked = require_hooked(as_model(model))
+def warm_model(model: PathLike | Model, heads: str | Sequence[Head] | None = None) -> HookedModel:
+    hooked = require_hooked(as_model(model_for_heads(model, heads)))
     hooked.generate([1, 2], max_tokens=2)  # page the weights in before anything is timed
     return hooked
 

@@ -11,12 +11,14 @@ import agmr
 from agmr.app.cli.options import (
     STORE,
     BankOption,
+    BudgetOption,
     EnvOption,
     JsonOption,
     LoopOptions,
     ModelOptions,
     PolicyOption,
     SeedOption,
+    SlimOption,
     StoreOption,
     named_values,
 )
@@ -27,8 +29,9 @@ if TYPE_CHECKING:
     from agmr.app.jobs.refine import Refinement
 
 _METHODS_HELP = (
-    "Among none, traj, awm, dc, reflexion, agmr, agmr-strict, agmr-confirmed, agmr-gain, text-only, shuffled and "
-    "retry; or policies joined by +, such as hybrid+evict-utilization or remind-attention. Gains are over the first."
+    "Among none, traj, guided, guided-text, guided-random, gepa, awm, dc, reflexion, agmr, agmr-strict, "
+    "agmr-confirmed, agmr-gain, text-only, shuffled and retry; "
+    "or policies joined by +, such as hybrid+evict-utilization or remind-attention. Gains are over the first."
 )
 
 
@@ -103,6 +106,8 @@ def evaluate(
     train_tasks: Annotated[int, Option(min=1, help="How many training tasks build each memory.")] = 20,
     seed: SeedOption = 0,
     split: Annotated[Literal["dev", "test"], Option(help="The held-out split. Tune on dev.")] = "test",
+    budget: BudgetOption = None,
+    max_memory_tokens: SlimOption = None,
     policy_option: PolicyOption = None,
     library: Annotated[
         list[Path] | None, Option(help="An AGENTS.md, a MEMORY.md or their folder, for the policies. Repeatable.")
@@ -122,6 +127,8 @@ def evaluate(
         settings,
         env_options=configured.get("env_options", {}) | dict(settings.env_options),
         policy_options=configured.get("policy_options", {}) | named_values("--policy-option", policy_option),
+        budget=budget,
+        max_memory_tokens=max_memory_tokens,
         library=tuple(map(str, library or ())),
     )
     for path in output or ():

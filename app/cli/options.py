@@ -30,6 +30,10 @@ QueryOption = Annotated[
     Literal["action", "last"], Option(help="Read at the action's tokens, or at the last prompt token.")
 ]
 PolicyOption = Annotated[list[str] | None, Option(help="NAME=VALUE for each policy that takes it. Repeatable.")]
+BudgetOption = Annotated[
+    int | None, Option(metavar="TOKENS", help="What a search may have the model read. By default, 24 checks' worth.")
+]
+SlimOption = Annotated[int | None, Option(min=1, help="Slim the memory to this many tokens.")]
 PortOption = Annotated[int | None, Option(min=0, max=65535, help="By default 8050, or any free port if that is taken.")]
 STORE = Path(DEFAULT_STORE)
 _DEFAULTS = Settings()
@@ -41,14 +45,14 @@ def _option(panel: str, text: str, *names: str) -> Any:
 
 @dataclass(frozen=True)
 class ModelOptions:
-    model: Annotated[str, _option("Model", "A Hugging Face id or a folder.")] = DEFAULT_MODEL
+    model: Annotated[str | None, _option("Model", f"A Hugging Face id or a folder. Default: {DEFAULT_MODEL}.")] = None
     device: Annotated[str | None, _option("Model", "cuda, mps or cpu. By default, the best there is.")] = None
     dtype: Annotated[str | None, _option("Model", "float32, bfloat16 or float16. Default: by device.")] = None
 
     def lazy(self) -> "ModelSpec":
         from agmr.app.setup.models import ModelSpec
 
-        return ModelSpec(self.model, self.device, self.dtype)
+        return ModelSpec(self.model or DEFAULT_MODEL, self.device, self.dtype)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ StepsOption = Annotated[int, Option(min=1, help="Its assistant turns.")]
 def _model(options: ModelOptions, shape: str | None) -> "ModelSpec | Model":
     from agmr.interp.models.shapes import random_model
 
-    return random_model(shape, options.model, options.device, options.dtype) if shape else options.lazy()
+    return random_model(shape, options.lazy().name, options.device, options.dtype) if shape else options.lazy()
 
 
 def _print_costs(ways: "Mapping[Any, Cost]", what: str = "way") -> None:

@@ -45,7 +45,7 @@ def demo(
     """Watch the loop find and repair five planted faults, computed live on a synthetic task."""
     with ExitStack() as stack:
         if serve:
-            viewer = stack.enter_context(agmr.serve(store, port=port, model=model.model))
+            viewer = stack.enter_context(agmr.serve(store, port=port, model=model.lazy().name))
             _announce(viewer.url, browser)
 
         with progress_display() as progress:

@@ -12,7 +12,7 @@ from agmr.app.memory.patch import MemoryDocument
 from agmr.app.results.episode import Result
 from agmr.app.runtime.ablations import fill_ablation
 from agmr.app.runtime.head_choice import check_query, named_heads, pick_heads
-from agmr.app.setup.models import as_model
+from agmr.app.setup.models import as_model, model_for_heads
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
 from agmr.interp.context.prompt import episode_prompts, last_prompt
@@ -62,7 +62,7 @@ def analyze(
         _require_measurable(episode)
         reflector.check(episode)
     progress(0, 0, "Loading the model")
-    model = as_model(model)
+    model = as_model(model_for_heads(model, heads))
     if window:
         limit = model.info.context if window is True else min(window, model.info.context)
         episodes = [windowed(model.tokenizer, episode, limit) for episode in episodes]

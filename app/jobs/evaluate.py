@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -15,6 +16,7 @@ from agmr.app.render.charts import reward_chart
 from agmr.app.render.figures import CONFIG
 from agmr.app.render.tables import frame, html_table
 from agmr.app.results.scores import Score, score_methods, score_table
+from agmr.app.runtime.guided import SEARCHES, search_bank
 from agmr.app.runtime.methods import METHODS, learner
 from agmr.app.runtime.runner import Runner, open_runner
 from agmr.app.runtime.training import Training
@@ -23,7 +25,7 @@ from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, Pa
 from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Played, Row, Run, Scored
 from agmr.cache.store import Store
-from agmr.interp.errors import EnvError, InputError
+from agmr.interp.errors import EnvError, InputError, install_advice
 from agmr.interp.importers.files import write_bytes
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import REMINDER, Analysis, Memory, Split, Task
@@ -92,7 +94,7 @@ def evaluate(
     """
     names = list(dict.fromkeys(name.strip() for name in (methods.split(",") if isinstance(methods, str) else methods)))
     _check_methods(names, settings or Settings())
-    with open_runner(env, model, store, seed, settings, progress) as runner:
+    with open_runner("eval", env, model, store, seed, settings, progress) as runner:
         training, held_out = runner.tasks("train", train_tasks), runner.tasks(split, tasks)
         if shared := {task.id for task in training} & {task.id for task in held_out}:
             raise EnvError(f"{runner.env.name} has the task {min(shared)} in both its train and its {split} split")
@@ -120,6 +122,8 @@ def _check_methods(names: Sequence[str], settings: Settings) -> None:
         )
     if not systems and (settings.policy_options or settings.library):
         raise InputError("policy options and library files are for methods that are made of policies, such as hybrid")
+    if "gepa" in names and not find_spec("gepa"):
+        raise InputError(f"gepa is an extra. {install_advice('gepa')}")
     check_options(systems, settings.policy_options)
     read_library(settings.library)
 
@@ -155,6 +159,9 @@ class _Comparison:
         if method == "none":
             return [], 0
         bank = StoredBank(self.runner.store.memories, f"{self.job.id}-{method}", self.job)
+        if method in SEARCHES:
+            reruns = search_bank(self.runner, self.job, method, self.seeds, bank, self.training)
+            return bank.memories(), reruns
         loop = learner(method, self.runner, self.job, self.training)
         bank.copy(self.seeds, loop.prepared)
         finished = Training(self.runner, self.job, bank, loop, method).on(self.training)

@@ -69,7 +69,7 @@ def run(
     progress: OnProgress = quiet,
 ) -> list[Result]:
     """Play tasks with the bank as it stands, and measure C. Episodes are diagnosed unless they are test tasks."""
-    with open_runner(env, model, store, seed, settings, progress) as runner:
+    with open_runner("run", env, model, store, seed, settings, progress) as runner:
         chosen, bank = runner.tasks(split, tasks), bank or runner.bank_name
         with runner.running("run", bank=bank, split=split) as job:
             memories, results = runner.seeded_bank(job, bank).memories(), []
@@ -94,7 +94,7 @@ def refine(
     progress: OnProgress = quiet,
 ) -> Refinement:
     """Run the AGMR loop on training tasks. The same call resumes where it stopped, and a larger `tasks` goes on."""
-    with open_runner(env, model, store, seed, settings, progress) as runner:
+    with open_runner("refine", env, model, store, seed, settings, progress) as runner:
         chosen, bank = runner.tasks("train", tasks), bank or runner.bank_name
         with runner.running("refine", bank=bank) as job:
             seeded = runner.seeded_bank(job, bank)

@@ -16,7 +16,7 @@ from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError, StoreError
 from agmr.interp.heads.names import check_heads, parse_heads
 from agmr.interp.heads.pairs import read_pairs
-from agmr.interp.heads.published import read_head_list
+from agmr.interp.heads.published import SHIPPED, read_head_list
 from agmr.interp.heads.scores import head_scores
 from agmr.interp.heads.supervision import KINDS, Example, generate_examples
 from agmr.interp.importers.files import read_text
@@ -66,11 +66,13 @@ def named_heads(heads: str | Sequence[Head] | None) -> str | Sequence[Head] | No
 def pick_heads(
     model: Model, heads: str | Sequence[Head] | None, query: Query, store: Store | None, progress: OnProgress
 ) -> tuple[Head, ...]:
-    """The heads that were named, or else the top five by a method."""
+    """The heads that were named, or else those that agmr ships for the model, or else the top five by a method."""
     check_query(query)
     heads = named_heads(heads)
     if heads is not None and not isinstance(heads, str):
         return check_heads(heads, model.info)
+    if heads is None and (shipped := SHIPPED.get((model.info.name, model.info.revision, query))):
+        return shipped
     method: HeadMethod = next((name for name in get_args(HeadMethod) if name == heads), "paper")
     return scored_heads(model, method, query, None, store, progress)[0].top()
 

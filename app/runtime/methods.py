@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from agmr.app.runtime.guided import SEARCHES
 from agmr.app.runtime.runner import Runner
 from agmr.app.setup.plugins import make_endpoint
 from agmr.cache.runs import Played, Run
@@ -22,7 +23,7 @@ _GATES: dict[str, dict[str, Any]] = {
     "agmr-confirmed": {"confirm": True},
     "agmr-gain": {"gate": "gain"},
 }
-METHODS = ("none", "traj", *_WRITERS, *_GATES, *_CONTROLS, "retry")
+METHODS = ("none", "traj", *_WRITERS, *_GATES, *_CONTROLS, "retry", *SEARCHES)
 
 
 def learner(method: str, runner: Runner, run: Run, tasks: Sequence[Task]) -> Loop:

@@ -17,6 +17,7 @@ from agmr.interp.records import ModelInfo
 T = TypeVar("T")
 R = TypeVar("R")
 _CLOSING_SECONDS = 10
+_METHODS = ("attend", "choose", "generate", "log_probs", "score", "gradient")
 
 
 @dataclass
@@ -97,10 +98,10 @@ class PooledModel:
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self.info, self.tokenizer = pool.do(_describe)
+        self.info, self.tokenizer, self._methods = pool.do(_describe)
 
     def __getattr__(self, method: str) -> Any:
-        if method.startswith("_") or not hasattr(Model, method):
+        if method.startswith("_") or method not in self._methods:
             raise AttributeError(method)
         return partial(self._forward, method)
 
@@ -109,8 +110,8 @@ class PooledModel:
         return iter(result) if method == "attend" else result
 
 
-def _describe(slot: Slot) -> tuple[ModelInfo, Tokenizer]:
-    return slot.model.info, slot.model.tokenizer
+def _describe(slot: Slot) -> tuple[ModelInfo, Tokenizer, list[str]]:
+    return slot.model.info, slot.model.tokenizer, [name for name in _METHODS if hasattr(slot.model, name)]
 
 
 def _call(method: str, arguments: Sequence[Any], keywords: dict[str, Any], slot: Slot) -> Any:

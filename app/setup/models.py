@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, get_args
 
-from agmr.app.setup.settings import DEFAULT_MODEL, PathLike
+from agmr.app.setup.settings import DEFAULT_MODEL, EARLIER_MODEL, PathLike, UnnamedModel
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Embedder, Model
-from agmr.interp.records import Analysis, ModelInfo
+from agmr.interp.records import Analysis, Head, HeadMethod, ModelInfo
 
 if TYPE_CHECKING:
     from agmr.interp.models.hooked import HookedModel
@@ -31,13 +32,29 @@ def load_model(name: PathLike = DEFAULT_MODEL, *, device: str | None = None, dty
     """A causal Hugging Face model, by id or folder. The device and dtype follow the hardware unless given."""
     from agmr.interp.models.loading import load_hooked
 
-    return load_hooked(os.fspath(name), device=device, dtype=dtype)
+    return load_hooked(str(os.fspath(name)), device=device, dtype=dtype)
 
 
 def as_model(model: PathLike | Model) -> Model:
     if isinstance(model, ModelSpec):
         return load_model(model.name, device=model.device, dtype=model.dtype)
     return load_model(model) if isinstance(model, str | os.PathLike) else model
+
+
+def is_unnamed(model: PathLike | Model) -> bool:
+    return isinstance(model.name if isinstance(model, ModelSpec) else model, UnnamedModel)
+
+
+def on_earlier_default(model: PathLike | Model) -> PathLike | Model:
+    """The first release's default, if the user named no model."""
+    if not is_unnamed(model):
+        return model
+    return replace(model, name=EARLIER_MODEL) if isinstance(model, ModelSpec) else EARLIER_MODEL
+
+
+def model_for_heads(model: PathLike | Model, heads: str | Sequence[Head] | None) -> PathLike | Model:
+    """Heads' numbers belong to one model. Given with none, they mean the one that they meant in the first release."""
+    return model if heads is None or heads in get_args(HeadMethod) else on_earlier_default(model)
 
 
 def as_embedder(embedder: str | Embedder) -> Embedder:

@@ -49,12 +49,14 @@ def _offer(settings: Settings, model: Model | None) -> dict[str, Any]:
     return {"model": lambda: model, "endpoint": lambda: make_endpoint(settings), "routes": lambda: routes}
 
 
-def make_endpoint(settings: Settings) -> Endpoint:
+def make_endpoint(settings: Settings, max_tokens: int = 400) -> Endpoint:
     from agmr.interp.repair.endpoint import Endpoint
 
     if not settings.endpoint or not settings.endpoint_model:
         raise InputError("a language-model reflector or refiner needs --endpoint URL and --endpoint-model NAME")
-    return Endpoint(settings.endpoint, settings.endpoint_model, timeout=settings.endpoint_timeout)
+    return Endpoint(
+        settings.endpoint, settings.endpoint_model, timeout=settings.endpoint_timeout, max_tokens=max_tokens
+    )
 
 
 def resolve(what: str, name: str, built_in: Mapping[str, str]) -> Any:

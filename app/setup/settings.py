@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal
 if TYPE_CHECKING:
     from agmr.interp.protocols import Embedder, Refiner, Reflector
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+class UnnamedModel(str):
+    """The default's name, told apart from the same name given by the user."""
+
+
+DEFAULT_MODEL: str = UnnamedModel("ibm-granite/granite-4.0-350m")
+EARLIER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"  # the first release's default, which its heads and runs mean
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_STORE = ".agmr"
 DEFAULT_PORT = 8050
@@ -38,6 +44,7 @@ class Settings:
     """`reflector` and `refiner` are `local`, `llm` (behind `endpoint`), a dotted path or an object.
 
     `policy_options` and the `library` files are for `evaluate`'s methods that are made of policies.
+    `budget` is the tokens that each of `evaluate`'s searches may read, and `max_memory_tokens` what it slims to.
     A model plays `batch` episodes at once. `workers` starts Ray here, and `ray` is the address of a cluster to join.
     """
 
@@ -61,3 +68,5 @@ class Settings:
     batch: int | None = None
     workers: int | None = None
     ray: str | None = None
+    budget: int | None = None
+    max_memory_tokens: int | None = None

@@ -1,10 +1,12 @@
 """Decisions with known right actions, from an environment's training tasks."""
 
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from agmr.interp.agent.rollout import opening
 from agmr.interp.context.trajectory import replayed
-from agmr.interp.protocols import Environment
+from agmr.interp.errors import EnvError
+from agmr.interp.protocols import Environment, Labelled, Reflector
 from agmr.interp.records import Case, Episode, Memory, Reflection, Task
 
 
@@ -30,3 +32,17 @@ def episode_cases(episode: Episode, reflection: Reflection) -> list[Case]:
     known = step is not None and reflection.wanted and reflection.wanted != episode.steps[step].action
     critical = [Case(episode, step, reflection.wanted)] if known and step is not None else []
     return [*critical, *(Case(episode, t) for t in sound if t != step)]
+
+
+@dataclass(frozen=True)
+class LabelReflector:
+    """Another reflector, but for the wanted action of a failed task: the label says that, where it may be seen."""
+
+    reflector: Reflector
+    env: Labelled
+
+    def reflect(self, episode: Episode) -> Reflection:
+        found = self.reflector.reflect(episode)
+        with suppress(EnvError):
+            return found if episode.success else replace(found, step=0, wanted=self.env.answer(episode.task))
+        return replace(found, wanted="")

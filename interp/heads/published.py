@@ -1,4 +1,4 @@
-"""The published formats for lists of heads. All count from 0."""
+"""Published lists of heads: ours, and the formats of others'. All count from 0."""
 
 import json
 import math
@@ -12,6 +12,12 @@ from agmr.interp.importers.text import json_values
 from agmr.interp.records import Head, HeadScores
 
 ListFormat = Literal["retrieval-head", "qrhead", "qrhead-yaml"]
+# By model, revision and query: the top five of `agmr heads`, so that a first run need not score them.
+SHIPPED: dict[tuple[str, str, str], tuple[Head, ...]] = {
+    ("ibm-granite/granite-4.0-350m", "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2", "action"): (
+        (20, 9), (22, 0), (13, 3), (20, 15), (20, 8),
+    ),
+}  # fmt: skip
 
 
 def read_head_list(text: str, name: str) -> tuple[dict[Head, float], bool]:

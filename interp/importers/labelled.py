@@ -16,13 +16,13 @@ _NEEDED = ("input", "answer")
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledRow:
     input: str
     answer: str
     split: Split | None = None
 
 
-def read_labelled(text: str, name: str) -> list[Labelled]:
+def read_labelled(text: str, name: str) -> list[LabelledRow]:
     """Either every row names its split, or none does."""
     records = _json_records(text, name) if text.lstrip().startswith(("{", "[")) else _csv_records(text, name)
     rows = [(line, _row(record, f"{name}, line {line}")) for line, record in records]
@@ -34,7 +34,7 @@ def read_labelled(text: str, name: str) -> list[Labelled]:
     return [row for _, row in rows]
 
 
-def _row(record: dict[str, Any], where: str) -> Labelled:
+def _row(record: dict[str, Any], where: str) -> LabelledRow:
     if nested := [key for key in _NEEDED if isinstance(record.get(key), dict | list)]:
         raise InputError(f"{where}: the {nested[0]} must be text or a number")
     text, answer, split = ("" if record.get(key) is None else str(record[key]).strip() for key in (*_NEEDED, "split"))
@@ -42,7 +42,7 @@ def _row(record: dict[str, Any], where: str) -> Labelled:
         raise InputError(f"{where}: the {'answer' if text else 'input'} is empty")
     if split and split.lower() not in _SPLITS:
         raise InputError(f"{where}: unknown split {split!r}: use train, dev or test")
-    return Labelled(text, " ".join(answer.split()), _SPLITS.get(split.lower()))
+    return LabelledRow(text, " ".join(answer.split()), _SPLITS.get(split.lower()))
 
 
 def _json_records(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:

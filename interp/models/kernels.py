@@ -57,5 +57,11 @@ def _has_avx512() -> bool:
     return torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
+@cache
+def _has_bfloat16() -> bool:
+    return _has_avx512() and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def _is_cpu_float(tensor: torch.Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype == torch.float32
+    native = tensor.dtype == torch.bfloat16 and _has_bfloat16()
+    return tensor.is_cpu and (tensor.dtype == torch.float32 or native)

@@ -70,9 +70,15 @@ class Checker:
     """Each measurement costs what it would read with an empty KV cache, so a resumed search spends as a whole one."""
 
     def __init__(
-        self, model: Steerable, cases: Sequence[Case], place: Callable[[Episode, Memory], Episode], journal: Journal
+        self,
+        model: Steerable,
+        cases: Sequence[Case],
+        place: Callable[[Episode, Memory], Episode],
+        journal: Journal,
+        part: object = "",
     ) -> None:
         self._model, self.cases, self._place, self._journal = model, cases, place, journal
+        self._part = part  # tells some of a journal's cases from all of them
         self._probed = lru_cache(1)(self._probe)
         self.budget, self.spent = 0, 0
 
@@ -93,13 +99,12 @@ class Checker:
             pairs = zip(probes, read_probes(self._model, probes), strict=True)
             return [(own.margin(picks), own.chosen(picks) if isinstance(own, Choice) else "") for own, picks in pairs]
 
-        found = self._journal.recall(digest("check", memory.version), measure)
+        found = self._journal.recall(digest("check", memory.version, *filter(None, [self._part])), measure)
         decided = [_decided(case, own, *result) for case, own, result in zip(cases, probes, found, strict=True)]
         return Check(memory, decided, probes, [margin for margin, _ in found], self.lengths(memory), cost)
 
     def rank(self, ranker: Ranker, check: Check, without: Collection[int]) -> Floats:
-        """A ranking is not begun unless one more check can follow it."""
-        self._spend(ranker.passes * check.cost, reserve=check.cost if ranker.passes else 0)
+        self._spend(ranker.passes * check.cost)
         cases = [case for n, case in enumerate(check.cases) if n not in without] or check.cases
         key = digest("rank", type(ranker).__name__, check.memory.version, sorted(without))
         return np.array(self._journal.recall(key, lambda: ranker.rank(cases).tolist()), np.float32)
@@ -108,8 +113,8 @@ class Checker:
         """A gate may read more, as a replay does. That is counted afterwards."""
 
         def measure() -> tuple[bool, str, int]:
-            start, ruling = self._model.tokens_read, gate.judge(attempt)
-            return ruling.kept, ruling.reason, self._model.tokens_read - start
+            ruling = gate.judge(attempt)
+            return ruling.kept, ruling.reason, ruling.tokens
 
         key = digest("gate", type(gate).__name__, attempt.memory.version, attempt.edited.version, attempt.after)
         kept, reason, cost = self._journal.recall(key, measure)
@@ -122,8 +127,8 @@ class Checker:
         cases = [replace(case, episode=placed[id(case.episode)]) for case in self.cases]
         return cases, [probe(self._model, case) for case in cases]
 
-    def _spend(self, cost: int, reserve: int = 0) -> None:
-        if cost + reserve > self.left():
+    def _spend(self, cost: int) -> None:
+        if cost > self.left():
             raise OutOfBudgetError
         self.spent += cost
 

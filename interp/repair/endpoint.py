@@ -71,6 +71,9 @@ class Endpoint:
             ]
         raise InvalidReplyError(self._hidden(f"{self.model} gave no valid reply in {self._retries + 1} tries: {fault}"))
 
+    def complete(self, prompt: str) -> str:
+        return self._complete([{"role": "user", "content": prompt}])
+
     def _complete(self, messages: list[Any]) -> str:
         try:
             response = self._client.chat.completions.create(

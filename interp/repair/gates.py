@@ -38,6 +38,7 @@ class Ruling:
     reruns: int = 0
     regressed: tuple[str, ...] = ()
     reason: str = ""
+    tokens: int = 0  # that the gate had the model read
 
 
 class Gate(Protocol):

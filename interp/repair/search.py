@@ -21,7 +21,7 @@ from agmr.interp.repair.wording import Wording
 DEFAULT_CHECKS = 24  # the default budget, in checks of all cases
 # The order in which the kinds get their turn, each with the share of the segments that it first edits at once.
 _SHARES: dict[Kind, float] = {"correct": 0.3, "prune": 0.2, "repeat": 0.05, "add": 0.1, "move": 0.05, "guardrail": 0.05}
-_MANY = 8  # from this many cases, edits are tried in groups, and a case that an edit quotes no longer counts
+_MANY = 8  # from this many labelled cases, edits are tried in groups, and a case that an edit quotes no longer counts
 _SINGLE_TRIES = 3  # of one kind at one segment each, under one ranking
 
 
@@ -82,7 +82,7 @@ class Search:
             set[str](),
             set[int](),
         )
-        cost = checker.cost(memory)
+        cost, self._worth = checker.cost(memory), dict[str, float]()
         checker.budget = DEFAULT_CHECKS * cost if self.budget is None else self.budget
         if checker.budget < (least := (2 + self.ranker.passes) * cost):
             raise InputError(
@@ -101,9 +101,8 @@ class Search:
 
     def _search(self) -> None:
         """Stay with a kind while it works. When it fails, halve its size and give the next kind its turn."""
-        many, count = len(self._checker.cases) >= _MANY, len(self._current.memory.segments)
-        many = many and not self._current.memory.task  # a trajectory's steps depend on each other
-        sizes = {kind: math.ceil(share * count) if many else 1 for kind, share in _SHARES.items()}
+        count = len(self._current.memory.segments)
+        sizes = {kind: math.ceil(share * count) if self._has_many() else 1 for kind, share in _SHARES.items()}
         if self._excess() > 0:
             if self._checker.left() >= 2 * (1 + self.ranker.passes) * self._current.cost:  # enough is then left to cut
                 self._try(self._proposer.propose("correct", sizes["correct"]))
@@ -141,7 +140,7 @@ class Search:
         self.report(self._checker.spent, self._checker.budget, f"Checking an edit: {proposal.kind}")
         after = self._checker.check(edited)
         self._tried.add(edited.version)
-        quoted = self._quoted | set(proposal.quoted if len(before.cases) >= _MANY else ())
+        quoted = self._quoted | set(proposal.quoted if self._has_many() else ())
         counted = [n for n in range(len(before.cases)) if n not in quoted]
         fixed, broken = before.changes(after, counted)
         old, new, growth = before.credit(counted), after.credit(counted), after.tokens - before.tokens
@@ -170,8 +169,15 @@ class Search:
 
     def _rank(self, check: Check) -> Floats:
         self.report(self._checker.spent, self._checker.budget, "Ranking the segments")
-        worth, self._ranked = self._checker.rank(self.ranker, check, self._quoted), True
-        return worth
+        ids, self._ranked = [segment.id for segment in check.memory.segments], True
+        # A new ranking must leave enough for a check. If it would not, the last ranking serves again.
+        if not self._worth or self._checker.left() >= (1 + self.ranker.passes) * check.cost:
+            self._worth = dict(zip(ids, self._checker.rank(self.ranker, check, self._quoted).tolist(), strict=True))
+        return np.array([self._worth.get(id_, 0) for id_ in ids], np.float32)
+
+    def _has_many(self) -> bool:
+        """A trajectory never has: its steps depend on each other, so they are edited one at a time."""
+        return sum(bool(case.wanted) for case in self._current.cases) >= _MANY and not self._current.memory.task
 
     def _excess(self) -> int:
         return 0 if self.max_memory_tokens is None else self._current.tokens - self.max_memory_tokens

@@ -1,0 +1,21 @@
+"""A search's journal, kept in the store so that a killed search resumes."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+
+from agmr.cache.store import Store
+from agmr.interp.records import Case, ModelInfo, digest
+from agmr.interp.repair.checks import Journal
+
+
+def stored_journal(store: Store | None, model: ModelInfo, cases: Sequence[Case], *settings: object) -> Journal:
+    """Searches on the same cases share one, whatever their rankers and budgets. `settings` are all else that counts."""
+    if store is None:
+        return Journal()
+    decisions = [
+        ([asdict(m) for m in c.episode.messages], c.episode.tools, asdict(c.episode.steps[c.step]), c.wanted)
+        for c in cases
+    ]
+    key = f"search-{digest(asdict(model), cases[0].episode.memory.version, decisions, *settings)}"
+    return Journal(store.checkpoint(key, dict) or {}, partial(store.put_checkpoint, key))
