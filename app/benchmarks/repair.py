@@ -1,5 +1,6 @@
 """The guided search beside its controls and rivals, on held-out queries of memories that are built from Banking77."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +13,7 @@ import numpy as np
 from agmr.app.benchmarks.banking import Kind, write_task
 from agmr.app.benchmarks.faithfulness import Estimate
 from agmr.app.benchmarks.replays import public_file
-from agmr.app.runtime.guided import SEARCHES, Searcher
+from agmr.app.runtime.guided import SEARCHES, Searcher, table_cases
 from agmr.app.runtime.journals import stored_journal
 from agmr.app.setup.models import as_embedder, as_model
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
@@ -22,10 +23,8 @@ from agmr.interp.envs.dataset import Dataset
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.margins import Choice, read_probes
 from agmr.interp.evidence.steering import steerable
-from agmr.interp.importers.files import read_text
-from agmr.interp.importers.labelled import read_labelled
 from agmr.interp.protocols import Model, Steerable
-from agmr.interp.records import Case, Floats, Task
+from agmr.interp.records import Case, Floats
 from agmr.interp.repair.checks import Checker
 
 UNEDITED, CALIBRATED, SLIMMED = "traj", "calibrated", "-half"
@@ -81,20 +80,13 @@ def bench_repair(
     for kind, seed in todo:
         with TemporaryDirectory() as folder:
             options = write_task(kind, seed, source, Path(folder))
-            env, table = (
-                Dataset(options["data"], options["memory"], options["instructions"]),
-                read_labelled(read_text(Path(options["data"])), kind),
-            )
+            env = Dataset(options["data"], options["memory"], options["instructions"])
+            held_out = table_cases(env, Path(options["data"]), split)
         (memory,) = env.seed_memories()
-        training = [labelled_case(env, memory, task, env.answer(task)) for task in env.tasks("train", len(table))]
-        held_out = [
-            labelled_case(env, memory, Task(f"row-{n}", row.input), row.answer)
-            for n, row in enumerate(table, 1)
-            if row.split == split
-        ]
+        training = [labelled_case(env, memory, task, env.answer(task)) for task in env.tasks("train", sys.maxsize)]
         journal = stored_journal(kept, loaded.info, held_out)
         checker = Checker(loaded, held_out, partial(placed, env), journal)
-        checker.budget, half = 10**12, sum(checker.lengths(memory)) // 2
+        half = sum(checker.lengths(memory)) // 2
         for method in methods:
 
             def report(*_: object, said: str = f"{kind}-{seed}: {method}") -> None:

@@ -7,11 +7,12 @@ import typer
 from typer import Option
 
 import agmr
-from agmr.app.cli import speed
+from agmr.app.cli import bench_repair, speed
 from agmr.app.cli.options import STORE, HeadsOption, JsonOption, ModelOptions, QueryOption, StoreOption, grouped
 from agmr.app.cli.output import measured, print_table, say
 
 app = typer.Typer(no_args_is_help=True, help="Measure the figures that the docs quote. Time on idle cores.")
+app.add_typer(bench_repair.app)
 app.add_typer(speed.app)
 
 

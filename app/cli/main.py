@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import agmr
-from agmr.app.cli import bench, evidence, explain, heads, library, logs, loop, memory, store, viewer
+from agmr.app.cli import bench, evidence, explain, heads, library, logs, loop, memory, repair, store, viewer
 from agmr.app.cli.options import grouped
 from agmr.app.cli.output import warn
 from agmr.interp.errors import AgmrError
@@ -18,6 +18,7 @@ app.command("demo")(grouped(viewer.demo))
 app.command("serve")(viewer.serve)
 app.command("analyze")(grouped(logs.analyze))
 app.command("explain")(explain.explain)
+app.command("repair")(repair.repair)
 app.command("steer")(explain.steer)
 app.command("ablate")(evidence.ablate)
 app.command("verify")(evidence.verify)

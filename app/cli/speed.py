@@ -26,13 +26,13 @@ TokensOption = Annotated[int, Option(min=1, help="The transcript's length.")]
 StepsOption = Annotated[int, Option(min=1, help="Its assistant turns.")]
 
 
-def _model(options: ModelOptions, shape: str | None) -> "ModelSpec | Model":
+def shaped_model(options: ModelOptions, shape: str | None) -> "ModelSpec | Model":
     from agmr.interp.models.shapes import random_model
 
     return random_model(shape, options.lazy().name, options.device, options.dtype) if shape else options.lazy()
 
 
-def _print_costs(ways: "Mapping[Any, Cost]", what: str = "way") -> None:
+def print_costs(ways: "Mapping[Any, Cost]", what: str = "way") -> None:
     rows = ((name, f"{way.seconds:.3f}", f"{way.extra_gb:.2f}") for name, way in ways.items())
     print_table((what, "seconds", "extra GB"), rows)
 
@@ -51,11 +51,11 @@ def capture(
 ) -> None:
     """Time C beside a bare forward pass, run_with_cache, output_attentions and, if it is installed, AT2."""
     report = measured(
-        agmr.bench_capture, as_json, model=_model(model, shape), tokens=tokens, steps=steps, repeats=repeats,
+        agmr.bench_capture, as_json, model=shaped_model(model, shape), tokens=tokens, steps=steps, repeats=repeats,
         heads=heads, store=store,
     )  # fmt: skip
     say(f"{report.model} ({report.dtype}), {report.tokens} tokens, {report.steps} steps, heads {report.heads}\n")
-    _print_costs(report.ways)
+    print_costs(report.ways)
     say(f"\n{report.speedup_over_run_with_cache:.2f} times faster than run_with_cache.")
     say(f"{report.ratio_to_sdpa:.2f} times a bare SDPA forward pass.")
     say(f"The largest relative difference from another way's C is {report.max_relative_error:.1e}.")
@@ -75,10 +75,11 @@ def memory(
     from agmr.app.benchmarks.capture import LENGTHS
 
     report = measured(
-        agmr.bench_memory, as_json, model=_model(model, shape), tokens=tokens or LENGTHS, heads=heads, store=store,
+        agmr.bench_memory, as_json, model=shaped_model(model, shape), tokens=tokens or LENGTHS,
+        heads=heads, store=store,
     )  # fmt: skip
     say(f"{report.model} ({report.dtype})\n")
-    _print_costs(report.lengths, "tokens")
+    print_costs(report.lengths, "tokens")
     say(f"\nMemory grows as tokens to the power {report.growth:.2f}.")
     say(f"The largest relative difference from eager attention's C is {report.max_relative_error:.1e}.")
 
@@ -98,11 +99,12 @@ def rollouts(
 ) -> None:
     """Time a batch of episodes beside one at a time, and beside transformers' generate."""
     report = measured(
-        agmr.bench_rollouts, as_json, model=_model(model, shape), episodes=episodes, steps=steps, decoding=decoding,
+        agmr.bench_rollouts, as_json, model=shaped_model(model, shape), episodes=episodes, steps=steps,
+        decoding=decoding,
         repeats=repeats, heads=heads, store=store,
     )  # fmt: skip
     say(f"{report.model} ({report.dtype}), {report.episodes} episodes, {report.decoding} decoding\n")
-    _print_costs(report.ways)
+    print_costs(report.ways)
     say(f"\nThe batch plays {report.speedup_over_generate:.2f} times as many episodes an hour as generate.")
     say(f"A rollout that measures C takes {report.cost_of_measuring:.2f} times as long as one that does not.")
     say("Every way played the same episodes." if report.same_episodes else "The ways' episodes differ.")
@@ -120,10 +122,10 @@ def ablation(
 ) -> None:
     """Time the ablation matrix beside one pass for each segment and step."""
     report = measured(
-        agmr.bench_ablation, as_json, model=_model(model, shape), tokens=tokens, steps=steps, segments=segments,
+        agmr.bench_ablation, as_json, model=shaped_model(model, shape), tokens=tokens, steps=steps, segments=segments,
     )  # fmt: skip
     say(f"{report.model} ({report.dtype}), {report.tokens} tokens, {report.segments} by {report.steps}\n")
-    _print_costs(report.ways)
+    print_costs(report.ways)
     say(f"\n{report.speedup:.2f} times faster.")
     say(f"The matrices differ by at most {report.max_error:.1e} nats; their largest cell is {report.max_drop:.2f}.")
 
@@ -139,7 +141,7 @@ def reuse(
     as_json: JsonOption = False,
 ) -> None:
     """Count and time what a kept prefix saves, among logs and in a re-run."""
-    report = measured(agmr.bench_reuse, as_json, model=_model(model, shape), logs=logs, heads=heads, store=store)
+    report = measured(agmr.bench_reuse, as_json, model=shaped_model(model, shape), logs=logs, heads=heads, store=store)
     say(f"{report.model} ({report.dtype})\n")
     print_table(
         ("job", "tokens", "shared", "saved", "times faster", "difference in C"),

@@ -11,6 +11,7 @@ import agmr
 from agmr.app.cli.loop import print_refinement
 from agmr.app.cli.options import STORE, JsonOption, ModelOptions, OwnEnvOption, PortOption, StoreOption
 from agmr.app.cli.output import progress_display, viewer_hint, warn
+from agmr.app.cli.repair import print_contest
 from agmr.app.setup.settings import DEFAULT_MODEL
 
 BrowserOption = Annotated[bool, Option(help="Open the page in your browser, when run from a terminal.")]
@@ -42,7 +43,7 @@ def demo(
     store: StoreOption = STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """Watch the loop find and repair five planted faults, computed live on a synthetic task."""
+    """Watch the loop repair five planted faults, and influence find a repair that the text misses. All is live."""
     with ExitStack() as stack:
         if serve:
             viewer = stack.enter_context(agmr.serve(store, port=port, model=model.lazy().name))
@@ -51,6 +52,8 @@ def demo(
         with progress_display() as progress:
             refinement = agmr.demo(model=model.lazy(), store=store, progress=progress)
         print_refinement(refinement, as_json)
+        if not as_json:
+            print_contest(refinement.contest)
         if not serve:
             return viewer_hint(store)
         sys.stdout.flush()

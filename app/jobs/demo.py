@@ -1,26 +1,100 @@
-"""The demo: the loop on one runbook task for each kind of fault."""
+"""The demo: the paper's loop on five planted faults, and a repair that influence finds and the text control misses."""
 
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import cast
+
+from agmr.app.jobs.analyze import read_episode
+from agmr.app.jobs.explain import explain
 from agmr.app.jobs.refine import Refinement, refine
+from agmr.app.runtime.guided import Searcher, table_cases
+from agmr.app.runtime.head_choice import pick_heads
+from agmr.app.runtime.journals import stored_journal
+from agmr.app.setup.models import as_embedder, as_model
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
-from agmr.cache.store import Store
+from agmr.cache.store import Store, as_store
+from agmr.interp.agent.cases import labelled_case, placed
+from agmr.interp.envs.dataset import Dataset
 from agmr.interp.envs.runbook.faults import FAULTS
-from agmr.interp.protocols import Model
+from agmr.interp.evidence.experiments import Explanation
+from agmr.interp.evidence.steering import steerable
+from agmr.interp.protocols import Model, Steerable
+from agmr.interp.records import Memory
+from agmr.interp.repair.checks import Checker
+from agmr.interp.repair.search import Repair
 
-# A world in which the default model shows every pattern. It is an illustration; `agmr bench diagnosis` is the measure.
+# Both parts are illustrations, chosen because they show the thing. The benchmarks are the measure.
 _SEED = 100
+_SAMPLES = Path(__file__).with_name("samples")
+_BUDGET = 8000
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The same search under two rankers, on a help desk's past tickets, every one of which is filed correctly.
+
+    `right` counts each method's right answers among `held_out` new tickets. `explanation` is of a training `ticket`
+    that only `guided` fixed, if there is one.
+    """
+
+    memory: Memory
+    repairs: dict[str, Repair]
+    held_out: int
+    right: dict[str, int]
+    ticket: str = ""
+    taken: str = ""
+    explanation: Explanation | None = None
+
+
+@dataclass(frozen=True)
+class Demo(Refinement):
+    contest: Contest
 
 
 def demo(
     *, model: PathLike | Model = DEFAULT_MODEL, store: PathLike | Store = DEFAULT_STORE, progress: OnProgress = quiet
-) -> Refinement:
+) -> Demo:
+    progress(0, 0, "Loading the model")
+    loaded, kept = steerable(as_model(model)), as_store(store)
     settings = Settings(batch=1)  # so that the viewer shows one repair after another
-    return refine(
-        "runbook",
-        model=model,
-        store=store,
-        tasks=len(FAULTS),
-        seed=_SEED,
-        bank="demo",
-        settings=settings,
+    loop = refine(
+        "runbook", model=loaded, store=kept, tasks=len(FAULTS), seed=_SEED, bank="demo", settings=settings,
         progress=progress,
+    )  # fmt: skip
+    return Demo(**vars(loop), contest=contest(loaded, kept, progress))
+
+
+def contest(model: Steerable, store: Store, progress: OnProgress, folder: Path = _SAMPLES) -> Contest:
+    data, settings = folder / "helpdesk.csv", Settings(budget=_BUDGET)
+    env, embedder = (
+        Dataset(data, folder / "helpdesk.md", "Name the queue for a help desk ticket."),
+        as_embedder(settings.embedder),
     )
+    (memory,) = env.seed_memories()
+    training, held_out = (table_cases(env, data, split) for split in ("train", "test"))
+    repairs = {
+        method: Searcher(method, model, embedder, env, settings, store, progress).search(training)
+        for method in ("guided-text", "guided")
+    }
+    progress(0, 0, "Scoring new tickets")
+    seen, unseen = (
+        Checker(model, own, partial(placed, env), stored_journal(store, model.info, own))
+        for own in (training, held_out)
+    )
+    memories = {"unedited": memory} | {method: repair.memory for method, repair in repairs.items()}
+    found = Contest(memory, repairs, len(held_out), {name: unseen.check(own).right() for name, own in memories.items()})
+    first, text, guided = map(seen.check, memories.values())
+    only = {*first.failures()} & {*text.failures()} - {*guided.failures()}
+    if not only:
+        return found
+    case = first.cases[max(only, key=lambda n: first.margins[n])]
+    episode = replace(
+        labelled_case(env, memory, case.episode.task, case.taken).episode,
+        reward=0,
+        origin="helpdesk",
+        agent=model.info.name,
+    )
+    result = read_episode(model, episode, pick_heads(model, None, "action", store, progress), "action", store)
+    explanation = explain(result, 0, wanted=case.wanted, model=model, store=store, progress=progress)
+    return replace(found, ticket=episode.task.description, taken=case.taken, explanation=cast(Explanation, explanation))

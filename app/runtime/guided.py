@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from agmr.app.runtime.journals import stored_journal
 from agmr.app.runtime.runner import Runner
@@ -14,9 +15,12 @@ from agmr.cache.store import Store
 from agmr.interp.agent.cases import episode_cases, labelled_case, placed
 from agmr.interp.context.edits import describe_edits
 from agmr.interp.context.trajectory import furthest_progress
+from agmr.interp.envs.dataset import Dataset
 from agmr.interp.evidence.steering import steerable
+from agmr.interp.importers.files import read_text
+from agmr.interp.importers.labelled import read_labelled
 from agmr.interp.protocols import Embedder, Environment, Labelled, Model
-from agmr.interp.records import Analysis, Case, Memory, Task
+from agmr.interp.records import Analysis, Case, Memory, Split, Task
 from agmr.interp.repair.rankers import make_ranker
 from agmr.interp.repair.reflective import Gepa
 from agmr.interp.repair.search import Repair, Search
@@ -62,6 +66,16 @@ class Searcher:
     def _parts(self) -> list[object]:
         embedder = self.settings.embedder
         return [embedder if isinstance(embedder, str) else type(embedder).__qualname__, self.settings.endpoint_model]
+
+
+def table_cases(env: Dataset, table: Path, split: Split) -> list[Case]:
+    """A split's rows with their answers, from the file. The environment tells only those of training tasks."""
+    rows, (memory,) = read_labelled(read_text(table), str(table)), env.seed_memories()
+    return [
+        labelled_case(env, memory, Task(f"row-{n}", row.input), row.answer)
+        for n, row in enumerate(rows, 1)
+        if row.split == split
+    ]
 
 
 def search_bank(

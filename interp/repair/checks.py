@@ -1,5 +1,6 @@
 """Measure a memory on some cases, within a budget of tokens. A journal keeps what was measured."""
 
+import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -80,7 +81,7 @@ class Checker:
         self._model, self.cases, self._place, self._journal = model, cases, place, journal
         self._part = part  # tells some of a journal's cases from all of them
         self._probed = lru_cache(1)(self._probe)
-        self.budget, self.spent = 0, 0
+        self.budget, self.spent = sys.maxsize, 0
 
     def left(self) -> int:
         return self.budget - self.spent

@@ -9,7 +9,7 @@ from agmr.interp.context.trajectory import with_observation
 from agmr.interp.importers.memories import cut, to_segments
 from agmr.interp.protocols import Steerable
 from agmr.interp.records import Case, Episode, Memory, Message, Segment, digest
-from agmr.interp.repair.checks import Check, Checker, Journal
+from agmr.interp.repair.checks import Checker, Journal
 from agmr.interp.repair.search import DEFAULT_CHECKS
 from agmr.interp.repair.wording import situation
 
@@ -51,8 +51,7 @@ class Gepa:
 
         whole = len(batch) == len(self._cases) and batch == sorted(batch)
         checker = Checker(self.model, [self._cases[n] for n in batch], self.place, self.journal, "" if whole else batch)
-        checker.budget = checker.cost(memory := self._written(candidate))
-        check: Check = checker.check(memory)
+        check = checker.check(self._written(candidate))
         self._spent += check.cost
         scores = [float(n not in check.failures()) for n in range(len(batch))]
         return EvaluationBatch(

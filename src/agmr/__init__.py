@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.capture import bench_capture as bench_capture
     from agmr.app.benchmarks.capture import bench_memory as bench_memory
     from agmr.app.benchmarks.diagnosis import bench_diagnosis as bench_diagnosis
+    from agmr.app.benchmarks.explain import bench_explain as bench_explain
+    from agmr.app.benchmarks.explain_cost import bench_explain_cost as bench_explain_cost
     from agmr.app.benchmarks.faithfulness import bench_faithfulness as bench_faithfulness
+    from agmr.app.benchmarks.repair import bench_repair as bench_repair
     from agmr.app.benchmarks.retrieval import bench_retrieval as bench_retrieval
     from agmr.app.benchmarks.reuse import bench_reuse as bench_reuse
     from agmr.app.benchmarks.rollouts import bench_rollouts as bench_rollouts
@@ -35,6 +38,7 @@ if TYPE_CHECKING:
     from agmr.app.jobs.read_logs import read_logs as read_logs
     from agmr.app.jobs.refine import refine as refine
     from agmr.app.jobs.refine import run as run
+    from agmr.app.jobs.repair import repair as repair
     from agmr.app.jobs.steer import steer as steer
     from agmr.app.jobs.user_score import Command as Command
     from agmr.app.jobs.verify import verify as verify

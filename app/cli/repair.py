@@ -1,0 +1,92 @@
+"""`agmr repair`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+import agmr
+from agmr.app.cli.evidence import OwnModel, StepOption, WantedOption
+from agmr.app.cli.explain import print_explanation
+from agmr.app.cli.options import STORE, BudgetOption, JsonOption, SlimOption, StoreOption
+from agmr.app.cli.output import print_json, print_table, progress_display, say
+from agmr.app.cli.report import print_diff
+
+if TYPE_CHECKING:
+    from agmr.app.jobs.demo import Contest
+    from agmr.interp.records import Memory
+    from agmr.interp.repair.search import Repair
+
+
+def repair(
+    episodes: Annotated[list[str], Argument(metavar="EPISODE...", help="Episodes that had the same memory.")],
+    step: StepOption = None,
+    wanted: WantedOption = None,
+    budget: BudgetOption = None,
+    max_memory_tokens: SlimOption = None,
+    ranker: Annotated[
+        Literal["influence", "text", "random"], Option(help="What leads the search. The last two are controls.")
+    ] = "influence",
+    model: OwnModel = None,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Search for edits that fix failed steps, led by influence and checked one by one. Exits 1 if none is accepted.
+
+    --step and --wanted are about the first episode. The same command resumes.
+    """
+    with progress_display() as progress:
+        found = agmr.repair(
+            episodes, step=step, wanted=wanted, budget=budget, max_memory_tokens=max_memory_tokens, ranker=ranker,
+            model=model, store=store, progress=progress,
+        )  # fmt: skip
+    accepted = found.verdict is not None and found.verdict.accepted
+    if as_json:
+        print_json(asdict(found))
+    else:
+        print_repair(found, agmr.open_store(store).get(episodes[0]).episode.memory)
+        if found.verdict:
+            patch = f"`agmr export {found.verdict.episode} -o fix.patch` writes the edits as a patch."
+            say(patch if accepted else "Slimming broke more steps than it fixed, so it is not accepted.")
+    raise typer.Exit(0 if accepted else 1)
+
+
+def print_repair(found: "Repair", memory: "Memory") -> None:
+    from agmr.interp.context.edits import changed_lines
+
+    for number, kept in enumerate(found.kept, 1):
+        effect = f"fixes {len(kept.fixed)}, breaks {len(kept.regressions)}, {kept.token_change:+d} tokens"
+        say(f"{number}. {kept.kind}: {effect}", "bold")
+        print_diff(changed_lines(memory, memory := agmr.apply_edits(memory, kept.edits)))
+        evidence = ", ".join(f"{id_} {worth:+.3f}" for id_, worth in kept.evidence.items())
+        for name, text in (("Worth", evidence), ("Regressions", ", ".join(kept.regressions)), ("Check", kept.note)):
+            if text:
+                say(f"{name}: {text}")
+        say()
+    if found.right_before == found.cases and not found.kept:
+        say("This model already takes every wanted action with the memory as it is, so it cannot judge an edit.")
+    say(
+        f"Kept {len(found.kept)} of {found.tried} edits tried. Right: {found.right_before} to {found.right_after} of "
+        f"{found.cases} steps. Memory: {found.tokens_before} to {found.tokens_after} tokens. "
+        f"Spent {found.spent:,} of {found.budget:,} tokens."
+    )
+
+
+def print_contest(contest: "Contest") -> None:
+    say("\nA help desk's memory, in which every past ticket is filed correctly", "bold")
+    if explanation := contest.explanation:
+        say(f'The model sends "{contest.ticket}" to {contest.taken}, and should send it to {explanation.wanted}.')
+        print_explanation(explanation, contest.memory)
+    say("\nThe search, led by influence", "bold")
+    print_repair(contest.repairs["guided"], contest.memory)
+    say()
+    first = contest.repairs["guided"]
+    trained = {"unedited": first.right_before} | {name: own.right_after for name, own in contest.repairs.items()}
+    print_table(
+        ("memory", f"right of {first.cases} training tickets", f"right of {contest.held_out} new tickets"),
+        ((name, trained[name], right) for name, right in contest.right.items()),
+    )
+    if explanation:
+        say("guided fixes the ticket above. guided-text, the same search on the text alone, does not.")
+    say("This is one chosen example. `agmr bench repair` is the measure.")
