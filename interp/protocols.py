@@ -79,8 +79,11 @@ class Steerable(Model, Protocol):
     def score(self, readings: Sequence[Reading], bias: Sequence[float] = ()) -> list[Floats]:
         """Each reading's picks, with a bias for each segment. A prefix that readings share is read once."""
 
-    def gradient(self, readings: Sequence[Reading], weights: Sequence[Floats]) -> Floats:
-        """The derivative of the weighted sum of all picks by each segment's bias, at a bias of zero."""
+    def gradient(self, readings: Sequence[Reading], weights: Floats) -> Floats:
+        """The derivatives of weighted sums of the picks by each segment's bias at zero, as [sum, segment].
+
+        `weights` is [sum, pick], with all readings' picks end to end. Each sum takes a backward pass of its own.
+        """
 
 
 class Embedder(Protocol):

@@ -2,6 +2,8 @@
 
 import re
 import zlib
+from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -124,3 +126,61 @@ def eager_matrix(hf, episode):
         for row, segment in enumerate(episode["segments"]):
             matrix[row, t] = step["prompt_tokens"] * rows[:, :, segment["tokens"]].sum(-1).mean()
     return matrix
+
+
+class VotingModel(ScriptedModel):
+    """Each `text -> answer` line of its memory votes for its answer, by the words that it shares with the task.
+
+    A line with `loud` in it votes on every task, and a bias b multiplies a line's vote by e^b.
+    """
+
+    tokens_read = 0
+
+    def log_odds(self, ids, spans, bias):
+        task = set(re.findall(r"\w+", self.tokenizer.decode(ids).rpartition("Task:")[2].partition("<end>")[0]))
+        votes = Counter()
+        for span, b in zip(spans, bias, strict=True):
+            text, _, answer = self.tokenizer.decode(ids[span.start : span.stop]).rpartition("->")
+            words = set(re.findall(r"\w+", text))
+            votes[answer.strip()] += (len(words & task) + 2 * ("loud" in words)) * np.exp(b)
+        return votes
+
+    def choose(self, ids, options, sample=0):
+        ends = [n for n, token in enumerate(ids) if self.tokenizer.words[token] == "\n"]
+        spans = [range(a + 1, b) for a, b in pairwise(ends) if "->" in self.tokenizer.decode(ids[a:b])]
+        spans[-1] = range(spans[-1].start, spans[-1].stop - (ids[spans[-1].stop - 1] == 0))
+        votes = self.log_odds(ids, spans, [0] * len(spans))
+        return int(np.argmax([votes[self.tokenizer.decode(option[:1]).strip()] for option in options]))
+
+    def attend(self, ids, queries, heads):
+        return (np.full((len(heads), len(ids)), 1 / len(ids), np.float32) for _ in queries)
+
+    def score(self, readings, bias=()):
+        self.tokens_read += sum(len(reading.ids) for reading in readings)
+        votes = [self.log_odds(r.ids, r.spans, bias if len(bias) else [0] * len(r.spans)) for r in readings]
+        return [
+            np.array([own[self.tokenizer.words[token].strip()] for _, token in reading.picks], np.float32)
+            for own, reading in zip(votes, readings, strict=True)
+        ]
+
+    def gradient(self, readings, weights):
+        def total(bias):
+            return weights @ np.concatenate(self.score(readings, bias))
+
+        return np.array([(total(0.01 * b) - total(-0.01 * b)) / 0.02 for b in np.eye(len(readings[0].spans))], "f").T
+
+
+TOPICS = {"fruit": "apple pear plum fig", "tool": "saw axe drill file", "bird": "owl wren crow gull"}
+
+
+def write_topics(folder, *extra):
+    """A dataset that a VotingModel gets all right with the memory's first twelve lines, and its `--env` options."""
+    pairs = [(word, topic) for topic, words in TOPICS.items() for word in words.split()]
+    rows = [
+        f"{size} {word},{topic},{split}"
+        for size, split in (("big", "train"), ("tiny", "test"))
+        for word, topic in pairs
+    ]
+    (folder / "data.csv").write_text("\n".join(["input,answer,split", *rows]))
+    (folder / "memory.md").write_text("\n".join([*(f"- {word} -> {topic}" for word, topic in pairs), *extra]))
+    return {"data": str(folder / "data.csv"), "memory": str(folder / "memory.md")}

@@ -24,6 +24,8 @@ def write_task(kind: Kind, seed: int, source: Path, folder: Path) -> dict[str, s
     """
     rng = random.Random(f"{kind}/{seed}")
     train, test = (_by_intent(source / f"banking77_{name}.csv", rng) for name in ("train", "test"))
+    known = {text.lower() for texts in train.values() for text in texts}  # a few queries stand in both files
+    test = {intent: [text for text in texts if text.lower() not in known] for intent, texts in test.items()}
     intents = rng.sample(sorted(train), _INTENTS if kind == "cases" else _RULES)
     if kind == "cases":
         answers, instructions = {intent: intent for intent in intents}, "Name the intent of a bank customer's message."

@@ -18,12 +18,14 @@ from agmr.interp.context.actions import at_step
 from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import MATTERS
-from agmr.interp.evidence.experiments import MASK, shortlist, step_influence
+from agmr.interp.evidence.experiments import MASK, shortlist, step_influences
 from agmr.interp.evidence.margins import Contrast, margins
 from agmr.interp.evidence.steering import steerable
 from agmr.interp.evidence.utilization import measure, utilization_matrix
 from agmr.interp.protocols import Model
 from agmr.interp.records import Case, Floats, Reach, digest
+
+_GROUP = 7  # steps whose gradients are taken and stored together
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,8 @@ def bench_explain(
             kept.put_checkpoint(f"{key}-{name}", found := {"values": compute().tolist()})
         return np.array(found["values"], np.float32)
 
-    def influences(case: Case, reach: Reach) -> Floats:
-        return step_influence(loaded, case, reach)[1]
+    def influences(group: Sequence[int], reach: Reach) -> Floats:
+        return np.array([values for _, values in step_influences(loaded, [cases[n] for n in group], reach)])
 
     def shares(case: Case) -> Floats:
         prompts = episode_prompts(loaded, at_step(case.episode, case.step))
@@ -88,7 +90,8 @@ def bench_explain(
         share = stored(f"share-{digest(heads)}-{n}", partial(shares, cases[n]))
         ways = {"C": share.argmax(), "C's top three, masked": _best(np.argsort(-share)[:3].tolist(), drops[:, n])}
         for reach in get_args(Reach):
-            values = stored(f"{reach}-{n}", partial(influences, cases[n], reach))
+            group = scored[done - done % _GROUP :][:_GROUP].tolist()
+            values = stored(f"{reach}-{group[0]}", partial(influences, group, reach))[done % _GROUP]
             ways[f"explain, reach {reach}"] = _best(shortlist(values, share, False), drops[:, n])
             ways[f"influence alone, reach {reach}"] = values.argmax()
         ways |= {

@@ -11,7 +11,7 @@ from agmr.app.benchmarks.meter import Cost, race
 from agmr.app.benchmarks.workload import transcript, warm_model
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.interp.evidence.ablation import ablations
-from agmr.interp.evidence.experiments import run_experiments, step_influence
+from agmr.interp.evidence.experiments import run_experiments, step_influences
 from agmr.interp.protocols import Model
 from agmr.interp.records import Case, Floats, Reach
 
@@ -48,7 +48,7 @@ def bench_explain_cost(
     case, share = Case(episode, 0), np.random.default_rng(0).dirichlet(np.ones(segments)).astype(np.float32)
 
     def explained(reach: Reach) -> Floats:
-        values = step_influence(hooked, case, reach)[1]
+        ((_, values),) = step_influences(hooked, [case], reach)
         effects, _ = run_experiments(hooked, case, values, share, True, None, lambda *_: None)
         return np.array([np.nan if effect.masked is None else -effect.masked for effect in effects], np.float32)
 

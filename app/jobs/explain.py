@@ -13,10 +13,10 @@ from agmr.app.setup.settings import OnProgress, PathLike, quiet
 from agmr.cache.store import Store
 from agmr.interp.context.actions import wanted_case
 from agmr.interp.errors import InputError, StoreError
-from agmr.interp.evidence.experiments import Explanation, redundancy, run_experiments, step_influence
+from agmr.interp.evidence.experiments import Explanation, redundancy, run_experiments, step_influences
 from agmr.interp.evidence.steering import steerable
 from agmr.interp.protocols import Model, Steerable
-from agmr.interp.records import Analysis, Case, Finding, Influence, Reach
+from agmr.interp.records import Analysis, Case, Finding, Floats, Influence, Reach
 
 
 def explain(
@@ -55,7 +55,9 @@ def explain(
     progress(0, 0, "Loading the model")
     loaded = steerable(model_of(result, model))
     progress(0, 0, "Taking the gradient")
-    filled = _with_step(loaded, _known(result, reach, kept), case)
+    filled = _known(result, reach, kept)
+    if np.isnan(filled.margins[step]) or filled.wanted[step] != case.wanted:
+        filled = _with_column(filled, case, *next(step_influences(loaded, [case], reach)))
     old = next((finding for finding in result.findings if finding.step == step), None)
     failed = bool(wanted or segment or old or result.steps[step].rejected)
     effects, findings = run_experiments(
@@ -76,11 +78,13 @@ def explain(
 def _every_step(model: Steerable, result: Result, reach: Reach, store: Store | None, progress: OnProgress) -> Result:
     filled = _known(result, reach, store)
     todo = np.flatnonzero(np.isnan(filled.margins)).tolist()
-    for done, step in enumerate(todo):
-        progress(done, len(todo), f"Taking the gradient at step {step}")
-        filled = _with_step(model, filled, Case(result.episode, step))
+    cases = [Case(result.episode, step) for step in todo]
+    progress(0, len(todo), "Taking gradients")
+    for done, (case, column) in enumerate(zip(cases, step_influences(model, cases, reach), strict=True), 1):
+        filled = _with_column(filled, case, *column)
         if store:
             store.put_influence(result.id, filled)
+        progress(done, len(todo), "Taking gradients")
 
     def tested(finding: Finding) -> Finding:
         untested = finding.pattern == "redundant" and not finding.tested
@@ -103,9 +107,7 @@ def _known(result: Result, reach: Reach, store: Store | None) -> Influence:
     return Influence(reach, empty, empty[0].copy(), ("",) * len(result.steps))
 
 
-def _with_step(model: Steerable, known: Influence, case: Case) -> Influence:
+def _with_column(known: Influence, case: Case, margin: float, column: Floats) -> Influence:
     values, margins, wanted = known.values.copy(), known.margins.copy(), list(known.wanted)
-    if np.isnan(margins[case.step]) or wanted[case.step] != case.wanted:
-        margins[case.step], values[:, case.step] = step_influence(model, case, known.reach)
-        wanted[case.step] = case.wanted
+    values[:, case.step], margins[case.step], wanted[case.step] = column, margin, case.wanted
     return Influence(known.reach, values, margins, tuple(wanted))

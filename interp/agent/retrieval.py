@@ -23,8 +23,8 @@ class Retriever:
 
     def retrieve(self, task: Task, memories: Sequence[Memory]) -> Memory | None:
         """The nearest memory, or None when nothing is near: a cold start."""
-        if not memories:
-            return None
+        if not memories or (len(memories) == 1 and self.min_similarity <= -1):
+            return next(iter(memories), None)
         vectors = self.embedder.embed([task.description, *(memory.task for memory in memories)])
         cosines = vectors[1:] @ vectors[0]
         best = int(cosines.argmax())

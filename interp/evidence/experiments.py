@@ -14,6 +14,7 @@ from agmr.interp.records import Case, Check, Episode, Finding, Floats, Pattern, 
 
 BOOST, MASK = 2.0, -np.inf
 _SHORTLIST, _CONTROLS = 3, 2
+_GROUP_TOKENS = 12_000
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,17 @@ class Explanation:
     findings: tuple[Finding, ...]
 
 
-def step_influence(model: Steerable, case: Case, reach: Reach) -> tuple[float, Floats]:
-    """The margin, and each segment's influence on it: NaN for one that is not in the prompt."""
-    probe = Contrast.of(model, case, reach)
-    (margin,), held = margins(model, [probe]), [bool(span) for span in probe.readings[0].spans]
-    return float(margin), np.where(held, influence(model, [probe], [probe.signs]), np.nan).astype(np.float32)
+def step_influences(model: Steerable, cases: Sequence[Case], reach: Reach) -> Iterator[tuple[float, Floats]]:
+    """Each case's margin, and every segment's influence on it: NaN for one that is not in the prompt.
+
+    Cases go in groups that share their forward passes. Groups are small, since each case needs a KV cache's memory.
+    """
+    probes = [Contrast.of(model, case, reach) for case in cases]
+    size = max(1, _GROUP_TOKENS // max((len(probe.readings[0].ids) for probe in probes), default=1))
+    for group in (probes[start : start + size] for start in range(0, len(probes), size)):
+        found, rows = margins(model, group), influence(model, group, [probe.signs for probe in group], each=True)
+        for probe, margin, values in zip(group, found.tolist(), rows, strict=True):
+            yield margin, np.where(list(map(bool, probe.readings[0].spans)), values, np.float32(np.nan))
 
 
 def shortlist(values: Floats, share: Floats, two_sided: bool, named: Sequence[int] = ()) -> list[int]:

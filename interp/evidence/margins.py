@@ -111,10 +111,13 @@ def margins(model: Steerable, probes: Sequence[Probe], bias: Sequence[float] = (
     return np.array([own.margin(values) for own, values in zip(probes, picks, strict=True)], np.float32)
 
 
-def influence(model: Steerable, probes: Sequence[Probe], slopes: Sequence[Floats]) -> Floats:
-    """influence[l] = d margin / d b_l at b = 0, summed over the probes, from one backward pass."""
-    readings = [reading for own in probes for reading in own.readings]
-    return model.gradient(readings, np.split(np.concatenate(slopes), np.cumsum([len(r.picks) for r in readings])[:-1]))
+def influence(model: Steerable, probes: Sequence[Probe], slopes: Sequence[Floats], each: bool = False) -> Floats:
+    """influence[l] = d margin / d b_l at b = 0: summed over the probes by one backward pass, or a row for `each`."""
+    weights = np.concatenate(slopes)[None]
+    if each:
+        weights = weights * np.repeat(np.eye(len(probes), dtype=np.float32), list(map(len, slopes)), axis=1)
+    found = model.gradient([reading for own in probes for reading in own.readings], weights)
+    return found if each else found[0]
 
 
 def tokens_of(probes: Sequence[Probe]) -> int:

@@ -184,7 +184,7 @@ class HookedModel:
         require_fit(max(len(reading.ids) for reading in readings), self.info)
         return self._scorer.score(readings, bias)
 
-    def gradient(self, readings: Sequence[Reading], weights: Sequence[Floats]) -> Floats:
+    def gradient(self, readings: Sequence[Reading], weights: Floats) -> Floats:
         require_fit(max(len(reading.ids) for reading in readings), self.info)
         return self._scorer.gradient(readings, weights)
 

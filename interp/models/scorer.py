@@ -50,12 +50,12 @@ class _ChunkCache(DynamicCache):  # type: ignore[misc]
             return own
         whole = torch.cat([self._stored[name].index_select(2, past), own], dim=2)
         if self._gradients is not None and whole.requires_grad:
-            whole.register_hook(partial(_hand_back, self._gradients[name], past))
+            whole.register_hook(partial(_hand_back, self._gradients, name, past))
         return whole
 
 
-def _hand_back(total: torch.Tensor, past: torch.Tensor, gradient: torch.Tensor) -> None:
-    total.index_add_(2, past, gradient[:, :, : len(past)].float())
+def _hand_back(totals: _States, name: tuple[int, int], past: torch.Tensor, gradient: torch.Tensor) -> None:
+    totals[name].index_add_(2, past, gradient[:, :, : len(past)].float())
 
 
 class Scorer:
@@ -70,22 +70,32 @@ class Scorer:
         tree = Tree.of(readings)
         return self._read(tree, readings, bias, np.concatenate(tree.picks))
 
-    def gradient(self, readings: Sequence[Reading], weights: Sequence[Floats]) -> Floats:
+    def gradient(self, readings: Sequence[Reading], weights: Floats) -> Floats:
         tree, device = Tree.of(readings), self._engine.hf.device
         zero = torch.zeros(len(readings[0].spans), device=device, requires_grad=True)
         self._read(tree, readings, (), np.zeros(0, np.int64))
-        totals = {name: torch.zeros_like(state, dtype=torch.float32) for name, state in self._stored.items()}
-        weight, influence = torch.tensor(np.concatenate(weights), device=device), torch.zeros_like(zero)
+        totals = [
+            {name: torch.zeros_like(state, dtype=torch.float32) for name, state in self._stored.items()}
+            for _ in weights
+        ]
+        found, picks, current = (
+            torch.zeros(len(weights), len(zero), device=device),
+            np.concatenate(tree.picks),
+            _States(),
+        )
         with torch.enable_grad(), _frozen(self._engine.hf):
             for chunk in reversed(list(self._chunks(tree, np.flatnonzero(tree.depends_on_bias())))):
-                own, which, values = self._run(tree, readings, chunk, zero, totals)
-                pairs = [(state, totals[name][:, :, chunk].to(state)) for name, state in own.items()]
-                outputs, slopes = zip(
-                    *(p for p in (*pairs, (values, weight[which])) if p[0].requires_grad), strict=True
-                )
-                influence += torch.autograd.grad(outputs, zero, slopes)[0]
-                self._engine.tokens_read += len(chunk)
-        return influence.cpu().numpy()
+                own, which, values = self._run(tree, readings, chunk, zero, current)
+                behind = ((chunk[:, None] <= picks) & (picks < tree.end[chunk, None])).any(axis=0)
+                sums = np.flatnonzero(weights[:, behind].any(axis=1))  # those that this chunk has a part in
+                for n in sums:
+                    current.update(totals[n])
+                    pairs = [(state, current[name][:, :, chunk].to(state)) for name, state in own.items()]
+                    pairs.append((values, torch.tensor(weights[n, which]).to(values)))
+                    outputs, slopes = zip(*(pair for pair in pairs if pair[0].requires_grad), strict=True)
+                    found[n] += torch.autograd.grad(outputs, zero, slopes, retain_graph=bool(n != sums[-1]))[0]
+                    self._engine.tokens_read += len(chunk)
+        return found.cpu().numpy()
 
     def _read(self, tree: Tree, readings: Sequence[Reading], bias: Sequence[float], needed: Ints) -> list[Floats]:
         """Bring every node's keys and values up to date, and run the `needed` nodes in any case, for their picks."""

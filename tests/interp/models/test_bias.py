@@ -75,7 +75,12 @@ def test_influence_equals_finite_differences_on_eager_attention(pair, reach):
     assert np.abs(expected).max() > 0.05
     model.forget()
     for _ in ("cold", "warm"):
-        np.testing.assert_allclose(model.gradient(readings(reach), weights), expected, atol=2e-3, rtol=2e-3)
+        np.testing.assert_allclose(
+            model.gradient(readings(reach), weights.reshape(1, 8))[0], expected, atol=2e-3, rtol=2e-3
+        )
+    apart = model.gradient(readings(reach), weights.ravel() * np.eye(4, dtype=np.float32).repeat(2, axis=1))
+    np.testing.assert_allclose(apart.sum(axis=0), expected, atol=2e-3, rtol=2e-3)
+    np.testing.assert_allclose(apart[3], model.gradient(readings(reach)[3:], weights[3:])[0], atol=1e-4)
     assert all(parameter.requires_grad and parameter.grad is None for parameter in model.hf.parameters())
 
 
@@ -103,7 +108,7 @@ def test_shared_and_unchanged_tokens_are_read_once(tiny):
     tiny.forget()
     nodes = len(TRUNK) + 3 + 2 + 24
     assert cost(tiny.score) == nodes
-    assert cost(tiny.gradient, np.ones((4, 2), np.float32)) == 2 * (nodes - 5)
+    assert cost(tiny.gradient, np.ones((1, 8), np.float32)) == 2 * (nodes - 5)
     assert cost(tiny.score, [0, 0, 1]) == nodes - 70
 
 
@@ -115,7 +120,12 @@ def test_a_hook_on_the_fast_path_changes_what_follows_as_on_the_bridge(tiny):
     def measured():
         (rows,) = tiny.attend(TRUNK, [[150, 151]], [(1, 0), (2, 1)])
         reading = Reading(TRUNK, [(180, TRUNK[180])], SPANS)
-        return rows, tiny.log_probs(TRUNK, [180]), tiny.score([reading])[0], tiny.gradient([reading], [np.ones(1, "f")])
+        return (
+            rows,
+            tiny.log_probs(TRUNK, [180]),
+            tiny.score([reading])[0],
+            tiny.gradient([reading], np.ones((1, 1), "f")),
+        )
 
     name, plain = "blocks.1.attn.hook_pattern", measured()
     with tiny.hooks([(name, blind)]):
