@@ -41,7 +41,7 @@ def bench_explain_cost(
 ) -> ExplainCostReport:
     """One failed step, from a cold cache. Masking is `agmr ablate`, which reuses the KV cache before each segment.
 
-    Without `compare` only `explain`'s default runs, to measure its memory on a prompt too long for the rest.
+    Without `compare` it takes only the gradient, where memory peaks, which suits a long prompt.
     """
     hooked = warm_model(model)
     episode = transcript(hooked, tokens, 1, segments)
@@ -49,6 +49,8 @@ def bench_explain_cost(
 
     def explained(reach: Reach) -> Floats:
         ((_, values),) = step_influences(hooked, [case], reach)
+        if not compare:
+            return values
         effects, _ = run_experiments(hooked, case, values, share, True, None, lambda *_: None)
         return np.array([np.nan if effect.masked is None else -effect.masked for effect in effects], np.float32)
 

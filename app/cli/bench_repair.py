@@ -79,7 +79,7 @@ def explain_cost(
     shape: ShapeOption = None,
     tokens: TokensOption = 1536,
     segments: Annotated[int, Option(min=2, help="The segments of its memory.")] = 100,
-    compare: Annotated[bool, Option(help="Also mask each segment, and try --reach action.")] = True,
+    compare: Annotated[bool, Option(help="Without it, take only the gradient, where memory peaks.")] = True,
     as_json: JsonOption = False,
 ) -> None:
     """Time explain beside masking each segment, and measure its memory."""
