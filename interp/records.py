@@ -368,7 +368,7 @@ class Verdict:
     """Edits to a log's memory, and the evidence for them.
 
     `before` and `after` are the wanted action's log-probability in a replay, and the score in a re-run.
-    `rerun` is the episode that was measured under the edits, if one was.
+    `rerun` is the episode that was measured under the edits, if one was. `unproven` says that a replay could not tell.
     """
 
     episode: str
@@ -382,6 +382,7 @@ class Verdict:
     regressions: tuple[Regression, ...] = ()
     rerun: str = ""
     decision: Decision = "open"
+    unproven: bool = False
 
     @property
     def id(self) -> str:

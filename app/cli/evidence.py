@@ -88,7 +88,10 @@ def verify(
     store: StoreOption = STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """Judge an edit, by default the suggested one: by a re-run, a replay or your evaluator. Exits 1 unless accepted."""
+    """Judge an edit, by default the suggested one: by a re-run, a replay or your evaluator.
+
+    A replay that cannot tell says "unproven". Exits 1 unless the edit is accepted.
+    """
     from agmr.app.jobs import verify as jobs
     from agmr.app.jobs.user_score import Command
     from agmr.app.memory import verdicts

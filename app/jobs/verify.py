@@ -22,7 +22,7 @@ from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import MATTERS
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import REPLAY, Analysis, Edit, Episode, Verdict
-from agmr.interp.repair.replay import at_step, replay
+from agmr.interp.repair.replay import is_taken, replay, require_other
 
 
 def verify(
@@ -46,7 +46,8 @@ def verify(
 
     The verdict is `re-run` with an `evaluator`, which scores a memory's text, and for a stored episode of a built-in
     environment or of `env`. Otherwise, or if a `wanted` action is named, it is `replayed`, on this log and on `others`.
-    Without `check` it is `unverified`. `current` starts from the stored memory's current version, not the episode's.
+    A replay that cannot tell is `unproven`, and not accepted. Without `check` the verdict is `unverified`.
+    `current` starts from the stored memory's current version, not the episode's.
     """
     kept = store_for(episode, store)
     result = as_result(episode, kept)
@@ -92,13 +93,15 @@ def verify(
 
 def _aim(analysis: Analysis, edits: Sequence[Edit], step: int | None, wanted: str | None) -> tuple[int | None, str]:
     """The critical step and the action wanted there. A bad one is refused before the model loads."""
-    wanted = wanted or next((finding.wanted for finding in analysis.findings if step in (None, finding.step)), "")
+    found = next((finding.wanted for finding in analysis.findings if step in (None, finding.step)), "")
+    if not wanted and found and not is_taken(analysis.episode, critical_step(analysis, step), found):
+        wanted = found
     if wanted:
         step = critical_step(analysis, step)
-        at_step(analysis.episode, step, wanted)
+        require_other(analysis.episode, step, wanted)
     elif any(edit.kind not in ("prune", "compress") for edit in edits):
         raise InputError("a replay needs the action that the agent should have taken: give it with --wanted")
-    return step, wanted
+    return step, wanted or ""
 
 
 def _replayed(model: Model, episode: Episode, source: Analysis, store: Store | None) -> Analysis:

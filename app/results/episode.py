@@ -143,7 +143,8 @@ def finding_text(finding: Finding) -> str:
 
 
 def verdict_title(verdict: Verdict) -> str:
-    judged = "accepted" if verdict.accepted else "not accepted"
+    refused = "not accepted" if verdict.evidence == "unverified" else "unproven" if verdict.unproven else "rejected"
+    judged = "accepted" if verdict.accepted else refused
     return f"Edit ({verdict.evidence}): {judged if verdict.decision == 'open' else verdict.decision}"
 
 

@@ -76,7 +76,9 @@ def _card(site: Site, verdict: Verdict, scale: Scale) -> Any:
         return notice("An edit's episodes cannot be opened", str(error))
     memory, by_loop = before.episode.memory, any(t.after == verdict.rerun for t in site.store.trials())
     fate: str = "rolled back" if by_loop and verdict.decision == "discarded" else verdict.decision
-    if fate == "open":
+    if fate == "open" and verdict.unproven and not verdict.accepted:
+        state = chip("unproven")
+    elif fate == "open":
         state = chip("passed", "good") if verdict.accepted else chip("did not pass", "bad")
     else:
         state = chip(fate, TONES.get(fate, ""))

@@ -3,21 +3,52 @@
 from __future__ import annotations
 
 import json
-import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
-from agmr.interp.context.prompt import action_span, episode_prompts
+from agmr.interp.context.prompt import action_span, action_text, episode_prompts, last_prompt
 from agmr.interp.context.splice import edit_episode
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import MATTERS, action_log_probs
 from agmr.interp.protocols import Model
-from agmr.interp.records import Analysis, Edit, Episode, Floats, Regression, ToolCall, Verdict
+from agmr.interp.records import Analysis, Case, Edit, Episode, Floats, Regression, ToolCall, Verdict
+from agmr.interp.repair.choice import Choice, choice
+from agmr.interp.repair.placebos import direction, placebos
+
+Outcome = Literal["accepted", "rejected", "unproven"]
 
 # Any edit moves a long turn's log-probability by more than MATTERS, so a regression must also be this share of it.
 _REGRESSION_SHARE = 0.05
+_LEAST_LEAD = 0.25  # nats, over every control; chosen on the tuning half of `agmr bench replay`
 _CALL = re.compile(r"([\w.-]+)\((\{.*\}|)\)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class StepReplay:
+    """What edits did to one step, and why that is the `outcome`. A control that was not needed has no figure.
+
+    `leads` has, for each placebo, how much higher the margin is under the edits than under that placebo.
+    """
+
+    outcome: Outcome
+    reason: str
+    before: Choice
+    after: Choice
+    leads: dict[str, float] = field(default_factory=dict)
+    direction: float | None = None
+
+    @property
+    def explanation(self) -> str:
+        said = (
+            f"{self.reason} The wanted action's log-probability went from {self.before.log_prob:.2f} to "
+            f"{self.after.log_prob:.2f}, and its margin over the action taken from {self.before.margin:+.2f} to "
+            f"{self.after.margin:+.2f}."
+        )
+        said += "".join(f" Lead over the {name} placebo: {lead:+.2f}." for name, lead in self.leads.items())
+        return said if self.direction is None else f"{said} Direction: {self.direction:+.2f}."
 
 
 def at_step(episode: Episode, step: int, action: str | None = None) -> Episode:
@@ -47,6 +78,43 @@ def at_step(episode: Episode, step: int, action: str | None = None) -> Episode:
     return replace(episode, messages=tuple(messages), steps=(only,))
 
 
+def is_taken(episode: Episode, step: int, action: str) -> bool:
+    """Whether the agent took `action` at the step, however it is spaced and a call's arguments are ordered."""
+    wanted, taken = _sides(episode, step, action[slice(*action_span(action))])
+    texts = (action_text(side.messages[side.steps[0].message]) for side in (wanted, taken))
+    return next(texts).split() == next(texts).split()
+
+
+def require_other(episode: Episode, step: int, wanted: str) -> None:
+    if is_taken(episode, step, wanted):
+        raise InputError(f"the wanted action is the one that the agent took at step {step}, so there is nothing to fix")
+
+
+def choice_at(model: Model, episode: Episode, step: int, wanted: str) -> Choice:
+    """How the model chooses between `wanted` and the action taken at the step."""
+    require_other(episode, step, wanted)
+    return choice(model, *(last_prompt(model, side) for side in _sides(episode, step, wanted)))
+
+
+def replay_step(
+    model: Model,
+    episode: Episode,
+    edits: Sequence[Edit],
+    step: int,
+    wanted: str,
+    *,
+    min_gain: float = MATTERS,
+    before: Choice | None = None,
+) -> StepReplay:
+    """Accept edits that turn the model's choice to `wanted`, and not merely by mentioning it. No other step is read.
+
+    To judge many edits to one step, pass its `choice_at` as `before`, which saves a pass each time.
+    """
+    before = before or choice_at(model, episode, step, wanted)
+    found = _by_choice(before, choice_at(model, edit_episode(episode, edits), step, wanted), min_gain)
+    return _controlled(model, Case(episode, step, wanted), edits, found)
+
+
 def replay(
     model: Model,
     analysis: Analysis,
@@ -56,46 +124,94 @@ def replay(
     others: Sequence[Analysis] = (),
     min_gain: float = MATTERS,
 ) -> Verdict:
-    """Accept edits that raise the wanted action by `min_gain` nats and more than the one taken, with no regression.
+    """Accept edits that `replay_step` would, if no other step regresses, here or in `others`.
 
     With no wanted action, as for a prune, they must shorten the prompt instead.
     """
-    episodes = (analysis.episode, edit_episode(analysis.episode, edits))
-    scores, aims, lengths = [], [], []
-    for episode in episodes:  # each memory's calls stay together, so that they share its keys
+    case = Case(analysis.episode, step, wanted) if wanted and step is not None else None
+    scores, choices, lengths = [], [], []
+    for episode in (analysis.episode, edit_episode(analysis.episode, edits)):
+        # Each memory's calls stay together, so that they share its KV cache.
         prompts = episode_prompts(model, episode)
         scores.append(action_log_probs(model, prompts))
         lengths.append(len(prompts[-1].ids))
-        if wanted and step is not None:
-            aims.append(float(action_log_probs(model, episode_prompts(model, at_step(episode, step, wanted)))[0]))
+        choices += [choice_at(model, episode, case.step, wanted)] if case else []
     regressions = list(_regressions(analysis, scores[0], scores[1], skip=step))
     for other in others:
         pair = (other.episode, edit_episode(other.episode, _carried_over(edits, analysis.episode, other.episode)))
         before, after = (action_log_probs(model, episode_prompts(model, episode)) for episode in pair)
         regressions += _regressions(other, before, after, skip=None)
     change = lengths[1] - lengths[0]
-    if aims and step is not None:
-        taken = [float(own[step]) for own in scores]
-        # An edit that only teaches the action's form raises both, and changes no choice.
-        rival = taken[1] - taken[0] if wanted != analysis.episode.steps[step].action else -math.inf
-        helps = min_gain <= aims[1] - aims[0] > rival
-        said = (
-            f"The wanted action's log-probability went from {aims[0]:.2f} to {aims[1]:.2f}, and that of the action "
-            f"taken from {taken[0]:.2f} to {taken[1]:.2f}. It must gain {min_gain:g}, and more than the other."
-        )
+    if case:
+        found = _by_choice(choices[0], choices[1], min_gain)
+        if regressions:
+            found = replace(found, outcome="rejected", reason="Another step's action became less likely.")
+        found = _controlled(model, case, edits, found)
+        outcome, said = found.outcome, found.explanation
     else:
-        helps, said = change < 0, "No wanted action was named, so only a shorter memory counts as a gain."
+        outcome = "accepted" if change < 0 and not regressions else "rejected"
+        said = "No wanted action was named, so only a shorter memory counts as a gain."
     return Verdict(
         episode=analysis.id,
         edits=tuple(edits),
         evidence="replayed",
-        accepted=helps and not regressions,
+        accepted=outcome == "accepted",
         explanation=f"{said} Regressions: {len(regressions)}. Tokens: {change:+d}.",
-        before=aims[0] if aims else None,
-        after=aims[1] if aims else None,
+        before=choices[0].log_prob if case else None,
+        after=choices[1].log_prob if case else None,
         token_change=change,
         regressions=tuple(regressions),
+        unproven=outcome == "unproven",
     )
+
+
+def _by_choice(before: Choice, after: Choice, min_gain: float) -> StepReplay:
+    outcome: Outcome
+    if before.margin > 0 and after.margin > 0:
+        outcome, reason = "unproven", "This model chose the wanted action even without the edit, so it cannot tell."
+    elif after.log_prob - before.log_prob < min_gain:
+        outcome, reason = "rejected", f"The wanted action gained less than {min_gain:g} nats."
+    elif after.margin <= before.margin:
+        outcome, reason = "rejected", "The wanted action gained nothing on the action taken."
+    elif after.margin <= 0:
+        outcome, reason = "unproven", "The model moved toward the wanted action, but still does not choose it."
+    else:
+        outcome, reason = "accepted", "The model's choice changed to the wanted action."
+    return StepReplay(outcome, reason, before, after)
+
+
+def _controlled(model: Model, case: Case, edits: Sequence[Edit], found: StepReplay) -> StepReplay:
+    """Put a change of choice to each control in turn, until one fails. Prunes mention nothing, so they need none."""
+    if found.outcome != "accepted" or all(edit.kind == "prune" for edit in edits):
+        return found
+    fork = found.before.margins.index(found.before.margin)  # where the model was most wrong
+    for name, placebo in placebos(edits, case.wanted):
+        control = choice_at(model, edit_episode(case.episode, placebo), case.step, case.wanted)
+        found = replace(found, leads=found.leads | {name: found.after.margins[fork] - control.margins[fork]})
+        if found.leads[name] < _LEAST_LEAD:
+            reason = "The choice changed, but a placebo that asks for nothing does about as well in the edit's place."
+            return replace(found, outcome="unproven", reason=reason)
+    found = replace(found, direction=(toward := direction(model, case, edits)))
+    if toward < _LEAST_LEAD:
+        reason = "The choice changed, but the model does not read the edit as asking for the wanted action."
+        return replace(found, outcome="unproven", reason=reason)
+    return found
+
+
+def _sides(episode: Episode, step: int, wanted: str) -> tuple[Episode, Episode]:
+    """The step with the wanted action, and with the one taken. A call's spacing and order of arguments make no fork."""
+    sides, order, at = [], dict[str, None](), episode.step(step).message
+    for side in (at_step(episode, step), at_step(episode, step, wanted)):
+        messages, calls = list(side.messages), list(side.messages[at].tool_calls)
+        for n, call in enumerate(calls):
+            with suppress(ValueError, TypeError):  # a logged call's arguments need not be a JSON object
+                arguments = {**json.loads(call.arguments)}
+                order |= dict.fromkeys(arguments)
+                ordered = {name: arguments[name] for name in order if name in arguments}
+                calls[n] = replace(call, arguments=json.dumps(ordered, ensure_ascii=False))
+        messages[at] = replace(messages[at], tool_calls=tuple(calls))
+        sides.append(replace(side, messages=tuple(messages)))
+    return sides[1], sides[0]
 
 
 def _regressions(analysis: Analysis, before: Floats, after: Floats, skip: int | None) -> Iterator[Regression]:
