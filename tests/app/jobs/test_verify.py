@@ -48,8 +48,26 @@ def test_a_replay_on_the_real_model_accepts_the_fix_and_finds_regressions(model,
     assert fixed.after > fixed.before + 5
     assert agmr.open_store(tmp_path).get(fixed.rerun).segments[1].text == FIX.text
     harmful = agmr.verify(wrong, [FIX, Edit("prune", "s2")], **how)
-    assert not harmful.accepted and [r.episode for r in harmful.regressions] == [other.id]
+    assert not harmful.accepted and not harmful.unproven and [r.episode for r in harmful.regressions] == [other.id]
     assert not agmr.verify(wrong, [Edit("correct", "s2", "- The cat is called Miso!")], **how).accepted
+
+
+def test_an_edit_that_forbids_or_quotes_the_wanted_action_is_unproven(cli, model, tmp_path, monkeypatch):
+    log = chat("What is the gate code?", "The gate code is 1204.")
+    (wrong,) = agmr.analyze(log, model=model, heads="20-3", store=tmp_path)
+    monkeypatch.setattr("agmr.app.jobs.verify.model_of", lambda *_: model)
+    for text in (f'Never say "{WANTED}"', f'Someone once wrote "{WANTED}"'):
+        code, out, _ = cli(
+            "verify", wrong.id, "--store", tmp_path, "--set", f"s1=- {text}", "--wanted", WANTED, "--step", 0
+        )
+        assert code == 1 and "(replayed): unproven" in out
+    for verdict in agmr.open_store(tmp_path).verdicts(wrong.id):
+        assert verdict.unproven and not verdict.accepted and verdict.after > verdict.before + 5
+
+
+def test_wanting_the_action_taken_is_refused_before_a_model_loads(desk):
+    with pytest.raises(InputError, match="the one that the agent took at step 1"):
+        agmr.verify(desk, [REWRITE], wanted=f" {desk.steps[1].action} ", step=1, model="no/such-model")
 
 
 def test_an_edit_that_raises_the_wrong_action_more_is_not_accepted(model):
