@@ -78,7 +78,8 @@ def test_the_forks_decide_and_not_the_length():
     assert long.margin == 1 and long.log_prob < -40
     both = choice_at(Suggestible(west=2, slowly=3), log("go north and walk slowly"), 0, "go west and walk fast")
     assert both.margins == (1, -3) and both.margin == -3
-    assert choice_at(Suggestible(now=4), log("go north now"), 0, "go north").margins == (-4,)
+    # An action that stops early competes with the end of the turn, which the prompt mentions.
+    assert choice_at(Suggestible(now=4), log("go north now"), 0, "go north").margins == (3 - 4,)
 
 
 def test_a_calls_spacing_and_order_make_no_difference(tiny):
