@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from agmr.cache import hdf5
 from agmr.cache.files import publish, read_record, reading, require_format, safe_name, seal, skipping
@@ -128,7 +128,8 @@ class Store:
         with skipping(skipped.append):
             analysis = with_ablation(analysis, self.ablation(id_, "mask") or self.ablation(id_, "remove"))
         with skipping(skipped.append):
-            if latest := max(self.path.glob(f"influence/{id_}-*.h5"), key=os.path.getmtime, default=None):
+            paths = (self._influence_path(id_, reach) for reach in get_args(Reach))
+            if latest := max(filter(Path.exists, paths), key=os.path.getmtime, default=None):
                 analysis = replace(analysis, influence=hdf5.read_influence(latest))
         return replace(analysis, episode=replace(analysis.episode, notes=(*analysis.episode.notes, *skipped)))
 

@@ -48,12 +48,15 @@ def bench_explain(
     log: PathLike | None = None,
     logs: int = 28,
     tokens: int = 260,
+    steps: int | None = None,
+    reaches: Sequence[Reach] = get_args(Reach),
     model: PathLike | Model = DEFAULT_MODEL,
     store: PathLike | Store = DEFAULT_STORE,
     progress: OnProgress = quiet,
 ) -> ExplainReport:
     """The steps within `tokens` of the system prompt, in the first `logs` conversations of `log` that differ.
 
+    `steps` scores only the first so many.
     By default `log` is tau-bench's airline runs, from $AGMR_TEST_DATA. Every pass is stored, so the benchmark resumes.
     """
     loaded, kept = steerable(as_model(model)), as_store(store)
@@ -82,16 +85,16 @@ def bench_explain(
         progress(done, len(texts), "Masking each segment")
         bias = np.where(np.arange(len(texts)) == row, MASK, 0).tolist()
         drops[row] = whole - stored(f"mask-{row}", partial(margins, loaded, probes, bias))
-    if not len(scored := np.flatnonzero(drops.max(axis=0) > MATTERS)):
+    if not len(scored := np.flatnonzero(drops.max(axis=0) > MATTERS)[:steps]):
         raise InputError(f"masking no segment cost an action {MATTERS} nats: nothing to compare")
     named = dict[str, list[int]]()
     for done, n in enumerate(scored):
         progress(done, len(scored), "Taking gradients")
         share = stored(f"share-{digest(heads)}-{n}", partial(shares, cases[n]))
         ways = {"C": share.argmax(), "C's top three, masked": _best(np.argsort(-share)[:3].tolist(), drops[:, n])}
-        for reach in get_args(Reach):
+        for reach in reaches:
             group = scored[done - done % _GROUP :][:_GROUP].tolist()
-            values = stored(f"{reach}-{group[0]}", partial(influences, group, reach))[done % _GROUP]
+            values = stored(f"{reach}-{digest(group)}", partial(influences, group, reach))[done % _GROUP]
             ways[f"explain, reach {reach}"] = _best(shortlist(values, share, False), drops[:, n])
             ways[f"influence alone, reach {reach}"] = values.argmax()
         ways |= {

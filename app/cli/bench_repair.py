@@ -63,11 +63,16 @@ def explain(
     log: Annotated[Path | None, Option(help="Logs that share a policy. By default, in $AGMR_TEST_DATA.")] = None,
     logs: Annotated[int, Option(min=1, help="How many conversations to take.")] = 28,
     tokens: Annotated[int, Option(min=1, help="Score the steps within this many tokens of the policy.")] = 260,
+    steps: Annotated[int | None, Option(min=1, help="Score only the first so many steps.")] = None,
+    reach: Annotated[Literal["all", "action"] | None, Option(help="Only this reach. By default, both.")] = None,
     store: StoreOption = STORE,
     as_json: JsonOption = False,
 ) -> None:
     """How often explain names the segment that masking every one names, beside C and BM25. It resumes."""
-    report = measured(agmr.bench_explain, as_json, log=log, logs=logs, tokens=tokens, model=model.lazy(), store=store)
+    report = measured(
+        agmr.bench_explain, as_json, log=log, logs=logs, tokens=tokens, steps=steps, model=model.lazy(), store=store,
+        reaches=[reach] if reach else ["all", "action"],
+    )  # fmt: skip
     say(f"{report.model} ({report.dtype}), {report.steps} steps of {report.logs} logs, {report.segments} segments\n")
     print_table(("way", "top-1 %"), ((way, _spread(own, 100, ".0f")) for way, own in report.top1.items()))
 

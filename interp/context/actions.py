@@ -3,14 +3,17 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from difflib import SequenceMatcher
 
-from agmr.interp.context.prompt import action_span, action_text
+from agmr.interp.context.prompt import action_span, action_text, shared_prefix
 from agmr.interp.context.trajectory import ACTION
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Tokenizer
-from agmr.interp.records import Case, Episode, Message, ToolCall
+from agmr.interp.records import Case, Episode, ToolCall
 
+_MOST_FORKS = 8  # each can cost the model a call
 _CALL = re.compile(r"([\w.-]+)\((\{.*\}|)\)", re.DOTALL)
 
 
@@ -49,21 +52,40 @@ def option_ids(tokenizer: Tokenizer, options: Sequence[str]) -> list[list[int]]:
 
 def wanted_case(episode: Episode, step: int, wanted: str) -> Case:
     """A step with the action that the user wanted there, which must differ from the one taken."""
-
-    def act(turn: Message) -> object:
-        calls = [(call.name, _parsed(call.arguments)) for call in turn.tool_calls]
-        return calls or action_text(turn).split()
-
     if not wanted.strip():
         raise InputError("the wanted action is empty")
-    index = episode.step(step).message
-    if act(at_step(episode, step, wanted).messages[index]) == act(episode.messages[index]):
-        raise InputError(f"the wanted action is the one that was taken at step {step}; name what should have been done")
+    if is_taken(episode, step, wanted):
+        raise InputError(f"the wanted action is the one that the agent took at step {step}, so there is nothing to fix")
     return Case(episode, step, wanted)
 
 
-def _parsed(arguments: str) -> object:
-    try:
-        return json.loads(arguments or "{}")
-    except ValueError:
-        return arguments
+def is_taken(episode: Episode, step: int, action: str) -> bool:
+    """Whether the agent took `action` at the step, however it is spaced and a call's arguments are ordered."""
+    wanted, taken = sides_of(episode, step, action[slice(*action_span(action))])
+    texts = (action_text(side.messages[side.steps[0].message]) for side in (wanted, taken))
+    return next(texts).split() == next(texts).split()
+
+
+def sides_of(episode: Episode, step: int, wanted: str) -> tuple[Episode, Episode]:
+    """The step with the wanted action, and with the one taken. A call's spacing and order of arguments make no fork."""
+    sides, order, at = [], dict[str, None](), episode.step(step).message
+    for side in (at_step(episode, step), at_step(episode, step, wanted)):
+        messages, calls = list(side.messages), list(side.messages[at].tool_calls)
+        for n, call in enumerate(calls):
+            with suppress(ValueError, TypeError):  # a logged call's arguments need not be a JSON object
+                arguments = {**json.loads(call.arguments)}
+                order |= dict.fromkeys(arguments)
+                ordered = {name: arguments[name] for name in order if name in arguments}
+                calls[n] = replace(call, arguments=json.dumps(ordered, ensure_ascii=False))
+        messages[at] = replace(messages[at], tool_calls=tuple(calls))
+        sides.append(replace(side, messages=tuple(messages)))
+    return sides[1], sides[0]
+
+
+def forks_between(wanted: Sequence[int], taken: Sequence[int]) -> list[tuple[int, int]]:
+    """Each position of `wanted` at which a difference begins, with the token that `taken` has instead."""
+    shared = shared_prefix(wanted, taken)
+    wanted, taken = wanted[shared:], taken[shared:]
+    starts = [(i, k) for _, i, _, k, _ in SequenceMatcher(None, wanted, taken, autojunk=False).get_opcodes()]
+    forks = [(shared + i, taken[k]) for i, k in starts if i < len(wanted) and k < len(taken) and wanted[i] != taken[k]]
+    return forks[:_MOST_FORKS]

@@ -110,14 +110,15 @@ class _Judge:
 
     def findings(self, rows: Sequence[int], relevant: int | None) -> Iterator[Finding]:
         harmful = max(rows, key=lambda row: self._help(row, MASK))
-        needed = max(rows, key=lambda row: self._help(row, BOOST)) if relevant is None else relevant
+        others = [row for row in rows if row != harmful or not self._holds(harmful, MASK)] or rows
+        needed = max(others, key=lambda row: self._help(row, BOOST)) if relevant is None else relevant
         limit = Thresholds().attended(int((~np.isnan(self.share)).sum()))
         attended, held = self.share[harmful] >= limit, list[tuple[float, Pattern, tuple[int, ...], float]]()
         if self._holds(harmful, MASK):
             if attended and relevant in (None, harmful):
                 held.append((self._help(harmful, MASK), "attended-but-wrong", (harmful,), MASK))
             elif harmful != relevant:
-                held.append((self._help(harmful, MASK), "distracted", tuple(dict.fromkeys((harmful, needed))), MASK))
+                held.append((self._help(harmful, MASK), "distracted", (harmful, needed), MASK))
         if self._holds(needed, BOOST):
             held.append((self._help(needed, BOOST), "missed", (needed,), BOOST))
         for _, pattern, own, bias in sorted(held, reverse=True):

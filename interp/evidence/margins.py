@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
-from agmr.interp.context.actions import at_step, option_ids
-from agmr.interp.context.prompt import Prompt, episode_prompts, open_prompt, shared_prefix, visible
+from agmr.interp.context.actions import at_step, forks_between, option_ids, sides_of
+from agmr.interp.context.prompt import Prompt, last_prompt, open_prompt, shared_prefix, visible
 from agmr.interp.context.trajectory import ACTION
 from agmr.interp.protocols import Model, Steerable
 from agmr.interp.records import Case, Floats, Reach, Reading
@@ -27,7 +27,7 @@ class Contrast:
     def of(cls, model: Model, case: Case, reach: Reach = "all") -> "Contrast":
         readings, signs = [], list[float]()
         for action, sign in ((case.wanted, 1), (None, -1)) if case.wanted else ((None, 1),):
-            (prompt,) = episode_prompts(model, at_step(case.episode, case.step, action))
+            prompt = last_prompt(model, at_step(case.episode, case.step, action))
             readings.append(_reading(case, prompt, [(p, prompt.ids[p]) for p in prompt.action], reach))
             signs += [sign] * len(prompt.action)
         return cls(readings, np.array(signs, np.float32))
@@ -42,7 +42,7 @@ class Contrast:
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """A decision among a step's options, as choice decoding makes it: token by token.
+    """A decision among options, as decoding makes it: token by token.
 
     At each fork on the wanted option's path, its token leads the best other by some margin. The least of those is the
     margin, so it is positive exactly where the agent would choose the wanted option.
@@ -69,6 +69,19 @@ class Choice:
             alive = {name: ids for name, ids in alive.items() if ids[depth] == token}
         return cls([_reading(case, prompt.followed_by((), path), picks, reach)], forks, options)
 
+    @classmethod
+    def between(cls, model: Model, case: Case, reach: Reach = "all") -> "Choice":
+        """With no list, the one rival is the action taken, at each place where the two differ."""
+        wanted, taken = (last_prompt(model, side) for side in sides_of(case.episode, case.step, case.wanted))
+        end = model.tokenizer.end_of_turn  # so that an action can lose to a longer one that starts with it
+        ids = (*wanted.ids, end)
+        picks = [pick for at, rival in forks_between(ids, (*taken.ids, end)) for pick in ((at, ids[at]), (at, rival))]
+        forks, options = (
+            [range(n, n + 2) for n in range(0, len(picks), 2)],
+            [case.wanted, case.taken] * (len(picks) // 2),
+        )
+        return cls([_reading(case, replace(wanted, ids=ids), picks, reach)], forks, options)
+
     def margin(self, picks: Floats) -> float:
         return min(float(picks[fork[0]] - picks[fork[1:]].max()) for fork in self.forks)
 
@@ -93,11 +106,15 @@ Probe = Contrast | Choice
 """What a model must read for one decision. Its methods take the log-probabilities of all its picks, end to end."""
 
 
-def probe(model: Model, case: Case, reach: Reach = "all") -> Probe:
-    """A choice where the agent had options, and otherwise a contrast."""
+def has_options(case: Case) -> bool:
+    """Whether the agent chose this action from a list."""
     step = case.episode.steps[case.step]
-    chose = len(set(step.options)) > 1 and case.episode.messages[step.message].content.startswith(ACTION)
-    return (Choice if chose else Contrast).of(model, case, reach)
+    return len(set(step.options)) > 1 and case.episode.messages[step.message].content.startswith(ACTION)
+
+
+def probe(model: Model, case: Case, reach: Reach = "all") -> Probe:
+    """What the search measures: a choice, or an action's own probability where it has no rival."""
+    return (Choice.of if has_options(case) else Choice.between if case.wanted else Contrast.of)(model, case, reach)
 
 
 def read_probes(model: Steerable, probes: Sequence[Probe], bias: Sequence[float] = ()) -> list[Floats]:
@@ -131,13 +148,13 @@ def _reading(case: Case, prompt: Prompt, picks: Sequence[tuple[int, int]], reach
     return Reading(prompt.ids, picks, spans, prompt.length - 1 if reach == "action" else 0)
 
 
-def credit(case: Case, own: Probe, margin: float) -> tuple[float, float]:
+def credit(own: Probe, margin: float) -> tuple[float, float]:
     """How nearly right a decision is, from 0 to 1, and the derivative of that by the margin.
 
     It is steepest at a margin of 0, so decisions that can still be turned count most. An action with nothing to be set
     against gets its probability per token.
     """
-    if isinstance(own, Contrast) and not case.wanted:
+    if isinstance(own, Contrast):
         each = math.exp(margin / len(own.signs))
         return each, each / len(own.signs)
     return 0.5 + math.atan(margin / _SOFTNESS) / math.pi, _SOFTNESS / (math.pi * (_SOFTNESS**2 + margin**2))

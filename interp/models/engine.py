@@ -37,6 +37,7 @@ class Engine(ABC):
         self.hf = hf
         self.layers = int(hf.config.get_text_config().num_hidden_layers)
         self.tokens_read = 0
+        self.clears = 0  # whoever else keeps this model's keys must drop them when this changes
         self.steering: Mapping[int, float] = {}  # a bias by position, for the calls to come
         self.on_chunk: Callable[[int], None] = lambda position: None
         self.clear()
@@ -66,6 +67,7 @@ class Engine(ABC):
         return None
 
     def clear(self) -> None:
+        self.clears += 1
         self._cache = GrowingCache()
         self._ids: list[int] = []
         self._masked: frozenset[int] = frozenset()

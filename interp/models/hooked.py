@@ -24,7 +24,7 @@ from agmr.interp.models.engine import Engine, Hooks
 from agmr.interp.models.fused import FusedEngine, UnsupportedAttentionError
 from agmr.interp.models.kernels import tune_for_cpu
 from agmr.interp.models.scorer import Scorer
-from agmr.interp.records import Floats, Head, ModelInfo, Reading
+from agmr.interp.records import Floats, Head, ModelInfo, Reading, digest
 
 _TEMPERATURE = 0.7
 _LONGEST_GUESS = 6
@@ -80,7 +80,7 @@ class HookedModel:
     @contextmanager
     def lanes(self, count: int) -> Iterator[list[HookedModel]]:
         """Models for `count` threads, whose passes are batched. One that cannot batch gives only itself."""
-        if (windows := self.engine.windows()) is None or self.is_altered or self.engine.steering:
+        if (windows := self.engine.windows()) is None or self.is_altered:
             yield [self]
             return
         with closing(Batcher(self.hf, windows)) as batcher:
@@ -111,7 +111,7 @@ class HookedModel:
 
     @property
     def is_altered(self) -> bool:
-        """Whether it is inside `hooks` or `without_heads`."""
+        """Whether it is inside `hooks`, `without_heads` or `steered`."""
         return self.info.revision.startswith(_HOOKED)
 
     @contextmanager
@@ -174,11 +174,14 @@ class HookedModel:
 
     @contextmanager
     def steered(self, bias: Mapping[int, float]) -> Iterator[None]:
-        previous, self.engine.steering = self.engine.steering, {p: float(b) for p, b in bias.items() if b}
+        previous = self.engine.steering, self.info
+        self.engine.steering = {int(position): float(value) for position, value in bias.items() if value}
+        # What is stored from within the block must not pass for the intact model's.
+        self.info = replace(self.info, revision=_HOOKED + digest(self.info.revision, self.engine.steering))
         try:
             yield
         finally:
-            self.engine.steering = previous
+            self.engine.steering, self.info = previous
 
     def score(self, readings: Sequence[Reading], bias: Sequence[float] = ()) -> list[Floats]:
         require_fit(max(len(reading.ids) for reading in readings), self.info)

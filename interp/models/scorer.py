@@ -62,7 +62,7 @@ class Scorer:
     """Keeps the last call's keys and values, and reads again only the tokens whose prefix or bias has changed."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._serial = engine, count()
+        self._engine, self._serial, self._clears = engine, count(), engine.clears
         self._stored: _States = {}
         self._known: dict[tuple[Any, ...], tuple[int, int]] = {}  # what decides a node's state: its serial and its row
 
@@ -99,6 +99,8 @@ class Scorer:
 
     def _read(self, tree: Tree, readings: Sequence[Reading], bias: Sequence[float], needed: Ints) -> list[Floats]:
         """Bring every node's keys and values up to date, and run the `needed` nodes in any case, for their picks."""
+        if self._clears != self._engine.clears:
+            self._clears, self._known, self._stored = self._engine.clears, {}, {}
         known, rows = self._match(tree, bias)
         missing, self._known = np.flatnonzero(rows < 0), {}  # an interrupted call leaves nothing half true
         require_cache_fits(self._engine.hf, len(missing), self._engine.layers)

@@ -11,7 +11,7 @@ import numpy as np
 
 from agmr.interp.context.trajectory import with_observation
 from agmr.interp.evidence.ablation import regressed
-from agmr.interp.evidence.margins import Choice, Probe, credit, probe, read_probes, tokens_of
+from agmr.interp.evidence.margins import Choice, Contrast, Probe, credit, probe, read_probes, tokens_of
 from agmr.interp.protocols import Ranker, Steerable
 from agmr.interp.records import Case, Episode, Floats, Memory, digest
 from agmr.interp.repair.gates import Attempt, Gate, Ruling
@@ -57,12 +57,12 @@ class Check:
         return len(self.cases) - len(self.failures())
 
     def credit(self, counted: Sequence[int]) -> float:
-        return fmean(credit(self.cases[n], self.probes[n], self.margins[n])[0] for n in counted) if counted else 0.0
+        return fmean(credit(self.probes[n], self.margins[n])[0] for n in counted) if counted else 0.0
 
     def changes(self, after: "Check", counted: Sequence[int]) -> tuple[list[int], list[int]]:
         """The cases that are fixed in `after`, and those that are broken there."""
         old, new = set(self.failures()), set(after.failures())
-        alone = (n for n in counted if not _contested(self.cases[n], self.probes[n]))
+        alone = (n for n in counted if isinstance(self.probes[n], Contrast))
         weakened = {n for n in alone if regressed(self.margins[n], after.margins[n])}
         return sorted((old - new) & {*counted}), sorted((new - old) & {*counted} | weakened)
 
@@ -134,13 +134,8 @@ class Checker:
         self.spent += cost
 
 
-def _contested(case: Case, own: Probe) -> bool:
-    """Whether its margin is against some other action, and so has a right side."""
-    return bool(case.wanted) or isinstance(own, Choice)
-
-
 def _decided(case: Case, own: Probe, margin: float, chosen: str) -> Case:
     steps, wanted = list(case.episode.steps), case.wanted or case.taken
-    failed = _contested(case, own) and margin <= 0
+    failed = isinstance(own, Choice) and margin <= 0
     steps[case.step] = replace(steps[case.step], action=(chosen or case.taken) if failed else wanted, rejected=failed)
-    return Case(replace(case.episode, steps=tuple(steps)), case.step, wanted if _contested(case, own) else "")
+    return Case(replace(case.episode, steps=tuple(steps)), case.step, wanted if isinstance(own, Choice) else "")

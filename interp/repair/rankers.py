@@ -25,8 +25,8 @@ class InfluenceRanker(Ranker):
 
     def rank(self, cases: Sequence[Case]) -> Floats:
         probes = [probe(self.model, case, self.reach) for case in cases]
-        measured = zip(cases, probes, read_probes(self.model, probes), strict=True)
-        slopes = [own.slopes(picks) * credit(case, own, own.margin(picks))[1] for case, own, picks in measured]
+        measured = zip(probes, read_probes(self.model, probes), strict=True)
+        slopes = [own.slopes(picks) * credit(own, own.margin(picks))[1] for own, picks in measured]
         return influence(self.model, probes, slopes) / len(cases)
 
 

@@ -2,20 +2,95 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
-from agmr.interp.context.actions import at_step
-from agmr.interp.context.prompt import episode_prompts
+from agmr.interp.context.actions import sides_of, wanted_case
+from agmr.interp.context.edits import net_edits
+from agmr.interp.context.prompt import episode_prompts, last_prompt
 from agmr.interp.context.splice import edit_episode
 from agmr.interp.errors import InputError
-from agmr.interp.evidence.ablation import MATTERS, action_log_probs
-from agmr.interp.protocols import Model
-from agmr.interp.records import Analysis, Edit, Episode, Floats, Regression, Verdict
+from agmr.interp.evidence.ablation import MATTERS, action_log_probs, regressed
+from agmr.interp.evidence.margins import has_options
+from agmr.interp.protocols import Model, Steerable
+from agmr.interp.records import Analysis, Case, Edit, Episode, Floats, Regression, Verdict
+from agmr.interp.repair.gates import Attempt, MoreRight, Ruling
+from agmr.interp.repair.placebos import direction, placebos
+from agmr.interp.repair.preference import Preference, preference
 
-# Any edit moves a long turn's log-probability by more than MATTERS, so a regression must also be this share of it.
-_REGRESSION_SHARE = 0.05
+Outcome = Literal["accepted", "rejected", "unproven"]
+
+_LEAST_LEAD = 0.25  # nats, over every control; chosen on the tuning half of `agmr bench replay`
+
+
+@dataclass(frozen=True)
+class StepReplay:
+    """What edits did to one step, and why that is the `outcome`. A control that was not needed has no figure.
+
+    `leads` has, for each placebo, how much higher the margin is under the edits than under that placebo.
+    """
+
+    outcome: Outcome
+    reason: str
+    before: Preference
+    after: Preference
+    leads: dict[str, float] = field(default_factory=dict)
+    direction: float | None = None
+
+    @property
+    def explanation(self) -> str:
+        said = (
+            f"{self.reason} The wanted action's log-probability went from {self.before.log_prob:.2f} to "
+            f"{self.after.log_prob:.2f}, and its margin over the action taken from {self.before.margin:+.2f} to "
+            f"{self.after.margin:+.2f}."
+        )
+        said += "".join(f" Lead over the {name} placebo: {lead:+.2f}." for name, lead in self.leads.items())
+        return said if self.direction is None else f"{said} Direction: {self.direction:+.2f}."
+
+
+def choice_at(model: Model, episode: Episode, step: int, wanted: str) -> Preference:
+    """How the model chooses between `wanted` and the action taken at the step."""
+    wanted_case(episode, step, wanted)
+    return preference(model, *(last_prompt(model, side) for side in sides_of(episode, step, wanted)))
+
+
+def replay_step(
+    model: Model,
+    episode: Episode,
+    edits: Sequence[Edit],
+    step: int,
+    wanted: str,
+    *,
+    min_gain: float = MATTERS,
+    before: Preference | None = None,
+) -> StepReplay:
+    """Accept edits that turn the model's choice to `wanted`, and not merely by mentioning it. No other step is read.
+
+    To judge many edits to one step, pass its `choice_at` as `before`, which saves a pass each time.
+    """
+    before = before or choice_at(model, episode, step, wanted)
+    found = _by_choice(before, choice_at(model, edit_episode(episode, edits), step, wanted), min_gain)
+    return _controlled(model, Case(episode, step, wanted), edits, found)
+
+
+@dataclass(frozen=True)
+class Replayed(MoreRight):
+    """The search's gate for logs: each step that an edit fixes must also pass the placebos.
+
+    A step with options is exempt. The model itself chose there, so its choice is the outcome itself.
+    """
+
+    model: Steerable
+
+    def judge(self, attempt: Attempt) -> Ruling:
+        ruling, start = super().judge(attempt), self.model.tokens_read
+        for case in attempt.fixed:
+            if ruling.kept and not has_options(case):
+                edits = net_edits(case.episode.memory, attempt.edited)
+                found = replay_step(self.model, case.episode, edits, case.step, case.wanted)
+                ruling = Ruling(found.outcome == "accepted", reason=found.explanation)
+        return replace(ruling, tokens=self.model.tokens_read - start)
 
 
 def replay(
@@ -27,53 +102,84 @@ def replay(
     others: Sequence[Analysis] = (),
     min_gain: float = MATTERS,
 ) -> Verdict:
-    """Accept edits that raise the wanted action by `min_gain` nats and more than the one taken, with no regression.
+    """Accept edits that `replay_step` would, if no other step regresses, here or in `others`.
 
     With no wanted action, as for a prune, they must shorten the prompt instead.
     """
-    episodes = (analysis.episode, edit_episode(analysis.episode, edits))
-    scores, aims, lengths = [], [], []
-    for episode in episodes:  # each memory's calls stay together, so that they share its keys
+    case = Case(analysis.episode, step, wanted) if wanted and step is not None else None
+    scores, choices, lengths = [], [], []
+    for episode in (analysis.episode, edit_episode(analysis.episode, edits)):
+        # Each memory's calls stay together, so that they share its KV cache.
         prompts = episode_prompts(model, episode)
         scores.append(action_log_probs(model, prompts))
         lengths.append(len(prompts[-1].ids))
-        if wanted and step is not None:
-            aims.append(float(action_log_probs(model, episode_prompts(model, at_step(episode, step, wanted)))[0]))
+        choices += [choice_at(model, episode, case.step, wanted)] if case else []
     regressions = list(_regressions(analysis, scores[0], scores[1], skip=step))
     for other in others:
         pair = (other.episode, edit_episode(other.episode, _carried_over(edits, analysis.episode, other.episode)))
         before, after = (action_log_probs(model, episode_prompts(model, episode)) for episode in pair)
         regressions += _regressions(other, before, after, skip=None)
     change = lengths[1] - lengths[0]
-    if aims and step is not None:
-        taken = [float(own[step]) for own in scores]
-        # An edit that only teaches the action's form raises both, and changes no choice.
-        rival = taken[1] - taken[0] if wanted != analysis.episode.steps[step].action else -math.inf
-        helps = min_gain <= aims[1] - aims[0] > rival
-        said = (
-            f"The wanted action's log-probability went from {aims[0]:.2f} to {aims[1]:.2f}, and that of the action "
-            f"taken from {taken[0]:.2f} to {taken[1]:.2f}. It must gain {min_gain:g}, and more than the other."
-        )
+    if case:
+        found = _by_choice(choices[0], choices[1], min_gain)
+        if regressions:
+            found = replace(found, outcome="rejected", reason="Another step's action became less likely.")
+        found = _controlled(model, case, edits, found)
+        outcome, said = found.outcome, found.explanation
     else:
-        helps, said = change < 0, "No wanted action was named, so only a shorter memory counts as a gain."
+        outcome = "accepted" if change < 0 and not regressions else "rejected"
+        said = "No wanted action was named, so only a shorter memory counts as a gain."
     return Verdict(
         episode=analysis.id,
         edits=tuple(edits),
         evidence="replayed",
-        accepted=helps and not regressions,
+        accepted=outcome == "accepted",
         explanation=f"{said} Regressions: {len(regressions)}. Tokens: {change:+d}.",
-        before=aims[0] if aims else None,
-        after=aims[1] if aims else None,
+        before=choices[0].log_prob if case else None,
+        after=choices[1].log_prob if case else None,
         token_change=change,
         regressions=tuple(regressions),
+        unproven=outcome == "unproven",
     )
+
+
+def _by_choice(before: Preference, after: Preference, min_gain: float) -> StepReplay:
+    outcome: Outcome
+    if before.margin > 0 and after.margin > 0:
+        outcome, reason = "unproven", "This model chose the wanted action even without the edit, so it cannot tell."
+    elif after.log_prob - before.log_prob < min_gain:
+        outcome, reason = "rejected", f"The wanted action gained less than {min_gain:g} nats."
+    elif after.margin <= before.margin:
+        outcome, reason = "rejected", "The wanted action gained nothing on the action taken."
+    elif after.margin <= 0:
+        outcome, reason = "unproven", "The model moved toward the wanted action, but still does not choose it."
+    else:
+        outcome, reason = "accepted", "The model's choice changed to the wanted action."
+    return StepReplay(outcome, reason, before, after)
+
+
+def _controlled(model: Model, case: Case, edits: Sequence[Edit], found: StepReplay) -> StepReplay:
+    """Put a change of choice to each control in turn, until one fails. Prunes mention nothing, so they need none."""
+    if found.outcome != "accepted" or all(edit.kind == "prune" for edit in edits):
+        return found
+    fork = found.before.margins.index(found.before.margin)  # where the model was most wrong
+    for name, placebo in placebos(edits, case.wanted):
+        control = choice_at(model, edit_episode(case.episode, placebo), case.step, case.wanted)
+        found = replace(found, leads=found.leads | {name: found.after.margins[fork] - control.margins[fork]})
+        if found.leads[name] < _LEAST_LEAD:
+            reason = "The choice changed, but a placebo that asks for nothing does about as well in the edit's place."
+            return replace(found, outcome="unproven", reason=reason)
+    found = replace(found, direction=(toward := direction(model, case, edits)))
+    if toward < _LEAST_LEAD:
+        reason = "The choice changed, but the model does not read the edit as asking for the wanted action."
+        return replace(found, outcome="unproven", reason=reason)
+    return found
 
 
 def _regressions(analysis: Analysis, before: Floats, after: Floats, skip: int | None) -> Iterator[Regression]:
     for t, step in enumerate(analysis.episode.steps):
-        drop = float(before[t] - after[t])
-        if t != skip and not step.rejected and drop > max(MATTERS, -_REGRESSION_SHARE * before[t]):
-            yield Regression(analysis.id, t, drop)
+        if t != skip and not step.rejected and regressed(before[t], after[t]):
+            yield Regression(analysis.id, t, float(before[t] - after[t]))
 
 
 def _carried_over(edits: Sequence[Edit], source: Episode, target: Episode) -> list[Edit]:

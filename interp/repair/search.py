@@ -95,6 +95,8 @@ class Search:
         first = self._adopt(checker.check(memory))
         with suppress(OutOfBudgetError):
             self._search()
+        if self._excess() > 0:
+            raise InputError(f"the budget of {checker.budget:,} tokens ran out before the memory was slim; raise it")
         last = self._current
         counts = (len(cases), first.right(), last.right(), first.tokens, last.tokens)
         return Repair(last.memory, tuple(self._kept), len(self._tried), *counts, checker.spent, checker.budget)
@@ -184,4 +186,4 @@ class Search:
 
     def _too_long(self, edited: Memory) -> bool:
         limit = self.max_memory_tokens
-        return limit is not None and sum(self._checker.lengths(edited)) > max(limit, self._current.tokens)
+        return limit is not None and self._current.tokens <= limit < sum(self._checker.lengths(edited))

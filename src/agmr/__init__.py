@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.explain_cost import bench_explain_cost as bench_explain_cost
     from agmr.app.benchmarks.faithfulness import bench_faithfulness as bench_faithfulness
     from agmr.app.benchmarks.repair import bench_repair as bench_repair
+    from agmr.app.benchmarks.replay_check import bench_replay as bench_replay
     from agmr.app.benchmarks.retrieval import bench_retrieval as bench_retrieval
     from agmr.app.benchmarks.reuse import bench_reuse as bench_reuse
     from agmr.app.benchmarks.rollouts import bench_rollouts as bench_rollouts

@@ -94,6 +94,8 @@ def test_a_steered_result_has_its_own_key(cli, tiny):
     assert agmr.steer(result, {"s3": -math.inf, "s1": 2}, model=tiny).id == steered.id
     assert len({result.id, steered.id, agmr.steer(result, {"s1": 1}, model=tiny).id}) == 3
     np.testing.assert_allclose(agmr.analyze(LOG, model=tiny, heads="0-0")[0].matrix, result.matrix, rtol=1e-5)
+    with tiny.steered({5: 1.0}):
+        assert agmr.analyze(LOG, model=tiny, heads="0-0")[0].id != result.id
     assert "is steered" in cli("ablate", steered.id)[2]
 
 
