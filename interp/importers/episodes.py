@@ -2,73 +2,63 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from unicodedata import normalize
+from dataclasses import dataclass, field, replace
 
 from agmr.interp.context.prompt import action_text
 from agmr.interp.errors import InputError
-from agmr.interp.importers.markdown import Piece
+from agmr.interp.importers.failures import reports_failure
+from agmr.interp.importers.locate import find_files, find_whole
+from agmr.interp.importers.locate import find_segments as find_segments
+from agmr.interp.importers.markdown import Piece, front_matter_end
 from agmr.interp.importers.memories import cut, to_segments
 from agmr.interp.importers.messages import Log
+from agmr.interp.importers.rule_files import MemoryFile as MemoryFile
 from agmr.interp.records import Episode, Memory, Message, Placement, Segment, Step, Task
-
-_ERROR = re.compile(
-    r"\s*(Observation(?: \d+)?:\s*)?(error\b|traceback \(most|exit code:? [1-9]|<returncode>-?[1-9]"
-    r'|<tool_use_error>|\{\s*"error"\s*:\s*["{t]|nothing happens)',
-    re.IGNORECASE,
-)
-
-
-@dataclass(frozen=True)
-class MemoryFile:
-    name: str
-    text: str
 
 
 @dataclass(frozen=True)
 class MemoryChoice:
-    """The memory is a file, some messages by number, the results of some tools, or else the system prompt."""
+    """The memory is some files, some messages by number, or the results of some tools.
 
-    file: MemoryFile | None = None
+    With none of them it is the rule files that the log marks as such, or else the system prompt.
+    """
+
+    files: Sequence[MemoryFile] = ()
     insert: bool = False
     messages: Sequence[int] = ()
     tools: Sequence[str] = ()
 
 
+@dataclass
+class _Rules:
+    """A file as this log's agent saw it."""
+
+    name: str
+    text: str
+    pieces: list[Piece]
+    segments: list[Segment]
+    placements: list[Placement] = field(default_factory=list)
+
+
 def to_episode(log: Log, origin: str, choice: MemoryChoice) -> Episode:
-    segments: list[Segment] = []
-    placements: list[Placement] = []
-    notes = list(log.notes)
-    if choice.file is not None:
-        pieces = cut(choice.file.text)
-        segments = to_segments(choice.file.text, pieces, choice.file.name)
-        if not segments:
-            raise InputError(f"{choice.file.name} has no text to measure")
-        placements = list(find_segments(log.messages, segments))
-        if not placements and choice.insert:
-            log, placements = _inserted(log, choice.file.text, segments, pieces)
-            notes.append(f"{choice.file.name} was not in the prompt, and was inserted into the system prompt")
-        elif not placements:
-            notes.append(f"{choice.file.name} is absent from the prompt; --insert-memory puts it there")
-        elif missing := len(segments) - len(placements):
-            notes.append(f"{missing} of the {len(segments)} segments of {choice.file.name} are absent from the prompt")
-    for index in _memory_messages(log, choice):
-        message = log.messages[index]
-        pieces = cut(message.content)
-        own = to_segments(
-            message.content,
-            pieces,
-            "system" if message.role == "system" and not index else f"message {index}",
-            segments,
-        )
-        placements += [Placement(s.id, index, p.start, p.end, p.tail) for s, p in zip(own, pieces, strict=True)]
-        segments += own
     asked = next((message.content for message in log.messages if message.role == "user"), "")
+    chosen, before, ids = list(_memory_blocks(log, choice)), len(log.messages), set[str]()
+    log, files = _place_files(log, choice, ids)
+    segments = [segment for file in files for segment in file.segments]
+    placements = [placement for file in files for placement in file.placements]
+    for number, start, end in chosen:
+        index = number + len(log.messages) - before  # rules may have been put before the first message
+        content, source = log.messages[index].content, f"message {number}"
+        pieces = [_shifted(piece, start) for piece in cut(content[start:end])]
+        own = to_segments(
+            content, pieces, "system" if log.messages[index].role == "system" and not index else source, ids
+        )
+        placements += _placed(own, pieces, index)
+        segments += own
     return Episode(
         task=Task(log.name, asked),
-        memory=Memory(choice.file.name if choice.file else "prompt", "", tuple(segments)),
+        memory=Memory(choice.files[0].name if choice.files else "prompt", "", tuple(segments)),
         messages=log.messages,
         placements=tuple(placements),
         steps=tuple(_steps(log)),
@@ -76,69 +66,114 @@ def to_episode(log: Log, origin: str, choice: MemoryChoice) -> Episode:
         origin=origin,
         agent=log.agent,
         tools=log.tools,
-        notes=tuple(notes),
-        memory_file=choice.file.name if choice.file else "",
+        notes=log.notes,
+        memory_file=files[0].name if files else "",
     )
 
 
-def _memory_messages(log: Log, choice: MemoryChoice) -> list[int]:
+def _memory_blocks(log: Log, choice: MemoryChoice) -> Iterator[tuple[int, int, int]]:
+    """The message, start and end of each part of the log that is memory."""
     for index in choice.messages:
         if not 0 <= index < len(log.messages):
             raise InputError(f"{log.name} has no message {index}: its messages are 0 to {len(log.messages) - 1}")
-    default = choice.file is None and not choice.messages and not choice.tools
-    return [
-        index
-        for index, m in enumerate(log.messages)
-        if index in choice.messages or (m.role == "tool" and m.name in choice.tools) or (default and m.role == "system")
-    ]
-
-
-def find_segments(messages: Sequence[Message], segments: Sequence[Segment]) -> Iterator[Placement]:
-    """A file comes from outside the log, so this is a search: in order, and blind to how whitespace was saved.
-
-    It starts from the message that holds most of the file, so that a short rule quoted elsewhere is not taken.
-    """
-    patterns = [(_loose(s.text), _loose(f"{s.text} {s.observation}")) for s in segments]
-    candidates = [index for index, message in enumerate(messages) if message.role != "assistant"]
-    held = {
-        i: sum(len(s.text) for s, (p, _) in zip(segments, patterns, strict=True) if p.search(messages[i].content))
-        for i in candidates
-    }
-    if not any(held.values()):
+    default, numbers = not (choice.files or choice.messages or choice.tools), set(choice.messages)
+    if default and log.rule_blocks:
+        yield from log.rule_blocks
         return
-    index = max(held, key=held.__getitem__)
-    content, at, taken = messages[index].content, 0, list[range]()
-    for segment, (scored, whole) in zip(segments, patterns, strict=True):
-        matches = (m for start in (at, 0) for m in scored.finditer(content, start))
-        match = next((m for m in matches if not any(m.start() < r.stop and r.start < m.end() for r in taken)), None)
-        if match:
-            at = (whole.match(content, match.start()) or match).end()
-            taken.append(range(match.start(), at))
-            yield Placement(segment.id, index, match.start(), match.end(), at)
+    for index, m in enumerate(log.messages):
+        by_role = (m.role == "tool" and m.name in choice.tools) or (default and m.role == "system")
+        if index in numbers or (by_role and index not in log.repeated):
+            yield index, 0, len(m.content)
 
 
-def _loose(text: str) -> re.Pattern[str]:
-    """Accents may be saved composed or apart."""
-    forms = ({word, normalize("NFC", word), normalize("NFD", word)} for word in text.split())
-    return re.compile(r"\s+".join(f"(?:{'|'.join(map(re.escape, sorted(own)))})" for own in forms))
+def _place_files(log: Log, choice: MemoryChoice, ids: set[str]) -> tuple[Log, list[_Rules]]:
+    if not choice.files:
+        return log, []
+    # An agent that loads its rules unrecorded has them from the start, even if a tool reads the file again later.
+    prompt = [Message("assistant", "") if log.rules_role and m.role == "tool" else m for m in log.messages]
+    files = [rules for file in choice.files if (rules := _as_seen(file, log, prompt, ids)).segments]
+    if not files:
+        raise InputError(f"{choice.files[0].name} has no text to measure")
+    notes, missing = [note for file in choice.files for note in file.notes], []
+    for file, placements in zip(files, find_files(prompt, [file.segments for file in files]), strict=True):
+        if len(placements) < len(file.segments) and (whole := list(find_whole(prompt, file.text, file.pieces))):
+            placements = [Placement(s.id, *place) for s, place in zip(file.segments, whole, strict=True)]
+        file.placements, absent = placements, len(file.segments) - len(placements)
+        if log.rules_role and absent * 2 >= len(file.segments):  # the few that were found are quotations
+            notes.append(
+                f"this log does not record the agent's rule files, so {file.name} was put where the agent gets them: "
+                + ("in the system prompt" if log.rules_role == "system" else "in a user message before the task")
+            )
+            missing.append(file)
+        elif not placements and choice.insert:
+            notes.append(f"{file.name} was not in the prompt, and was inserted into the system prompt")
+            missing.append(file)
+        elif not placements:
+            notes.append(f"{file.name} is absent from the prompt; --insert-memory puts it there")
+        elif absent:
+            notes.append(f"{absent} of the {len(file.segments)} segments of {file.name} are absent from the prompt")
+    return (_inserted(log, missing, files) if missing else log).noted(*notes), files
 
 
-def _inserted(log: Log, text: str, segments: Sequence[Segment], pieces: Sequence[Piece]) -> tuple[Log, list[Placement]]:
-    if log.messages and log.messages[0].role == "system":
-        before, rest, errors = f"{log.messages[0].content}\n\n", log.messages[1:], log.errors
-    else:
-        before, rest, errors = "", log.messages, frozenset(index + 1 for index in log.errors)
-    shift = len(before)
-    placements = [
-        Placement(s.id, 0, shift + p.start, shift + p.end, shift + p.tail)
-        for s, p in zip(segments, pieces, strict=True)
+def _as_seen(file: MemoryFile, log: Log, prompt: Sequence[Message], ids: set[str]) -> _Rules:
+    """An HTML comment counts if the prompt has it. Where that is not recorded, one that starts its line does not."""
+    held = [
+        " ".join(m.content.split()) for m in prompt if m.role != "assistant" and file.comments and "<!--" in m.content
     ]
-    return replace(log, messages=(Message("system", before + text), *rest), errors=errors), placements
+
+    def hidden(start: int, end: int) -> bool:
+        if log.rules_role and file.text[file.text.rfind("\n", 0, start) + 1 : start].strip():
+            return False
+        opening = " ".join(file.text[start:end].strip().split("\n")[0].split())  # a tool may have numbered the others
+        words = max(file.text[start:end].split("\n"), key=len).split()
+        return not any(opening in text and " ".join(words) in text for text in held)
+
+    text = file.without_comments(hidden)
+    pieces = file.pieces(text)
+    return _Rules(file.name, text, pieces, to_segments(text, pieces, file.name, ids))
+
+
+def _inserted(log: Log, missing: Sequence[_Rules], files: Sequence[_Rules]) -> Log:
+    """The missing files go at the end of the system prompt, or into a new first message."""
+    has_system = bool(log.messages) and log.messages[0].role == "system"
+    parts, moved = ([log.messages[0].content], 0) if has_system else ([], 1)
+    for file in files:
+        file.placements = [replace(p, message=p.message + moved) for p in file.placements]
+    at = sum(len(part) + 2 for part in parts)
+    for file in missing:
+        skipped = front_matter_end(file.text) if log.rules_role else 0  # it tells the program when to load the file
+        file.placements = _placed(file.segments, [_shifted(piece, at - skipped) for piece in file.pieces], 0)
+        parts.append(file.text[skipped:])
+        at += len(parts[-1]) + 2
+    role = "system" if has_system else log.rules_role or "system"
+    return replace(
+        log,
+        messages=(Message(role, "\n\n".join(parts)), *log.messages[1 - moved :]),
+        errors=frozenset(n + moved for n in log.errors),
+        repeated=frozenset(n + moved for n in log.repeated),
+        compactions={n + moved: tuple(own + moved for own in lost) for n, lost in log.compactions.items()},
+    )
+
+
+def _shifted(piece: Piece, by: int) -> Piece:
+    return replace(piece, start=piece.start + by, end=piece.end + by, tail=piece.tail + by)
+
+
+def _placed(segments: Sequence[Segment], pieces: Sequence[Piece], message: int) -> list[Placement]:
+    return [Placement(s.id, message, p.start, p.end, p.tail) for s, p in zip(segments, pieces, strict=True)]
 
 
 def _steps(log: Log) -> Iterator[Step]:
-    turns = [index for index, message in enumerate(log.messages) if message.role == "assistant"]
-    for index, following in zip(turns, [*turns[1:], len(log.messages)], strict=False):
-        replies = range(index + 1, following)
-        failed = any(n in log.errors or _ERROR.match(log.messages[n].content) for n in replies)
-        yield Step(index, action_text(log.messages[index]), "\n".join(log.messages[n].content for n in replies), failed)
+    dropped: tuple[int, ...] = ()  # one tuple for all the steps between two compactions
+    for index, turn in enumerate(log.messages):
+        if index in log.compactions:
+            dropped = tuple(sorted(dropped + log.compactions[index]))
+        if turn.role != "assistant" or index in log.repeated:
+            continue
+        stop = index + 1
+        while stop < len(log.messages) and log.messages[stop].role != "assistant" and stop not in log.compactions:
+            stop += 1
+        replies = [log.messages[n].content for n in range(index + 1, stop)]
+        failed = any(n in log.errors for n in range(index + 1, stop))
+        failed = failed or (not log.flags_all_errors and any(map(reports_failure, replies)))
+        yield Step(index, action_text(turn), "\n".join(replies), failed, dropped=dropped)

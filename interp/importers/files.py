@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from io import BufferedIOBase
 from pathlib import Path
 
 from agmr.interp.errors import InputError
 from agmr.interp.importers.text import MAX_BYTES, decode
+
+_PIECE = 1 << 16
 
 
 def read_text(path: Path, *, limited: bool = True) -> str:
@@ -17,14 +20,25 @@ def read_bytes(path: Path, *, limited: bool = True) -> bytes:
     try:
         if not limited:
             return path.read_bytes()
+        require_size(path.stat().st_size, path)
         with path.open("rb") as file:
-            too_large = path.stat().st_size > MAX_BYTES
-            content = b"" if too_large else file.read(MAX_BYTES + 1)
+            return read_stream(file, path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-    if too_large or len(content) > MAX_BYTES:
+
+
+def read_stream(file: BufferedIOBase, path: Path) -> bytes:
+    """In pieces, since a pipe's size is not known, and one read up to the limit would reserve that much memory."""
+    pieces, size = [], 0
+    while piece := file.read(_PIECE):
+        pieces.append(piece)
+        require_size(size := size + len(piece), path)
+    return b"".join(pieces)
+
+
+def require_size(size: int, path: Path) -> None:
+    if size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB; split it")
-    return content
 
 
 def write_bytes(path: Path, content: bytes) -> None:

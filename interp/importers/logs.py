@@ -15,26 +15,27 @@ from agmr.interp.importers.text import json_values
 _JSON_START = re.compile(r'\s*(\{|\[\s*([\[\]{"]|$))')
 
 
-def read_log_text(text: str, name: str) -> list[Log]:
-    """Every conversation in a file's text."""
-    if not text.strip():
-        raise InputError(f"{name} is empty")
+def read_log_text(text: str, name: str, where: str = "") -> list[Log]:
+    """Every conversation in a file's text. Errors call the file `where`, by default its name."""
+    where = where or name
+    if not text or text.isspace():
+        raise InputError(f"{where} is empty")
     if not _JSON_START.match(text):
         if not reader_for(text):
-            raise InputError(f"{name}, line 1: this is neither JSON nor ReAct text (lines with `Action:` or `> `)")
-        return read_log_value(text, name)
-    values = json_values(text, name)
+            raise InputError(f"{where}, line 1: this is neither JSON nor ReAct text (lines with `Action:` or `> `)")
+        return read_log_value(text, name, where)
+    values = json_values(text, where)
     if len(values) == 1:
-        return read_log_value(values[0][1], name)
+        return read_log_value(values[0][1], name, where)
     lines = [value for _, value in values]
     if reader_for(lines):
-        return read_log_value(lines, name)  # one message or span a line
-    return _numbered([log for line, value in values for log in _required(value, name, f"{name}, line {line}")])
+        return read_log_value(lines, name, where)  # one message or span a line
+    return _numbered([log for line, value in values for log in _required(value, name, f"{where}, line {line}")])
 
 
-def read_log_value(value: Any, name: str) -> list[Log]:
+def read_log_value(value: Any, name: str, where: str = "") -> list[Log]:
     """Every conversation in parsed JSON."""
-    return _numbered(_required(value, name, name))
+    return _numbered(_required(value, name, where or name))
 
 
 def _required(value: Any, name: str, where: str) -> list[Log]:
@@ -43,7 +44,7 @@ def _required(value: Any, name: str, where: str) -> list[Log]:
     keys = f" It has the keys {', '.join(list(value)[:8])}." if isinstance(value, dict) and value else ""
     raise InputError(
         f"{where}: found no conversation. Expected a list of messages with roles, bare or under a key such as "
-        f"`messages`; a Langfuse or OpenTelemetry trace; or ReAct text.{keys}"
+        f"`messages`; an agent's session file; a trace; or ReAct text.{keys}"
     )
 
 

@@ -5,13 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 # A list item longer than this, in characters, is cut at its sub-items, since each is then a rule of its own.
 _LONG_ITEM = 600
-_FRONT_MATTER = re.compile(r"---[ \t]*\r?\n.*?\n---[ \t]*\r?\n", re.DOTALL)
+# Fields with their indented lines or lists, and comments. No YAML parser takes the `globs: *.ts` of Cursor rules.
+_FIELD = r"""["']?[\w.-]+["']?:(?:[ \t\r]*\n(?:[ \t]*- .*\n)*+|[ \t].*\n)(?:[ \t].*\n|[\]}]?\r?\n)*+"""
+_FRONT_MATTER = re.compile(rf"---[ \t\r]*\n(?:(?:#.*\n|\r?\n)*+{_FIELD})++(?:#.*\n|\r?\n)*+---[ \t\r]*(?:\n|\Z)")
+_CODE_SPAN = re.compile(r"(?<!`)(`++)(?:[^`\n]|(?!\1(?!`))`++)++\1(?!`)")
+_COMMENT = re.compile(r"<!--(?:(?!<!--).)*?-->", re.DOTALL)
 _LISTS = ("bullet_list", "ordered_list")
 
 
@@ -32,13 +37,30 @@ def trimmed(text: str, start: int, end: int, heading: str = "", id_: str = "") -
     return Piece(min(end, start + len(body) - len(body.lstrip())), end, end, heading, id_)
 
 
-def markdown_pieces(text: str) -> list[Piece]:
+def front_matter_end(text: str) -> int:
+    """0 if there is none: rules between two horizontal lines are not front matter."""
+    return match.end() if (match := _FRONT_MATTER.match(text)) else 0
+
+
+def prose(text: str) -> str:
+    """The text with its front matter and code overwritten by backticks, so that offsets still hold."""
+    lines = re.split(r"(?<=\n)", text)
+    spans = [token.map for token in _parser().parse(text) if token.type in ("fence", "code_block") and token.map]
+    for first, last in [(0, text.count("\n", 0, front_matter_end(text))), *spans]:
+        lines[first:last] = [re.sub(r".", "`", line) for line in lines[first:last]]
+    return _CODE_SPAN.sub(lambda match: "`" * len(match[0]), "".join(lines))
+
+
+def html_comments(text: str) -> list[tuple[int, int]]:
+    """Those outside code."""
+    return [match.span() for match in _COMMENT.finditer(prose(text))] if "<!--" in text else []
+
+
+def markdown_pieces(text: str, front_matter: bool = True) -> list[Piece]:
     """Headings name the segments under them, and are not scored. Code joins the paragraph that introduces it."""
-    skipped = match.end() if (match := _FRONT_MATTER.match(text)) else 0
+    skipped = front_matter_end(text) if front_matter else 0
     starts = [skipped, *(skipped + m.end() for m in re.finditer(r"\r\n?|\n", text[skipped:])), len(text)]
-    # HTML stays off: prompts use tags such as <rules> around Markdown, which would make it all one block.
-    parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable("reference")
-    nodes = SyntaxTreeNode(parser.parse(text[skipped:].replace("\xa0", " "))).children
+    nodes = SyntaxTreeNode(_parser().parse(text[skipped:].replace("\xa0", " "))).children
     pieces: list[Piece] = []
     headings: dict[str, str] = {}
     previous = ""
@@ -62,6 +84,12 @@ def heading_lines(heading: str, previous: str) -> list[str]:
     """The Markdown that leads from under one piece's heading to under the next one's."""
     titles, above = (own.split(" > ") if own else [] for own in (heading, previous))
     return [f"{'#' * n} {' '.join(title.split())}" for n, title in enumerate(titles, 1) if titles[:n] != above[:n]]
+
+
+@cache
+def _parser() -> MarkdownIt:
+    # HTML stays off: prompts use tags such as <rules> around Markdown, which would make it all one block.
+    return MarkdownIt("commonmark", {"html": False}).enable("table").disable(["reference", "inline"])
 
 
 def _lines(node: SyntaxTreeNode, starts: Sequence[int]) -> Iterator[tuple[int, int]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
@@ -14,8 +14,10 @@ from agmr.interp.importers.text import json_values
 from agmr.interp.records import Segment
 
 _ACE_ENTRY = re.compile(r"^[ \t]*\[([a-z]{2,8}-\d{3,})\]", re.MULTILINE)
-_CHEATSHEET_ITEM = re.compile(r"<memory_item>.*?</memory_item>", re.DOTALL)
-_AWM_STEP = re.compile(r"^(?:<think>(?:(?!</think>).)*</think>\s*)?<action>.*?</action>", re.DOTALL | re.MULTILINE)
+_CHEATSHEET_ITEM = re.compile(r"<memory_item>(?:(?!<memory_item>).)*?</memory_item>", re.DOTALL)
+_AWM_STEP = re.compile(
+    r"^(?:<think>(?:(?!</?think>).)*+</think>\s*)?<action>(?:(?!\n<action>).)*?</action>", re.DOTALL | re.MULTILINE
+)
 _REFLEXION_NOTE = re.compile(r"^Trial #?\d+:", re.MULTILINE)
 _STEP = re.compile(
     r"^(?:Thought(?: \d+)?:.*\n)*Action(?: \d+)?:.*|^(?:> think:.*\nOK\.\s*\n)*> (?!think:).*(?=\n[^>\s]|\s*\Z)",
@@ -40,22 +42,23 @@ def cut(text: str) -> list[Piece]:
     for entry in [*entries, Piece(len(text), len(text), len(text))]:
         pieces += [
             replace(p, start=at + p.start, end=at + p.end, tail=at + p.tail)
-            for p in markdown_pieces(text[at : entry.start])
+            for p in markdown_pieces(text[at : entry.start], front_matter=not at)
         ]
         pieces += [entry] if entry.start < entry.end else []
         at = entry.tail
     # A comment in an entry's code looks like a heading, and is not one.
-    headings = [h for h in headings if not any(e.start <= h.start() < e.tail for e in entries)]
+    starts = [entry.start for entry in entries]
+    headings = [h for h in headings if not (n := bisect_right(starts, h.start())) or entries[n - 1].tail <= h.start()]
     places = [heading.start() for heading in headings]
     return [
         replace(p, heading=headings[n - 1][1].strip() if (n := bisect_right(places, p.start)) else "") for p in pieces
     ]
 
 
-def to_segments(text: str, pieces: Iterable[Piece], source: str, taken: Sequence[Segment] = ()) -> list[Segment]:
-    """Segments with `source:line`, and with ids that none of `taken` has."""
-    breaks, ids, segments = [m.start() for m in re.finditer("\n", text)], {s.id for s in taken}, []
-    for number, p in enumerate(pieces, len(taken)):
+def to_segments(text: str, pieces: Iterable[Piece], source: str, taken: set[str] | None = None) -> list[Segment]:
+    """Segments with `source:line`. Their ids are not among those `taken`, and are added to them."""
+    breaks, ids, segments = [m.start() for m in re.finditer("\n", text)], set() if taken is None else taken, []
+    for number, p in enumerate(pieces, len(ids)):
         id_ = p.id if p.id and p.id not in ids else f"{p.id}-{number}" if p.id else f"s{number}"
         ids.add(id_)
         line = bisect_right(breaks, p.start) + 1

@@ -1,19 +1,24 @@
 """One conversation's messages, in any vendor's dialect, as Message records.
 
 OpenAI chat messages and Responses items, Anthropic blocks, ShareGPT turns, LangChain dumps and OpenTelemetry parts
-differ in names and not in kind, so one reader takes them all, even mixed.
+differ in names and not in kind, so one reader takes them all, even mixed. A dialect with shapes of its own registers
+a translation into these with `registry.dialect`.
 """
 
 from __future__ import annotations
 
-import json
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from agmr.interp.context.prompt import shared_prefix
 from agmr.interp.errors import InputError
+from agmr.interp.importers.failures import flagged
+from agmr.interp.importers.registry import translated
 from agmr.interp.importers.text import embedded_json
+from agmr.interp.importers.values import Object, as_text, at, first, listed, shown, text_at
+from agmr.interp.importers.values import lowered as lowered
 from agmr.interp.records import Message, Role, ToolCall
 
 _ROLE_NAMES: dict[Role, tuple[str, ...]] = {
@@ -26,40 +31,47 @@ _ROLES = {name: role for role, names in _ROLE_NAMES.items() for name in names}
 _ROLE_KEYS = ("role", "from")
 _CONTENT_KEYS = ("content", "value", "parts", "text")
 _TEXT_BLOCKS = ("text", "input_text", "output_text", "refusal")
-_CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "function_call", "custom_tool_call")
+_CALL_BLOCKS = (
+    "tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "server_tool_call", "function_call", "custom_tool_call",
+)  # fmt: skip
 _RESULT_BLOCKS = (
     "tool_result",
     "mcp_tool_result",
     "tool_call_response",
+    "server_tool_call_response",
     "function_call_output",
     "custom_tool_call_output",
 )
-_Object = dict[str, Any]
+_MEDIA_BLOCKS = ("image", "image_url", "input_image", "input_file", "document", "search_result")
 
 
 @dataclass(frozen=True)
 class Log:
-    """A conversation as its file gave it. `errors` are the messages that the file marks as a tool's failure."""
+    """A conversation as its file gave it. Messages are referred to by their index."""
 
     name: str
     messages: tuple[Message, ...]
-    errors: frozenset[int] = frozenset()
+    errors: frozenset[int] = frozenset()  # results that the file marks as failures
     notes: tuple[str, ...] = ()
     reward: float | None = None
     agent: str = ""
     tools: str = ""
+    flags_all_errors: bool = False  # if so, a result that only reads like an error is none
+    compactions: dict[int, tuple[int, ...]] = field(default_factory=dict)  # from this message on, those are forgotten
+    repeated: frozenset[int] = frozenset()  # earlier turns that a compaction shows again, which are not new steps
+    rules_role: Role | None = None  # where the agent gets its rule files, if the log does not record that
+    rule_blocks: tuple[tuple[int, int, int], ...] = ()  # (message, start, end) of rule files that the log marks as such
+
+    def noted(self, *notes: str) -> Log:
+        return replace(self, notes=(*self.notes, *notes))
 
 
-def lowered(value: _Object) -> _Object:
-    return {key.strip().lower(): item for key, item in value.items()}
+def call_block(name: Any, arguments: Any, id_: Any) -> Object:
+    return {"type": "tool_use", "name": name, "input": arguments, "id": id_}
 
 
-def first(value: _Object, *keys: str) -> Any:
-    return next((value[key] for key in keys if value.get(key) is not None), None)
-
-
-def as_text(value: Any) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def result_block(content: Any, id_: Any, failed: bool, name: Any = None) -> Object:
+    return {"type": "tool_result", "content": content, "tool_use_id": id_, "is_error": failed, "name": name}
 
 
 def is_message(value: Any) -> bool:
@@ -71,41 +83,74 @@ def is_message(value: Any) -> bool:
 
 
 def read_messages(items: Iterable[Any], name: str, where: str) -> Log:
-    reader = _Reader()
+    transcript = Transcript()
     for number, item in enumerate(items):
-        try:
-            reader.read(item)
-        except InputError as error:
-            raise InputError(f"{where}, message {number}: {error}") from None
-    notes = tuple(f"left out {count} x {what}" for what, count in reader.left_out.items())
-    return Log(name, tuple(reader.messages), frozenset(reader.errors), notes, agent=reader.agent)
+        with at(f"{where}, message {number}"):
+            transcript.add(item)
+    return transcript.log(name)
 
 
-def _kind(item: _Object) -> str:
-    return str(item.get("type") or "").strip().lower()
+def with_system(system: Any, items: list[Any]) -> list[Any]:
+    """Many formats keep the system prompt beside the messages, and some among them as well. It counts once."""
+    if not system:
+        return items
+    prompt = {"role": "system", "content": system}
+    held = [item for item in items if isinstance(item, dict) and item.get("role") in _ROLE_NAMES["system"]]
+    return items if held and _words([prompt]) in (_words(held), *(_words([own]) for own in held)) else [prompt, *items]
 
 
-def _unwrapped(value: _Object) -> _Object:
-    """Log lines, completion choices and LangChain's dumps keep the message one level down."""
-    item = lowered(value)
-    inner = first(item, "message", "data", "kwargs", "payload")
-    if isinstance(inner, dict) and not any(key in item for key in _ROLE_KEYS):
-        return {"type": item.get("type"), **lowered(inner)}
-    return item
+def tool_definitions(value: Any) -> str:
+    """The JSON of a list of tools, or nothing if this is something else."""
+    tools = [embedded_json(tool) for tool in tools] if isinstance(tools := embedded_json(value), list) else []
+    return as_text(tools) if tools and all(isinstance(tool, dict) for tool in tools) else ""
 
 
-class _Reader:
+class Transcript:
+    """A Log, built one entry at a time."""
+
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self.errors: set[int] = set()
         self.left_out: Counter[str] = Counter()
         self.agent = ""
         self._turn: object = None  # the id of the assistant turn that a further line may continue
+        self._tool_names: dict[str, str] = {}  # by the call's id
+        self._compactions: dict[int, tuple[int, ...]] = {}
+        self._repeated: set[int] = set()
+        self._kept: list[int] = []  # what the last compaction left of the messages before it
 
-    def read(self, value: Any) -> None:
+    def log(self, name: str) -> Log:
+        notes = [f"left out {count} x {what}" for what, count in self.left_out.items()]
+        if count := len(self._compactions):
+            notes.append(f"{count} x compaction: the steps after one see only what the agent kept")
+        return Log(
+            name, tuple(self.messages), frozenset(self.errors), tuple(notes), agent=self.agent,
+            compactions=self._compactions, repeated=frozenset(self._repeated),
+        )  # fmt: skip
+
+    def add(self, value: Any) -> None:
         if not isinstance(value, dict):
-            raise InputError(f"expected an object with a role, found {as_text(value)[:40] or 'null'!r}")
-        item = _unwrapped(value)
+            raise InputError(f"expected an object with a role, found {shown(value)}")
+        for item in translated(value):
+            self._read(_unwrapped(item))
+
+    def compact(self, context: Iterable[Any]) -> None:
+        """From here on the agent sees its system prompt and `context`, and nothing else of what came before."""
+        new = Transcript()
+        for item in context:
+            new.add(item)
+        now = len(self.messages)
+        seen = [*self._kept, *range(next(reversed(self._compactions), 0), now)]
+        system = next((n for n, index in enumerate(seen) if self.messages[index].role != "system"), len(seen))
+        again = shared_prefix([self.messages[index] for index in seen[:system]], new.messages)
+        shared = shared_prefix([self.messages[index] for index in seen[system:]], new.messages[again:])
+        self._kept, forgotten = seen[: system + shared], seen[system + shared :]
+        self._compactions[now] = (*self._compactions.get(now, ()), *forgotten)
+        self.messages += new.messages[again + shared :]
+        self._repeated.update(range(now, len(self.messages)))
+        self._turn = None
+
+    def _read(self, item: Object) -> None:
         kind = _kind(item)
         if kind in (*_CALL_BLOCKS, *_RESULT_BLOCKS) and not any(key in item for key in _ROLE_KEYS):
             # A Responses item: a call belongs to the assistant turn before it.
@@ -119,37 +164,50 @@ class _Reader:
         if said not in _ROLES:
             raise InputError(f"unknown role {said!r}; expected system, user, assistant or tool")
         content, role = first(item, *_CONTENT_KEYS, "refusal"), _ROLES[said]
-        calls = _listed(embedded_json(first(item, "tool_calls", "function_call")))
+        calls = listed(embedded_json(first(item, "tool_calls", "function_call")))
         if said in _CALL_BLOCKS:  # ShareGPT keeps the call in the turn's text
-            content, calls = None, _listed(embedded_json(content))
-        if role == "tool" and not any(_kind(b) in _RESULT_BLOCKS for b in _listed(content) if isinstance(b, dict)):
-            content = {**item, "type": "tool_result", "content": content}
+            content, calls = None, listed(embedded_json(content))
+        blocks = [own for block in listed(content) for own in translated(block)]
+        if role == "tool" and not any(_kind(block) in _RESULT_BLOCKS for block in blocks):
+            blocks = [{**item, "type": "tool_result", "content": content}]
         for key in ("reasoning_content", "audio"):
             self.left_out.update([f"{key} field"] if item.get(key) else [])
         if role == "assistant" and isinstance(item.get("model"), str):
             self.agent = item["model"]
         joins = role == "assistant" and item.get("id") is not None and item["id"] == self._turn
-        self._add(role, _listed(content), [_call(call) for call in calls], joins, as_text(item.get("name")))
+        self._add(role, blocks, [_call(call) for call in calls], joins, text_at(item, "name"))
+        if role == "user" and flagged(item):  # a command's output, where the agent acts in text and not by tools
+            self.errors.add(len(self.messages) - 1)
         self._turn = item.get("id") if role == "assistant" else None
         return None
 
     def _add(self, role: Role, blocks: list[Any], calls: list[ToolCall], joins: bool, name: str = "") -> None:
-        texts, results = [], 0
+        texts, results, ids = list[str](), 0, {call.id for call in calls}
         for block in blocks:
-            kind = _kind(block) if isinstance(block, dict) else ""
+            kind = _kind(block)
             if kind in _RESULT_BLOCKS:
+                if role == "assistant" and (texts or calls):  # a server ran this tool in the middle of the turn
+                    self._say(role, texts, calls, joins, name)
+                    texts, calls = [], []
                 self._result(block)
                 results += 1
             elif kind in _CALL_BLOCKS:
                 # LangChain lists a call both as a block and under tool_calls.
-                calls += [call for call in [_call(block)] if not call.id or call.id not in [c.id for c in calls]]
+                if not (call := _call(block)).id or call.id not in ids:
+                    calls.append(call)
+                    ids.add(call.id)
             else:
                 texts += self._texts(block)
+        if texts or calls or not results:
+            self._say(role, texts, calls, joins, name)
+
+    def _say(self, role: Role, texts: Sequence[str], calls: Sequence[ToolCall], joins: bool, name: str) -> None:
         if calls and role != "assistant":
             raise InputError(f"a {role} message has tool calls; only the assistant makes them")
-        if results and not (texts or calls):
-            return
-        if joins and self.messages and self.messages[-1].role == "assistant":
+        self._tool_names.update((call.id, call.name) for call in reversed(calls))
+        last = len(self.messages) - 1
+        settled = last in self._repeated or last + 1 in self._compactions
+        if joins and self.messages and self.messages[last].role == "assistant" and not settled:
             earlier = self.messages.pop()
             texts, calls = [*filter(None, [earlier.content]), *texts], [*earlier.tool_calls, *calls]
         self.messages.append(Message(role, "\n".join(texts), tuple(calls), name=name))
@@ -159,38 +217,48 @@ class _Reader:
             return [] if block is None else [as_text(block)]
         kind = _kind(block)
         if kind in _TEXT_BLOCKS or (not kind and isinstance(block.get("text"), str)):
-            return [as_text(first(block, "text", "content", "refusal"))]
+            return [text_at(block, "text", "content", "refusal")]
         if not kind:
             return [as_text(block)]
         self.left_out[f"{kind} block"] += 1
         return []
 
-    def _result(self, block: _Object) -> None:
-        content = first(block, "content", "output", "response", "result")
+    def _result(self, block: Object) -> None:
+        content = first(block, "content", "output", "response", "result", "server_tool_call_response")
         # A list of typed blocks is content; any other JSON is the tool's own data.
-        blocks = isinstance(content, list) and any(isinstance(b, dict) and _is_block(_kind(b)) for b in content)
+        blocks = isinstance(content, list) and any(_kind(part) in (*_TEXT_BLOCKS, *_MEDIA_BLOCKS) for part in content)
         text = "\n".join(text for part in content for text in self._texts(part)) if blocks else as_text(content)
-        id_ = first(block, "tool_call_id", "tool_use_id", "call_id", "tool_call_ids", "id")
-        message = Message(
-            "tool", text, tool_call_id=as_text(next(iter(_listed(id_)), "")), name=as_text(block.get("name"))
-        )
-        asked = (call for m in reversed(self.messages) for call in m.tool_calls if call.id == message.tool_call_id)
-        if block.get("is_error") is True or block.get("status") == "error":
+        ids = listed(first(block, "tool_call_id", "tool_use_id", "call_id", "tool_call_ids", "id"))
+        id_ = as_text(next(iter(ids), ""))
+        if flagged(block):
             self.errors.add(len(self.messages))
-        self.messages.append(replace(message, name=message.name or next((call.name for call in asked), "")))
+        name = text_at(block, "name") or self._tool_names.get(id_, "")
+        self.messages.append(Message("tool", text, tool_call_id=id_, name=name))
 
 
-def _is_block(kind: str) -> bool:
-    return kind in (*_TEXT_BLOCKS, "image", "image_url", "input_image", "input_file", "document", "search_result")
+def _kind(item: Any) -> str:
+    return str(item.get("type") or "").strip().lower() if isinstance(item, dict) else ""
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+def _unwrapped(value: Object) -> Object:
+    """Log lines, completion choices and LangChain's dumps keep the message one level down."""
+    item = lowered(value)
+    inner = first(item, "message", "data", "kwargs", "payload")
+    if isinstance(inner, dict) and not any(key in item for key in _ROLE_KEYS):
+        return {"type": item.get("type"), **lowered(inner)}
+    return item
+
+
+def _words(items: Iterable[Object]) -> list[str]:
+    texts = (text for item in items for b in listed(first(item, *_CONTENT_KEYS)) for text in Transcript()._texts(b))
+    return " ".join(texts).split()
 
 
 def _call(value: Any) -> ToolCall:
     function = value.get("function") or value.get("custom") or value if isinstance(value, dict) else None
+    if isinstance(function, str):  # Inspect and ATIF name the function beside its arguments
+        function = {**value, "name": function}
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
         raise InputError(f"a tool call needs a name, but this one is {as_text(value)[:60]!r}")
-    arguments = first(function, "arguments", "input", "args", "parameters")
-    return ToolCall(function["name"], as_text(arguments) or "{}", as_text(first(value, "call_id", "id")))
+    arguments = text_at(function, "arguments", "input", "args", "parameters", "server_tool_call")
+    return ToolCall(function["name"], arguments or "{}", text_at(value, "call_id", "id"))

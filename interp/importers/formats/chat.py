@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from agmr.interp.errors import InputError
-from agmr.interp.importers.formats.traces import reply_items, with_system
-from agmr.interp.importers.messages import Log, as_text, first, is_message, lowered, read_messages
+from agmr.interp.importers.formats.traces import reply_items
+from agmr.interp.importers.messages import Log, is_message, read_messages, with_system
 from agmr.interp.importers.registry import log_format
 from agmr.interp.importers.text import embedded_json
+from agmr.interp.importers.values import as_text, first, lowered
 
 # SWE-agent has both `history` (messages) and `trajectory` (its own records), so the order matters.
 _MESSAGE_KEYS = (

@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agmr.interp.errors import InputError
-from agmr.interp.importers.messages import Log, as_text, first, is_message, read_messages
+from agmr.interp.importers.messages import Log, is_message, read_messages, with_system
 from agmr.interp.importers.registry import log_format
 from agmr.interp.importers.text import embedded_json
+from agmr.interp.importers.values import as_text, first
 from agmr.interp.records import Message
 
 _Object = dict[str, Any]
@@ -50,14 +51,6 @@ def read_traces(value: Any, name: str, where: str) -> Iterator[Log]:
             f"{where}: this trace records no model call's messages. Turn on content capture in the tracer."
         )
     return iter(logs)
-
-
-def with_system(system: Any, items: list[Any]) -> list[Any]:
-    """Anthropic, Responses and OpenTelemetry keep the system prompt beside the messages."""
-    already = any(
-        isinstance(item, dict) and item.get("role") == "system" and item.get("content") == system for item in items
-    )
-    return [{"role": "system", "content": system}, *items] if system and not already else items
 
 
 def reply_items(output: Any, plain: bool = True) -> list[Any]:

@@ -1,0 +1,162 @@
+"""Claude Code's session files, and the `stream-json` output of `claude -p` and the Agent SDK.
+
+A row holds one block of a turn and names its parent row. Neither the system prompt nor CLAUDE.md is recorded.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from agmr.interp.errors import InputError
+from agmr.interp.importers.messages import Log, Transcript
+from agmr.interp.importers.registry import log_format
+from agmr.interp.importers.tree import Node, branches
+from agmr.interp.importers.values import Object, at, dig, first, has_rows, listed, numbered_rows, object_at, text_at
+
+_Row = tuple[str, Object]  # with its place
+_LOCAL_OUTPUT = ("<local-command-stdout>", "<local-command-stderr>")
+_CAVEATS = ("<local-command-caveat>", "Caveat: The messages below")
+_MARKS = (("parentUuid", "type"), ("leafUuid", "type"), ("parent_tool_use_id", "session_id"), ("snapshot", "messageId"))
+
+
+@log_format(lambda value: any(has_rows(listed(value), *keys) for keys in _MARKS))
+def read_claude_code(value: Any, name: str, where: str) -> list[Log]:
+    rows = [(place, row) for place, row in numbered_rows(listed(value), where) if "uuid" in row or "message" in row]
+    trees = [([rows[n] for n in path], [rows[n] for n in all_]) for path, all_ in branches([_node(r) for _, r in rows])]
+    agents = [(path, tree) for path, tree in trees if not (_thread(path[0][1]) and _text(path[0][1]) == "Warmup")]
+    if not agents:
+        cause = "only a warm-up call, which is no conversation" if trees else "no turn of the assistant"
+        raise InputError(f"{where}: this Claude Code session has {cause}")
+    logs = [(path[0][1], _log(_with_parallel_calls(path, tree), tree, name)) for path, tree in agents]
+    callers = _callers([row for _, row in rows], [log for root, log in logs if not _thread(root)])
+    alone = len(logs) == 1
+    return [
+        replace(log, name=name if alone else f"{name}/agent-{text_at(root, 'agentId') or n}").noted(
+            f"a sub-agent of {_parent(root, log, callers)}"
+        )
+        if _thread(root)
+        else log
+        for n, (root, log) in enumerate(logs)
+    ]
+
+
+def _thread(row: Object) -> str:
+    """Empty for the main agent."""
+    return text_at(row, "parent_tool_use_id") or ((text_at(row, "agentId") or "side") if row.get("isSidechain") else "")
+
+
+def _node(row: Object) -> Node:
+    is_root = "parentUuid" in row and row["parentUuid"] is None and row.get("subtype") != "compact_boundary"
+    parent = None if is_root else text_at(row, "parentUuid", "logicalParentUuid")
+    return Node(text_at(row, "uuid"), parent, _is_turn(row), _thread(row))
+
+
+def _is_turn(row: Object) -> bool:
+    """Claude Code writes API errors and the like as turns of a model called <synthetic>."""
+    made_up = row.get("isApiErrorMessage") or dig(row, "message", "model") == "<synthetic>"
+    return row.get("type") == "assistant" and not made_up
+
+
+def _blocks(row: Object) -> list[Any]:
+    return listed(dig(row, "message", "content"))
+
+
+def _ids(row: Object, key: str) -> set[str]:
+    return {text_at(block, key) for block in _blocks(row) if isinstance(block, dict)} - {""}
+
+
+def _text(row: Object) -> str:
+    opening = next(iter(_blocks(row)), None)
+    text = opening.get("text") if isinstance(opening, dict) else opening
+    return text.strip() if isinstance(text, str) else ""
+
+
+def _turn_id(row: Object) -> str:
+    return str(dig(row, "message", "id") or row.get("uuid") or id(row)) if _is_turn(row) else ""
+
+
+def _with_parallel_calls(path: list[_Row], tree: list[_Row]) -> list[_Row]:
+    """Calls made together fork the tree, so the rest of their turn and their results hang beside the branch."""
+    on_path, turns = {place for place, _ in path}, {_turn_id(row) for _, row in path} - {""}
+    waiting = {id_ for _, row in tree if _turn_id(row) in turns for id_ in _ids(row, "id")}
+    waiting -= {id_ for _, row in path for id_ in _ids(row, "tool_use_id")}
+    return [r for r in tree if r[0] in on_path or _turn_id(r[1]) in turns or _ids(r[1], "tool_use_id") & waiting]
+
+
+def _log(rows: list[_Row], tree: list[_Row], name: str) -> Log:
+    transcript = Transcript()
+    items = list(_items(rows, transcript))
+    order = {text_at(row, "uuid"): n for n, (_, row, _) in enumerate(items)}
+    kept: list[Any] = []
+    for place, row, item in items:
+        with at(place):
+            if row.get("subtype") == "compact_boundary":
+                span = dig(row, "compactMetadata", "preservedSegment") or {}
+                head, tail = (order.get(str(dig(span, key))) for key in ("headUuid", "tailUuid"))
+                kept = [] if head is None or tail is None else [own for *_, own in items[head : tail + 1] if own]
+                if dig(span, "anchorUuid") == row.get("uuid") or not kept:  # they stand before the summary
+                    transcript.compact(kept)
+                    kept = []
+            elif kept and item:
+                transcript.compact([item, *kept])
+                kept = []
+            elif item:
+                transcript.add(item)
+    if abandoned := len({_turn_id(row) for _, row in tree} - {_turn_id(row) for _, row in rows} - {""}):
+        transcript.left_out["turn on an abandoned branch"] = abandoned
+    return replace(transcript.log(name), flags_all_errors=True, rules_role="user")
+
+
+def _items(rows: list[_Row], transcript: Transcript) -> Iterator[tuple[str, Object, Object | None]]:
+    """Each row with its message, if it has one. A turn's first row gets the blocks of all its rows."""
+    turns = defaultdict(list)
+    for _, row in rows:
+        turns[_turn_id(row)] += _blocks(row)
+    for (place, row), (_, following) in zip(rows, [*rows[1:], ("", {})], strict=True):
+        item = None
+        with at(place):
+            message = object_at(row, "message") if row.get("type") in ("user", "assistant") else {}
+        if turn := _turn_id(row):
+            item = {**message, "role": "assistant", "content": turns.pop(turn)} if turn in turns else None
+        elif row.get("type") == "user" and not _is_local(row, following):
+            item = {**message, "role": "user"}
+        elif attached := _attached(row.get("attachment")):
+            item = {"role": "user", "content": attached}
+        elif row.get("subtype") != "compact_boundary":
+            transcript.left_out["notice"] += 1
+        yield place, row, item
+
+
+def _is_local(row: Object, following: Object) -> bool:
+    """A command such as /status, which the program answered itself."""
+    answer = _text(following) or text_at(following, "content")
+    asked = _text(row).startswith("<command-") and answer.startswith(_LOCAL_OUTPUT)
+    return asked or _text(row).startswith((*_LOCAL_OUTPUT, *_CAVEATS))
+
+
+def _attached(attachment: Any) -> Any:
+    """What the user typed while the agent worked, or the CLAUDE.md of a folder that the agent entered."""
+    kind = dig(attachment, "type")
+    if kind == "nested_memory" and isinstance(text := dig(attachment, "content", "content"), str):
+        return f"Contents of {text_at(attachment, 'path')}:\n\n{text}"
+    return attachment.get("prompt") if kind == "queued_command" else None
+
+
+def _callers(rows: list[Object], parents: list[Log]) -> dict[str, str]:
+    """Where each tool call was made, by the call's id and by the prompt that it gave to a sub-agent."""
+    places = {}
+    for log in parents:
+        turns = (m for n, m in enumerate(log.messages) if m.role == "assistant" and n not in log.repeated)
+        places |= {call.id: f"{log.name}, step {n}" for n, turn in enumerate(turns) for call in turn.tool_calls}
+    for block in (block for row in rows for block in _blocks(row)):
+        if isinstance(prompt := dig(block, "input", "prompt"), str) and text_at(block, "id") in places:
+            places[prompt] = places[text_at(block, "id")]
+    return places
+
+
+def _parent(root: Object, log: Log, callers: dict[str, str]) -> str:
+    caller = callers.get(text_at(root, "parent_tool_use_id") or log.messages[0].content)
+    return caller or f"the session {first(root, 'sessionId', 'session_id')}"

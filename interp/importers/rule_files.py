@@ -1,0 +1,80 @@
+"""Rule files as an agent loads them: each file once, followed by those that it imports with `@path`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from agmr.interp.errors import InputError
+from agmr.interp.importers.files import read_text
+from agmr.interp.importers.markdown import Piece, html_comments, prose
+from agmr.interp.importers.memories import cut, memory_text
+
+_IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s`#])+)")
+_MAX_HOPS = 5  # as in Claude Code and Gemini CLI
+
+
+@dataclass(frozen=True)
+class MemoryFile:
+    """`imports` are the `@path` words that brought in other files."""
+
+    name: str
+    text: str
+    imports: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def comments(self) -> list[tuple[int, int]]:
+        return html_comments(self.text)
+
+    def without_comments(self, hidden: Callable[[int, int], bool]) -> str:
+        """The text without the HTML comments whose span is `hidden`. Every line keeps its number."""
+        parts, at = [], 0
+        for start, end in (span for span in self.comments if hidden(*span)):
+            parts += [self.text[at:start], "\n" * self.text.count("\n", start, end)]
+            at = end
+        return "".join(parts) + self.text[at:]
+
+    def pieces(self, text: str) -> list[Piece]:
+        """The rules in a version of the text. A block that only imports is no rule."""
+        words = ((piece, set(text[piece.start : piece.end].split()) - {"-", "*"}) for piece in _cut(text))
+        return [piece for piece, own in words if not (own and own <= self.imports)]
+
+
+_cut = lru_cache(maxsize=64)(cut)  # every log of a folder has the same rule files
+
+
+def read_rule_files(paths: Iterable[str]) -> list[MemoryFile]:
+    """A file that is reached twice, by a symlink or an import, keeps the name by which it was reached first."""
+    seen: set[str] = set()
+    return [file for path in paths for file in _load(path, 0, seen)]
+
+
+def _load(name: str, hops: int, seen: set[str]) -> Iterator[MemoryFile]:
+    real = os.path.realpath(name)
+    if real in seen:
+        return
+    seen.add(real)
+    text = read_text(Path(name)) if hops else memory_text(read_text(Path(name)), name)
+    if not hops and not text.strip():
+        raise InputError(f"{name} has no text to measure")
+    folder = Path(os.path.relpath(real) if Path(name).is_symlink() else name).parent
+    words, notes, imported = set(), [], list[MemoryFile]()
+    live = prose(MemoryFile(name, text).without_comments(lambda *_: True)) if "@" in text else ""
+    for match in _IMPORT.finditer(live) if hops < _MAX_HOPS else ():
+        written = match[1].replace("\\ ", " ").rstrip(".,;:!?)")
+        target = os.path.normpath(folder / os.path.expanduser(written))  # noqa: PTH111  Path's raises on `~nobody`
+        # Any other `@word` is a mention, a decorator or a package's scope.
+        if os.path.isfile(target) or written.lower().endswith(".md"):  # noqa: PTH113  Path's raises on a long name
+            try:
+                imported += _load(target, hops + 1, seen)
+            except InputError as error:
+                line = live.count("\n", 0, match.start()) + 1
+                notes.append(f"{name}, line {line}: an import was left out: {error}")
+            words.update(match[0].split())
+    yield MemoryFile(name, text, frozenset(words), tuple(notes))
+    yield from imported
