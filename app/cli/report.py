@@ -1,7 +1,7 @@
 """Episodes, findings and verdicts in the terminal."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -9,8 +9,29 @@ from rich.text import Text
 from agmr.app.cli.output import print_table, say
 
 if TYPE_CHECKING:
+    from agmr.app.jobs.estimate import Estimate
     from agmr.app.results.episode import Result
     from agmr.interp.records import Episode, Floats, Memory, Verdict
+
+
+def print_estimates(estimates: "Sequence[Estimate]") -> None:
+    for estimate in estimates:
+        print_outline(estimate.episode)
+    print_table(
+        ("episode", "steps", "measured", "tokens in the log", "to read", "time"),
+        (
+            (e.episode.task.id, len(e.episode.steps), len(e.steps), f"{e.log_tokens:,}", f"{e.tokens:,}", _time([e]))
+            for e in estimates
+        ),
+    )
+    timed = all(e.timed for e in estimates)
+    pace = "at the pace of this model's last run here" if timed else "for a 350M model on two CPU cores"
+    say(f"\nAbout {sum(e.tokens for e in estimates):,} tokens to read, in about {_time(estimates)} {pace}.")
+
+
+def _time(estimates: "Sequence[Estimate]") -> str:
+    seconds = sum(estimate.seconds for estimate in estimates)
+    return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
 
 
 def print_outline(episode: "Episode") -> None:
@@ -74,11 +95,17 @@ def print_diff(lines: Iterable[tuple[str, str, str]]) -> None:
 def _print_matrix(
     result: "Result", matrix: "Floats", title: str, show: Callable[[float], str], empty: str | None
 ) -> None:
-    """One shade a step. A row with no cell says `empty`, or is left out."""
+    """One shade for each measured step. A row with no cell says `empty`, or is left out."""
     import numpy as np
 
     from agmr.app.render.grid import shorten
+    from agmr.interp.context.shorten import measured_steps
+    from agmr.interp.context.steps import format_steps
 
+    steps = measured_steps(result.episode)
+    if len(steps) < len(result.steps):
+        say(f"The columns are steps {format_steps(steps)}.")
+    matrix = matrix[:, steps]
     shades = "·░▒▓█" if (sys.stdout.encoding or "").lower().startswith("utf") else ".:+*#"
     positive = np.nan_to_num(matrix).clip(0)
     levels = np.ceil(positive / (positive.max() or 1) * len(shades)).clip(1).astype(int) - 1
@@ -88,7 +115,7 @@ def _print_matrix(
             (
                 segment.id,
                 Text("".join(" " if np.isnan(v) else shades[n] for v, n in zip(row, level, strict=True)), "blue"),
-                empty if np.isnan(row).all() else f"{show(np.nanmax(row))} at {np.nanargmax(row)}",
+                empty if np.isnan(row).all() else f"{show(np.nanmax(row))} at {steps[np.nanargmax(row)]}",
                 shorten(segment.text, 60),
             )
             for segment, row, level in zip(result.segments, matrix, levels, strict=True)

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
+from time import perf_counter
+from typing import Any
 
-from agmr.app.jobs.read_logs import Logs, read_logs
+import numpy as np
+
+from agmr.app.jobs.estimate import keep_speed, loads, opening, require_measurable
+from agmr.app.jobs.read_logs import Logs, OnSkip, read_logs, warn_skipped
 from agmr.app.memory.patch import MemoryDocument
 from agmr.app.results.episode import Result
 from agmr.app.runtime.ablations import fill_ablation
@@ -15,14 +21,14 @@ from agmr.app.runtime.head_choice import check_query, named_heads, pick_heads
 from agmr.app.setup.models import as_model
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
-from agmr.interp.context.prompt import episode_prompts, last_prompt
-from agmr.interp.context.window import windowed
+from agmr.interp.context.fit import BUDGET, Extent
+from agmr.interp.context.prompt import Prompt, episode_prompts
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import with_ablation
 from agmr.interp.evidence.utilization import measure
 from agmr.interp.patterns import classify
 from agmr.interp.protocols import Model
-from agmr.interp.records import Analysis, Episode, Finding, Head, ModelInfo, Query, digest
+from agmr.interp.records import Analysis, Episode, Finding, Head, Memory, ModelInfo, Query, Utilization, digest
 from agmr.interp.repair.rules import RuleReflector
 
 _GUESS = "That this rule is the relevant one is a guess from its wording; --segment names another."
@@ -32,7 +38,7 @@ def analyze(
     path_or_messages: Logs,
     *,
     model: PathLike | Model = DEFAULT_MODEL,
-    memory: PathLike | None = None,
+    memory: PathLike | Sequence[PathLike] | None = None,
     heads: str | Sequence[Head] | None = None,
     query: Query = "action",
     insert_memory: bool = False,
@@ -40,55 +46,70 @@ def analyze(
     memory_tools: Sequence[str] = (),
     step: int | None = None,
     segment: str | None = None,
+    steps: str | Sequence[int] | None = None,
+    whole: bool = False,
     window: bool | int = False,
+    budget: int = BUDGET,
     ablate: bool = False,
     store: PathLike | Store | None = None,
     progress: OnProgress = quiet,
+    skipped: OnSkip = warn_skipped,
 ) -> list[Result]:
     """One result for each episode in the logs. `read_logs` explains the inputs and the choice of memory.
 
-    `step` and `segment` name the step that went wrong and the rule that it broke, where you know them. `window` cuts
-    old turns to fit the model's context, or that many tokens. `ablate` checks each finding's segments causally.
-    With a `store`, each episode is kept as it finishes, and one that is already there is not measured again.
+    `step` and `segment` name the step that went wrong and the rule that it broke, where you know them. `ablate` checks
+    each finding's segments causally. With a `store`, each episode is kept as it finishes, and one that is already there
+    is not measured again. `skipped(file, reason)` is told of whatever in a folder cannot be measured.
+
+    A long log is shortened to its memory, its task and `budget` tokens of turns. `steps` names the steps to measure, as
+    numbers or as a text such as `3,10-20,failed`; the others are NaN in C. `whole` reads a log as it is, and `window`
+    only cuts old turns, to fit the model's context or that many tokens.
     """
+    extent, reflector = Extent(steps, step, whole, window, budget), RuleReflector(step, segment)
     episodes = read_logs(
         path_or_messages, memory=memory, insert_memory=insert_memory, memory_messages=memory_messages,
-        memory_tools=memory_tools,
+        memory_tools=memory_tools, skipped=skipped,
     )  # fmt: skip
-    reflector, kept = RuleReflector(step, segment), None if store is None else as_store(store)
+    kept, on_skip = None if store is None else as_store(store), skipped if _has_folder(path_or_messages) else None
     check_query(query)
-    heads, file = named_heads(heads), None if memory is None else MemoryDocument.read(Path(memory))
-    for episode in episodes:
-        _require_measurable(episode)
+    heads, file = named_heads(heads), _first_file(memory)
+
+    def checked(episode: Episode) -> Episode:
+        require_measurable(episode)
         reflector.check(episode)
+        extent.chosen(episode)
+        return episode
+
+    def fitted(episode: Episode) -> Episode:
+        episode = extent.fitted(loaded.tokenizer, episode, loaded.info.context)
+        episode_prompts(loaded, episode)  # refuse any that is too long before the first is measured
+        return episode
+
+    episodes = _each(checked, episodes, on_skip)
     progress(0, 0, "Loading the model")
-    model = as_model(model)
-    if window:
-        limit = model.info.context if window is True else min(window, model.info.context)
-        episodes = [windowed(model.tokenizer, episode, limit) for episode in episodes]
-    # This refuses any that is too long before the first is measured.
-    lengths = [len(last_prompt(model, e).ids) for e in episodes]
-    chosen, results, before = pick_heads(model, heads, query, kept, progress), {}, 0
-
-    def reached(position: int) -> None:
-        progress(before + position, sum(lengths), f"Reading the tokens of {episode.task.id}")
-
-    for number in sorted(range(len(episodes)), key=lambda n: _opening(episodes[n])):
-        episode = episodes[number]
-        reached(0)
-        with getattr(model, "reporting", nullcontext)(reached):
-            analysis: Analysis = (result := read_episode(model, episode, chosen, query, kept))
-        finding = classify(analysis, reflector.reflect(episode)) if episode.placements else _absent(episode)
-        if finding and finding.step is not None and finding.segments and segment is None:
-            finding = replace(finding, explanation=f"{finding.explanation} {_GUESS}")
-        analysis = with_ablation(replace(analysis, findings=(finding,) if finding else ()), analysis.ablation)
+    loaded = as_model(model)
+    episodes = _each(fitted, episodes, on_skip)
+    chosen, results = pick_heads(loaded, heads, query, kept, progress), {}
+    order = sorted(range(len(episodes)), key=lambda n: opening(episodes[n]))
+    todo = [n for n in order if kept is None or log_key(loaded.info, chosen, query, episodes[n]) not in kept]
+    load_of = dict(zip(todo, loads(episode_prompts(loaded, episodes[n]) for n in todo), strict=True))
+    meter = _Meter(progress, sum(load.tokens for load in load_of.values()))
+    for number in order:
+        episode, load, start = episodes[number], load_of.get(number), perf_counter()
+        meter.begin(episode.task.id, load.tokens if load else 0)
+        with getattr(loaded, "reporting", nullcontext)(meter.reached):
+            result = read_episode(loaded, episode, chosen, query, kept)
+        if load:
+            keep_speed(loaded.info.name, load.work, perf_counter() - start)
+        finding = _finding(result, reflector)
+        analysis: Analysis = with_ablation(replace(result, findings=(finding,) if finding else ()), result.ablation)
         if kept is not None:
             kept.put_findings(analysis)
             if file:
                 kept.put_source(analysis.id, file.source)
         if ablate and finding and finding.segments:
-            analysis = fill_ablation(model, analysis, "mask", finding.segments, kept, progress)
-        results[number], before = Result.of(analysis, result.prompts), before + lengths[number]
+            analysis = fill_ablation(loaded, analysis, "mask", finding.segments, kept, progress)
+        results[number] = Result.of(analysis, result.prompts)
     return [results[number] for number in range(len(episodes))]
 
 
@@ -101,28 +122,85 @@ def read_episode(model: Model, episode: Episode, heads: Sequence[Head], query: Q
     prompts, id_ = episode_prompts(model, episode), log_key(model.info, heads, query, episode)
     if store is not None and id_ in store:
         return Result.of(store.get(id_), prompts)
-    analysis = Analysis(id_, episode, model.info, measure(model, episode.memory, prompts, heads, query))
+    analysis = Analysis(id_, episode, model.info, _measure(model, episode.memory, prompts, heads, query))
     if store is not None:
         store.put(analysis)
     return Result.of(analysis, prompts)
 
 
-def _opening(episode: Episode) -> tuple[str, ...]:
-    """Sorted by this, logs that share a prefix are neighbours, so that its KV cache is reused."""
-    first, *rest = (message.content for message in episode.messages)
-    return first, episode.tools, *rest
+def _measure(
+    model: Model, memory: Memory, prompts: Sequence[Prompt], heads: Sequence[Head], query: Query
+) -> Utilization:
+    """Every step keeps its column, so that its number is the log's own. An unmeasured step's attention is NaN."""
+    steps = [t for t, prompt in enumerate(prompts) if prompt.ids]
+    u = measure(model, memory, [prompts[t] for t in steps], heads, query)
+
+    def widened(values: Any, blank: float) -> Any:
+        wide = np.full((*values.shape[:-1], len(prompts)), blank, values.dtype)
+        wide[..., steps] = values
+        return wide
+
+    return replace(
+        u, attention=widened(u.attention, np.nan), token_attention=widened(u.token_attention, 0),
+        split=widened(u.split, 0), prompt_tokens=widened(u.prompt_tokens, 0),
+        arrival=np.array([*steps, len(prompts)], np.int64)[u.arrival],
+    )  # fmt: skip
 
 
-def _require_measurable(episode: Episode) -> None:
-    if not episode.steps:
-        raise InputError(f"{episode.task.id} has no assistant turn, so there is no step to measure")
-    if not episode.memory.segments:
-        raise InputError(
-            f"{episode.task.id} has no memory to measure: by default that is the system prompt. Name one with "
-            "--memory FILE, --memory-message N or --memory-tool NAME."
+class _Meter:
+    """Progress in tokens. A model tells only its position in a prompt, which falls at each new pass."""
+
+    def __init__(self, progress: OnProgress, total: int) -> None:
+        self._progress, self._total = progress, total
+        self._name, self._done, self._end, self._position = "", 0, 0, 0
+
+    def begin(self, name: str, tokens: int) -> None:
+        self._name, self._done, self._end, self._position = name, self._end, self._end + tokens, 0
+        self._progress(
+            self._done, self._total, f"Reading the tokens of {name}" if tokens else f"{name} is in the store"
         )
 
+    def reached(self, position: int) -> None:
+        if 0 < self._position < position:
+            self._done = min(self._end, self._done + position - self._position)
+            self._progress(self._done, self._total, f"Reading the tokens of {self._name}")
+        self._position = position
 
-def _absent(episode: Episode) -> Finding:
-    explanation = f"{episode.memory.name} was never in the prompt, so the agent could not have used it."
-    return Finding("absent", None, (), explanation)
+
+def _each(prepare: Callable[[Episode], Episode], episodes: Sequence[Episode], skipped: OnSkip | None) -> list[Episode]:
+    """Prepare each episode. With `skipped`, one that is refused is passed over, unless all are."""
+    ready, refused = [], list[tuple[Episode, InputError]]()
+    for episode in episodes:
+        try:
+            ready.append(prepare(episode))
+        except InputError as error:
+            if skipped is None:
+                raise
+            refused.append((episode, error))
+    if refused and not ready:
+        raise refused[0][1]
+    for episode, reason in refused if skipped else ():
+        skipped(episode.origin, str(reason))
+    return ready
+
+
+def _has_folder(logs: Logs) -> bool:
+    paths = [logs] if isinstance(logs, str | os.PathLike) else logs if isinstance(logs, Sequence) else ()
+    return any(isinstance(path, str | os.PathLike) and Path(path).is_dir() for path in paths)
+
+
+def _first_file(memory: PathLike | Sequence[PathLike] | None) -> MemoryDocument | None:
+    """The file that a patch is made against, unless the user names another."""
+    paths = [memory] if isinstance(memory, str | os.PathLike) else memory
+    return MemoryDocument.read(Path(paths[0])) if paths else None
+
+
+def _finding(analysis: Analysis, reflector: RuleReflector) -> Finding | None:
+    episode = analysis.episode
+    if not episode.placements:
+        explanation = f"{episode.memory.name} was never in the prompt, so the agent could not have used it."
+        return Finding("absent", None, (), explanation)
+    finding = classify(analysis, reflector.reflect(episode))
+    if finding and finding.step is not None and finding.segments and reflector.segment is None:
+        return replace(finding, explanation=f"{finding.explanation} {_GUESS}")
+    return finding

@@ -1,23 +1,20 @@
-"""Messages to token ids, with the span of every segment and action.
-
-Spans are found by construction: numbered marks go through the chat template with the text, and are then taken out.
-"""
+"""Messages to token ids, with the span of every segment and action."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 
-import numpy as np
-
+from agmr.interp.context.marks import TASK_END, Point, Tokens, call_span, render_marked
 from agmr.interp.errors import InputError, PromptTooLongError
 from agmr.interp.protocols import Model, Tokenizer
 from agmr.interp.records import Episode, Message, ModelInfo, Placement, Query, Step
 
 _ACTION = re.compile(r"^[ \t]*Action(?: \d+)?:\s*(\S.*?)\s*\Z", re.MULTILINE | re.DOTALL)
-_PRIVATE_USE = range(0xF0000, 0xFFFFE)
+_ANY_TASK = Message("user", "Go on.")
 
 
 @dataclass(frozen=True)
@@ -36,12 +33,20 @@ class Prompt:
 
     def queries(self, query: Query) -> range:
         """q_t: the last prompt token, or the positions that predict the action's tokens."""
-        return range(self.length - 1, self.length if query == "last" else len(self.ids) - 1)
+        return range(max(self.length - 1, 0), self.length if query == "last" else len(self.ids) - 1)
 
     def followed_by(self, lead: Sequence[int], action: Sequence[int]) -> Prompt:
         """This prompt, going on with `lead` and then the action."""
         ids = (*self.ids[: self.length], *lead)
         return replace(self, ids=(*ids, *action), length=len(ids))
+
+
+UNMEASURED = Prompt((), 0, {}, (), 0)
+
+
+def is_measured(step: Step) -> bool:
+    """A step that is not measured keeps its place and its number, and has its own turn among the dropped messages."""
+    return step.message not in step.dropped
 
 
 def action_span(content: str) -> tuple[int, int]:
@@ -70,50 +75,47 @@ def open_prompt(
     tokenizer: Tokenizer, messages: Sequence[Message], placements: Sequence[Placement] = (), lead: str = ""
 ) -> Prompt:
     """The prompt from which the assistant writes its next turn, which is made to begin with `lead`."""
-    text, marks = _render(tokenizer, messages, _points(messages, placements), "", open_turn=True)
-    return _tokenize(tokenizer, text + lead, marks, placements, None)
+    text, marks = render_marked(tokenizer, messages, _points(messages, placements), "", open_turn=True)
+    return _prompt(Tokens(tokenizer, text + lead), marks, placements, None)
 
 
 def turn_prompt(
     tokenizer: Tokenizer, messages: Sequence[Message], placements: Sequence[Placement] = (), tools: str = ""
 ) -> Prompt:
     """The prompt and the action of the last message, which is the assistant's."""
-    last, turn = len(messages) - 1, messages[-1]
-    points = _points(messages[:-1], placements)
-    if turn.tool_calls:
-        text, marks = _render(tokenizer, messages, points, tools)
-        return _tokenize(tokenizer, text, marks, placements, _call_span(tokenizer, messages, tools, text))
-    start, end = action_span(turn.content)
-    if start == end:
-        # An empty turn's only act is to end.
-        prompt = _tokenize(tokenizer, *_render(tokenizer, messages[:-1], points, tools, True), placements, None)
-        return prompt.followed_by((), (tokenizer.end_of_turn,))
-    text, marks = _render(tokenizer, messages, points | {(last, start), (last, end)}, tools)
-    return _tokenize(tokenizer, text, marks, placements, (marks[last, start], marks[last, end]))
+    return _turn(tokenizer, messages, placements, tools)[0]
 
 
 def step_prompt(tokenizer: Tokenizer, episode: Episode, step: Step) -> Prompt:
     """A recorded step, as this tokenizer's template would have shown it."""
-    shown = visible(episode.messages[: step.message + 1], episode.placements, step.dropped)
-    return turn_prompt(tokenizer, *shown, episode.tools)
+    return _step(tokenizer, episode, step)[0]
 
 
 def visible(
     messages: Sequence[Message], placements: Sequence[Placement], dropped: Collection[int]
 ) -> tuple[list[Message], list[Placement]]:
     """The messages that were not dropped, and the places in them."""
-    kept = {old: new for new, old in enumerate(n for n in range(len(messages)) if n not in dropped)}
+    kept = {old: new for new, old in enumerate(sorted(set(range(len(messages))).difference(dropped)))}
     return [messages[n] for n in kept], [replace(p, message=kept[p.message]) for p in placements if p.message in kept]
 
 
 def episode_prompts(model: Model, episode: Episode) -> list[Prompt]:
-    prompts = []
-    for step in reversed(episode.steps):  # the longest first, so that a refusal is quick
-        prompts.append(step_prompt(model.tokenizer, episode, step))
-        require_fit(
-            len(prompts[-1].ids), model.info, f"--window cuts old turns of {episode.task.id} and keeps its memory."
-        )
-    return prompts[::-1]
+    """One for each step. A step that is not measured gets `UNMEASURED`, which has no tokens."""
+    advice = f"--window cuts old turns of {episode.task.id} and keeps its memory."
+    return prompts_of(model.tokenizer, episode, lambda tokens: require_fit(tokens, model.info, advice))
+
+
+def prompts_of(tokenizer: Tokenizer, episode: Episode, check: Callable[[int], object] = int) -> list[Prompt]:
+    """`check` gets each prompt's length, the latest first, so that a refusal is quick."""
+    if not episode.steps:
+        return []
+    steps, prompts = [step for step in episode.steps if is_measured(step)], list[Prompt]()
+    for prompt in _latest_first(tokenizer, episode, steps or episode.steps):
+        check(len(prompt.ids))
+        prompts.append(prompt)
+    if steps[1:] and prompts[-1] != step_prompt(tokenizer, episode, steps[0]):  # later turns change the opening
+        prompts = [step_prompt(tokenizer, episode, step) for step in reversed(steps)]
+    return [prompts.pop() if is_measured(step) else UNMEASURED for step in episode.steps]
 
 
 def last_prompt(model: Model, episode: Episode) -> Prompt:
@@ -121,12 +123,18 @@ def last_prompt(model: Model, episode: Episode) -> Prompt:
 
 
 def passes(prompts: Sequence[Prompt]) -> Iterator[range]:
-    """Runs of steps that one forward pass covers, since each is a prefix of the next. The latest run comes first."""
-    stop = len(prompts)
-    for t in reversed(range(len(prompts))):
-        if t == 0 or prompts[t].ids[: len(prompts[t - 1].ids)] != prompts[t - 1].ids:
-            yield range(t, stop)
-            stop = t
+    """Runs of steps that one forward pass covers, since each is a prefix of the next. The latest run comes first.
+
+    Unmeasured steps are in no run. The parts of a run that they interrupt come in order, so each extends the KV cache.
+    """
+    measured = [t for t, prompt in enumerate(prompts) if prompt.ids]
+    breaks = [
+        n for n, (s, t) in enumerate(pairwise(measured), 1) if prompts[t].ids[: len(prompts[s].ids)] != prompts[s].ids
+    ]
+    for start, stop in reversed(list(pairwise([0, *breaks, len(measured)]))):
+        for _, neighbours in groupby(range(start, stop), key=lambda n: measured[n] - n):
+            part = [measured[n] for n in neighbours]
+            yield range(part[0], part[-1] + 1)
 
 
 def shared_prefix(a: Sequence[object], b: Sequence[object]) -> int:
@@ -138,70 +146,95 @@ def tool_call_text(name: str, arguments: str) -> str:
     return f'<tool_call>\n{{"name": {json.dumps(name, ensure_ascii=False)}, "arguments": {arguments}}}\n</tool_call>'
 
 
-_Point = tuple[int, int]  # a message, and a character in it
-_TASK_END = (-1, -1)
+def _latest_first(tokenizer: Tokenizer, episode: Episode, steps: Sequence[Step]) -> Iterator[Prompt]:
+    """The steps' prompts. One that is the start of the next is cut from it, so most logs are rendered once."""
+    prompt, tokens = _step(tokenizer, episode, steps[-1])
+    end = len(tokens.text)
+    yield prompt
+    for later, step in pairwise(reversed(steps)):
+        if found := _earlier_turn(tokenizer, episode, step, later, tokens.text, end):
+            action, end = tokens.covering(*found[0]), found[1]
+            prompt = replace(prompt, ids=prompt.ids[: action.stop], length=action.start)
+            if prompt.memory and prompt.memory[-1].start >= action.start:  # some of the memory came later
+                segments = {id_: span for id_, span in prompt.segments.items() if span.start < action.start}
+                prompt = replace(prompt, segments=segments, memory=prompt.memory[: len(segments)])
+        else:
+            prompt, tokens = _step(tokenizer, episode, step)
+            end = len(tokens.text)
+        yield prompt
 
 
-def _points(messages: Sequence[Message], placements: Sequence[Placement]) -> set[_Point]:
+def _earlier_turn(
+    tokenizer: Tokenizer, episode: Episode, step: Step, later: Step, text: str, end: int
+) -> tuple[tuple[int, int], int] | None:
+    """The characters of a step's action and the end of its turn in `text[:end]`, which is a later step's text.
+
+    The turn is rendered alone, and then with what follows it. If what follows changes the turn, there is no answer.
+    """
+    turn, hidden = episode.messages[step.message], set(later.dropped)
+    if _is_empty(turn) or _is_empty(episode.messages[later.message]):
+        return None
+    if {n for n in hidden if n <= step.message} != set(step.dropped):
+        return None
+    following = [episode.messages[n] for n in range(step.message + 1, later.message + 1) if n not in hidden]
+    alone, _, (start, stop) = _with_action(tokenizer, [_ANY_TASK, turn], set(), "")
+    joined = tokenizer.render([_ANY_TASK, turn, *following])
+    if not joined.startswith(alone) or not text.endswith(joined[start:], 0, end):
+        return None
+    shift = end - len(joined)
+    return (shift + start, shift + stop), shift + len(alone)
+
+
+def _step(tokenizer: Tokenizer, episode: Episode, step: Step) -> tuple[Prompt, Tokens]:
+    if not is_measured(step):
+        number = sum(message.role == "assistant" for message in episode.messages[: step.message])
+        raise InputError(f"step {number} of {episode.task.id} was not measured: analyze the log with --step {number}")
+    shown = visible(episode.messages[: step.message + 1], episode.placements, step.dropped)
+    return _turn(tokenizer, *shown, episode.tools)
+
+
+def _turn(
+    tokenizer: Tokenizer, messages: Sequence[Message], placements: Sequence[Placement], tools: str
+) -> tuple[Prompt, Tokens]:
+    before = [p for p in placements if p.message < len(messages) - 1]
+    if _is_empty(messages[-1]):  # its only act is to end
+        text, marks = render_marked(tokenizer, messages[:-1], _points(messages, before), tools, open_turn=True)
+        tokens = Tokens(tokenizer, text)
+        return _prompt(tokens, marks, before, None).followed_by((), (tokenizer.end_of_turn,)), tokens
+    text, marks, action = _with_action(tokenizer, messages, _points(messages, before), tools)
+    tokens = Tokens(tokenizer, text)
+    return _prompt(tokens, marks, before, action), tokens
+
+
+def _with_action(
+    tokenizer: Tokenizer, messages: Sequence[Message], points: set[Point], tools: str
+) -> tuple[str, dict[Point, int], tuple[int, int]]:
+    """The template's text, where the points land in it, and the characters of the last turn's action."""
+    if messages[-1].tool_calls:
+        text, marks = render_marked(tokenizer, messages, points, tools)
+        return text, marks, call_span(tokenizer, messages, tools, text)
+    start, end = ((len(messages) - 1, at) for at in action_span(messages[-1].content))
+    text, marks = render_marked(tokenizer, messages, points | {start, end}, tools)
+    return text, marks, (marks[start], marks[end])
+
+
+def _is_empty(turn: Message) -> bool:
+    return not turn.tool_calls and not turn.content.strip()
+
+
+def _points(messages: Sequence[Message], placements: Sequence[Placement]) -> set[Point]:
     return {(p.message, at) for p in placements if p.message < len(messages) for at in (p.start, p.end, p.tail)}
 
 
-def _unused_character(text: str) -> str:
-    return next(chr(code) for code in _PRIVATE_USE if chr(code) not in text)
-
-
-def _render(
-    tokenizer: Tokenizer, messages: Sequence[Message], points: set[_Point], tools: str, open_turn: bool = False
-) -> tuple[str, dict[_Point, int]]:
-    """The template's text, and where in it each point of a message lands."""
-    text = tokenizer.render(messages, tools=tools, open_turn=open_turn)
-    task = next((i for i, m in enumerate(messages) if m.role == "assistant"), len(messages)) - 1
-    task_end = (task, len(messages[task].content.rstrip())) if task >= 0 and messages[task].content.strip() else None
-    ordered = sorted(points | ({task_end} if task_end else set()))
-    mark, marked = _unused_character(text), list(messages)
-    for number, (index, at) in reversed(list(enumerate(ordered))):
-        content = marked[index].content
-        marked[index] = replace(marked[index], content=f"{content[:at]}{mark}{number}{mark}{content[at:]}")
-    pieces = tokenizer.render(marked, tools=tools, open_turn=open_turn).split(mark)
-    offsets = np.cumsum([len(piece) for piece in pieces[::2]])
-    marks = {ordered[int(number)]: int(offset) for number, offset in zip(pieces[1::2], offsets, strict=False)}
-    if "".join(pieces[::2]) != text or not points <= marks.keys():
-        raise InputError("this model's chat template rewrites or drops the memory or an action, so it cannot be traced")
-    marks[_TASK_END] = marks.get(task_end, 0) if task_end else 0
-    return text, marks
-
-
-def _call_span(tokenizer: Tokenizer, messages: Sequence[Message], tools: str, text: str) -> tuple[int, int]:
-    """Templates write tool calls in their own ways, so the span is what differs from the turn without them."""
-    turn = messages[-1]
-    bare = replace(turn, content=turn.content + _unused_character(text), tool_calls=())
-    without = tokenizer.render([*messages[:-1], bare], tools=tools)
-    start = shared_prefix(text, without)
-    end = len(text) - shared_prefix(text[start:][::-1], without[::-1])
-    return end - len(text[start:end].lstrip()), end
-
-
-def _tokenize(
-    tokenizer: Tokenizer,
-    text: str,
-    marks: Mapping[_Point, int],
-    placements: Sequence[Placement],
-    action: tuple[int, int] | None,
+def _prompt(
+    tokens: Tokens, marks: Mapping[Point, int], placements: Sequence[Placement], action: tuple[int, int] | None
 ) -> Prompt:
-    ids, offsets = tokenizer.encode_with_offsets(text)
-    starts = np.maximum.accumulate([start for start, _ in offsets])
-    # Some tokenizers give whitespace a zero-width offset; it then counts with the character after it.
-    ends = np.maximum.accumulate([max(end, start + 1) for start, end in offsets])
-
-    def tokens(start: int, end: int, floor: int = 0) -> range:
-        first = max(floor, int(np.searchsorted(ends, start, side="right")))
-        return range(first, max(first, int(np.searchsorted(starts, end))))
-
     segments, memory, floor = {}, [], 0
     for p in sorted((p for p in placements if (p.message, p.start) in marks), key=lambda p: marks[p.message, p.start]):
         start = marks[p.message, p.start]
-        segments[p.segment] = tokens(start, marks[p.message, p.end], floor)
-        memory.append(tokens(start, marks[p.message, p.tail], floor))
+        segments[p.segment] = tokens.covering(start, marks[p.message, p.end], floor)
+        memory.append(tokens.covering(start, marks[p.message, p.tail], floor))
         floor = segments[p.segment].stop  # a token that straddles two segments counts once
-    span = tokens(*action) if action else range(len(ids), len(ids))
-    return Prompt(tuple(ids[: span.stop]), span.start, segments, tuple(memory), tokens(0, marks[_TASK_END]).stop)
+    span = tokens.covering(*action) if action else range(len(tokens.ids), len(tokens.ids))
+    history = tokens.covering(0, marks[TASK_END]).stop
+    return Prompt(tokens.ids[: span.stop], span.start, segments, tuple(memory), history)

@@ -5,41 +5,49 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import pairwise
 
-from agmr.interp.context.prompt import step_prompt
+from agmr.interp.context.prompt import is_measured, step_prompt
 from agmr.interp.errors import PromptTooLongError
 from agmr.interp.protocols import Tokenizer
-from agmr.interp.records import Episode
+from agmr.interp.records import Episode, Step
 
 # A cut goes well below the limit, so that the next steps share their prefix and need no pass of their own.
 _REFILL = 0.75
 
 
 def windowed(tokenizer: Tokenizer, episode: Episode, limit: int) -> Episode:
-    """A turn goes together with its replies. One that brought memory goes only if nothing else is left to cut."""
+    """A turn goes together with its replies. One that brought memory goes only if nothing else is left to cut.
+
+    What a step already lacks, after a compaction or a shortening, stays out.
+    """
     turns = [range(a.message, b.message) for a, b in pairwise(episode.steps)]
     holders = {placement.message for placement in episode.placements}
-    steps, dropped = [], tuple[int, ...]()
+    steps, cut, first = list(episode.steps), list[int](), None
+
+    def without_cuts(step: Step) -> tuple[Step, int]:
+        step = replace(step, dropped=tuple(dict.fromkeys([*step.dropped, *cut])))
+        return step, len(step_prompt(tokenizer, episode, step).ids)
+
     for t, whole in enumerate(episode.steps):
-        step = replace(whole, dropped=dropped)
-        size = len(step_prompt(tokenizer, episode, step).ids)
-        uncut = [turn for turn in turns[:t] if turn.start not in dropped] if size > limit else []
+        if not is_measured(whole):
+            continue
+        steps[t], size = without_cuts(whole)
+        gone = set(steps[t].dropped)
+        uncut = [turn for turn in turns[:t] if turn.start not in gone] if size > limit else []
         for precious, turn in sorted(
             ((2 * any(n in holders for n in turn) + (turn == turns[t - 1]), turn) for turn in uncut),
             key=lambda pair: pair[0],
         ):
             if size <= (limit if precious else _REFILL * limit):
                 break
-            dropped = (*dropped, *turn)
-            step = replace(whole, dropped=dropped)
-            size = len(step_prompt(tokenizer, episode, step).ids)
+            cut += turn
+            first = t if first is None else first
+            steps[t], size = without_cuts(whole)
         if size > limit:
             raise PromptTooLongError(
                 f"{episode.task.id}: step {t} has {size:,} tokens with every earlier turn cut, and the window is "
                 f"{limit:,}. Use a model with a longer context (--model), or a part of the memory."
             )
-        steps.append(step)
-    if not dropped:
+    if not cut:
         return episode
-    first = next(t for t, step in enumerate(steps) if step.dropped)
-    note = f"windowed to {limit:,} tokens: {len(dropped)} old messages were cut, from step {first} on"
+    note = f"windowed to {limit:,} tokens: {len(cut)} old messages were cut, from step {first} on"
     return replace(episode, steps=tuple(steps), notes=(*episode.notes, note))

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import json
+import re
+from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from jinja2 import TemplateError
+from tokenizers import Tokenizer
 
+from agmr.interp.context.marks import ESCAPE, shared_characters
 from agmr.interp.context.prompt import tool_call_text
 from agmr.interp.errors import InputError
 from agmr.interp.records import Message, ToolCall
@@ -48,6 +54,7 @@ class ChatTokenizer:
         return int((special or closing or [self.hf.eos_token_id])[0])
 
     def render(self, messages: Sequence[Message], *, tools: str = "", open_turn: bool = False) -> str:
+        """A control token inside a message is escaped, so that `encode_with_offsets` reads it as text."""
         if self._knows_tools:
             turns, declared = [_native(m) for m in messages], tools
         else:
@@ -57,7 +64,7 @@ class ChatTokenizer:
         if not turns or (turns[0]["role"] == "assistant" and self._alternates):
             turns.insert(0, {"role": "user", "content": ""})
         try:
-            return self._apply(_merged(turns) if self._alternates else turns, declared, open_turn)
+            return self._apply(_merged(turns) if self._alternates else turns, declared, open_turn, self._control)
         except (TemplateError, TypeError) as error:
             raise InputError(f"the model's chat template refuses this conversation: {error}") from error
 
@@ -67,32 +74,58 @@ class ChatTokenizer:
     def encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         """A step's prompt mostly repeats another's. No token spans a special one, so the work resumes at one."""
         old, ids, offsets = self._last
+        shared = bisect_right(offsets, shared_characters(old, text), key=itemgetter(1))
 
-        def is_shared_special(n: int) -> bool:
-            word, (first, last) = self._special.get(ids[n]), offsets[n]
-            return word is not None and old.startswith(word, first) and text.startswith(old[:last])
+        def is_special(n: int) -> bool:
+            return ids[n] in self._special and old.startswith(self._special[ids[n]], offsets[n][0])
 
         # The last but one: at the last, a longer special token might match in the new text.
-        kept = next(islice(filter(is_shared_special, reversed(range(len(ids)))), 1, None), 0)
+        kept = next(islice(filter(is_special, reversed(range(shared))), 1, None), 0)
         start = offsets[kept][0] if kept else 0
-        encoded = self.hf(text[start:], add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        ids = ids[:kept] + encoded["input_ids"]
-        offsets = offsets[:kept] + [(start + first, start + last) for first, last in encoded["offset_mapping"]]
+        if ESCAPE in text:
+            encoded = self._unescaping.encode(text[start:], add_special_tokens=False)
+        else:
+            (encoded,) = self.hf(text[start:], add_special_tokens=False, verbose=False).encodings
+        ids = ids[:kept] + encoded.ids
+        offsets = offsets[:kept] + [(start + first, start + last) for first, last in encoded.offsets]
         self._last = (text, ids, offsets)
         return list(ids), list(offsets)
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.hf.decode(list(ids), clean_up_tokenization_spaces=False))
 
-    def _apply(self, turns: list[_Turn], tools: str = "", open_turn: bool = False) -> str:
+    def _apply(
+        self, turns: list[_Turn], tools: str = "", open_turn: bool = False, control: re.Pattern[str] | None = None
+    ) -> str:
         text = self.hf.apply_chat_template(
-            turns,
-            tools=json.loads(tools) if tools else None,
+            _escaped(turns, control),
+            tools=_escaped(json.loads(tools), control) if tools else None,
             chat_template=None if self.hf.chat_template else _PLAIN_TEMPLATE,
             add_generation_prompt=open_turn,
             tokenize=False,
         )
         return str(text)
+
+    @cached_property
+    def _control(self) -> re.Pattern[str] | None:
+        """The special tokens, and any other added token with which the template marks plain turns."""
+        plain = ""
+        with suppress(TemplateError, TypeError):
+            plain = self._apply([{"role": role, "content": "q"} for role in ("user", "assistant", "user")])
+        added = self.hf.added_tokens_decoder.values()
+        words = [
+            token.content for token in added if token.special or (token.content.strip() and token.content in plain)
+        ]
+        return re.compile("|".join(map(re.escape, words))) if words else None
+
+    @cached_property
+    def _unescaping(self) -> Tokenizer:
+        """A copy that finds added tokens in the raw text, and only then drops the escapes and reads the rest."""
+        spec = json.loads(self.hf.backend_tokenizer.to_str())
+        drop = {"type": "Replace", "pattern": {"String": ESCAPE}, "content": ""}
+        spec["normalizer"] = {"type": "Sequence", "normalizers": [drop, *filter(None, [spec["normalizer"]])]}
+        spec["added_tokens"] = [token | {"normalized": False} for token in spec["added_tokens"]]
+        return Tokenizer.from_str(json.dumps(spec | {"truncation": None, "padding": None}))
 
     def _shows(self, turns: list[_Turn], *words: str, tools: str = "") -> bool:
         try:
@@ -121,6 +154,17 @@ class ChatTokenizer:
     @cached_property
     def _alternates(self) -> bool:
         return not self._shows([{"role": "user", "content": "one"}, {"role": "user", "content": "two"}])
+
+
+def _escaped(value: Any, control: re.Pattern[str] | None) -> Any:
+    """A JSON value with an escape inside each control token of its strings."""
+    if isinstance(value, dict):
+        return {_escaped(key, control): _escaped(own, control) for key, own in value.items()}
+    if isinstance(value, list):
+        return [_escaped(own, control) for own in value]
+    if isinstance(value, str) and control:
+        return control.sub(lambda found: f"{found[0][0]}{ESCAPE}{found[0][1:]}", value)
+    return value
 
 
 def _native(message: Message) -> _Turn:

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 
 from agmr.interp.agent.retrieval import bm25_scores
+from agmr.interp.context.prompt import is_measured
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import idle_segments
 from agmr.interp.records import Analysis, Edit, Episode, Reflection
@@ -18,7 +19,7 @@ _PROSE = re.compile(r"(?:(?:[-*+]|\d+[.)]|\[[\w-]+\]) +)?(?=[\w*_\"'])(?![-*+] |
 class RuleReflector:
     """`step` and `segment` are the user's word on where the agent went wrong, and on the rule that it broke.
 
-    Without them, the step is the first whose tool failed, and the rule is the one nearest to that step in wording.
+    Without them, the step is the first measured one whose tool failed, and the rule is the nearest to it in wording.
     """
 
     step: int | None = None
@@ -36,7 +37,7 @@ class RuleReflector:
         if t is None and episode.success:
             return Reflection(irrelevant=tuple(segment.id for segment in segments))
         if t is None:
-            t = next((t for t, step in enumerate(episode.steps) if step.rejected), None)
+            t = next((t for t, step in enumerate(episode.steps) if step.rejected and is_measured(step)), None)
         if t is None:
             return Reflection()
         if self.segment is not None:

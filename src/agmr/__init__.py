@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from agmr.app.jobs.ablate import contrast as contrast
     from agmr.app.jobs.analyze import analyze as analyze
     from agmr.app.jobs.demo import demo as demo
+    from agmr.app.jobs.estimate import estimate as estimate
     from agmr.app.jobs.evaluate import evaluate as evaluate
     from agmr.app.jobs.find_heads import control_heads as control_heads
     from agmr.app.jobs.find_heads import find_heads as find_heads

@@ -1,0 +1,83 @@
+"""Where the places in a message land in the chat template's text, and in its tokens.
+
+They are found by construction: numbered marks go through the template with the text, and are then taken out.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import accumulate, groupby, pairwise
+from operator import itemgetter
+
+import numpy as np
+
+from agmr.interp.errors import InputError
+from agmr.interp.protocols import Tokenizer
+from agmr.interp.records import Message
+
+Point = tuple[int, int]  # a message, and a character in it
+TASK_END = (-1, -1)
+# A Unicode noncharacter. A tokenizer's `render` puts it inside each control token that a message holds, which then
+# stays text.
+ESCAPE = "\ufdd0"
+_PRIVATE_USE = range(0xF0000, 0xFFFFE)
+
+
+class Tokens:
+    """A text's token ids, and the tokens that cover any of its characters."""
+
+    def __init__(self, tokenizer: Tokenizer, text: str) -> None:
+        ids, offsets = tokenizer.encode_with_offsets(text)
+        starts, ends = (np.fromiter(map(itemgetter(side), offsets), np.int64) for side in (0, 1))
+        self.text, self.ids = text, tuple(ids)
+        self._starts = np.maximum.accumulate(starts).tolist()
+        # Some tokenizers give whitespace a zero-width offset; it then counts with the character after it.
+        self._ends = np.maximum.accumulate(np.maximum(ends, starts + 1)).tolist()
+
+    def covering(self, start: int, end: int, floor: int = 0) -> range:
+        first = max(floor, bisect_right(self._ends, start))
+        return range(first, max(first, bisect_left(self._starts, end)))
+
+
+def render_marked(
+    tokenizer: Tokenizer, messages: Sequence[Message], points: Collection[Point], tools: str, open_turn: bool = False
+) -> tuple[str, dict[Point, int]]:
+    """The template's text, and where in it each point lands. `TASK_END` is the end of the last opening message."""
+    text = tokenizer.render(messages, tools=tools, open_turn=open_turn)
+    task = next((i for i, m in enumerate(messages) if m.role == "assistant"), len(messages)) - 1
+    task_end = (task, len(messages[task].content.rstrip())) if task >= 0 and messages[task].content.strip() else None
+    ordered = sorted({*points, task_end} if task_end else points)
+    mark, marked = _unused_character(text), list(messages)
+    for index, own in groupby(enumerate(ordered), key=lambda numbered: numbered[1][0]):
+        numbers, places = zip(*((number, at) for number, (_, at) in own), strict=True)
+        first, *rest = (messages[index].content[a:b] for a, b in pairwise([0, *places, None]))
+        content = first + "".join(f"{mark}{number}{mark}{part}" for number, part in zip(numbers, rest, strict=True))
+        marked[index] = replace(messages[index], content=content)
+    pieces = tokenizer.render(marked, tools=tools, open_turn=open_turn).split(mark)
+    offsets = accumulate(map(len, pieces[::2]))
+    marks = {ordered[int(number)]: offset for number, offset in zip(pieces[1::2], offsets, strict=False)}
+    if "".join(pieces[::2]) != text or any(point not in marks for point in points):
+        raise InputError("this model's chat template rewrites or drops the memory or an action, so it cannot be traced")
+    marks[TASK_END] = marks.get(task_end, 0) if task_end else 0
+    return text, marks
+
+
+def call_span(tokenizer: Tokenizer, messages: Sequence[Message], tools: str, text: str) -> tuple[int, int]:
+    """Templates write tool calls in their own ways, so the span is what differs from the last turn without them."""
+    turn = messages[-1]
+    bare = replace(turn, content=turn.content + _unused_character(text), tool_calls=())
+    without = tokenizer.render([*messages[:-1], bare], tools=tools)
+    start = shared_characters(text, without)
+    end = len(text) - shared_characters(text[start:][::-1], without[::-1])
+    return end - len(text[start:end].lstrip()), end
+
+
+def shared_characters(a: str, b: str) -> int:
+    """The length of the start that two texts share."""
+    return bisect_left(range(1, len(a) + 1), True, key=lambda length: not b.startswith(a[:length]))
+
+
+def _unused_character(text: str) -> str:
+    return next(chr(code) for code in _PRIVATE_USE if chr(code) not in text)
