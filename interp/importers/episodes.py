@@ -14,7 +14,7 @@ from agmr.interp.importers.markdown import Piece, front_matter_end
 from agmr.interp.importers.memories import cut, to_segments
 from agmr.interp.importers.messages import Log
 from agmr.interp.importers.rule_files import MemoryFile as MemoryFile
-from agmr.interp.records import Episode, Memory, Message, Placement, Segment, Step, Task
+from agmr.interp.records import Episode, Memory, Message, Placement, Role, Segment, Step, Task
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def to_episode(log: Log, origin: str, choice: MemoryChoice) -> Episode:
         placements += _placed(own, pieces, index)
         segments += own
     return Episode(
-        task=Task(log.name, asked),
+        task=Task(log.name, asked if log.task is None else log.task),
         memory=Memory(choice.files[0].name if choice.files else "prompt", "", tuple(segments)),
         messages=log.messages,
         placements=tuple(placements),
@@ -102,7 +102,7 @@ def _place_files(log: Log, choice: MemoryChoice, ids: set[str]) -> tuple[Log, li
         if log.rules_role and absent * 2 >= len(file.segments):  # the few that were found are quotations
             notes.append(
                 f"this log does not record the agent's rule files, so {file.name} was put where the agent gets them: "
-                + ("in the system prompt" if log.rules_role == "system" else "in a user message before the task")
+                + ("in the system prompt" if _inserted_role(log) == "system" else "in a user message before the task")
             )
             missing.append(file)
         elif not placements and choice.insert:
@@ -145,14 +145,17 @@ def _inserted(log: Log, missing: Sequence[_Rules], files: Sequence[_Rules]) -> L
         file.placements = _placed(file.segments, [_shifted(piece, at - skipped) for piece in file.pieces], 0)
         parts.append(file.text[skipped:])
         at += len(parts[-1]) + 2
-    role = "system" if has_system else log.rules_role or "system"
     return replace(
         log,
-        messages=(Message(role, "\n\n".join(parts)), *log.messages[1 - moved :]),
+        messages=(Message(_inserted_role(log), "\n\n".join(parts)), *log.messages[1 - moved :]),
         errors=frozenset(n + moved for n in log.errors),
         repeated=frozenset(n + moved for n in log.repeated),
         compactions={n + moved: tuple(own + moved for own in lost) for n, lost in log.compactions.items()},
     )
+
+
+def _inserted_role(log: Log) -> Role:
+    return "system" if log.messages and log.messages[0].role == "system" else log.rules_role or "system"
 
 
 def _shifted(piece: Piece, by: int) -> Piece:
@@ -173,7 +176,7 @@ def _steps(log: Log) -> Iterator[Step]:
         stop = index + 1
         while stop < len(log.messages) and log.messages[stop].role != "assistant" and stop not in log.compactions:
             stop += 1
-        replies = [log.messages[n].content for n in range(index + 1, stop)]
-        failed = any(n in log.errors for n in range(index + 1, stop))
-        failed = failed or (not log.flags_all_errors and any(map(reports_failure, replies)))
-        yield Step(index, action_text(turn), "\n".join(replies), failed, dropped=dropped)
+        replies = log.messages[index + 1 : stop]
+        failed = any(n in log.errors for n in range(index, stop))
+        failed = failed or any(reports_failure(m.content) for m in replies if m.role in log.errors_in_text)
+        yield Step(index, action_text(turn), "\n".join(m.content for m in replies), failed, dropped=dropped)

@@ -10,7 +10,7 @@ from agmr.interp.importers.values import Object, first
 
 _ERROR = re.compile(
     r"\s*(Observation(?: \d+)?:\s*)?(error\b|traceback \(most|exit code:? -?[1-9]|<returncode>-?[1-9]|<exception>"
-    r'|<tool_use_error>|\{\s*"error"\s*:\s*["{t]|nothing happens)',
+    r'|<tool_use_error>|apply_patch verification failed|\{\s*"error"\s*:\s*["{t]|nothing happens)',
     re.IGNORECASE,
 )
 # Codex writes a few header lines before a command's output; OpenHands and Gemini CLI write theirs after it.

@@ -11,6 +11,7 @@ from agmr.interp.errors import InputError
 from agmr.interp.importers.messages import Log
 from agmr.interp.importers.registry import reader_for
 from agmr.interp.importers.text import json_values
+from agmr.interp.importers.values import at
 
 _JSON_START = re.compile(r'\s*(\{|\[\s*([\[\]{"]|$))')
 
@@ -28,7 +29,9 @@ def read_log_text(text: str, name: str, where: str = "") -> list[Log]:
     if len(values) == 1:
         return read_log_value(values[0][1], name, where)
     lines = [value for _, value in values]
-    if reader_for(lines):
+    with at(where):
+        is_one_log = reader_for(lines)
+    if is_one_log:
         return read_log_value(lines, name, where)  # one message or span a line
     return _numbered([log for line, value in values for log in _required(value, name, f"{where}, line {line}")])
 
@@ -49,7 +52,9 @@ def _required(value: Any, name: str, where: str) -> list[Log]:
 
 
 def _find(value: Any, name: str, where: str) -> Iterator[Log]:
-    if read := reader_for(value):
+    with at(where):
+        read = reader_for(value)
+    if read:
         yield from read(value, name, where)
     elif isinstance(value, list):
         found = [list(_find(item, name, f"{where}, item {n}")) for n, item in enumerate(value)]

@@ -51,14 +51,15 @@ class Log:
 
     name: str
     messages: tuple[Message, ...]
-    errors: frozenset[int] = frozenset()  # results that the file marks as failures
+    errors: frozenset[int] = frozenset()  # turns or results that the file marks as failures
     notes: tuple[str, ...] = ()
     reward: float | None = None
     agent: str = ""
     tools: str = ""
-    flags_all_errors: bool = False  # if so, a result that only reads like an error is none
+    errors_in_text: tuple[Role, ...] = ("system", "user", "tool")  # whose text may report a failure that has no mark
+    task: str | None = None  # if it is not the first user message
     compactions: dict[int, tuple[int, ...]] = field(default_factory=dict)  # from this message on, those are forgotten
-    repeated: frozenset[int] = frozenset()  # earlier turns that a compaction shows again, which are not new steps
+    repeated: frozenset[int] = frozenset()  # context that was copied or scripted, whose turns are no steps
     rules_role: Role | None = None  # where the agent gets its rule files, if the log does not record that
     rule_blocks: tuple[tuple[int, int, int], ...] = ()  # (message, start, end) of rule files that the log marks as such
 
@@ -77,7 +78,10 @@ def result_block(content: Any, id_: Any, failed: bool, name: Any = None) -> Obje
 def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
-    item = _unwrapped(value)
+    return _is_plain_message(_unwrapped(next((own for own in translated(value) if isinstance(own, dict)), value)))
+
+
+def _is_plain_message(item: Object) -> bool:
     typed = _kind(item) in (*_CALL_BLOCKS, *_RESULT_BLOCKS) or (_kind(item) in _ROLES and "content" in item)
     return typed or any(key in item for key in _ROLE_KEYS)
 
@@ -128,11 +132,14 @@ class Transcript:
             compactions=self._compactions, repeated=frozenset(self._repeated),
         )  # fmt: skip
 
-    def add(self, value: Any) -> None:
-        if not isinstance(value, dict):
-            raise InputError(f"expected an object with a role, found {shown(value)}")
+    def add(self, value: Any, is_step: bool = True) -> None:
+        start = len(self.messages)
         for item in translated(value):
+            if not isinstance(item, dict):
+                raise InputError(f"expected an object with a role, found {shown(item)}")
             self._read(_unwrapped(item))
+        if not is_step:
+            self._repeated.update(n for n in range(start, len(self.messages)) if self.messages[n].role == "assistant")
 
     def compact(self, context: Iterable[Any]) -> None:
         """From here on the agent sees its system prompt and `context`, and nothing else of what came before."""
@@ -144,6 +151,8 @@ class Transcript:
         system = next((n for n, index in enumerate(seen) if self.messages[index].role != "system"), len(seen))
         again = shared_prefix([self.messages[index] for index in seen[:system]], new.messages)
         shared = shared_prefix([self.messages[index] for index in seen[system:]], new.messages[again:])
+        if system + shared == len(seen) and again + shared == len(new.messages):
+            return
         self._kept, forgotten = seen[: system + shared], seen[system + shared :]
         self._compactions[now] = (*self._compactions.get(now, ()), *forgotten)
         self.messages += new.messages[again + shared :]
@@ -155,7 +164,7 @@ class Transcript:
         if kind in (*_CALL_BLOCKS, *_RESULT_BLOCKS) and not any(key in item for key in _ROLE_KEYS):
             # A Responses item: a call belongs to the assistant turn before it.
             return self._add("assistant" if kind in _CALL_BLOCKS else "tool", [item], [], joins=kind in _CALL_BLOCKS)
-        if not is_message(item):
+        if not _is_plain_message(item):
             if not kind:
                 raise InputError(f"it has no role; its keys are {', '.join(item) or 'none'}")
             self.left_out[f"{kind} entry"] += 1
@@ -175,7 +184,9 @@ class Transcript:
         if role == "assistant" and isinstance(item.get("model"), str):
             self.agent = item["model"]
         joins = role == "assistant" and item.get("id") is not None and item["id"] == self._turn
-        self._add(role, blocks, [_call(call) for call in calls], joins, text_at(item, "name"))
+        self._add(
+            role, blocks, [_call(own) for call in calls for own in translated(call)], joins, text_at(item, "name")
+        )
         if role == "user" and flagged(item):  # a command's output, where the agent acts in text and not by tools
             self.errors.add(len(self.messages) - 1)
         self._turn = item.get("id") if role == "assistant" else None
@@ -196,6 +207,9 @@ class Transcript:
                 if not (call := _call(block)).id or call.id not in ids:
                     calls.append(call)
                     ids.add(call.id)
+            elif kind == "compaction" and block.get("content"):  # the provider's summary of all before it
+                self.compact([{"role": "user", "content": as_text(block["content"])}])
+                results += 1
             else:
                 texts += self._texts(block)
         if texts or calls or not results:
@@ -256,7 +270,7 @@ def _words(items: Iterable[Object]) -> list[str]:
 
 def _call(value: Any) -> ToolCall:
     function = value.get("function") or value.get("custom") or value if isinstance(value, dict) else None
-    if isinstance(function, str):  # Inspect and ATIF name the function beside its arguments
+    if isinstance(function, str):  # Inspect names the function beside its arguments
         function = {**value, "name": function}
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
         raise InputError(f"a tool call needs a name, but this one is {as_text(value)[:60]!r}")

@@ -8,16 +8,18 @@ from dataclasses import replace
 from typing import Any
 
 from agmr.interp.errors import InputError
-from agmr.interp.importers.formats.traces import reply_items
-from agmr.interp.importers.messages import Log, is_message, read_messages, with_system
+from agmr.interp.importers.calls import reply_items
+from agmr.interp.importers.messages import Log, is_message, read_messages, tool_definitions, with_system
 from agmr.interp.importers.registry import log_format
 from agmr.interp.importers.text import embedded_json
-from agmr.interp.importers.values import as_text, first, lowered
+from agmr.interp.importers.values import Object, as_text, at, dig, first, lowered
 
 # SWE-agent has both `history` (messages) and `trajectory` (its own records), so the order matters.
 _MESSAGE_KEYS = (
     "messages", "traj", "conversations", "conversation", "history", "loglines", "trajectory", "input", "items",
+    "contents", "prompt",
 )  # fmt: skip
+_GEMINI_SYSTEM = ("systeminstruction", "system_instruction")
 _NAME_KEYS = ("id", "episode_id", "task_id", "instance_id")
 
 
@@ -30,24 +32,34 @@ def _opened(value: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
     record = lowered(value)
     record |= lowered(record["request"]) if isinstance(record.get("request"), dict) else {}
     items = next(filter(_is_chat, (embedded_json(record.get(key)) for key in _MESSAGE_KEYS)), None)
-    replies = reply_items(first(record, "response", "output", "choices"), plain=False)
-    if items is None and isinstance(record.get("input"), str) and replies:
-        items = [{"role": "user", "content": record["input"]}]
+    replies = reply_items(first(record, "response", "output", "choices", "candidates"), plain=False)
+    if items is None and isinstance(asked := first(record, "input", "contents", "prompt"), str) and replies:
+        items = [{"role": "user", "content": asked}]
     return record, items + replies if items else []
 
 
 @log_format(lambda value: bool(_opened(value)[1]) if isinstance(value, dict) else _is_chat(value), generic=True)
 def read_chat(value: Any, name: str, where: str) -> list[Log]:
     record, items = _opened(value) if isinstance(value, dict) else ({}, value)
-    log = read_messages(with_system(first(record, "system", "instructions", "system_prompt"), items), name, where)
-    tools, label = embedded_json(record.get("tools")), first(record, *_NAME_KEYS)
-    declared = isinstance(tools, list) and tools and all(isinstance(tool, dict) for tool in tools)
+    (system, tools), label = request_of(record), first(record, *_NAME_KEYS)
+    with at(where):
+        items = with_system(system, items)
+    log = read_messages(items, name, where)
     agent = log.agent or next((v for v in (record.get("model"), record.get("model_name")) if isinstance(v, str)), "")
     named = replace(log, name=name if label is None else f"{name}/{as_text(label)}", agent=agent)
-    return [replace(named, reward=_reward(record, where), tools=as_text(tools) if declared else "")]
+    return [replace(named, reward=reward_of(record, where), tools=tool_definitions(tools))]
 
 
-def _reward(record: Mapping[str, Any], where: str) -> float | None:
+def request_of(request: Object) -> tuple[Any, Any]:
+    """The system prompt and the tools that stand beside a request's messages. Gemini's SDKs have them in `config`."""
+    config = lowered(request["config"]) if isinstance(request.get("config"), dict) else {}
+    record = {key: config[key] for key in (*_GEMINI_SYSTEM, "tools") if key in config and "contents" in request}
+    record |= lowered(request)
+    system = first(record, "system", "instructions", "system_prompt", *_GEMINI_SYSTEM)
+    return dig(system, "parts") or system, record.get("tools") or dig(record, "toolconfig", "tools")
+
+
+def reward_of(record: Mapping[str, Any], where: str) -> float | None:
     keys = ("reward", "success", "is_success", "resolved")
     places = [
         record,

@@ -107,7 +107,7 @@ def _log(rows: list[_Row], tree: list[_Row], name: str) -> Log:
                 transcript.add(item)
     if abandoned := len({_turn_id(row) for _, row in tree} - {_turn_id(row) for _, row in rows} - {""}):
         transcript.left_out["turn on an abandoned branch"] = abandoned
-    return replace(transcript.log(name), flags_all_errors=True, rules_role="user")
+    return replace(transcript.log(name), errors_in_text=(), rules_role="user")
 
 
 def _items(rows: list[_Row], transcript: Transcript) -> Iterator[tuple[str, Object, Object | None]]:
