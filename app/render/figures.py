@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from agmr.app.render.grid import MARK, PALETTE, Grid, shorten
+from agmr.app.render.grid import MARK, PALETTE, Grid, shorten, widest
 
 # Plotly's default toolbar has a button that uploads the figure.
 CONFIG = {"showSendToCloud": False, "displaylogo": False, "modeBarButtons": [["toImage", "resetScale2d"]]}
@@ -30,8 +30,8 @@ def heatmap(grid: Grid, top: float | None = None, label_width: int = 52, beside:
     """`top` fixes the end of the colour scale, so that two figures can share one. `beside` shares the rows."""
     rows, columns = _labels(grid.rows, label_width), _labels(grid.columns, 24)
     every = math.ceil(len(columns) / (_MOST_COLUMN_LABELS / (1.5 if beside else 1)))
-    left = 12 + _CHARACTER * max(14, *(min(label_width, len(label)) for label in grid.rows))
-    bottom = 24 + 0.75 * _CHARACTER * min(24, max(map(len, grid.columns), default=0))
+    left = 12 + _CHARACTER * max(14, widest(grid.rows, label_width))
+    bottom = 24 + 0.75 * _CHARACTER * widest(grid.columns, 24)
     height = max(4, len(rows)) * (34 if len(rows) < 12 else 20 if len(rows) < 60 else 14)
     # Integer axes with tick text, because equal labels would merge into one row.
     axis = {"showgrid": False, "zeroline": False, "tickmode": "array", "ticks": ""}

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from rich.cells import cell_len, set_cell_size
 
 from agmr.interp.context.edits import align
 from agmr.interp.evidence.utilization import utilization_matrix
@@ -41,8 +42,14 @@ class Grid:
 
 
 def shorten(text: str, width: int) -> str:
+    """`width` is in the cells of a terminal, of which a Chinese or Japanese character takes two."""
     text = "".join(character for character in " ".join(text[: 8 * width].split()) if character.isprintable())
-    return text if len(text) <= width else f"{text[: width - 1]}…"
+    return text if cell_len(text) <= width else f"{set_cell_size(text, width - 1)}…"
+
+
+def widest(labels: Iterable[str], limit: int) -> int:
+    """The cells of the longest label once it is shortened."""
+    return min(limit, max((cell_len(label[:limit]) for label in labels), default=0))
 
 
 def grid_of(analysis: Analysis, scale: Scale = "raw", heads: Sequence[Head] | None = None) -> Grid:

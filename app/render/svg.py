@@ -7,7 +7,7 @@ from html import escape
 
 import numpy as np
 
-from agmr.app.render.grid import MARK, PALETTE, Grid, shorten
+from agmr.app.render.grid import MARK, PALETTE, Grid, shorten, widest
 
 _CELL_WIDTH, _CELL_HEIGHT, _TOP, _RIGHT = 30, 20, 10, 110
 _ROW_LABEL, _COLUMN_LABEL, _CHARACTER = 62, 26, 6.4  # in characters; a character's width
@@ -54,7 +54,7 @@ def heatmap_svg(grid: Grid) -> str:
 
 
 def _extent(labels: Sequence[str], limit: int) -> int:
-    return 12 + round(_CHARACTER * min(limit, max(map(len, labels), default=0)))
+    return 12 + round(_CHARACTER * widest(labels, limit))
 
 
 def _x(column: int) -> int:

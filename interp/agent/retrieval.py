@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,10 @@ from agmr.interp.records import Floats, Memory, Task
 
 logging.getLogger("bm25s").setLevel(logging.WARNING)  # it sets its own to DEBUG
 MIN_SIMILARITY = 0.6
+# Kana, Han and Hangul. Their words are not set apart by spaces, or have particles joined to them.
+_UNSPACED = re.compile(
+    "[\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U000323af]+"
+)
 
 
 @dataclass(frozen=True)
@@ -53,5 +58,11 @@ def bm25_scores(query: str, texts: Sequence[str]) -> Floats:
 
 
 def _tokenized(texts: Sequence[str]) -> list[list[str]]:
-    plain = [text.replace("_", " ") for text in texts]  # a tool's name is words too
+    plain = [_UNSPACED.sub(_pairs, text.replace("_", " ")) for text in texts]  # a tool's name is words too
     return list(bm25s.tokenize(plain, return_ids=False, show_progress=False))
+
+
+def _pairs(run: re.Match[str]) -> str:
+    """Overlapping pairs of characters stand for words. A lone one is doubled, since bm25s drops single letters."""
+    text = run[0] * 2 if len(run[0]) == 1 else run[0]
+    return f" {' '.join(text[n : n + 2] for n in range(len(text) - 1))} "
