@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from agmr.app.memory.patch import MemoryDocument
+from agmr.app.memory.patch import MemoryDocument, edits_by_file, rule_files
 from agmr.interp.context.edits import apply_edits
 from agmr.interp.errors import AgmrError
 from agmr.interp.records import Analysis, Edit, Episode, Verdict
@@ -74,6 +74,10 @@ def evaluated(result: Analysis, edits: tuple[Edit, ...], evaluator: Evaluator) -
 
 
 def _memory_text(episode: Episode, edits: Sequence[Edit]) -> str:
-    """The user's file if the memory came from one, and otherwise the messages that hold it."""
+    """The user's files if the memory came from any, and otherwise the messages that hold it."""
+    if files := rule_files(episode):
+        own = edits_by_file(files, edits)
+        texts = (MemoryDocument.read(Path(name)).edited(part, own.get(name, ())) for name, part in files.items())
+        return "\n\n".join(text.lstrip("\ufeff") for text in texts)
     file = MemoryDocument.read(Path(episode.memory_file)) if episode.memory_file else MemoryDocument.of_prompt(episode)
     return file.edited(episode.memory, edits).lstrip("\ufeff")

@@ -67,7 +67,7 @@ def to_episode(log: Log, origin: str, choice: MemoryChoice) -> Episode:
         agent=log.agent,
         tools=log.tools,
         notes=log.notes,
-        memory_file=files[0].name if files else "",
+        memory_file=choice.files[0].name if choice.files else "",
     )
 
 

@@ -93,7 +93,7 @@ def find_whole(messages: Sequence[Message], text: str, pieces: Sequence[Piece]) 
             return
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Trie:
     """Segments by their words, so that one pass over a message looks for all of them."""
 

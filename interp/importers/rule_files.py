@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from agmr.interp.errors import InputError
@@ -41,11 +41,8 @@ class MemoryFile:
 
     def pieces(self, text: str) -> list[Piece]:
         """The rules in a version of the text. A block that only imports is no rule."""
-        words = ((piece, set(text[piece.start : piece.end].split()) - {"-", "*"}) for piece in _cut(text))
+        words = ((piece, set(text[piece.start : piece.end].split()) - {"-", "*"}) for piece in cut(text))
         return [piece for piece, own in words if not (own and own <= self.imports)]
-
-
-_cut = lru_cache(maxsize=64)(cut)  # every log of a folder has the same rule files
 
 
 def read_rule_files(paths: Iterable[str]) -> list[MemoryFile]:
