@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.retrieval import bench_retrieval as bench_retrieval
     from agmr.app.benchmarks.reuse import bench_reuse as bench_reuse
     from agmr.app.benchmarks.rollouts import bench_rollouts as bench_rollouts
+    from agmr.app.benchmarks.scaling import bench_scaling as bench_scaling
     from agmr.app.benchmarks.startup import bench_startup as bench_startup
     from agmr.app.benchmarks.viewer import bench_viewer as bench_viewer
     from agmr.app.export.evidence import export as export
