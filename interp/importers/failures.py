@@ -16,6 +16,7 @@ _ERROR = re.compile(
 # Codex writes a few header lines before a command's output; OpenHands and Gemini CLI write theirs after it.
 _EXIT_HEADER = re.compile(r"(?:(?:Chunk ID|Wall time):.*\n)*Process exited with code -?[1-9]")
 _EXIT_FOOTER = re.compile(r"^(?:\[Command finished with exit code [1-9]\d*\]|Exit Code: [1-9]\d*)$", re.MULTILINE)
+_NONZERO = re.compile(r"-?[1-9]\d*(?:\.0)?")
 _FOOTER_LENGTH = 200
 _EXIT_KEYS = ("returncode", "return_code", "exit_code", "exitCode")
 
@@ -41,4 +42,4 @@ def _says_error(result: Object) -> bool:
 def _exited(result: Object) -> bool:
     places: list[Any] = [result, *(result.get(key) for key in ("metadata", "extra", "outcome"))]
     codes = (first(place, *_EXIT_KEYS) for place in places if isinstance(place, dict))
-    return any(isinstance(code, int) and code != 0 for code in codes)
+    return any(_NONZERO.fullmatch(str(code)) for code in codes)

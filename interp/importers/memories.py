@@ -19,8 +19,10 @@ _AWM_STEP = re.compile(
     r"^(?:<think>(?:(?!</?think>).)*+</think>\s*)?<action>(?:(?!\n<action>).)*?</action>", re.DOTALL | re.MULTILINE
 )
 _REFLEXION_NOTE = re.compile(r"^Trial #?\d+:", re.MULTILINE)
+# The repeats have a bound, or a long run of thoughts with no action would be scanned again from each of its lines.
 _STEP = re.compile(
-    r"^(?:Thought(?: \d+)?:.*\n)*Action(?: \d+)?:.*|^(?:> think:.*\nOK\.\s*\n)*> (?!think:).*(?=\n[^>\s]|\s*\Z)",
+    r"^(?:Thought(?: \d+)?:.*\n){0,50}+Action(?: \d+)?:.*"
+    r"|^(?:> think:.*\nOK\.\s*\n){0,50}> (?!think:).*(?=\n[^>\s]|\s*\Z)",
     re.MULTILINE,
 )
 _HEADING = re.compile(r"^#{1,6} +(.*)", re.MULTILINE)

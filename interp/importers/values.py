@@ -28,6 +28,11 @@ def text_at(value: Object, *keys: str) -> str:
     return as_text(first(value, *keys))
 
 
+def word_at(value: Object, key: str) -> str:
+    """A keyword, such as a role or a type, in lower case."""
+    return text_at(value, key).strip().lower()
+
+
 def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 

@@ -10,7 +10,18 @@ from agmr.interp.errors import InputError
 from agmr.interp.importers.failures import flagged
 from agmr.interp.importers.messages import Log, Transcript, call_block, result_block, tool_definitions
 from agmr.interp.importers.registry import log_format
-from agmr.interp.importers.values import Object, as_text, at, dig, listed, numbered_rows, object_at, objects_at, text_at
+from agmr.interp.importers.values import (
+    Object,
+    as_text,
+    at,
+    dig,
+    listed,
+    numbered_rows,
+    object_at,
+    objects_at,
+    text_at,
+    word_at,
+)
 
 
 @log_format(lambda value: str(dig(value, "schema_version")).startswith("ATIF"))
@@ -43,7 +54,7 @@ def read_atif(value: Any, name: str, where: str) -> Iterator[Log]:
 
 def _add(transcript: Transcript, step: Object, results: list[Object]) -> bool:
     """Whether the step is a new turn of the model."""
-    source, text = step.get("source"), step.get("message")
+    source, text = word_at(step, "source"), step.get("message")
     if source not in ("system", "user", "agent"):
         raise InputError(f"unknown source {source!r}; expected system, user or agent")
     seen = [{"role": "user", "content": result["content"]} for result in results if result.get("content")]

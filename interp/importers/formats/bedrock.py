@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from agmr.interp.importers.failures import flagged
@@ -37,6 +38,6 @@ def _part(part: Object) -> Object:
 
 
 @log_format(lambda value: has_rows(dig(value, "input", "inputBodyJson", "messages"), "role"))
-def read_invocation(value: Any, name: str, where: str) -> list[Log]:
+def read_invocation(value: Any, name: str, where: str) -> Iterable[Log]:
     request, response = value["input"]["inputBodyJson"], dig(value, "output", "outputBodyJson")
     return read_chat({"request": request, "response": response, "model": value.get("modelId")}, name, where)

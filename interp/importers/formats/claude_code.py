@@ -14,7 +14,18 @@ from agmr.interp.errors import InputError
 from agmr.interp.importers.messages import Log, Transcript
 from agmr.interp.importers.registry import log_format
 from agmr.interp.importers.tree import Node, branches
-from agmr.interp.importers.values import Object, at, dig, first, has_rows, listed, numbered_rows, object_at, text_at
+from agmr.interp.importers.values import (
+    Object,
+    at,
+    dig,
+    first,
+    has_rows,
+    listed,
+    numbered_rows,
+    object_at,
+    text_at,
+    word_at,
+)
 
 _Row = tuple[str, Object]  # with its place
 _LOCAL_OUTPUT = ("<local-command-stdout>", "<local-command-stderr>")
@@ -57,7 +68,7 @@ def _node(row: Object) -> Node:
 def _is_turn(row: Object) -> bool:
     """Claude Code writes API errors and the like as turns of a model called <synthetic>."""
     made_up = row.get("isApiErrorMessage") or dig(row, "message", "model") == "<synthetic>"
-    return row.get("type") == "assistant" and not made_up
+    return word_at(row, "type") == "assistant" and not made_up
 
 
 def _blocks(row: Object) -> list[Any]:
@@ -112,16 +123,16 @@ def _log(rows: list[_Row], tree: list[_Row], name: str) -> Log:
 
 def _items(rows: list[_Row], transcript: Transcript) -> Iterator[tuple[str, Object, Object | None]]:
     """Each row with its message, if it has one. A turn's first row gets the blocks of all its rows."""
-    turns = defaultdict(list)
+    turns: dict[str, list[Any]] = defaultdict(list)
     for _, row in rows:
         turns[_turn_id(row)] += _blocks(row)
     for (place, row), (_, following) in zip(rows, [*rows[1:], ("", {})], strict=True):
         item = None
         with at(place):
-            message = object_at(row, "message") if row.get("type") in ("user", "assistant") else {}
+            message = object_at(row, "message") if word_at(row, "type") in ("user", "assistant") else {}
         if turn := _turn_id(row):
             item = {**message, "role": "assistant", "content": turns.pop(turn)} if turn in turns else None
-        elif row.get("type") == "user" and not _is_local(row, following):
+        elif word_at(row, "type") == "user" and not _is_local(row, following):
             item = {**message, "role": "user"}
         elif attached := _attached(row.get("attachment")):
             item = {"role": "user", "content": attached}
@@ -147,7 +158,7 @@ def _attached(attachment: Any) -> Any:
 
 def _callers(rows: list[Object], parents: list[Log]) -> dict[str, str]:
     """Where each tool call was made, by the call's id and by the prompt that it gave to a sub-agent."""
-    places = {}
+    places: dict[str, str] = {}
     for log in parents:
         turns = (m for n, m in enumerate(log.messages) if m.role == "assistant" and n not in log.repeated)
         places |= {call.id: f"{log.name}, step {n}" for n, turn in enumerate(turns) for call in turn.tool_calls}

@@ -101,6 +101,8 @@ def _log(rows: list[_Row], name: str) -> Log:
                 tools = tool_definitions(fields.get("tools")) or tools
                 transcript.add(item)
                 seen.append((event.get("id"), item))
+            elif "kind" in event:
+                transcript.left_out[text_at(event, "kind")] += 1
     recorded = any(message.role == "system" for message in transcript.messages)
     return replace(
         transcript.log(name), tools=tools, rules_role=None if recorded else "system", errors_in_text=("tool",)
@@ -168,5 +170,5 @@ def _old_item(event: Object, responses: set[str]) -> Object | None:
 def _result(content: Any, call: Object, verdict: Object, run: Object) -> Object:
     """An exit code of -1 means that the command is still running."""
     code = run.get("exit_code") or dig(run, "metadata", "exit_code")
-    failed = verdict.get("is_error") is True or (code != -1 and flagged({"exit_code": code}))
+    failed = verdict.get("is_error") is True or (code not in (-1, "-1") and flagged({"exit_code": code}))
     return result_block(content, call.get("tool_call_id"), failed)

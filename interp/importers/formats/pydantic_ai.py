@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from agmr.interp.errors import InputError
 from agmr.interp.importers.messages import Log, Transcript, call_block, result_block
 from agmr.interp.importers.registry import log_format
-from agmr.interp.importers.values import Object, at, dig, has_rows, listed, numbered_rows, objects_at, text_at
+from agmr.interp.importers.values import Object, at, dig, has_rows, listed, numbered_rows, objects_at, text_at, word_at
 
 _ROLES = {"system-prompt": "system", "user-prompt": "user"}
 
@@ -21,17 +22,19 @@ def read_pydantic_ai(value: Any, name: str, where: str) -> list[Log]:
     for place, row in rows:
         with at(place):
             parts = objects_at(row, "parts")
-            if row.get("kind") == "response":
+            if word_at(row, "kind") == "response":
                 transcript.add({"role": "assistant", "model": row.get("model_name"), "content": [*map(_block, parts)]})
-            else:
+            elif word_at(row, "kind") in ("request", ""):
                 for part in parts:
                     transcript.add(_request(part))
+            else:
+                raise InputError(f"unknown kind {row['kind']!r}; expected request or response")
     log = transcript.log(name)
     return [log.noted("the instructions changed during the run; these are the first") if instructions[1:] else log]
 
 
 def _request(part: Object) -> Object:
-    kind, content = text_at(part, "part_kind"), part.get("content")
+    kind, content = word_at(part, "part_kind"), part.get("content")
     if kind in _ROLES:
         media = [{"type": item.get("kind"), **item} if isinstance(item, dict) else item for item in listed(content)]
         return {"role": _ROLES[kind], "content": media}
@@ -41,7 +44,7 @@ def _request(part: Object) -> Object:
 
 
 def _block(part: Object) -> Object:
-    kind, id_ = text_at(part, "part_kind"), part.get("tool_call_id")
+    kind, id_ = word_at(part, "part_kind"), part.get("tool_call_id")
     if kind.endswith("tool-call"):
         return call_block(part.get("tool_name"), part.get("args"), id_)
     if kind.endswith("tool-return") or kind == "retry-prompt":
