@@ -7,12 +7,13 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from agmr.app.cli import bench_scaling, speed
+from agmr.app.cli import bench_logs, bench_scaling, speed
 from agmr.app.cli.options import STORE, HeadsOption, JsonOption, ModelOptions, QueryOption, StoreOption, grouped
 from agmr.app.cli.output import print_json, print_table, progress_display, say
 
 app = typer.Typer(no_args_is_help=True, help="Measure the figures that the docs quote. Time on idle cores.")
 app.add_typer(speed.app)
+app.add_typer(bench_logs.app)
 app.add_typer(bench_scaling.app)
 
 

@@ -21,7 +21,7 @@ from agmr.interp.errors import InputError, StoreError
 from agmr.interp.records import Episode, digest
 
 _ANY_CONTEXT = 1 << 30
-_DOUBLING = 4350  # a token at this position costs a small model twice as much as the first, by attending to the rest
+_DOUBLING = 1800  # a token at this position costs a small model twice as much as the first, by attending to the rest
 _WORTH_TIMING = 2000  # units of work
 
 
@@ -54,7 +54,7 @@ class _Speed:
     work_per_second: float
 
 
-_TWO_CORES = _Speed(400)
+_TWO_CORES = _Speed(440)  # with `_DOUBLING`, fitted to granite-4.0-350m on prompts of 4,000 to 20,000 tokens
 
 
 def estimate(

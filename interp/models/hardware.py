@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import logging
+
 import torch
 
 from agmr.interp.errors import InputError
+
+# Where torchao is installed, transformers imports it, and it warns that its GPU kernels do not load.
+logging.getLogger("torchao").setLevel(logging.ERROR)
+logging.getLogger("torch.utils._pytree").setLevel(logging.ERROR)
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -23,7 +29,7 @@ def pick_dtype(name: str | None, device: torch.device) -> torch.dtype:
     """A CPU gets float32: without native bfloat16, that is several times faster."""
     if name is not None:
         if name not in _DTYPES:
-            raise InputError(f"unknown dtype {name!r}: choose among {', '.join(_DTYPES)}")
+            raise InputError(f"unknown dtype {name!r}: choose among {', '.join(_DTYPES)}, or int8 for real weights")
         return _DTYPES[name]
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16

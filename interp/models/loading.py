@@ -14,12 +14,15 @@ from agmr.interp.errors import AgmrError, InputError
 from agmr.interp.models.footprint import require_weights_fit
 from agmr.interp.models.hardware import pick_device, pick_dtype
 from agmr.interp.models.hooked import HookedModel
+from agmr.interp.models.int8 import INT8, Int8Linear, quantize, require_int8
 from agmr.interp.records import ModelInfo, digest
 
 
 def load_hooked(name: str, *, device: str | None = None, dtype: str | None = None) -> HookedModel:
     where = pick_device(device)
-    precision = pick_dtype(dtype, where)
+    if dtype == INT8:
+        require_int8(where)
+    precision = pick_dtype("float32" if dtype == INT8 else dtype, where)
     with loading(name):
         config = AutoConfig.from_pretrained(name)
         if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or not _is_decoder(config):
@@ -28,6 +31,8 @@ def load_hooked(name: str, *, device: str | None = None, dtype: str | None = Non
         tokenizer = AutoTokenizer.from_pretrained(name)
         placement = "auto" if where.type == "cuda" and where.index is None else where
         hf = AutoModelForCausalLM.from_pretrained(name, dtype=precision, device_map=placement)
+    if dtype == INT8:
+        quantize(hf)
     return as_hooked(hf, tokenizer, name, _revision(name, config))
 
 
@@ -36,7 +41,7 @@ def as_hooked(hf: Any, tokenizer: Any, name: str, revision: str) -> HookedModel:
     info = ModelInfo(
         name=name,
         revision=revision,
-        dtype=str(hf.dtype).removeprefix("torch."),
+        dtype=INT8 if any(isinstance(m, Int8Linear) for m in hf.modules()) else str(hf.dtype).removeprefix("torch."),
         layers=text.num_hidden_layers,
         heads=text.num_attention_heads,
         context=getattr(text, "max_position_embeddings", None) or min(tokenizer.model_max_length, 2**20),

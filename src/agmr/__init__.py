@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.capture import bench_memory as bench_memory
     from agmr.app.benchmarks.diagnosis import bench_diagnosis as bench_diagnosis
     from agmr.app.benchmarks.faithfulness import bench_faithfulness as bench_faithfulness
+    from agmr.app.benchmarks.long_logs import bench_int8 as bench_int8
+    from agmr.app.benchmarks.long_logs import bench_length as bench_length
+    from agmr.app.benchmarks.long_logs import bench_shortening as bench_shortening
     from agmr.app.benchmarks.retrieval import bench_retrieval as bench_retrieval
     from agmr.app.benchmarks.reuse import bench_reuse as bench_reuse
     from agmr.app.benchmarks.rollouts import bench_rollouts as bench_rollouts
