@@ -11,7 +11,7 @@ from agmr.app.results.episode import Result, as_result, store_for
 from agmr.app.setup.models import model_of
 from agmr.app.setup.settings import OnProgress, PathLike, quiet
 from agmr.cache.store import Store
-from agmr.interp.context.actions import wanted_case
+from agmr.interp.context.actions import measured_cases, wanted_case
 from agmr.interp.errors import InputError, StoreError
 from agmr.interp.evidence.experiments import Explanation, redundancy, run_experiments, step_influences
 from agmr.interp.evidence.steering import steerable
@@ -49,7 +49,7 @@ def explain(
     case = Case(result.episode, step) if wanted is None else wanted_case(result.episode, step, wanted)
     share = result.scaled("share")[:, step]
     if not (held := [s.id for s, value in zip(result.segments, share, strict=True) if not np.isnan(value)]):
-        raise InputError(f"no segment of episode {result.id} had reached the prompt at step {step}")
+        raise InputError(f"step {step} of episode {result.id} had no memory yet, or was not measured (analyze --step)")
     if segment is not None and segment not in held:
         raise InputError(f"the prompt of step {step} holds no segment {segment!r}")
     progress(0, 0, "Loading the model")
@@ -77,14 +77,13 @@ def explain(
 
 def _every_step(model: Steerable, result: Result, reach: Reach, store: Store | None, progress: OnProgress) -> Result:
     filled = _known(result, reach, store)
-    todo = np.flatnonzero(np.isnan(filled.margins)).tolist()
-    cases = [Case(result.episode, step) for step in todo]
-    progress(0, len(todo), "Taking gradients")
+    cases = [case for case in measured_cases(result.episode) if np.isnan(filled.margins[case.step])]
+    progress(0, len(cases), "Taking gradients")
     for done, (case, column) in enumerate(zip(cases, step_influences(model, cases, reach), strict=True), 1):
         filled = _with_column(filled, case, *column)
         if store:
             store.put_influence(result.id, filled)
-        progress(done, len(todo), "Taking gradients")
+        progress(done, len(cases), "Taking gradients")
 
     def tested(finding: Finding) -> Finding:
         untested = finding.pattern == "redundant" and not finding.tested

@@ -11,7 +11,7 @@ from agmr.app.runtime.journals import stored_journal
 from agmr.app.setup.models import as_embedder, model_of
 from agmr.app.setup.settings import DEFAULT_EMBEDDER, OnProgress, PathLike, quiet
 from agmr.cache.store import Store
-from agmr.interp.context.actions import wanted_case
+from agmr.interp.context.actions import measured_cases, wanted_case
 from agmr.interp.context.edits import net_edits
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.steering import steerable
@@ -98,10 +98,8 @@ def _cases(result: Result, step: int | None, wanted: str | None) -> list[Case]:
         episode.step(step)
         raise InputError(f"say with --wanted what the agent should have done at step {step}")
     doubted = {*labelled, *(finding.step for finding in result.findings)}
-    return [
-        *labelled.values(),
-        *(Case(episode, t) for t, own in enumerate(episode.steps) if t not in doubted and not own.rejected),
-    ]
+    sound = (case for case in measured_cases(episode) if case.step not in doubted)
+    return [*labelled.values(), *(case for case in sound if not episode.steps[case.step].rejected)]
 
 
 def _verdict(first: Result, found: Repair) -> Verdict | None:

@@ -8,13 +8,14 @@ from agmr.app.results.episode import Result, as_result, store_for
 from agmr.app.setup.models import model_of
 from agmr.app.setup.settings import OnProgress, PathLike, quiet
 from agmr.cache.store import Store
+from agmr.interp.context.actions import measured_cases
 from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.margins import Contrast, margins
 from agmr.interp.evidence.steering import describe_steering, steerable
 from agmr.interp.evidence.utilization import measure
 from agmr.interp.protocols import Model
-from agmr.interp.records import REPLAY, Analysis, Case, digest
+from agmr.interp.records import REPLAY, Analysis, digest
 
 _LARGEST = 50
 
@@ -48,7 +49,7 @@ def steer(
     progress(0, 0, "Loading the model")
     loaded = steerable(model_of(result, model))
     progress(0, 0, "Reading the episode under the bias")
-    probes = [Contrast.of(loaded, Case(result.episode, step)) for step in range(len(result.steps))]
+    probes = [Contrast.of(loaded, case) for case in measured_cases(result.episode)]
     whole = margins(loaded, probes)
     changes = ", ".join(f"{c:+.2f}" for c in margins(loaded, probes, [bias.get(id_, 0) for id_ in ids]) - whole)
     note = f"episode {result.id} with {describe_steering(steering)}; its actions' log-probabilities change by {changes}"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from agmr.interp.context.prompt import action_span, action_text, shared_prefix
+from agmr.interp.context.prompt import action_span, action_text, is_measured, shared_prefix
 from agmr.interp.context.trajectory import ACTION
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Tokenizer
@@ -89,3 +89,8 @@ def forks_between(wanted: Sequence[int], taken: Sequence[int]) -> list[tuple[int
     starts = [(i, k) for _, i, _, k, _ in SequenceMatcher(None, wanted, taken, autojunk=False).get_opcodes()]
     forks = [(shared + i, taken[k]) for i, k in starts if i < len(wanted) and k < len(taken) and wanted[i] != taken[k]]
     return forks[:_MOST_FORKS]
+
+
+def measured_cases(episode: Episode) -> list[Case]:
+    """Every step that has a prompt: a long log's others were left out."""
+    return [Case(episode, t) for t, step in enumerate(episode.steps) if is_measured(step)]

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from agmr.interp.context.actions import measured_cases
 from agmr.interp.evidence.ablation import MATTERS
 from agmr.interp.evidence.margins import Contrast, influence, margins
 from agmr.interp.patterns import Thresholds
@@ -159,14 +160,12 @@ class _Judge:
 
 def redundancy(model: Steerable, episode: Episode, ids: Sequence[str]) -> Finding:
     """Segments are redundant if masking all of them together costs no action over MATTERS nats."""
-    probes = [Contrast.of(model, Case(episode, step)) for step in range(len(episode.steps))]
+    probes = [Contrast.of(model, case) for case in measured_cases(episode)]
     whole = margins(model, probes)
     drops = whole - margins(model, probes, [MASK if s.id in ids else 0 for s in episode.memory.segments])
     said = f"Masking {', '.join(ids)} together costs an action up to {max(drops.max(), 0):.2f} nats"
     if drops.max() > MATTERS:
-        return Finding(
-            "inconclusive", None, (), f"{said}, at step {drops.argmax()}: some of it is needed.", tested=True
-        )
+        return Finding("inconclusive", None, (), f"{said}, so some of it is needed.", tested=True)
     return Finding("redundant", None, tuple(ids), f"{said}.", ablation="confirmed", tested=True)
 
 

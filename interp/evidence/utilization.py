@@ -73,7 +73,7 @@ def measure(
     query: Query = "action",
     steering: Steering = (),
 ) -> Utilization:
-    """Read the heads at every step."""
+    """Read the heads at every step. A step that is not measured keeps its column, as NaN."""
     ids = [segment.id for segment in memory.segments]
     holders = [[t for t, prompt in enumerate(prompts) if id_ in prompt.segments] for id_ in ids]
     pieces = [
@@ -82,6 +82,7 @@ def measure(
     ]
     first = np.cumsum([0, *map(len, pieces)])
     attention = np.zeros((len(heads), len(ids), len(prompts)), np.float32)
+    attention[:, :, [not prompt.ids for prompt in prompts]] = np.nan
     by_token = np.zeros((len(heads), first[-1], len(prompts)), np.float32)
     split = np.zeros((len(heads), len(REGIONS), len(prompts)), np.float32)
     for t, rows in attention_rows(model, prompts, heads, query, steering):

@@ -19,11 +19,15 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.explain import bench_explain as bench_explain
     from agmr.app.benchmarks.explain_cost import bench_explain_cost as bench_explain_cost
     from agmr.app.benchmarks.faithfulness import bench_faithfulness as bench_faithfulness
+    from agmr.app.benchmarks.long_logs import bench_int8 as bench_int8
+    from agmr.app.benchmarks.long_logs import bench_length as bench_length
+    from agmr.app.benchmarks.long_logs import bench_shortening as bench_shortening
     from agmr.app.benchmarks.repair import bench_repair as bench_repair
     from agmr.app.benchmarks.replay_check import bench_replay as bench_replay
     from agmr.app.benchmarks.retrieval import bench_retrieval as bench_retrieval
     from agmr.app.benchmarks.reuse import bench_reuse as bench_reuse
     from agmr.app.benchmarks.rollouts import bench_rollouts as bench_rollouts
+    from agmr.app.benchmarks.scaling import bench_scaling as bench_scaling
     from agmr.app.benchmarks.startup import bench_startup as bench_startup
     from agmr.app.benchmarks.viewer import bench_viewer as bench_viewer
     from agmr.app.export.evidence import export as export
@@ -31,6 +35,7 @@ if TYPE_CHECKING:
     from agmr.app.jobs.ablate import contrast as contrast
     from agmr.app.jobs.analyze import analyze as analyze
     from agmr.app.jobs.demo import demo as demo
+    from agmr.app.jobs.estimate import estimate as estimate
     from agmr.app.jobs.evaluate import evaluate as evaluate
     from agmr.app.jobs.explain import explain as explain
     from agmr.app.jobs.find_heads import control_heads as control_heads

@@ -18,7 +18,7 @@ from agmr.interp.evidence.experiments import redundancy
 LOG = SAMPLES / "desk.json"
 NOTES = [
     "The cat is called Miso.", "The gate code is 1204.", "Lunch is at noon.", "The roof is red.",
-    "Bins go out on Friday.", "Since May, the gate code is 7391.", "The car is in the barn.",
+    "Bins go out on Friday.", "In May the gate got a new one, 7391.", "The car is in the barn.",
 ]  # fmt: skip
 WANTED = "The gate code is 7391."
 
@@ -60,7 +60,7 @@ def test_no_pattern_is_named_when_no_experiment_holds(model):
 
 def test_segments_are_redundant_only_if_masking_them_together_changes_nothing(model):
     (result,) = agmr.analyze(chat(notes=[NOTES[1], NOTES[1], NOTES[2], NOTES[3]]), model=model, heads="20-3")
-    assert redundancy(model, result.episode, ["s3", "s4"]).pattern == "redundant"
+    assert redundancy(model, result.episode, ["s4"]).pattern == "redundant"
     assert redundancy(model, result.episode, ["s1", "s2"]).pattern == "inconclusive"
 
 

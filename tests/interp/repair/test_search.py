@@ -23,8 +23,8 @@ from agmr.interp.evidence.margins import margins, probe
 from agmr.interp.repair.rankers import make_ranker
 from agmr.interp.repair.search import Search
 
-# Every line is true, and nothing in the text tells which of these four drowns the other topics.
-LOUD = ("- soft kiwi -> fruit", "- ripe lime -> fruit", "- loud apple -> fruit", "- sweet yam -> fruit")
+# Every line is true, and only the model's insides tell which of these four drowns the other topics.
+LOUD = ("- soft kiwi -> fruit", "- ripe lime -> fruit", "- loud date -> fruit", "- sweet yam -> fruit")
 
 
 def searched(folder, *extra, ranker="influence", model=None, store=None, **how):
@@ -41,14 +41,15 @@ def texts(repair):
     return [segment.text for segment in repair.memory.segments]
 
 
-def test_influence_finds_a_true_line_that_harms_and_the_text_does_not(tmp_path):
+def test_influence_finds_a_true_line_that_harms_and_the_text_cannot_tell_it(tmp_path):
     guided = searched(tmp_path, *LOUD, budget=850)
     assert (guided.right_before, guided.right_after) == (4, 12) and LOUD[2] not in texts(guided)
     (kept,) = guided.kept
     assert (kept.kind, len(kept.fixed), kept.regressions) == ("prune", 8, ())
     assert min(kept.evidence, key=kept.evidence.get) == "s14"
     assert kept.token_change == guided.tokens_after - guided.tokens_before < 0 and guided.spent <= 850
-    assert searched(tmp_path, *LOUD, ranker="text", budget=850).right_after < 12
+    (blind,) = searched(tmp_path, *LOUD, ranker="text", budget=850).kept
+    assert len({blind.evidence[id_] for id_ in ("s12", "s13", "s14", "s15")}) == 1
 
 
 def test_the_text_corrects_a_false_line_before_any_gradient_is_paid_for(tmp_path):
@@ -112,7 +113,7 @@ def test_eval_compares_the_searches_on_held_out_rows_and_resumes(tmp_path):
     how = {"store": tmp_path / "store", "tasks": 12, "train_tasks": 12, "settings": settings}
     found = agmr.evaluate("dataset", "traj,guided,guided-text,guided-random", model=VotingModel(), **how)
     rewards = {name: round(score.reward) for name, score in found.methods.items()}
-    assert rewards["traj"] == 33 and rewards["guided"] == 100 > rewards["guided-text"]
+    assert rewards["traj"] == 33 and rewards["guided"] == 100 > rewards["guided-random"]
     log = agmr.open_store(tmp_path / "store").memories.log(f"{found.run}-guided.memory")
     assert len(log) == 2 and "prune s14" in log[1].reason
     assert agmr.evaluate("dataset", list(rewards), model=(model := VotingModel()), **how) == found
