@@ -100,7 +100,7 @@ class WordEmbedder:
         vectors = np.zeros((len(texts), 512), np.float32)
         for vector, text in zip(vectors, texts, strict=True):
             vector[[zlib.crc32(word.encode()) % 512 for word in re.findall(r"[A-Za-z]+", text)]] = 1
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1)
 
 
 def scripted_settings(**changes):

@@ -53,7 +53,7 @@ def repair(
 
 
 def print_repair(found: "Repair", memory: "Memory") -> None:
-    from agmr.interp.context.edits import changed_lines
+    from agmr.interp.context.edits import changed_lines, describe_edits
 
     for number, kept in enumerate(found.kept, 1):
         effect = f"fixes {len(kept.fixed)}, breaks {len(kept.regressions)}, {kept.token_change:+d} tokens"
@@ -64,6 +64,9 @@ def print_repair(found: "Repair", memory: "Memory") -> None:
             if text:
                 say(f"{name}: {text}")
         say()
+    for tried in found.rejected:
+        if tried.note:  # it fixed a step, and then failed the replay
+            say(f"Not kept, {describe_edits(tried.edits)}: {tried.note}\n")
     if found.right_before == found.cases and not found.kept:
         say("This model already takes every wanted action with the memory as it is, so it cannot judge an edit.")
     say(

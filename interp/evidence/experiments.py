@@ -163,7 +163,8 @@ def redundancy(model: Steerable, episode: Episode, ids: Sequence[str]) -> Findin
     probes = [Contrast.of(model, case) for case in measured_cases(episode)]
     whole = margins(model, probes)
     drops = whole - margins(model, probes, [MASK if s.id in ids else 0 for s in episode.memory.segments])
-    said = f"Masking {', '.join(ids)} together costs an action up to {max(drops.max(), 0):.2f} nats"
+    masked = f"{', '.join(ids)} together" if ids[1:] else ids[0]
+    said = f"Masking {masked} costs an action up to {max(drops.max(), 0):.2f} nats"
     if drops.max() > MATTERS:
         return Finding("inconclusive", None, (), f"{said}, so some of it is needed.", tested=True)
     return Finding("redundant", None, tuple(ids), f"{said}.", ablation="confirmed", tested=True)

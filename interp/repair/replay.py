@@ -88,7 +88,9 @@ class Replayed(MoreRight):
         for case in attempt.fixed:
             if ruling.kept and not has_options(case):
                 edits = net_edits(case.episode.memory, attempt.edited)
-                found = replay_step(self.model, case.episode, edits, case.step, case.wanted)
+                # A prune mentions nothing, so it need only turn the choice at no cost to the wanted action.
+                gain = 0 if all(edit.kind == "prune" for edit in edits) else MATTERS
+                found = replay_step(self.model, case.episode, edits, case.step, case.wanted, min_gain=gain)
                 ruling = Ruling(found.outcome == "accepted", reason=found.explanation)
         return replace(ruling, tokens=self.model.tokens_read - start)
 

@@ -26,8 +26,8 @@ _SINGLE_TRIES = 3  # of one kind at one segment each, under one ranking
 
 
 @dataclass(frozen=True)
-class KeptEdit:
-    """Edits of one kind that passed one check together.
+class TriedEdit:
+    """Edits of one kind that had one check together. `note` is the gate's reason, where it gives one.
 
     `evidence` is the ranker's worth of each segment that it chose. `fixed` and `regressions` name cases as task:step.
     """
@@ -48,8 +48,8 @@ class Repair:
     """`right_before` and `right_after` are of the `cases` that were searched on, so they flatter the result."""
 
     memory: Memory
-    kept: tuple[KeptEdit, ...]
-    tried: int
+    kept: tuple[TriedEdit, ...]
+    rejected: tuple[TriedEdit, ...]
     cases: int
     right_before: int
     right_after: int
@@ -57,6 +57,10 @@ class Repair:
     tokens_after: int
     spent: int
     budget: int
+
+    @property
+    def tried(self) -> int:
+        return len(self.kept) + len(self.rejected)
 
 
 @dataclass
@@ -76,13 +80,9 @@ class Search:
     def repair(self, cases: Sequence[Case]) -> Repair:
         """The cases share one memory."""
         checker = self._checker = Checker(self.model, cases, self.place, self.journal)
-        memory, self._kept, self._tried, self._quoted = (
-            cases[0].episode.memory,
-            list[KeptEdit](),
-            set[str](),
-            set[int](),
-        )
-        cost, self._worth = checker.cost(memory), dict[str, float]()
+        self._kept, self._rejected = list[TriedEdit](), list[TriedEdit]()
+        self._tried, self._quoted, self._worth = set[str](), set[int](), dict[str, float]()
+        cost = checker.cost(memory := cases[0].episode.memory)
         checker.budget = DEFAULT_CHECKS * cost if self.budget is None else self.budget
         if checker.budget < (least := (2 + self.ranker.passes) * cost):
             raise InputError(
@@ -99,7 +99,7 @@ class Search:
             raise InputError(f"the budget of {checker.budget:,} tokens ran out before the memory was slim; raise it")
         last = self._current
         counts = (len(cases), first.right(), last.right(), first.tokens, last.tokens)
-        return Repair(last.memory, tuple(self._kept), len(self._tried), *counts, checker.spent, checker.budget)
+        return Repair(last.memory, tuple(self._kept), tuple(self._rejected), *counts, checker.spent, checker.budget)
 
     def _search(self) -> None:
         """Stay with a kind while it works. When it fails, halve its size and give the next kind its turn."""
@@ -151,15 +151,16 @@ class Search:
             fixed=[self._checker.cases[n] for n in fixed], broken=len(broken),
         )  # fmt: skip
         ruling = None if forced else self._checker.ruling(self.gate, attempt)
-        if ruling and not ruling.kept:
-            return False
         worth = self._proposer.worth() if self._ranked else None
         evidence = {before.memory.segments[row].id: float(worth[row]) for row in proposal.rows if worth is not None}
         note = ruling.reason if ruling else f"to fit {self.max_memory_tokens} tokens"
-        names = (
-            tuple(f"{before.cases[n].episode.task.id}:{before.cases[n].step}" for n in own) for own in (fixed, broken)
-        )
-        self._kept.append(KeptEdit(proposal.kind, proposal.edits, evidence, *names, old, new, growth, note))
+        names = [f"{case.episode.task.id}:{case.step}" for case in before.cases]
+        cases = tuple(names[n] for n in fixed), tuple(names[n] for n in broken)
+        tried = TriedEdit(proposal.kind, proposal.edits, evidence, *cases, old, new, growth, note)
+        if ruling and not ruling.kept:
+            self._rejected.append(tried)
+            return False
+        self._kept.append(tried)
         self._quoted = quoted
         self._adopt(after)
         return True

@@ -60,7 +60,7 @@ def test_no_pattern_is_named_when_no_experiment_holds(model):
 
 def test_segments_are_redundant_only_if_masking_them_together_changes_nothing(model):
     (result,) = agmr.analyze(chat(notes=[NOTES[1], NOTES[1], NOTES[2], NOTES[3]]), model=model, heads="20-3")
-    assert redundancy(model, result.episode, ["s4"]).pattern == "redundant"
+    assert redundancy(model, result.episode, ["s1"]).pattern == "redundant"
     assert redundancy(model, result.episode, ["s1", "s2"]).pattern == "inconclusive"
 
 
