@@ -101,8 +101,8 @@ def bench_explain(
             "BM25": bm25_scores(cases[n].taken, texts).argmax(),
             "one fixed segment, the best": np.bincount(drops[:, scored].argmax(axis=0)).argmax(),
         }
-        for way, row in ways.items():
-            named.setdefault(way, []).append(int(row))
+        for way, top in ways.items():
+            named.setdefault(way, []).append(int(top))
     truth, groups = drops[:, scored].argmax(axis=0), [cases[n].episode.task.id for n in scored]
     top1 = {way: Estimate.of((truth == rows).astype(float).tolist(), groups) for way, rows in named.items()}
     return ExplainReport(loaded.info.name, loaded.info.dtype, len(episodes), len(scored), len(texts), top1)

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from agmr.app.cli.options import STORE, HeadsOption, JsonOption, ModelOptions, StoreOption, grouped
 from agmr.app.cli.output import print_json, print_table, progress_display, say
-from agmr.app.cli.speed import ShapeOption, _model
+from agmr.app.cli.speed import ShapeOption, shaped_model
 from agmr.app.setup.settings import DEFAULT_MODEL
 
 if TYPE_CHECKING:
@@ -69,7 +69,9 @@ def length(
     from agmr.app.benchmarks.long_logs import bench_length
 
     with progress_display() as progress:
-        report = bench_length(model=_model(model, shape), tokens=tokens, heads=heads, store=store, progress=progress)
+        report = bench_length(
+            model=shaped_model(model, shape), tokens=tokens, heads=heads, store=store, progress=progress
+        )
     if as_json:
         return print_json(asdict(report))
     seconds = [f"{own:.2f}" for own in report.seconds]

@@ -86,8 +86,9 @@ def render(
 
 def _evidence(result: Result, verdicts: list[Verdict], store: Store | None) -> dict[str, object]:
     split = dict(zip(REGIONS, result.utilization.split.mean(axis=0).tolist(), strict=True))
-    later = {"verdicts": verdicts, "explanations": store.explanations(result.id) if store else []}
-    return {"schema": SCHEMA, **result.to_dict(), "split": split} | {k: list(map(asdict, v)) for k, v in later.items()}
+    explained = [asdict(explanation) for explanation in (store.explanations(result.id) if store else ())]
+    later = {"split": split, "verdicts": [asdict(verdict) for verdict in verdicts], "explanations": explained}
+    return {"schema": SCHEMA, **result.to_dict(), **later}
 
 
 def _patch(result: Result, verdicts: list[Verdict], document: Callable[[], MemoryDocument], file: Path | None) -> bytes:

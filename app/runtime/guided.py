@@ -45,11 +45,11 @@ class Searcher:
         model, s = steerable(self.model), self.settings
         journal = stored_journal(self.store, model.info, cases, self._parts())
         ranker = make_ranker(SEARCHES[self.method], model, self.embedder)
-        limits = {"budget": s.budget, "max_memory_tokens": s.max_memory_tokens}
-        place = partial(placed, self.env)
-        return Search(model, self.embedder, ranker, place=place, journal=journal, report=self.report, **limits).repair(
-            cases
-        )
+        search = Search(
+            model, self.embedder, ranker, budget=s.budget, max_memory_tokens=s.max_memory_tokens,
+            place=partial(placed, self.env), journal=journal, report=self.report,
+        )  # fmt: skip
+        return search.repair(cases)
 
     def edited(self, cases: Sequence[Case]) -> tuple[Memory, str]:
         """The memory after the search, and what was done to it."""

@@ -83,8 +83,10 @@ class BridgedEngine(Engine):
 
     def _forward(self, wanted: list[int], bias: Bias | None, **inputs: Any) -> torch.Tensor:
         with ExitStack() as stack:
-            for block in self._bridge.blocks if bias else ():
-                stack.enter_context(block.attn.register_forward_pre_hook(partial(_add_bias, bias), with_kwargs=True))
+            if bias:
+                add = partial(_add_bias, bias)
+                for block in self._bridge.blocks:
+                    stack.enter_context(block.attn.register_forward_pre_hook(add, with_kwargs=True))
             return self.hf(**inputs).logits[0, wanted]  # type: ignore[no-any-return]
 
 

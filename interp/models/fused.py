@@ -238,7 +238,7 @@ class FusedEngine(Engine):
         softcap: float | None,
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
         """z after its hooks, and the pattern if a hook asked for it."""
-        (query, key, value), points = states, self._lens.blocks[index]["attn"]
+        (query, key, value), points = states, self._points(index)
         if bias or self._is_hooked(index):
             mask = additive(causal_mask(query, key) if mask is None else mask).to(query.device)
         if bias and mask is not None and bias.keys.requires_grad and not (softcap or self._is_hooked(index)):
@@ -251,7 +251,10 @@ class FusedEngine(Engine):
         return points["hook_z"](head_outputs(query, key, value, mask, scaling, softcap)), None
 
     def _is_hooked(self, index: int) -> bool:
-        return bool(self._lens.blocks[index]["attn"]["hook_pattern"].fwd_hooks)
+        return bool(self._points(index)["hook_pattern"].fwd_hooks)
+
+    def _points(self, index: int) -> dict[str, Any]:
+        return {name: self._lens.hook_dict[f"blocks.{index}.attn.{name}"] for name in ("hook_pattern", "hook_z")}
 
     def _read_mask(self, mask: torch.Tensor) -> tuple[list[int], bool]:
         """Each row's first key, and whether it hides only the future. Layers share masks, and reading stalls a GPU."""

@@ -15,7 +15,7 @@ class TunedLinear(torch.nn.Linear):
         if (torch.is_grad_enabled() and self.weight.requires_grad) or not input.numel() or not _is_cpu_float(input):
             return super().forward(input)
         if _has_avx512():
-            return _FrozenProduct.apply(input, self.weight, self.bias)  # type: ignore[no-any-return]
+            return _FrozenProduct.apply(input, self.weight, self.bias)  # type: ignore[no-any-return, no-untyped-call]
         if input.requires_grad or input.numel() > _FEW_ROWS * self.in_features:
             return super().forward(input)  # with AVX2 alone, MKL is the faster for many rows
         # oneDNN repacks its second operand at every call, so the few rows go there, and not the weights.

@@ -23,7 +23,7 @@ class Tree:
     @classmethod
     def of(cls, readings: Sequence[Reading]) -> "Tree":
         paths = [_path(reading) for reading in readings]
-        nodes, parents, ends = list[np.ndarray](), list[int](), list[int]()
+        nodes, parents = list[np.ndarray](), list[int]()
         picks, previous, stack = [np.zeros(0, np.int64)] * len(paths), paths[0][:0], list[int]()
         for number in sorted(range(len(paths)), key=lambda n: paths[n].tobytes()):
             path = paths[number]
@@ -43,7 +43,7 @@ class Tree:
 
     def chunks(self, nodes: Ints, size: int, branching: bool) -> Iterator[Ints]:
         """The ascending `nodes` in groups. Without `branching`, each group is a plain run of tokens."""
-        breaks = np.flatnonzero(self.parent[nodes[1:]] != nodes[:-1])[: None if not branching else 0] + 1
+        breaks = np.flatnonzero(self.parent[nodes[1:]] != nodes[:-1])[: 0 if branching else None] + 1
         for run in np.split(nodes, breaks):
             yield from (run[start : start + size] for start in range(0, len(run), size))
 
@@ -59,7 +59,7 @@ class Tree:
         behind = np.zeros(len(self.token) + 1, bool)  # the last entry stands for no parent
         for node, (parent, segment) in enumerate(zip(self.parent.tolist(), self.segment.tolist(), strict=True)):
             behind[node] = behind[parent] or segment >= 0
-        return behind[:-1] & (self.reached == 1)
+        return np.asarray(behind[:-1] & (self.reached == 1))
 
 
 def _path(reading: Reading) -> Ints:

@@ -27,7 +27,7 @@ class InfluenceRanker(Ranker):
         probes = [probe(self.model, case, self.reach) for case in cases]
         measured = zip(probes, read_probes(self.model, probes), strict=True)
         slopes = [own.slopes(picks) * credit(own, own.margin(picks))[1] for own, picks in measured]
-        return influence(self.model, probes, slopes) / len(cases)
+        return influence(self.model, probes, slopes) / np.float32(len(cases))
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class TextRanker(Ranker):
         def among(chosen: np.ndarray) -> np.ndarray:
             """Half by nearness, and half evenly: a model's errors favour some answers whatever the input."""
             shares = (weights / np.maximum(weights.sum(axis=0), 1e-30) for weights in (near * chosen, 1.0 * chosen))
-            return np.asarray(sum(shares)) / 2
+            return np.asarray(sum(shares) / 2)
 
         # A segment with no answer in it is taken to serve the cases that it is near.
         signed = near * np.where(right | (answers == ""), 1, -1) + failed * among(right) - among(misled)

@@ -33,21 +33,21 @@ class Gepa:
     propose_new_texts = None  # GEPA then uses its own proposer
 
     def repair(self, cases: Sequence[Case]) -> Memory:
-        import gepa
+        from gepa.api import optimize
 
         self._cases, self._memory, self._spent = cases, cases[0].episode.memory, 0
         cost = Checker(self.model, cases, self.place, self.journal).cost(self._memory)
         budget, numbers = self.budget or DEFAULT_CHECKS * cost, list(range(len(cases)))
         text = "\n".join(map(with_observation, self._memory.segments)) if self.reflect else ""
         how: dict[str, Any] = {"adapter": self, "reflection_lm": self._reflection, "logger": self}
-        result = gepa.optimize(
+        result = optimize(
             {"text": text}, numbers, reflection_minibatch_size=min(_MINIBATCH, len(cases)),
             stop_callbacks=lambda _: self._spent >= budget, **how,
         )  # fmt: skip
         return self._written(result.candidates[result.best_idx]) if result.best_idx else self._memory
 
     def evaluate(self, batch: list[int], candidate: Mapping[str, str], capture_traces: bool = False) -> Any:
-        from gepa import EvaluationBatch
+        from gepa.core.adapter import EvaluationBatch
 
         whole = len(batch) == len(self._cases) and batch == sorted(batch)
         checker = Checker(self.model, [self._cases[n] for n in batch], self.place, self.journal, "" if whole else batch)
