@@ -81,7 +81,7 @@ def bench_shortening(
     progress: OnProgress = quiet,
 ) -> ComparisonReport:
     """Each log whole, and as `analyze` reads it by default. Each must fit the model's context."""
-    episodes, hooked = read_logs(logs, memory=memory), warm_model(model)
+    episodes, hooked = read_logs(logs, memory=memory), warm_model(model, heads)
     ways = {"whole": (hooked, Extent(whole=True)), "shortened": (hooked, Extent())}
     return _compare(episodes, ways, bench_heads(hooked, heads, store, progress), progress)
 
@@ -97,7 +97,7 @@ def bench_int8(
 ) -> ComparisonReport:
     """Each log as `analyze` reads it by default on a CPU, in float32 and in int8."""
     episodes, spec = read_logs(logs, memory=memory), replace(as_spec(model), device="cpu")
-    ways = {dtype: (warm_model(replace(spec, dtype=dtype)), Extent()) for dtype in ("float32", INT8)}
+    ways = {dtype: (warm_model(replace(spec, dtype=dtype), heads), Extent()) for dtype in ("float32", INT8)}
     return _compare(episodes, ways, bench_heads(ways["float32"][0], heads, store, progress), progress)
 
 
@@ -110,7 +110,7 @@ def bench_length(
     progress: OnProgress = quiet,
 ) -> LengthReport:
     """`analyze` from messages to findings, on a synthetic coding session of about `tokens` and on a tenth of that."""
-    hooked = warm_model(model)
+    hooked = warm_model(model, heads)
     chosen = bench_heads(hooked, heads, store, progress)
     logs, lengths = zip(*(_session(hooked, size) for size in (tokens, tokens // 10)), strict=True)
 

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from agmr.interp.errors import InputError
@@ -26,6 +26,8 @@ def read_labelled(text: str, name: str) -> list[LabelledRow]:
     """Either every row names its split, or none does."""
     records = _json_records(text, name) if text.lstrip().startswith(("{", "[")) else _csv_records(text, name)
     rows = [(line, _row(record, f"{name}, line {line}")) for line, record in records]
+    spelling = {row.answer.casefold(): row.answer for _, row in reversed(rows)}  # `Card` and `card` are one answer
+    rows = [(line, replace(row, answer=spelling[row.answer.casefold()])) for line, row in rows]
     if len(answers := {row.answer for _, row in rows}) < 2:
         found = f"every answer is {answers.pop()!r}" if rows else "it has no rows"
         raise InputError(f"{name}: {found}, and the agent needs at least two answers to choose from")

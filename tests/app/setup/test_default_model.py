@@ -1,10 +1,12 @@
 """What the first release's users meant when they named no model."""
 
+import json
 import os
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
-from helpers import SAMPLES, ScriptedModel, WordEmbedder
+from helpers import ScriptedModel, WordEmbedder
 
 import agmr
 from agmr.app.runtime.head_choice import pick_heads
@@ -36,7 +38,9 @@ def _scripted_models(monkeypatch):
     ],
 )
 def test_numbered_heads_with_no_model_mean_the_earlier_default(cli, flags, name):
-    assert f'"model": "{name}"' in cli("analyze", SAMPLES / "desk.json", "--json", *flags)[1]
+    turns = (("system", "Be brief."), ("user", "Go?"), ("assistant", "Yes."))
+    Path("log.json").write_text(json.dumps([{"role": role, "content": text} for role, text in turns]))
+    assert f'"model": "{name}"' in cli("analyze", "log.json", "--json", *flags)[1]
 
 
 def test_a_run_of_the_first_release_resumes_on_its_model(tmp_path):

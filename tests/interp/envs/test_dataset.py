@@ -34,7 +34,7 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(text):
         ("text,category\na,b", "needs a header with the columns input and answer; its first line is 'text,category'"),
         (json.dumps({"input": "a"}), "line 1: no field 'answer'"),
         ("input,answer\na,x\nb, \n", "line 3: the answer is empty"),
-        ("input,answer\na,x\nb,x", "every answer is 'x'"),
+        ("input,answer\na,x\nb,X", "every answer is 'x'"),
         ("input,answer\n", "it has no rows"),
         ("input,answer\na, b,x\nc,y", "line 2: more cells than the header"),
         ("input,answer,split\na,x,train\nb,y,", "line 3: this row has no split"),
