@@ -179,8 +179,9 @@ def _each(prepare: Callable[[Episode], Episode], episodes: Sequence[Episode], sk
             refused.append((episode, error))
     if refused and not ready:
         raise refused[0][1]
-    for episode, reason in refused if skipped else ():
-        skipped(episode.origin, str(reason))
+    if skipped:
+        for episode, reason in refused:
+            skipped(episode.origin, str(reason))
     return ready
 
 
