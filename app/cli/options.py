@@ -47,7 +47,7 @@ def _option(panel: str, text: str, *names: str) -> Any:
 class ModelOptions:
     model: Annotated[str | None, _option("Model", f"A Hugging Face id or a folder. Default: {DEFAULT_MODEL}.")] = None
     device: Annotated[str | None, _option("Model", "cuda, mps or cpu. By default, the best there is.")] = None
-    dtype: Annotated[str | None, _option("Model", "float32, bfloat16 or float16. Default: by device.")] = None
+    dtype: Annotated[str | None, _option("Model", "float32, bfloat16, float16 or int8; else by device.")] = None
 
     def lazy(self) -> "ModelSpec":
         from agmr.app.setup.models import ModelSpec

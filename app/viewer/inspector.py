@@ -9,6 +9,7 @@ from agmr.app.render.grid import shorten
 from agmr.app.render.svg import colour_of
 from agmr.app.results.episode import Result
 from agmr.app.viewer.widgets import node
+from agmr.interp.context.prompt import is_measured
 from agmr.interp.heads.names import format_heads
 from agmr.interp.records import REGIONS, Floats, Head
 
@@ -20,8 +21,10 @@ def inspect(result: Result, row: int, step: int, heads: Sequence[Head]) -> list[
     u, segment, turn = result.utilization, result.segments[row], result.steps[step]
     chosen = [u.heads.index(head) for head in heads]
     parts = [node("h2", f"{segment.id} at step {step}")]
-    if u.arrival[row] > step:
-        parts += [node("p", "This segment was not in that step's prompt."), node("div", segment.text, class_="quote")]
+    blank = "This segment was not in that step's prompt." if u.arrival[row] > step else ""
+    blank = blank if is_measured(turn) else f"This step was not measured. `agmr analyze --steps {step}` measures it."
+    if blank:
+        parts += [node("p", blank), node("div", segment.text, class_="quote")]
     else:
         own = np.flatnonzero(u.token_segment == row)
         weights = u.token_attention[:, own, step][chosen].mean(axis=0)
@@ -36,7 +39,9 @@ def inspect(result: Result, row: int, step: int, heads: Sequence[Head]) -> list[
         node("div", turn.action[:_SHOWN_CHARACTERS], class_="quote action"),
         node("small", shorten(turn.observation, 200)),
     ]
-    if u.arrival[row] <= step:
+    if not is_measured(turn):
+        return parts
+    if not blank:
         parts += [node("h3", "Each head's part of C"), _parts(heads, u.attention[chosen, row, step])]
     split = u.split[chosen, :, step].mean(axis=0)
     return [*parts, node("h3", "Where the step's attention went"), _split(split)]

@@ -68,7 +68,7 @@ def _sightings(analysis: Analysis) -> Iterable[_Sighting]:
     for row, segment in enumerate(segments):
         # Plain attention, since C's factor n_t grows with the episode and would hide a fade.
         mass = u.attention[:, row, u.arrival[row] :].mean(axis=0)
-        if len(mass):
+        if len(mass := mass[~np.isnan(mass)]):  # a long log's steps are not all measured
             early, late = mass[: len(mass) // 3].sum(), mass[-(len(mass) // 3) :].sum()
             ratio = float(late / early) if len(mass) >= _FADE_STEPS and early > 0 else None
             used = bool(np.nanmax(share[row]) >= Thresholds().attended(len(segments)))

@@ -27,7 +27,7 @@ _IN_BROWSER: dict[str, list[Any]] = {
 }
 _LEGEND = (
     "Rows are memory segments and columns are steps. ✗ is a refused action, and orange marks the finding. "
-    "A blank cell's segment was not in the prompt. "
+    "A blank cell's segment was not in the prompt, or its step was not measured. "
     "Click a cell or use the arrow keys; [ and ] open the neighbouring episodes."
 )
 

@@ -12,6 +12,7 @@ import pytest
 from helpers import SAMPLES, ScriptedModel
 
 import agmr
+from agmr.app.viewer.inspector import inspect
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.experiments import redundancy
 
@@ -149,3 +150,15 @@ def test_a_model_with_no_bias_and_episodes_of_two_memories_are_refused(tiny):
         agmr.explain(result, 0, model=ScriptedModel())
     with pytest.raises(InputError, match="different memories"):
         agmr.repair(agmr.analyze([chat(), chat(notes=NOTES[:3])], model=tiny, heads="1-0"), step=0, wanted=WANTED)
+
+
+def test_a_log_with_unmeasured_steps_is_explained_steered_counted_and_shown(tiny):
+    log = chat() + [turn for n in range(9) for turn in chat(f"Code {n}?", f"It is {n}.")[1:]]
+    (result,) = agmr.analyze(log, model=tiny, heads="1-0", steps="0-2,5-9")
+    left_out = [False] * 3 + [True] * 2 + [False] * 5
+    assert np.isnan(agmr.explain(result, model=tiny).influence.margins).tolist() == left_out
+    assert np.isnan(agmr.steer(result, {"s1": 1}, model=tiny).matrix[0]).tolist() == left_out
+    assert all(rule.late_over_early > 0 for rule in agmr.rule_usage([result]))
+    assert "not measured" in (shown := str(inspect(result, 0, 3, [(1, 0)]))) and "nan" not in shown
+    with pytest.raises(InputError, match="not measured"):
+        agmr.explain(result, 3, model=tiny)
