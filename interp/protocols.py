@@ -139,7 +139,12 @@ class Refiner(Protocol):
 
 
 class Ranker(Protocol):
+    name: ClassVar[str] = ""
     passes: ClassVar[int] = 0  # what a ranking costs, in passes of the model over the cases
+
+    def fallback(self) -> "Ranker":
+        """What ranks in this one's place when a search cannot pay for it."""
+        return self
 
     def rank(self, cases: Sequence[Case]) -> Floats:
         """Each segment's worth to these cases, which share one memory.

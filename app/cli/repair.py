@@ -60,7 +60,11 @@ def print_repair(found: "Repair", memory: "Memory") -> None:
         say(f"{number}. {kept.kind}: {effect}", "bold")
         print_diff(changed_lines(memory, memory := agmr.apply_edits(memory, kept.edits)))
         evidence = ", ".join(f"{id_} {worth:+.3f}" for id_, worth in kept.evidence.items())
-        for name, text in (("Worth", evidence), ("Regressions", ", ".join(kept.regressions)), ("Check", kept.note)):
+        for name, text in (
+            (f"Worth, by {kept.ranker}", evidence),
+            ("Regressions", ", ".join(kept.regressions)),
+            ("Check", kept.note),
+        ):
             if text:
                 say(f"{name}: {text}")
         say()

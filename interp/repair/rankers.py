@@ -38,6 +38,7 @@ class TextRanker(Ranker):
     """
 
     embedder: Embedder
+    name = "text"
 
     def rank(self, cases: Sequence[Case]) -> Floats:
         wording = Wording(self.embedder, cases)
@@ -60,6 +61,8 @@ class TextRanker(Ranker):
 
 @dataclass(frozen=True)
 class RandomRanker(Ranker):
+    name = "random"
+
     def rank(self, cases: Sequence[Case]) -> Floats:
         memory = cases[0].episode.memory
         return np.random.default_rng(list(memory.version.encode())).standard_normal(len(memory.segments), np.float32)
@@ -71,7 +74,10 @@ class GuidedRanker(Ranker):
 
     model: InfluenceRanker
     text: TextRanker
-    passes = InfluenceRanker.passes
+    name, passes = "influence", InfluenceRanker.passes
+
+    def fallback(self) -> Ranker:
+        return self.text
 
     def rank(self, cases: Sequence[Case]) -> Floats:
         inside, outside = self.model.rank(cases), self.text.rank(cases)

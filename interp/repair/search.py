@@ -22,6 +22,7 @@ DEFAULT_CHECKS = 24  # the default budget, in checks of all cases
 # The order in which the kinds get their turn, each with the share of the segments that it first edits at once.
 _SHARES: dict[Kind, float] = {"correct": 0.3, "prune": 0.2, "repeat": 0.05, "add": 0.1, "move": 0.05, "guardrail": 0.05}
 _MANY = 8  # from this many labelled cases, edits are tried in groups, and a case that an edit quotes no longer counts
+_RANKING_SHARE = 1 / 3  # of the budget, at most, so that the rest can pay for checks
 _SINGLE_TRIES = 3  # of one kind at one segment each, under one ranking
 
 
@@ -29,11 +30,12 @@ _SINGLE_TRIES = 3  # of one kind at one segment each, under one ranking
 class TriedEdit:
     """Edits of one kind that had one check together. `note` is the gate's reason, where it gives one.
 
-    `evidence` is the ranker's worth of each segment that it chose. `fixed` and `regressions` name cases as task:step.
+    `evidence` is each chosen segment's worth, by `ranker`. `fixed` and `regressions` name cases as task:step.
     """
 
     kind: Kind
     edits: tuple[Edit, ...]
+    ranker: str
     evidence: dict[str, float]
     fixed: tuple[str, ...]
     regressions: tuple[str, ...]
@@ -81,7 +83,7 @@ class Search:
         """The cases share one memory."""
         checker = self._checker = Checker(self.model, cases, self.place, self.journal)
         self._kept, self._rejected = list[TriedEdit](), list[TriedEdit]()
-        self._tried, self._quoted, self._worth = set[str](), set[int](), dict[str, float]()
+        self._tried, self._quoted, self._on_rankings = set[str](), set[int](), 0
         cost = checker.cost(memory := cases[0].episode.memory)
         checker.budget = DEFAULT_CHECKS * cost if self.budget is None else self.budget
         if checker.budget < (least := (2 + self.ranker.passes) * cost):
@@ -151,12 +153,13 @@ class Search:
             fixed=[self._checker.cases[n] for n in fixed], broken=len(broken),
         )  # fmt: skip
         ruling = None if forced else self._checker.ruling(self.gate, attempt)
-        worth = self._proposer.worth() if self._ranked else None
+        worth = self._proposer.worth() if self._ranker else None
         evidence = {before.memory.segments[row].id: float(worth[row]) for row in proposal.rows if worth is not None}
         note = ruling.reason if ruling else f"to fit {self.max_memory_tokens} tokens"
         names = [f"{case.episode.task.id}:{case.step}" for case in before.cases]
         cases = tuple(names[n] for n in fixed), tuple(names[n] for n in broken)
-        tried = TriedEdit(proposal.kind, proposal.edits, evidence, *cases, old, new, growth, note)
+        ranker = self._ranker.name if self._ranker else ""
+        tried = TriedEdit(proposal.kind, proposal.edits, ranker, evidence, *cases, old, new, growth, note)
         if ruling and not ruling.kept:
             self._rejected.append(tried)
             return False
@@ -166,17 +169,18 @@ class Search:
         return True
 
     def _adopt(self, check: Check) -> Check:
-        self._current, self._ranked = check, False
+        self._current = check
+        self._ranker: Ranker | None = None  # the one that has ranked this memory, if any has
         self._proposer = Proposer(Wording(self.embedder, check.cases), cache(partial(self._rank, check)))
         return check
 
     def _rank(self, check: Check) -> Floats:
         self.report(self._checker.spent, self._checker.budget, "Ranking the segments")
-        ids, self._ranked = [segment.id for segment in check.memory.segments], True
-        # A new ranking must leave enough for a check. If it would not, the last ranking serves again.
-        if not self._worth or self._checker.left() >= (1 + self.ranker.passes) * check.cost:
-            self._worth = dict(zip(ids, self._checker.rank(self.ranker, check, self._quoted).tolist(), strict=True))
-        return np.array([self._worth.get(id_, 0) for id_ in ids], np.float32)
+        cost, checker = self.ranker.passes * check.cost, self._checker
+        affordable = self._on_rankings + cost <= _RANKING_SHARE * checker.budget and cost + check.cost <= checker.left()
+        self._ranker = self.ranker if affordable or not self._on_rankings else self.ranker.fallback()
+        self._on_rankings += self._ranker.passes * check.cost
+        return checker.rank(self._ranker, check, self._quoted)
 
     def _has_many(self) -> bool:
         """A trajectory never has: its steps depend on each other, so they are edited one at a time."""
