@@ -27,7 +27,7 @@ from agmr.interp.repair.search import Repair
 # Both parts are illustrations, chosen because they show the thing. The benchmarks are the measure.
 _SEED = 100
 _SAMPLES = Path(__file__).with_name("samples")
-_BUDGET = 6000
+_BUDGET = 2800
 
 
 @dataclass(frozen=True)
