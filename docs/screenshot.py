@@ -1,4 +1,4 @@
-"""Remake the README's picture: run the demo, check one episode causally, and photograph its page."""
+"""Remake the README's picture: run the demo, and photograph the page of the step that it explains."""
 
 from pathlib import Path
 
@@ -6,12 +6,10 @@ import agmr
 from agmr.app.benchmarks.browser import open_browser
 
 store = ".agmr"
-model = agmr.load_model()
-trial = next(t for t in agmr.demo(model=model, store=store).trials if t.finding.pattern == "attended-but-wrong")
-agmr.ablate(trial.before, model=model, store=store)
+episode = agmr.demo(store=store).contest.explanation.episode
 with agmr.serve(store, port=0) as viewer, open_browser() as browser:
-    page = browser.new_page(viewport={"width": 1440, "height": 730})
-    page.goto(f"{viewer.url}?episode={trial.before}")
+    page = browser.new_page(viewport={"width": 1440, "height": 860})
+    page.goto(f"{viewer.url}?episode={episode}")
     page.wait_for_selector(".cursor")
     page.wait_for_load_state("networkidle")
     page.screenshot(path=Path(__file__).with_name("viewer.png"))
