@@ -34,7 +34,7 @@ class ExplainCostReport:
 def bench_explain_cost(
     *,
     model: PathLike | Model = DEFAULT_MODEL,
-    tokens: int = 1536,
+    tokens: int = 1800,
     segments: int = 100,
     compare: bool = True,
     progress: OnProgress = quiet,

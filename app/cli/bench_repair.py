@@ -82,7 +82,7 @@ def explain(
 def explain_cost(
     model: ModelOptions,
     shape: ShapeOption = None,
-    tokens: TokensOption = 1536,
+    tokens: TokensOption = 1800,
     segments: Annotated[int, Option(min=2, help="The segments of its memory.")] = 100,
     compare: Annotated[bool, Option(help="Without it, take only the gradient, where memory peaks.")] = True,
     as_json: JsonOption = False,
