@@ -52,7 +52,7 @@ def demo(
         with progress_display() as progress:
             refinement = agmr.demo(model=model.lazy(), store=store, progress=progress)
         print_refinement(refinement, as_json)
-        if not as_json:
+        if refinement.contest and not as_json:
             print_contest(refinement.contest)
         if not serve:
             return viewer_hint(store)

@@ -24,7 +24,7 @@ from agmr.interp.records import Memory
 from agmr.interp.repair.checks import Checker
 from agmr.interp.repair.search import Repair
 
-# Both parts are illustrations, chosen because they show the thing. The benchmarks are the measure.
+# Both parts are illustrations: the world, the deal of tickets and the budget were chosen because they show the effect.
 _SEED = 100
 _SAMPLES = Path(__file__).with_name("samples")
 _BUDGET = 2800
@@ -49,26 +49,28 @@ class Contest:
 
 @dataclass(frozen=True)
 class Demo(Refinement):
-    contest: Contest
+    contest: Contest | None  # None for a model that has no gradient
 
 
 def demo(
     *, model: PathLike | Model = DEFAULT_MODEL, store: PathLike | Store = DEFAULT_STORE, progress: OnProgress = quiet
 ) -> Demo:
     progress(0, 0, "Loading the model")
-    loaded, kept = steerable(as_model(model)), as_store(store)
+    loaded, kept = as_model(model), as_store(store)
     settings = Settings(batch=1)  # so that the viewer shows one repair after another
     loop = refine(
         "runbook", model=loaded, store=kept, tasks=len(FAULTS), seed=_SEED, bank="demo", settings=settings,
         progress=progress,
     )  # fmt: skip
-    return Demo(**vars(loop), contest=contest(loaded, kept, progress))
+    return Demo(
+        **vars(loop), contest=contest(steerable(loaded), kept, progress) if hasattr(loaded, "gradient") else None
+    )
 
 
-def contest(model: Steerable, store: Store, progress: OnProgress, folder: Path = _SAMPLES) -> Contest:
-    data, settings = folder / "helpdesk.csv", Settings(budget=_BUDGET)
+def contest(model: Steerable, store: Store, progress: OnProgress) -> Contest:
+    data, settings = _SAMPLES / "helpdesk.csv", Settings(budget=_BUDGET)
     env, embedder = (
-        Dataset(data, folder / "helpdesk.md", "Name the queue for a help desk ticket."),
+        Dataset(data, _SAMPLES / "helpdesk.md", "Name the queue for a help desk ticket."),
         as_embedder(settings.embedder),
     )
     (memory,) = env.seed_memories()
