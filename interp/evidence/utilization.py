@@ -37,7 +37,8 @@ def attention_rows(
     model: Model, prompts: Sequence[Prompt], heads: Sequence[Head], query: Query, steering: Steering = ()
 ) -> Iterator[tuple[int, Floats]]:
     """Each step's number with Attention_h(q_t -> j), as [head, j], from as few passes as the prompts allow."""
-    for steps in passes(prompts):
+    measured = [t for t, prompt in enumerate(prompts) if prompt.ids]
+    for steps in (measured[run.start : run.stop] for run in passes([prompts[t] for t in measured])):
         with steered(model, prompts[steps[-1]], steering):
             rows = model.attend(prompts[steps[-1]].ids, [prompts[t].queries(query) for t in steps], heads)
             for t, row in zip(steps, rows, strict=True):

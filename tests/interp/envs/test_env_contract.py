@@ -3,7 +3,7 @@
 from contextlib import closing
 
 import pytest
-from helpers import WordEmbedder
+from helpers import WordEmbedder, write_topics
 
 import agmr
 from agmr.app.setup.plugins import make_env
@@ -12,6 +12,7 @@ from agmr.interp.context.trajectory import action_of
 from agmr.interp.protocols import Environment, Seeded
 
 OPTIONS = {
+    "dataset": lambda fixture: dataset_options(fixture("tmp_path_factory").mktemp("dataset")),
     "runbook": lambda fixture: {"faults": False},
     "runbook-long": lambda fixture: {"delay": 2},
     "scienceworld": lambda fixture: fixture("java") or {"task_types": "lifespan-longest-lived", "max_steps": 3},
@@ -19,6 +20,14 @@ OPTIONS = {
     "webshop": lambda fixture: {"data": str(fixture("webshop_data")), "page_size": 2, "max_steps": 3},
     "webshop-http": lambda fixture: {"url": fixture("agentgym"), "max_steps": 3},
 }
+
+
+def dataset_options(folder):
+    options = write_topics(folder)
+    (folder / "data.csv").write_text(
+        "input,answer\n" + "".join(f"item {n},{('fruit', 'tool')[n % 2]}\n" for n in range(40))
+    )
+    return options
 
 
 @pytest.fixture(scope="module", params=ENVIRONMENTS)
@@ -44,8 +53,8 @@ def test_a_task_starts_afresh_and_nonsense_is_refused(world):
     start = env.reset(task)
     assert start.options and not (start.done or start.rejected) and start.reward < 1
     refused = env.step("sing a song of sixpence")
-    assert refused.rejected and refused.observation and not refused.done and refused.options
-    assert 0 <= env.step(refused.options[0]).reward <= 1
+    assert refused.rejected and refused.observation and refused.done == (env.max_steps == 1)
+    assert refused.done or 0 <= env.step(refused.options[0]).reward <= 1
     again = env.reset(task)
     assert (sorted(again.observation.split()), again.reward) == (sorted(start.observation.split()), start.reward)
     with pytest.raises(agmr.AgmrError):
@@ -55,7 +64,7 @@ def test_a_task_starts_afresh_and_nonsense_is_refused(world):
 def test_a_gold_path_wins_its_own_task_which_no_split_has(world):
     name, _, env = world
     assert isinstance(env, Seeded) == (name not in ("runbook-long", "webshop-http"))
-    for memory in env.seed_memories()[:2] if isinstance(env, Seeded) else ():
+    for memory in env.seed_memories()[:2] if isinstance(env, Seeded) and name != "dataset" else ():
         source = memory.segments[0].source.removeprefix("gold path of ").partition(",")[0]
         id_ = source if name != "runbook" else f"{source}/{''.join(filter(str.isdigit, memory.task))}"
         assert id_ not in {task.id for split in ("train", "dev", "test") for task in env.tasks(split, 6)}
