@@ -9,6 +9,7 @@ from agmr.app.benchmarks.browser import open_browser
 PLOTS = """plots => plots.map(p => ({
     traces: p.data.length, top: p.data[0].zmax, z: p.calcdata[0][0].z.map(row => [...row]),
     rows: p.layout.yaxis.ticktext, marks: p.layout.shapes || [],
+    beside: p.calcdata[1]?.[0].z?.map(row => [...row]),
 }))"""
 expect.set_options(timeout=30_000)
 

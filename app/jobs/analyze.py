@@ -90,7 +90,7 @@ def analyze(
     order = sorted(range(len(episodes)), key=lambda n: opening(episodes[n]))
     todo = [n for n in order if kept is None or log_key(loaded.info, chosen, query, episodes[n]) not in kept]
     load_of = dict(zip(todo, loads(episode_prompts(loaded, episodes[n]) for n in todo), strict=True))
-    meter = _Meter(progress, sum(load.tokens for load in load_of.values()))
+    meter = _Meter(progress, sum(load.tokens for load in load_of.values()), lambda: getattr(loaded, "tokens_read", 0))
     for number in order:
         episode, load, start = episodes[number], load_of.get(number), perf_counter()
         meter.begin(episode.task.id, load.tokens if load else 0)
@@ -126,23 +126,19 @@ def read_episode(model: Model, episode: Episode, heads: Sequence[Head], query: Q
 
 
 class _Meter:
-    """Progress in tokens. A model tells only its position in a prompt, which falls at each new pass."""
+    """Progress in the tokens that the model has read, so that a reused prefix does not count."""
 
-    def __init__(self, progress: OnProgress, total: int) -> None:
-        self._progress, self._total = progress, total
-        self._name, self._done, self._end, self._position = "", 0, 0, 0
+    def __init__(self, progress: OnProgress, total: int, read: Callable[[], int]) -> None:
+        self._progress, self._total, self._read = progress, total, read
+        self._name, self._end, self._offset = "", 0, 0
 
     def begin(self, name: str, tokens: int) -> None:
-        self._name, self._done, self._end, self._position = name, self._end, self._end + tokens, 0
-        self._progress(
-            self._done, self._total, f"Reading the tokens of {name}" if tokens else f"{name} is in the store"
-        )
+        done = self._end
+        self._name, self._end, self._offset = name, done + tokens, done - self._read()
+        self._progress(done, self._total, f"Reading the tokens of {name}" if tokens else f"{name} is in the store")
 
-    def reached(self, position: int) -> None:
-        if 0 < self._position < position:
-            self._done = min(self._end, self._done + position - self._position)
-            self._progress(self._done, self._total, f"Reading the tokens of {self._name}")
-        self._position = position
+    def reached(self, _position: int) -> None:
+        self._progress(min(self._end, self._offset + self._read()), self._total, f"Reading the tokens of {self._name}")
 
 
 def _each(prepare: Callable[[Episode], Episode], episodes: Sequence[Episode], skipped: OnSkip | None) -> list[Episode]:

@@ -34,7 +34,7 @@ from agmr.interp.records import Head
 
 IMPLEMENTATION = "agmr"
 _ROWS_AT_ONCE = 64
-_HOOKED_CHUNK = 128  # an explicit pattern has a row of every head for each token
+_HOOKED_CHUNK = 64  # an explicit pattern has a row of every head for each token
 _GPU_CHUNK = 2048  # a shorter one takes a GPU less time than Python needs to launch it
 _running: ContextVar[Callable[..., torch.Tensor]] = ContextVar("running")
 

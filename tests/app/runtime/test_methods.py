@@ -9,7 +9,7 @@ import pytest
 from helpers import ScriptedModel, scripted_refine, scripted_settings
 
 import agmr
-from agmr.app.runtime.methods import METHODS
+from agmr.app.runtime.methods import METHODS, SEARCHES
 from agmr.interp.context.trajectory import action_of
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.envs.runbook.families import TUNING_FAMILIES
@@ -28,7 +28,7 @@ def memory_of(store, evaluation, method, family="server"):
 
 
 def test_methods_share_their_tasks_and_keep_to_the_budget(tmp_path):
-    methods = [method for method in METHODS if method != "agmr-confirmed"]
+    methods = [method for method in METHODS if method not in ("agmr-confirmed", *SEARCHES)]  # those need a real model
     found = evaluate(tmp_path, methods, retries=2)
     assert len({tuple(row.task for row in found.rows if row.method == method) for method in methods}) == 1
     rewards, reruns = ({name: getattr(s, what) for name, s in found.methods.items()} for what in ("reward", "reruns"))

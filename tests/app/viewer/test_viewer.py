@@ -83,13 +83,13 @@ def test_influence_is_drawn_beside_c_on_a_diverging_scale(page, viewer, tmp_path
     drops = agmr.ablate(result, model=tiny, store=tmp_path).ablation.drops
     values = agmr.explain(result, model=tiny, store=tmp_path).influence.values
     page.goto(f"{viewer.url}?episode={result.id}&segment=s1&step=2")
-    np.testing.assert_allclose(plots(page, 2)[1]["z"], values, rtol=1e-5)
+    np.testing.assert_allclose(plots(page, 2)[0]["beside"], values, rtol=1e-5)
     ends = page.locator("#matrix .js-plotly-plot").evaluate("e => [e.data[1].zmin, e.data[1].zmax]")
     assert ends == pytest.approx([-abs(values).max(), abs(values).max()])
     expect(page.locator(".numbers")).to_contain_text(f"{values[1, 2]:+.2f}influence")
     page.locator("#beside").get_by_text("Ablation").click()
     expect(page.locator("#matrix")).to_contain_text("fall in log-probability")
-    np.testing.assert_allclose(plots(page, 2)[1]["z"], drops, rtol=1e-5)
+    np.testing.assert_allclose(plots(page, 2)[0]["beside"], drops, rtol=1e-5)
 
 
 def test_a_cell_links_the_inspector_the_memory_and_the_transcript(page, viewer, tmp_path, tiny):

@@ -46,7 +46,7 @@ def test_no_full_attention_matrix_is_held(tiny):
     with tiny.engine.hooks([("blocks.1.attn.hook_pattern", lambda pattern, hook: shapes.append(pattern.shape))]):
         list(tiny.attend([5] * 3000, [range(2000, 3000)], [(1, 0)]))
     assert max(shape[2] for shape in shapes) <= 64
-    assert sum(shape[2] for shape in shapes) == 1000
+    assert sum(shape[2] for shape in shapes) == 3000  # a live hook may change any row, so it sees each once
 
 
 def test_a_rollout_reads_each_token_once_and_the_next_reuses_its_memory(tiny):
