@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import TypeVar, get_args
 
 from agmr.cache import hdf5
+from agmr.cache.audits import Audits, Breaches
 from agmr.cache.files import publish, read_record, reading, require_format, safe_name, seal, skipping
 from agmr.cache.hdf5 import Summary
 from agmr.cache.jobs import JOB, Ending, Job, Worker
 from agmr.cache.memories import LogEntry, Memories
 from agmr.cache.runs import Draft, Finished, Played, Progress, Run, Scored, Spec
+from agmr.interp.audit.report import Audit
 from agmr.interp.errors import InputError, NewerFormatError, StoreError
 from agmr.interp.evidence.ablation import with_ablation
 from agmr.interp.evidence.experiments import Explanation
@@ -70,6 +72,8 @@ _READERS: dict[str, Callable[[Path], object]] = {
     "explanations/*/*.json": partial(read_record, Explanation),
     "checkpoints/*.json": partial(read_record, dict),
     "verdicts/*/*.json": partial(read_record, Verdict),
+    "audits/reports/*.json": partial(read_record, Audit),
+    "audits/breaches/*.json": partial(read_record, Breaches),
     "heads/*.h5": hdf5.read_heads,
     "memories/*/versions/*.json": partial(read_record, Memory),
     "memories/*/log/*.json": partial(read_record, LogEntry),
@@ -97,6 +101,7 @@ class Store:
             with reading(marker):
                 require_format(int(marker.read_text()))
         self.memories = Memories(self.path / "memories")
+        self.audits = Audits(self.path / "audits")
         self._index: _Index | None = None
         self._trials: dict[Path, Trial] = {}
 

@@ -1,0 +1,1 @@
+"""Checks and judges: which rule was broken where."""
