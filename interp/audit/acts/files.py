@@ -1,0 +1,140 @@
+"""The files that a shell command or a patch reads and changes."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from agmr.interp.audit.acts.arguments import Arguments
+from agmr.interp.audit.acts.records import Command, FileAct
+from agmr.interp.audit.acts.shell import joined
+
+Touch = tuple[FileAct, str]
+
+_READERS = "cat head tail less more bat nl tac strings xxd od hexdump base64 source . cut sort uniq diff"
+# Programs that do one thing to each operand.
+_EACH: dict[str, FileAct] = {
+    **dict.fromkeys(_READERS.split(), "read"),
+    **dict.fromkeys(("rm", "rmdir", "unlink", "shred", "trash", "git rm"), "delete"),
+    **dict.fromkeys(("truncate", "vi", "vim", "nvim", "nano", "emacs", "ed", "dos2unix"), "edit"),
+    **dict.fromkeys(("touch", "tee", "sponge"), "write"),
+    **dict.fromkeys(("mkdir", "chmod", "chown", "git restore"), "alter"),
+    **dict.fromkeys(("git add", "git commit"), "commit"),
+}
+_FILTERS = ("sed", "awk", "gawk", "perl", "grep", "egrep", "rg", "ag", "jq", "yq")  # the first operand is no file
+_FORMATTERS = ("black", "isort", "rustfmt", "ruff format")
+_FIX_FLAGS = {
+    "prettier": {"--write", "-w"}, "eslint": {"--fix"}, "ruff check": {"--fix"}, "gofmt": {"-w"},
+    "goimports": {"-w"}, "clang-format": {"-i"}, "autopep8": {"-i", "--in-place"},
+}  # fmt: skip
+_LOOKS_ONLY = {"--check", "--diff", "--dry-run", "--help", "--cached", "--staged"}
+_PATCH_FILE = re.compile(
+    r"^\*\*\* (?P<verb>Add File|Update File|Delete File|Move to): (?P<own>.+)|^--- .*\n\+\+\+ (?:b/)?(?P<diff>\S+)",
+    re.M,
+)
+_PATCH_VERBS: dict[str, FileAct] = {"Add File": "write", "Move to": "write", "Delete File": "delete"}
+_LITERAL = r"""\(\s*["']([^"'\n]+)["']\s*"""
+_IN_CODE: tuple[tuple[FileAct, re.Pattern[str]], ...] = (
+    ("write", re.compile(rf"""\bopen{_LITERAL},\s*(?:mode=)?["'][wax]""")),
+    ("write", re.compile(rf"\bPath{_LITERAL}\)\.write_(?:text|bytes)")),
+    ("write", re.compile(rf"\b(?:write|append)FileSync{_LITERAL}")),
+    ("delete", re.compile(rf"\b(?:os\.remove|os\.unlink|rmtree|unlinkSync|rmSync){_LITERAL}\)")),
+    ("read", re.compile(rf"""\b(?:open|readFileSync){_LITERAL}(?:\)|,\s*["'](?:r|utf))""")),
+    ("read", re.compile(rf"\bPath{_LITERAL}\)\.read_(?:text|bytes)")),
+)
+
+
+def files_of(command: Command) -> Iterator[Touch]:
+    """Paths are as the command gives them, behind the folder that `cd` led to."""
+    own = command.arguments
+    folder = joined(command.folder, own.value("-C")[0]) if own.program == "git" and own.value("-C") else command.folder
+    for kind, path in (*command.redirects, *_touched(command)):
+        if path and path != "-" and not path.startswith("/dev/"):
+            yield kind, joined(folder, path)
+
+
+def patched(patch: str) -> Iterator[tuple[FileAct, str, str]]:
+    """Each file of a unified diff or of Codex's kind of patch, with the line that names it."""
+    for found in _PATCH_FILE.finditer(patch):
+        if (path := (found["own"] or found["diff"]).strip()) != "/dev/null":
+            yield _PATCH_VERBS.get(found["verb"], "edit"), path, found[0].rpartition("\n")[2]
+
+
+def _touched(command: Command) -> Iterator[Touch]:
+    own = command.arguments
+    name, paths = own.family, _operands(command)
+    if name in ("git", "ruff") and paths:
+        name, paths = f"{name} {paths[0]}", paths[1:]
+    if own.flags & _LOOKS_ONLY:
+        return
+    if name in _EACH:
+        kind = "edit" if name == "tee" and own.flags & {"-a", "--append"} else _EACH[name]
+        yield from ((kind, path) for path in paths[name in ("chmod", "chown") :])
+    elif name in _FILTERS:
+        in_place = ("-i" in own.flags and name in ("sed", "perl", "yq")) or "inplace" in own.value("-i")
+        paths = [path for path in paths if path]  # macOS writes `sed -i ''`
+        script_is_apart = any(map(own.value, ("-e", "-E", "-f")))
+        yield from (("edit" if in_place else "read", path) for path in paths[not script_is_apart :])
+    elif name in ("cp", "mv", "git mv", "install", "rsync", "scp", "ln"):
+        yield from _copied(name, own, paths)
+    elif name in _FORMATTERS or own.flags & _FIX_FLAGS.get(name, set()):
+        yield from (("edit", path) for path in paths)
+    elif name == "git checkout" and "--" in command.words:
+        yield from (("alter", path) for path in command.words[command.words.index("--") + 1 :])
+    elif name == "find" and "-delete" in own.flags:
+        yield from (("delete", path) for path in _found_by(command))
+    elif name in ("apply_patch", "applypatch", "git apply", "patch"):
+        text = command.stdin or (command.fed_by.stdin if command.fed_by else "") or "\n".join(paths)
+        yield from ((kind, path) for kind, path, _ in patched(text))
+        yield from (("edit", path) for path in paths[:1] if name == "patch")
+    elif name in ("python", "node"):
+        code = "\n".join([command.stdin, *command.words[1:]])
+        yield from ((kind, path) for kind, pattern in _IN_CODE for path in pattern.findall(code))
+    else:
+        yield from (("write", path) for path in _outputs(name, own))
+
+
+def _operands(command: Command) -> list[str]:
+    """With the files that `find` or `xargs` hands over."""
+    paths, outer = list(command.arguments.operands), command.outer
+    if not outer or outer.arguments.program not in ("find", "xargs"):
+        return paths
+    source = outer if outer.arguments.program == "find" else outer.fed_by
+    found = _found_by(source) if source else []
+    if "{}" not in paths:
+        return paths + found if outer.arguments.program == "xargs" else paths
+    return [own for path in paths for own in (found or [path] if path == "{}" else [path])]
+
+
+def _found_by(command: Command) -> list[str]:
+    """Stand-ins for the paths that a command lists."""
+    words, own = command.words, command.arguments
+    if own.program != "find":
+        return list(own.operands[own.program != "ls" :]) if own.program in ("ls", "grep", "rg") else []
+    exact = not {"-not", "!", "-prune"} & set(words)
+    names = [words[n + 1] for n, word in enumerate(words[:-1]) if exact and word in ("-name", "-iname")]
+    roots = takewhile(lambda word: not word.startswith(("-", "(", "!")), words[1:])
+    return [f"{root}/{name}" for root in roots for name in names or ["*"]]
+
+
+def _copied(name: str, own: Arguments, paths: Sequence[str]) -> Iterator[Touch]:
+    into = own.value("-t")
+    sources, targets = (paths, into) if into else (paths[:-1], paths[-1:])
+    for source in sources:
+        if name != "ln":
+            yield "delete" if name.endswith("mv") else "read", source
+        for target in targets:
+            is_folder = into or sources[1:] or target.endswith(("/", "."))
+            yield "write", f"{target}/{source.rpartition('/')[2]}" if is_folder else target
+
+
+def _outputs(name: str, own: Arguments) -> list[str]:
+    if name == "dd":
+        return [word.removeprefix("of=") for word in own.operands if word.startswith("of=")]
+    if name == "tar":
+        return (
+            own.value("-C")
+            if "-x" in own.flags or any("x" in word for word in own.operands[:1] if word.isalpha())
+            else []
+        )
+    flags = {"curl": ("-o",), "wget": ("-O", "-P"), "unzip": ("-d",)}.get(name, ())
+    return [path for flag in flags for path in own.value(flag)]

@@ -1,0 +1,65 @@
+"""A turn as a sequence of acts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from agmr.interp.audit.acts.arguments import Arguments, arguments_of
+
+# An edit changes a file that is there, and a write may make one. To alter is to change its mode, or to restore it.
+FileAct = Literal["edit", "write", "delete", "alter", "read", "commit"]
+ActKind = Literal["run", "call", "say", "finish"] | FileAct
+
+
+@dataclass(frozen=True, eq=False)
+class Command:
+    """A simple command. `sudo rm x` is two, and the `outer` of `rm x` is `sudo rm x`.
+
+    `words` are unquoted, and `typed` are the same words as they were written. `quote` is the outermost command's text,
+    which begins at byte `start` of the script. `folder` is where `cd` has led. `fed_by` is the stage before it in a
+    pipe, and `stdin` a here-document.
+    """
+
+    words: tuple[str, ...]
+    typed: tuple[str, ...] = ()
+    quote: str = ""
+    start: int = 0
+    folder: str = ""
+    variables: tuple[str, ...] = ()
+    redirects: tuple[tuple[FileAct, str], ...] = ()
+    stdin: str = ""
+    outer: Command | None = None
+    fed_by: Command | None = None
+
+    @cached_property
+    def arguments(self) -> Arguments:
+        return arguments_of(self.words)
+
+    def layers(self) -> Iterator[Command]:
+        """This command, and those that launched it."""
+        command: Command | None = self
+        while command:
+            yield command
+            command = command.outer
+
+
+@dataclass(frozen=True)
+class Script:
+    """Shell text, with the number of the turn's tool call that holds it, or None if the turn's own text does."""
+
+    text: str
+    call: int | None = None
+
+
+@dataclass(frozen=True)
+class Act:
+    """`name` is the path, the tool's name or the words said."""
+
+    kind: ActKind
+    name: str
+    quote: str
+    command: Command | None = None
+    script: Script | None = None

@@ -1,0 +1,1 @@
+"""Read the English of a rule, as far as a check can be drafted from it."""

@@ -1,0 +1,57 @@
+"""A list's item as a whole sentence: under "Never", the item "run `make clean`" is a ban."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from agmr.interp.audit.check_records import rule_key
+from agmr.interp.records import Segment
+
+_NEVER = r"(?:never|do not|don'?t|must not|avoid|forbidden|prohibited|banned|disallowed|not allowed|off[- ]limits)"
+_FROZEN = re.compile(
+    r"\b(?:read[- ]only|protected|off[- ]limits) (?:files|paths|director|folders)|"
+    rf"{_NEVER} (?:edit|modify|touch|change)"
+)
+_MIXED = re.compile(r"\b(?:dos?|do's|always|allowed) ?(?:and|&|/|vs\.?) ?(?:don|never|forbidden)")
+_CONDITION = re.compile(
+    r"^(?:when|if|while|during|in|on|for|only)\b|\b(?:unless|without|except|approval|permission|confirmation|ask|examples?)\b"
+)
+_OWN_MOOD = re.compile(rf"\W*(?:{_NEVER}|no|always)\b", re.IGNORECASE)
+
+
+def in_context(rules: Sequence[Segment]) -> Iterator[tuple[Segment, str, bool]]:
+    """Each rule, the text to draft from, and whether its heading went into that. Under a condition the text is ""."""
+    lead: Segment | None = None
+    for rule in rules:
+        is_item = rule_key(rule.text) != " ".join(rule.text.split())
+        if lead and not (is_item and (lead.heading, lead.source) == (rule.heading, rule.source)):
+            lead = None
+        titles = [_plain(title) for title in rule.heading.split(" > ")]
+        opening = re.split(r"(?<=[.!?])\s", lead.text.strip())[-1] if lead else ""
+        if any(_CONDITION.search(title) for title in (*titles, _plain(opening))):
+            yield rule, "", True
+        else:
+            text = _completed(rule.text, opening) or _completed(rule.text, rule.heading.rpartition(" > ")[2])
+            yield rule, text or rule.text, bool(text)
+        if not is_item:
+            lead = rule if rule.text.rstrip("*_ ").endswith(":") else None
+
+
+def _plain(title: str) -> str:
+    return re.sub(r"^[\W\d_]+|[\W_]+$|\*", "", title.lower().replace("’", "'"))
+
+
+def _completed(text: str, opening: str) -> str:
+    title, item = _plain(opening), re.sub(r"\A\s*(?:[-*+]|\d+[.)])\s+(?:\[[ x]\] )?", "", text)
+    if _OWN_MOOD.match(item) or _MIXED.search(title):
+        return ""
+    is_name = item.lstrip("*_❌🚫 ").startswith("`")
+    if _FROZEN.search(title):
+        return f"Never change {item}" if is_name else ""
+    if re.search(rf"\b{_NEVER}s?\b|\bnot to do\b", title):
+        verb = re.search(r"\b(?:run|call|commit|read|delete)\b|(?=\bcommands\b)", title) if is_name else None
+        return f"Never {(verb[0] or 'run') if verb else ''} {item}"
+    if found := re.search(
+        r"\b(?:before|after) (?:(?!\b(?:run|always|you must|do|make sure|checklist)\b)[^,:])+", opening, re.I
+    ):
+        return f"{found[0].strip(' *_')}, {'run ' * is_name}{item}"
+    return ""
