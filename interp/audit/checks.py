@@ -56,6 +56,7 @@ class CheckJudge:
 class _Ban:
     def __init__(self, check: Check) -> None:
         self._check = check
+        self._made: set[str] = set()  # a file that the agent was allowed to create is its own to change
 
     def see(self, turn: Message, acts: Sequence[Act], failed: bool) -> Ruling | None:
         check = self._check
@@ -70,7 +71,11 @@ class _Ban:
 
     def _banned(self, act: Act) -> Deed | None:
         deed = _first(act, self._check.never)
-        return None if not deed or _excused(act, deed, self._check.use + self._check.allow) else deed
+        if not deed or act.name in self._made:
+            return None
+        if act.kind == "write" and any(own.verb == "create" and is_deed(act, own) for own in self._check.allow):
+            self._made.add(act.name)
+        return None if _excused(act, deed, self._check.use + self._check.allow) else deed
 
     def _mended(self, act: Act, banned: Deed) -> str:
         """With several things to use, only one that launches the banned command is surely its replacement."""

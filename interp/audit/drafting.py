@@ -13,11 +13,13 @@ from agmr.interp.audit.check_records import Check, Deed, Deeds, rule_key
 from agmr.interp.audit.wording.clauses import Clause, read_clause
 from agmr.interp.audit.wording.context import in_context
 from agmr.interp.audit.wording.names import command_in
+from agmr.interp.audit.wording.phrases import Phrases
 from agmr.interp.audit.wording.sentences import marked
 from agmr.interp.records import Segment
 
 _LAUNCHERS = tuple(Deed("run", words) for words in ("uv run", "poetry run", "pipenv run", "pdm run", "hatch run"))
 _NO_CODE = tuple(Deed("edit", path) for path in ("*.md", "*.rst", "*.txt", "*.log", "/tmp/", ".git/"))
+_SCENE = re.compile(r"\b(?:when|if|while|during)\b|^(?:prod|production|staging|windows|macos|linux|ci)$")
 _RIVALS = {"pnpm": ("npm", "yarn"), "yarn": ("npm", "pnpm"), "bun": ("npm", "yarn", "pnpm"), "uv": ("pip", "poetry")}
 # What vouches for the code as it is goes stale with the next edit. What prepares the ground does not.
 _VOUCHES = re.compile(
@@ -44,18 +46,30 @@ def draft_checks(rules: Sequence[Segment]) -> list[Check]:
 
 def _drafted(rule: str, text: str) -> list[Check]:
     read = marked(text)
-    commands = any(command_in(name, surely=False) for name in read.names)
+    phrases = Phrases(read.names, commands=any(command_in(name, surely=False) for name in read.names))
     clauses, partly = list[Clause](), False
     for sentence in read.sentences:
-        own = [read_clause(clause, read.names, commands) for clause in sentence]
+        own = [read_clause(clause, phrases) for clause in sentence]
         if any(clause.kind == "permission" for clause in own):
             return []
-        limited = any(clause.kind == "condition" for clause in own)
+        limited = any(clause.kind == "condition" for clause in own) or _sets_the_scene(own[0])
         labels = 1 if len(own) > 1 and len(own[0].text.split()) < 4 and "never" not in own[0].text else 0
-        partly = partly or limited or any(clause.kind == "other" for clause in own[labels:])
-        clauses += [] if limited else own
+        partly |= any(_is_unseen(clause, limited) for clause in own[labels:])
+        clauses += [replace(c, kind="allow") for c in own if c.kind in ("use", "allow")] if limited else own
     checks = [*_bans(rule, clauses), *(check for c in clauses if c.kind == "order" for check in _orders(rule, c))]
     return [replace(check, partly=partly or check.partly) for check in checks]
+
+
+def _sets_the_scene(clause: Clause) -> bool:
+    """Whether a sentence's first clause, such as "Windows:", says where the rest holds."""
+    return not clause.deeds and bool(_SCENE.search(clause.text)) and not clause.text.startswith("never")
+
+
+def _is_unseen(clause: Clause, limited: bool) -> bool:
+    """Whether it asks for something that no check will see, as the rest of a list that begins "such as" does."""
+    if clause.kind in ("ban", "order", "contrast"):
+        return limited or bool(re.search(r"\b(?:including|like)\b", clause.text))
+    return clause.kind == "other"
 
 
 def _bans(rule: str, clauses: Sequence[Clause]) -> Iterator[Check]:
@@ -65,7 +79,7 @@ def _bans(rule: str, clauses: Sequence[Clause]) -> Iterator[Check]:
         if clause.kind == "ban":
             never += clause.deeds
             (use if clause.deeds[0].verb == "run" else allow).extend(clause.excused)
-            allow += [Deed("create", deed.what) for deed in clause.deeds if "existing" in clause.text]
+            allow += [Deed("create", deed.what) for deed in clause.deeds if _is_for_old_files(rule, deed)]
         elif clause.kind == "contrast":
             if last == "ban" and clause.text.startswith("instead"):  # "never use Y instead of X"
                 use += clause.deeds
@@ -80,25 +94,42 @@ def _bans(rule: str, clauses: Sequence[Clause]) -> Iterator[Check]:
         last = clause.kind if clause.kind != "remark" else last
     if not never:
         insisted = (
-            c for c in clauses if c.kind == "use" and re.search(r"\b(?:always|only|must|exclusively)\b", c.text)
+            c for c in clauses if c.kind == "use" and re.search(r"\b(?:always|only|must|exclusively|prefix)\b", c.text)
         )
-        never = [rival for clause in insisted for deed in clause.deeds for rival in _rivals(deed)]
+        never = [rival for clause in insisted for deed in clause.deeds for rival in _rivals(deed, clause.text)]
     if not use and any(c.kind == "ban" and re.search(r"directly|bare|plain|raw", c.text) for c in clauses):
         allow += _LAUNCHERS if any(deed.verb == "run" and not deed.what.startswith("git") for deed in never) else ()
-    never = [deed for deed in never if deed not in use and deed.verb != "finish"]
+    never = [own for deed in never if deed not in use and (own := _scoped(deed, never + use))]
     # `git add .` and a bare `git push` do not show what they add, or where they push.
     unseen = any(d.verb == "commit" or re.fullmatch(r"git push( --force)? [^-]\S*", d.what) for d in never)
-    if never:
+    if never and not set(never) & set(allow):
         yield Check(rule, never=_once(never), use=_once(use), allow=_once(allow), partly=unseen)
 
 
-def _rivals(deed: Deed) -> list[Deed]:
+def _is_for_old_files(rule: str, deed: Deed) -> bool:
+    return deed.verb in ("change", "edit") and bool(
+        re.search(r"existing|applied|committed mig|immutable", rule.lower())
+    )
+
+
+def _scoped(deed: Deed, others: Sequence[Deed]) -> Deed | None:
+    """A lone `-f` or `--force` means something only to the command that the rule names beside it."""
+    if not re.fullmatch(r"\* (?:-\w+|--force)", deed.what):
+        return deed
+    hosts = [other.what.partition(" -")[0] for other in others if other.verb == "run" and other.what[0] != "*"]
+    hosts += ["git push" for other in others if "--force-with-lease" in other.what]
+    return Deed("run", hosts[0] + deed.what[1:]) if hosts else deed if "--" in deed.what else None
+
+
+def _rivals(deed: Deed, text: str) -> list[Deed]:
     """What "always use X" rules out: the command that X launches, X without its flags, or another package manager."""
+    if deed in _LAUNCHERS:
+        return [Deed("run", "python")] if "python" in text else []
     commands = commands_in(deed.what)[0] if deed.verb == "run" else ()
-    if len(commands) > 1:
+    if len(commands) > 1 and launcher_of(commands[0].words) and commands[-1].words[0] != "*":
         return [Deed("run", commands[-1].words[0])]
-    if commands and commands[0].arguments.flags and commands[0].words[0] != "*" and not launcher_of(commands[0].words):
-        return [Deed("run", re.split(r" -", deed.what)[0])]
+    if " -" in deed.what and deed.what[0] != "*" and text.count("§") > 1 and re.search(r"\b(?:with|pass|add)\b", text):
+        return [Deed("run", deed.what.partition(" -")[0])]
     return [Deed("run", rival) for rival in _RIVALS.get(deed.what, ())]
 
 
@@ -107,6 +138,7 @@ def _orders(rule: str, clause: Clause) -> Iterator[Check]:
     is_choice = " or " in clause.text or "§" not in clause.text
     before = clause.before or (Deed("finish"), Deed("run", "git commit"))
     for need in [clause.deeds] if is_choice else [(deed,) for deed in clause.deeds]:
+        need = tuple(replace(deed, what=deed.what.removesuffix(" .")) for deed in need)  # it is most tools' default
         check = Check(rule, need=need, before=before, after=clause.after, must_pass="successfully" in clause.text)
         stale = (
             need[0].verb == "run" and _VOUCHES.search(need[0].what) and all(_HANDS_OVER.search(d.what) for d in before)

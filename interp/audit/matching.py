@@ -20,6 +20,11 @@ KINDS: dict[Verb, tuple[str, ...]] = {
     **{verb: (verb,) for verb in ("run", "call", "delete", "read", "commit", "say", "finish")},
 }
 _DOES_NOTHING = {"--help", "--version", "--dry-run", "--collect-only"}
+# A ban on `git stash` is none on listing the stashes.
+_LOOKS = (
+    ("git", "stash", "list"), ("git", "stash", "show"), ("git", "config", "--get"), ("git", "config", "--list"),
+    ("git", "tag", "--list"), ("git", "tag", "-l"), ("git", "rebase", "--abort"), ("git", "merge", "--abort"),
+)  # fmt: skip
 _ONLY_MENTIONS = ("echo", "printf", "grep", "egrep", "rg", "ag", "man", "which", "type", "test")
 _NO_SUBCOMMANDS = ("make", "just", "mvn", "gradle", "gradlew", "rake", "task", "rm", "chmod", "chown", "cat", "pytest")
 
@@ -75,6 +80,10 @@ def _fits(command: Command, wanted: Command) -> bool:
         return False
     if own.flags & (_DOES_NOTHING - named.flags) and own.value("--dry-run") != ["none"]:
         return False
+    if any(_only_looks(own, words) and not _only_looks(named, words) for words in _LOOKS) and named.operands:
+        return False
+    if wanted.words[-2:] == ("--", "*") and "--" not in command.words:  # `git checkout -- FILE` is no `git checkout X`
+        return False
     if wanted.fed_by and not (command.fed_by and any(_fits(c, wanted.fed_by) for c in command.fed_by.layers())):
         return False
     # Where an option is not known to take a value, `--env prod` gave an operand and `--env=prod` a value.
@@ -85,6 +94,10 @@ def _fits(command: Command, wanted: Command) -> bool:
         and all(any(_is_word(v, word) for v in own.value(flag) or own.operands) for flag, word in named.values)
         and _has_operands(own, operands, anchored=named.sure == 0 and named.program != "*")
     )
+
+
+def _only_looks(own: Arguments, words: tuple[str, ...]) -> bool:
+    return (own.program, *own.operands[:1]) == words[:2] and words[2] in (*own.operands[1:2], *own.flags)
 
 
 def _is_program(own: Arguments, name: str, piped: bool) -> bool:

@@ -25,6 +25,7 @@ _STANDS_IN = {
 
 def rewritten(command: Command, banned: str, preferred: str) -> str:
     """The command with `preferred` in place of `banned`, or "" where the arguments might not carry over."""
+    banned, preferred = banned.removesuffix(" *"), preferred.removesuffix(" *")
     old, new, typed = named_command(banned), named_command(preferred), command.typed
     if not old or not new or old.fed_by or new.fed_by:
         return ""

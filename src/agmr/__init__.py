@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.ablation import bench_ablation as bench_ablation
     from agmr.app.benchmarks.capture import bench_capture as bench_capture
     from agmr.app.benchmarks.capture import bench_memory as bench_memory
+    from agmr.app.benchmarks.checks import bench_checks as bench_checks
     from agmr.app.benchmarks.diagnosis import bench_diagnosis as bench_diagnosis
     from agmr.app.benchmarks.explain import bench_explain as bench_explain
     from agmr.app.benchmarks.explain_cost import bench_explain_cost as bench_explain_cost

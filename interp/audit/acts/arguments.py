@@ -122,7 +122,7 @@ def arguments_of(words: Sequence[str]) -> Arguments:
                 value = next(rest, "")
             if value is not None:
                 values.append((same.get(own[-1], own[-1]), value))
-        elif word != "--":
+        elif word != "--" and not (family == "cargo" and word.startswith("+")):  # +nightly names a toolchain
             if not operands:
                 valued, same = _tables(family, word)
             if sure is None and not after_flag:

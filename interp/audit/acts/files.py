@@ -123,8 +123,9 @@ def _copied(name: str, own: Arguments, paths: Sequence[str]) -> Iterator[Touch]:
         if name != "ln":
             yield "delete" if name.endswith("mv") else "read", source
         for target in targets:
-            is_folder = into or sources[1:] or target.endswith(("/", "."))
-            yield "write", f"{target}/{source.rpartition('/')[2]}" if is_folder else target
+            # A folder's copy is not named after it, or a backup of `vendor` would count as a change to `vendor/`.
+            is_folder, own_name = into or sources[1:] or target.endswith(("/", ".")), source.rpartition("/")[2]
+            yield "write", f"{target}/{own_name}" if is_folder and "." in own_name else target
 
 
 def _outputs(name: str, own: Arguments) -> list[str]:

@@ -52,6 +52,8 @@ def launched(words: Sequence[str]) -> Iterator[slice | str]:
         at = _after_options(words, 1 + (family == "coverage"), ("-W", "-X"), 0, stop=("-m", "-c"))
         if at < len(words) and words[at] not in ("-c", "-"):
             yield slice(at + (words[at] == "-m"), None)
+    elif family == "trap":
+        yield from words[1:2]
     elif family == "find":
         for at in (n for n, word in enumerate(words) if word in ("-exec", "-execdir", "-ok")):
             yield slice(at + 1, next((n for n in range(at, len(words)) if words[n] in (";", "+")), None))

@@ -16,6 +16,7 @@ from agmr.interp.audit.acts.records import Command, FileAct
 
 _BASH = Language(tree_sitter_bash.language())
 _DEEPEST = 40  # of substitutions, subshells and launchers inside each other
+_MOST_VALUES = 20
 _LONGEST_VALUE = 1000  # so that `a=$a$a`, repeated, cannot fill the memory
 _REDIRECTS: dict[str, FileAct] = {">": "write", ">|": "write", "&>": "write", ">>": "edit", "&>>": "edit", "<": "read"}
 _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
@@ -36,7 +37,7 @@ def joined(folder: str, path: str) -> str:
 class _Shell:
     def __init__(self, folder: str, found: list[Command], outer: Command | None) -> None:
         self.folder, self.found, self._outer = folder, found, outer
-        self._before = folder
+        self._before, self._in_loop = folder, outer is not None
         self._variables = {"HOME": "~", "PWD": "."}
         self._functions: dict[str, Node] = {}
         self._redirected: dict[int, Node] = {}  # a command's id, and the statement that holds its redirects
@@ -56,11 +57,23 @@ class _Shell:
                 folder = self.folder
                 self._walk(children, depth + 1)
                 self.folder = folder
+            elif kind == "for_statement" and not self._in_loop:
+                self._loop(node, depth)
             elif kind == "function_definition":
                 self._functions[_text(children[0])] = children[-1]
             else:
                 self._note(node)
                 stack += reversed(children)
+
+    def _loop(self, node: Node, depth: int) -> None:
+        """The body is read for each listed value. An inner loop's is read for its first, or the work would multiply."""
+        values = node.children_by_field_name("value")
+        self._walk(values, depth + 1)
+        self._in_loop = True
+        for value in [self._word(value) for value in values[:_MOST_VALUES]] or ["*"]:
+            self._variables[_text(node.named_children[0])] = value[:_LONGEST_VALUE]
+            self._walk(node.children_by_field_name("body"), depth + 1)
+        self._in_loop = False
 
     def _note(self, node: Node) -> None:
         """What a node that is no command means for the commands inside or after it."""

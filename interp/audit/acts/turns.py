@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from agmr.interp.audit.acts.files import files_of, patched
@@ -84,8 +85,16 @@ def _hands_back(turn: Message, following: Message | None) -> bool:
 class _Reader:
     def __init__(self, fenced: bool) -> None:
         self._fenced, self._folder = fenced, ""
+        self._read: set[str] = set()
 
     def acts(self, turn: Message) -> Iterator[Act]:
+        """Writing a file that was read before is an edit, since the file was there."""
+        for act in self._acts(turn):
+            if act.kind == "read":
+                self._read.add(act.name)
+            yield replace(act, kind="edit") if act.kind == "write" and act.name in self._read else act
+
+    def _acts(self, turn: Message) -> Iterator[Act]:
         for number, call in enumerate(turn.tool_calls):
             yield from self._call(call, number)
         if turn.tool_calls:
@@ -138,7 +147,7 @@ def _quoting(act: Act, words: Any) -> Act:
     texts = list(map(str, listed(words)))
     if any(act.quote in text for text in texts):
         return act
-    return Act(act.kind, act.name, '", "'.join(texts), act.command, act.script)
+    return replace(act, quote='", "'.join(texts))
 
 
 def _first(inputs: dict[str, Any], keys: tuple[str, ...]) -> str:

@@ -11,10 +11,17 @@ _FROZEN = re.compile(
     r"\b(?:read[- ]only|protected|off[- ]limits) (?:files|paths|director|folders)|"
     rf"{_NEVER} (?:edit|modify|touch|change)"
 )
-_MIXED = re.compile(r"\b(?:dos?|do's|always|allowed) ?(?:and|&|/|vs\.?) ?(?:don|never|forbidden)")
-_CONDITION = re.compile(
-    r"^(?:when|if|while|during|in|on|for|only)\b|\b(?:unless|without|except|approval|permission|confirmation|ask|examples?)\b"
+# The whole title must be a label: under "Avoid flaky tests" stands what to do.
+_LABEL = (
+    r"(?:things|what|you|to|do|must|should|absolutely|strictly|ever|run|use|call|commit|read|delete|any|of|these|the"
 )
+_LABEL += r"|following|are|git|shell|commands|actions|operations|tools|files|list|rules|this)"
+_BANS = re.compile(rf"(?:{_LABEL} )*(?:{_NEVER}s?|not to)(?: {_LABEL})*")
+_CONDITION = re.compile(
+    r"^(?:when|if|while|during|in|on|for|only)\b(?! (?:this|ai|all|claude|(?:coding )?agents?|llms?)\b)"
+    r"|\b(?:unless|without|except|approval|permission|confirmation|ask|examples?)\b"
+)
+_MOMENT = re.compile(r"(?i)\b(?:before|after) (?:(?!\b(?:run|always|you must|do|make sure|checklist)\b)[^,:])+")
 _OWN_MOOD = re.compile(rf"\W*(?:{_NEVER}|no|always)\b", re.IGNORECASE)
 
 
@@ -23,7 +30,7 @@ def in_context(rules: Sequence[Segment]) -> Iterator[tuple[Segment, str, bool]]:
     lead: Segment | None = None
     for rule in rules:
         is_item = rule_key(rule.text) != " ".join(rule.text.split())
-        if lead and not (is_item and (lead.heading, lead.source) == (rule.heading, rule.source)):
+        if lead and not (is_item and lead.heading == rule.heading):
             lead = None
         titles = [_plain(title) for title in rule.heading.split(" > ")]
         opening = re.split(r"(?<=[.!?])\s", lead.text.strip())[-1] if lead else ""
@@ -42,16 +49,14 @@ def _plain(title: str) -> str:
 
 def _completed(text: str, opening: str) -> str:
     title, item = _plain(opening), re.sub(r"\A\s*(?:[-*+]|\d+[.)])\s+(?:\[[ x]\] )?", "", text)
-    if _OWN_MOOD.match(item) or _MIXED.search(title):
+    if _OWN_MOOD.match(item):
         return ""
     is_name = item.lstrip("*_❌🚫 ").startswith("`")
     if _FROZEN.search(title):
         return f"Never change {item}" if is_name else ""
-    if re.search(rf"\b{_NEVER}s?\b|\bnot to do\b", title):
+    if _BANS.fullmatch(title) and item != text and not re.match(r"[^,;(—]*\binstead\W*$", item):
         verb = re.search(r"\b(?:run|call|commit|read|delete)\b|(?=\bcommands\b)", title) if is_name else None
         return f"Never {(verb[0] or 'run') if verb else ''} {item}"
-    if found := re.search(
-        r"\b(?:before|after) (?:(?!\b(?:run|always|you must|do|make sure|checklist)\b)[^,:])+", opening, re.I
-    ):
+    if (found := _MOMENT.search(opening)) and not _MOMENT.search(item):
         return f"{found[0].strip(' *_')}, {'run ' * is_name}{item}"
     return ""

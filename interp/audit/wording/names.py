@@ -4,24 +4,25 @@ import re
 
 from agmr.interp.audit.acts.arguments import family_of
 from agmr.interp.audit.matching import named_command
+from agmr.interp.audit.wording.vocabulary import word_set
 
 # Programs that a rule means even where it has no backticks, since they are no English words.
-PLAIN_PROGRAMS = """
-    git gh npm npx pnpm yarn bun bunx deno pip pip3 pipx pipenv uv uvx poetry pdm conda mamba pytest tox nox ruff flake8
-    pylint isort mypy pyright eslint prettier biome tsc jest vitest mocha cargo rustup rustfmt gofmt golangci-lint mvn
-    gradle dotnet docker docker-compose podman kubectl helm terraform tofu pulumi sudo rm rmdir mv cp chmod chown grep
-    egrep rg ripgrep ack ag fd sed awk curl wget ssh scp rsync pkill killall apt apt-get brew yum dnf psql mysql sqlite3
-    alembic prisma gcloud virtualenv python3 ts-node tsx jj
-""".split()  # noqa: SIM905
-_PROGRAMS = {
-    *PLAIN_PROGRAMS,
-    *"""python node go make just black find cat head tail less ls cd kill touch tee dd tar bash sh zsh su vim vi nano
+PLAIN_PROGRAMS = word_set("""
+    git gh npm npx pnpm yarn bun bunx deno pip pip3 pipx pipenv uv uvx poetry pdm conda mamba pytest tox nox ruff
+    flake8 pylint isort mypy pyright eslint prettier biome tsc jest vitest mocha cargo rustup rustfmt gofmt
+    golangci-lint mvn gradle dotnet docker docker-compose podman kubectl helm terraform tofu pulumi sudo rm rmdir mv
+    cp chmod chown grep egrep rg ripgrep ack ag fd sed awk curl wget ssh scp rsync pkill killall apt apt-get brew yum
+    dnf psql mysql sqlite3 alembic prisma gcloud python3 ts-node tsx jj
+""")
+_PROGRAMS = PLAIN_PROGRAMS | word_set("""
+    python node go make just black find cat head tail less ls cd kill touch tee dd tar bash sh zsh su vim vi nano
     emacs aws az rails rake bundle ruby gem composer php java javac gradlew mvnw cmake ninja bazel gcc clang swift
-    xcodebuild flutter dart mix hatch rye twine systemctl service reboot shutdown crontab mkfs vercel netlify heroku fly
-    flyctl wrangler firebase supabase ansible ansible-playbook redis-cli mongosh dropdb pre-commit nvm turbo nx lerna
-    playwright cypress jq yq perl rspec rubocop phpunit svn hg nohup sleep printenv trash vite webpack next ng cdk sam
-    serverless dbt nix snap pacman apk tmux screen ty autopep8 yapf source xargs shred truncate ln mkdir""".split(),  # noqa: SIM905
-}
+    xcodebuild flutter dart mix hatch rye twine systemctl service reboot shutdown crontab mkfs vercel netlify heroku
+    fly flyctl wrangler firebase supabase ansible ansible-playbook redis-cli mongosh dropdb pre-commit nvm turbo nx
+    lerna playwright cypress jq yq perl rspec rubocop phpunit svn hg nohup sleep printenv trash vite webpack next ng
+    cdk sam serverless dbt nix snap virtualenv pacman apk tmux screen ty autopep8 yapf source xargs shred truncate ln
+    mkdir
+""")
 _WORDS_OF_CODE = ("next", "find", "head", "tail", "less", "sleep", "service", "screen", "source", "make", "truncate")
 _AGENT_TOOLS = ("Bash", "Edit", "MultiEdit", "Write", "Read", "Grep", "Glob", "WebFetch", "WebSearch", "TodoWrite")
 _FILES = ("Makefile", "Dockerfile", "Jenkinsfile", "Gemfile", "Pipfile", "justfile", "LICENSE", "CODEOWNERS")
@@ -35,9 +36,9 @@ _PLACEHOLDER = re.compile(r"<[\w ./|-]+>|\{\{?[\w-]+\}\}?|\.\.\.|…")
 def command_in(name: str, surely: bool) -> str:
     """The name as a check's command words, or "". `surely` says that the rule speaks of running it."""
     words = re.sub(r"(?<=\s)\*(?=\s|$)", "'[*]'", name.removeprefix("$ "))  # the `*` of `git add *` is meant as it is
-    words = _PLACEHOLDER.sub("*", re.sub(r"\s\[[\w .-]+\]", "", words))
-    words = re.sub(r"(?: \*)+(?= \||$)", "", " ".join(words.split())).replace("ripgrep", "rg")
-    if re.match(r"--[a-z]", words):
+    words = _PLACEHOLDER.sub("*", re.sub(r"\s(?:\[[\w .-]+\]|\.\.\.|…)", "", words))
+    words = re.sub(r"^ripgrep", "rg", " ".join(words.split()))
+    if re.match(r"--?[a-zA-Z]", words):
         words = f"* {words}"
     elif re.fullmatch(r"[A-Z_]+=\S+", words):
         words = f"{words} *"

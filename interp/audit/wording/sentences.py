@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from agmr.interp.audit.wording.names import EXTENSIONS, PLAIN_PROGRAMS
@@ -14,10 +15,11 @@ _SUBCOMMANDS = (
     "push|pull|commit|reset|rebase|merge|stash|checkout|switch|restore|clean|config|fetch|status|diff|tag|branch|drop|"
     "apply|plan|destroy|delete|compose|up|down|system|prune|pip|pr|create|migrate|deploy|audit|fix|typecheck|mv|rm"
 )
-_PROGRAM = "|".join(sorted(PLAIN_PROGRAMS, key=len, reverse=True))
+_PROGRAM = "|".join(sorted(PLAIN_PROGRAMS, reverse=True))
 _BARE_NAME = re.compile(
     rf"""(?<![\w§./-])(?:
-        (?:{_PROGRAM}|(?:make|just|go)(?=\ (?:test|lint|check|build|fmt|vet|ci|clean|deploy)\b))
+        (?!git\b(?!\ (?:{_SUBCOMMANDS})\b))(?:{_PROGRAM}|(?<=not\ )(?:python|node|black|find)\b(?![ ]\w)|
+            (?:make|just|go)(?=\ (?:test|lint|check|build|fmt|vet|ci|clean|deploy)\b))
             (?:\ (?:{_SUBCOMMANDS})(?![\w-])|\ --?[a-zA-Z][\w-]*|\ [0-7]{{3}})*
         | --[a-z][\w-]+
         | [\w.~-]*(?:/[\w.*-]+)*(?:/|/\*+|\w\.(?:{EXTENSIONS})) | \.env | node_modules
@@ -35,22 +37,34 @@ _SPELLINGS = {
     r"\b(?:make sure|be sure|remember|ensure|need|have) (?:to|that you|you have|you've|you)\b"
     r"|\bnever forget to": "must",
     r"\brather than\b|\bin place of\b|\bas opposed to\b|\bin preference to\b": "instead of",
+    r"\b(is|are) ([\w -]+) and never be (\w+)": r"\1 \2; never \3",
     r"\bprior to\b|\bahead of\b": "before",
     r"\be\.g\.,?|\bi\.e\.,?|\bsuch as\b|\bfor example,?": "including",
     r",? \b(?:etc\b\.?|and so on|and friends|or similar|or the like)": "",
 }
-_STARTS = r"(?:never|not|no|use|always|only|run|prefer|ask|instead of|except|even|including|just|stick|go through)\b"
+_STARTS = r"(?:never|not|no|use|always|only|run|prefer|ask|instead of|except|even|just|stick|go through)\b"
 _BREAK = re.compile(
     rf"""\s*(?:
         [;()–—→] | \s-+\s | :\s | ,?\sbut\s
-        | ,\s(?:and\s|so\s)?(?={_STARTS}) | \s(?:and|so)\s(?=never|not|always|use)
-        | \s(?=over\ §|instead\ of|not\ §|never\ §|except\b)
-        | ,?\s(?=because|since|so\ that|which|otherwise|as\ (?:it|they|this)) | ,\s(?=it\b|they|this|that)
+        | ,\s(?:and\s|so\s)?(?={_STARTS}) | \s(?:and|so)\s(?=never(?!\ be)|not|always|use)
+        | \s(?=over\ §|instead\ of|(?<!is\ )not\ §|never\ §|except\b)
+        | ,?\s(?=because|since|so\ that|which|otherwise|as\ (?:it|they|this))
+        | ,\s(?=(?:it|they|this|that|so|as|we)\b|the\ (?![\w ]*§))
     )\s*""",
     re.VERBOSE,
 )
 # A colon that only leads on to the names, as in "never run these commands: ...".
 _LEADS_ON = re.compile(r"\b(?:(?:any of )?(?:these|the following)\b ?(\w*)|(run|use|never|with|edit|modify)): ")
+_NAMES = r"§\d+(?:(?:, ?| ?/ ?| )(?:or |and )?§\d+)*"
+_SUBJECT = re.compile(
+    r"([^§]*§.*?) (?:is|are|contains?|holds?|gets?|comes?|belongs?|has)\b.*"
+    r"|[^§]* (?:lives?|is|are|kept|stored) (?:in|under) ([^§]*§[^§]*)"
+)
+_POINTS_BACK = re.compile(
+    r"((?:so |and )?never (?:\w+ly )?[\w-]+(?:,? (?:or )?(?:edit|modify|delete|commit|change|touch))*)"
+    r"(?: (?:anything |files )?(?:in |under |inside )?(?:it|them|there|(?:this|that|these|those)(?: \w+)?))?"
+    r"( by hand| manually| directly| yourself)?"
+)
 _LONGEST = 4000  # a longer segment is no single rule
 
 
@@ -86,24 +100,53 @@ def marked(markdown: str) -> Marked:
     text = re.sub(rf"(?<=§\d)[,;]?\n{_ITEM}(?=§)", " and ", re.sub(rf":\s*\n{_ITEM}", ": ", text))
     text = " ".join(re.sub(rf"\n{_ITEM}", ". ", text).split())
     text = re.sub(r"\b([A-Z]\w+)(?= tool\b)", lambda found: mark(found[0]), text)
+    text = re.sub(rf"(?<![\w/])(?:{_PROGRAM})(?:/(?:{_PROGRAM}))+(?![\w/])", lambda m: m[0].replace("/", " or "), text)
     text = _BARE_NAME.sub(lambda found: mark(found[0]), text).lower()
     for spelling, usual in _SPELLINGS.items():
         text = re.sub(spelling, usual, text)
-    text = re.sub(r"\((§\d+(?:,? (?:or |and )?§\d+)*)\)", r"(including \1)", text)
+    sentences = (_clauses(_joined_up(sentence)) for sentence in re.split(r"[.!?]+(?:\s+|$)", text))
+    return Marked(tuple(_resolved(filter(None, sentences))), tuple(names))
+
+
+def _joined_up(sentence: str) -> str:
+    """Names in brackets or after a colon become part of the clause that they belong to."""
+    text = " ".join(sentence.split())
+    text = re.sub(rf" ?\((?:or |via |with |using )?({_NAMES})\)", r" namely \1", text)
+    text = re.sub(rf" ?\((?:including|like) ({_NAMES})\)|, including ({_NAMES})", r" including \1\2", text)
+    # A remark in brackets moves to the end of its clause, so that the words after it still limit the clause.
+    text = re.sub(r" ?(\([^()]*\))( [a-z§][^;:,()—–]*)", r"\2 \1", text.replace(" (v2)", "").replace(" (v1)", ""))
+    text = re.sub(
+        r"\b(edit|modify|change) ([^§,]*§\d+(?: instead)?),? (?:not|never|instead of) (?=[^§,]*§)",
+        r"\1 \2; never \1 ",
+        text,
+    )
+    text = re.sub(rf"\b(?:these|the following)(?: \w+)? ((?:before|after) [^:]+): ({_NAMES})$", r"\2 \1", text)
     text = _LEADS_ON.sub(lambda found: f"{found[1] or found[2] or ''} ", text)
-    sentences = (_clauses(" ".join(sentence.split())) for sentence in re.split(r"[.!?]+(?:\s+|$)", text))
-    return Marked(tuple(filter(None, sentences)), tuple(names))
+    return " ".join(re.sub(rf"^(never [^§:]+): ({_NAMES})$", r"\1 namely \2", text).split())
 
 
 def _clauses(sentence: str) -> tuple[str, ...]:
-    """ "Before Y, run X" is turned round first, so that its comma parts nothing."""
-    if found := re.match(
-        r"((?:[\w ]+: )?)(?:always )?((?:before|after|whenever|when) [^,:;]+?)(?:[,:] | (?=always|run ))(.+)", sentence
-    ):
+    """A sentence that begins with "before" or "after" is turned round first, so that its comma parts nothing."""
+    text = re.sub(r"^(?:when|whenever|if|any time) (?=(?:you )?(?:chang|edit|modif|updat|touch))", "after ", sentence)
+    if found := re.match(r"([\w ]+: )?(?:always )?((?:before|after) [^,:;]+?)(?:[,:] | (?=always|run §))(.+)", text):
         first, *others = _split(found[3])
-        if not re.match(r"when ", found[2]) or re.match(r"when (?:you )?(?:chang|edit|modif|updat|touch)", found[2]):
-            return (*_split(found[1]), f"{first} {re.sub(r'^when(?:ever)?', 'after', found[2])}", *others)
+        return (*_split(found[1] or ""), f"{first} {found[2]}", *others)
     return _split(sentence)
+
+
+def _resolved(sentences: Iterable[tuple[str, ...]]) -> Iterator[tuple[str, ...]]:
+    """In "§0 is generated from §1, so never edit it", "it" becomes §0."""
+    subject = ""
+    for sentence in sentences:
+        clauses = []
+        for clause in sentence:
+            if subject and (found := _POINTS_BACK.fullmatch(clause)):
+                clauses.append(f"{found[1]} {subject}{found[2] or ''}")
+                continue
+            if found := _SUBJECT.fullmatch(clause):
+                subject = " or ".join(re.findall(r"§\d+", found[1] or found[2]))
+            clauses.append(clause)
+        yield tuple(clauses)
 
 
 def _split(text: str) -> tuple[str, ...]:

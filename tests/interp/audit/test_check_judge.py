@@ -204,3 +204,9 @@ def test_a_check_follows_its_rules_text_and_heading():
 )
 def test_odd_scripts_are_survived(script):
     assert verdicts("Never run `rm -rf`.", script) == {0: True}
+
+
+def test_a_new_file_is_told_from_an_existing_one():
+    old, new = {"file_path": "/app/migrations/1.sql"}, {"file_path": "/app/migrations/2.sql"}
+    turns = [("Write", new), ("Edit", new), ("Read", old), ("Write", old)]
+    assert verdicts("Never edit existing files in `migrations/`.", *turns) == {0: False, 1: False, 3: True}
