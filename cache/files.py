@@ -90,11 +90,15 @@ def seal(record: Any) -> bytes:
 
 
 def unseal(kind: type[T], content: bytes) -> T:
+    return _unseal_dated(kind, content)[1]
+
+
+def _unseal_dated(kind: type[T], content: bytes) -> tuple[float, T]:
     envelope = json.loads(content)
     require_format(envelope["format"])
     if envelope.pop("checksum") != digest(envelope):
         raise ValueError("its checksum does not match")
-    return from_plain(kind, envelope["data"])
+    return envelope["created"], from_plain(kind, envelope["data"])
 
 
 def require_format(found: int) -> None:
@@ -105,6 +109,26 @@ def require_format(found: int) -> None:
 def read_record(kind: type[T], path: Path) -> T:
     with reading(path):
         return unseal(kind, path.read_bytes())
+
+
+def append(folder: Path, record: Any) -> int:
+    """Add a record to a log of numbered files, and return its number."""
+    number, content = len(log_paths(folder)) + 1, seal(record)
+    while not publish(folder / f"{number:06d}.json", content):
+        number += 1
+    return number
+
+
+def read_log(kind: type[T], folder: Path) -> Iterator[tuple[int, float, T]]:
+    """Each record of a log, oldest first, after its number and the time at which it was written."""
+    for path in log_paths(folder):
+        with reading(path):
+            entry = (int(path.stem), *_unseal_dated(kind, path.read_bytes()))
+        yield entry
+
+
+def log_paths(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[0-9]" * 6 + ".json"))
 
 
 @contextmanager

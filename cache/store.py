@@ -10,10 +10,11 @@ from typing import TypeVar, get_args
 
 from agmr.cache import hdf5
 from agmr.cache.audits import Audits, Breaches
-from agmr.cache.files import publish, read_record, reading, require_format, safe_name, seal, skipping
+from agmr.cache.files import append, publish, read_log, read_record, reading, require_format, safe_name, seal, skipping
 from agmr.cache.hdf5 import Summary
 from agmr.cache.jobs import JOB, Ending, Job, Worker
 from agmr.cache.memories import LogEntry, Memories
+from agmr.cache.rule_files import Application, Copies, RuleFiles
 from agmr.cache.runs import Draft, Finished, Played, Progress, Run, Scored, Spec
 from agmr.interp.audit.report import Audit
 from agmr.interp.errors import InputError, NewerFormatError, StoreError
@@ -58,7 +59,7 @@ class _Findings:
 
 @dataclass(frozen=True)
 class Source:
-    """A copy of the memory file that a log was analysed with. `content` has one character for each byte."""
+    """The first release's copy of a log's first memory file. `content` has one character for each byte."""
 
     name: str
     content: str
@@ -87,6 +88,8 @@ _READERS: dict[str, Callable[[Path], object]] = {
     "runs/*/worker.json": partial(read_record, Worker),
     "runs/*/ending.json": partial(read_record, Ending),
     "sources/*.json": partial(read_record, Source),
+    "files/copies/*.json": partial(read_record, Copies),
+    "files/applied/*.json": partial(read_record, Application),
 }
 
 
@@ -102,6 +105,7 @@ class Store:
                 require_format(int(marker.read_text()))
         self.memories = Memories(self.path / "memories")
         self.audits = Audits(self.path / "audits")
+        self.files = RuleFiles(self.path / "files")
         self._index: _Index | None = None
         self._trials: dict[Path, Trial] = {}
 
@@ -179,17 +183,18 @@ class Store:
         return None
 
     def put_verdict(self, verdict: Verdict) -> None:
-        number = len(self._verdict_paths(verdict.episode)) + 1
-        while not publish(self._verdict_folder(verdict.episode) / f"{number:06d}.json", seal(verdict)):
-            number += 1
+        append(self._verdict_folder(verdict.episode), verdict)
+
+    def verdict_log(self, episode_id: str) -> list[tuple[int, float, Verdict]]:
+        """Every try and every decision, oldest first, each after its number and its time."""
+        return list(read_log(Verdict, self._verdict_folder(episode_id)))
 
     def verdicts(self, episode_id: str) -> list[Verdict]:
-        """The latest verdict on each set of edits, oldest first."""
+        """The latest record of each set of edits, oldest first. The history says what the user has decided."""
         latest: dict[str, Verdict] = {}
-        for path in self._verdict_paths(episode_id):
-            verdict = read_record(Verdict, path)
-            latest.pop(verdict.id, None)
-            latest[verdict.id] = verdict
+        for *_, verdict in self.verdict_log(episode_id):
+            latest.pop(id_ := verdict.id, None)
+            latest[id_] = verdict
         return list(latest.values())
 
     def judged(self) -> list[str]:
@@ -241,9 +246,10 @@ class Store:
         return [Job(folder) for folder in self._run_folders() if folder.name.startswith(JOB)]
 
     def stamp(self) -> str:
-        """Changes whenever an episode, a finding, a verdict or a trial is stored. It reads no file."""
+        """Changes whenever an episode, a finding, a verdict, a trial or an apply is stored. It reads no file."""
         patterns = ("episodes", "findings", "verdicts/*", "runs/*/episodes", "runs/*/trials", "runs/*/scores")
-        return digest(sorted(folder.stat().st_mtime_ns for pattern in patterns for folder in self.path.glob(pattern)))
+        folders = (folder for pattern in (*patterns, "files/applied") for folder in self.path.glob(pattern))
+        return digest(sorted(folder.stat().st_mtime_ns for folder in folders))
 
     def live_progress(self) -> Progress | None:
         """The latest word from a run that is going on."""
@@ -324,9 +330,6 @@ class Store:
 
     def _verdict_folder(self, episode_id: str) -> Path:
         return self.path / "verdicts" / safe_name(episode_id, "an episode")
-
-    def _verdict_paths(self, episode_id: str) -> list[Path]:
-        return sorted(self._verdict_folder(episode_id).glob("[0-9]*.json"))
 
     def _heads_path(self, key: str) -> Path:
         return self.path / "heads" / f"{safe_name(key, 'a set of heads')}.h5"

@@ -404,6 +404,7 @@ class Verdict:
 
     `before` and `after` are the wanted action's log-probability in a replay, and the score in a re-run.
     `rerun` is the episode that was measured under the edits, if one was. `unproven` says that a replay could not tell.
+    `accepted` says that the edits passed, or were taken on request; `kept` that the user wants them in their files.
     """
 
     episode: str
@@ -418,6 +419,7 @@ class Verdict:
     rerun: str = ""
     decision: Decision = "open"
     unproven: bool = False
+    kept: bool = field(default=False, kw_only=True)
 
     @property
     def id(self) -> str:

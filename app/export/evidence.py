@@ -1,13 +1,16 @@
 """Everything that is known about an episode, and the formats that it leaves in."""
 
 import json
+import logging
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Literal, get_args
 
 from agmr.app.export.documents import brief, csv_table, html_page
-from agmr.app.memory.patch import MemoryDocument, patch_files, rule_files
+from agmr.app.memory.history import read_history
+from agmr.app.memory.patch import MemoryDocument
+from agmr.app.memory.sources import parts_of
 from agmr.app.memory.verdicts import verdicts_of
 from agmr.app.render.grid import grid_of
 from agmr.app.render.svg import heatmap_svg
@@ -34,47 +37,41 @@ def export(
 ) -> bytes:
     """The export's bytes, also written to `output` if given. The format defaults to that of its suffix.
 
-    A patch holds the accepted edits, against `file`: by default the memory file that the log was analysed with, and
-    without one the prompt's own text, as `system_prompt.md`. With several files, each edit goes to its own.
+    A patch holds the kept edits, each for its own memory file as it is now, or for `file`. A memory that came from no
+    file is patched as `system_prompt.md`. Until an edit is kept or undone, those that passed their check stand in.
     """
     kept = store_for(episode, store)
     result = as_result(episode, kept)
     named = (format or Path(output or "out.json").suffix[1:]).lower()
-    source = file or result.episode.memory_file
-    sources = [Path(own) for own in (source, *rule_files(result.episode)) if own and Path(own).exists()]
-    if output and Path(output).exists() and any(map(Path(output).samefile, sources)):
-        raise InputError(f"{output} is the memory file itself; write the export elsewhere")
-
-    def document() -> MemoryDocument:
-        here = source and (file or Path(source).exists())
-        return MemoryDocument.read(Path(source)) if here else stored_document(result, kept)
-
-    content = render(result, _ALIASES.get(named, named), scale, kept, document, Path(file) if file else None)
+    if output and Path(output).exists():
+        sources = [Path(file)] if file else []
+        sources += [part.path for part in parts_of(result, kept) if part.path]
+        if any(source.exists() and source.samefile(output) for source in sources):
+            raise InputError(f"{output} is the memory file itself; write the export elsewhere")
+    if _ALIASES.get(named, named) == "patch":
+        content = _patch(result, kept, file)
+    else:
+        content = render(result, _ALIASES.get(named, named), scale, kept)
     if output is not None:
         write_bytes(Path(output), content)
     return content
 
 
 def stored_document(analysis: Analysis, store: Store | None) -> MemoryDocument:
-    """The memory's text as it was when the episode was analysed."""
-    source = store.source(analysis.id) if store else None
-    return MemoryDocument.of_source(source) if source else MemoryDocument.of_prompt(analysis.episode)
+    """The first memory file, or else the prompt, as it was when the episode was analysed."""
+    copy = next((part.copy for part in parts_of(analysis, store)), None)
+    return MemoryDocument(copy.name, copy.content) if copy else MemoryDocument.of_prompt(analysis.episode)
 
 
 def render(
-    result: Result,
-    format: str,
-    scale: Scale,
-    store: Store | None,
-    document: Callable[[], MemoryDocument],
-    file: Path | None = None,
+    result: Result, format: str, scale: Scale, store: Store | None, document: Callable[[], MemoryDocument] | None = None
 ) -> bytes:
-    """`document` gives what a patch is for. A memory of several files is patched in those, or in `file`."""
+    """An export from the store alone: a patch is for the files as they were analysed. `document` is not used."""
     if format not in get_args(Format):
         raise InputError(f"unknown format {format!r}: choose among {', '.join(get_args(Format))} with --format")
-    verdicts = verdicts_of(result, store)
     if format == "patch":
-        return _patch(result, verdicts, document, file)
+        return _patch(result, store, copies=True)
+    verdicts = verdicts_of(result, store)
     if format == "json":
         return (json.dumps(_evidence(result, verdicts, store), indent=1, ensure_ascii=False) + "\n").encode()
     if format == "csv":
@@ -91,12 +88,13 @@ def _evidence(result: Result, verdicts: list[Verdict], store: Store | None) -> d
     return {"schema": SCHEMA, **result.to_dict(), **later}
 
 
-def _patch(result: Result, verdicts: list[Verdict], document: Callable[[], MemoryDocument], file: Path | None) -> bytes:
-    edits = [edit for verdict in verdicts if verdict.accepted for edit in verdict.edits]
-    if not edits:
+def _patch(result: Result, store: Store | None, file: PathLike | None = None, copies: bool = False) -> bytes:
+    if store is None:
         raise InputError(f"episode {result.id} has no accepted edit; `agmr verify` judges one")
-    # Where two accepted edits rewrite or prune one segment, the later stands.
-    last = {edit.segment: n for n, edit in enumerate(edits) if edit.kind != "add"}
-    adds = dict.fromkeys(edit for edit in edits if edit.kind == "add")
-    edits, files = [*adds, *(edits[n] for n in last.values())], rule_files(result.episode)
-    return patch_files(files, edits, file) if files else document().patch(result.episode.memory, edits)
+    found = read_history(result, store, file, copies)
+    # Scripts written for the first release verify an edit and export it, with no decision between.
+    passed = {e.id for e in found.entries if e.verdict.accepted and e.verdict.episode == result.id}
+    if passed and all(entry.state == "tried" for entry in found.entries):
+        logging.getLogger(__name__).warning("no edit is kept yet, so this patch has those that passed their check")
+        found = read_history(result, store, file, copies, passed)
+    return found.patch()

@@ -11,7 +11,8 @@ from time import perf_counter
 
 from agmr.app.jobs.estimate import keep_speed, loads, opening, require_measurable
 from agmr.app.jobs.read_logs import Logs, OnSkip, read_logs, warn_skipped
-from agmr.app.memory.patch import MemoryDocument
+from agmr.app.memory.decisions import track
+from agmr.app.memory.sources import copy_files
 from agmr.app.results.episode import Result
 from agmr.app.runtime.ablations import fill_ablation
 from agmr.app.runtime.head_choice import check_query, named_heads, pick_heads
@@ -69,7 +70,7 @@ def analyze(
     )  # fmt: skip
     kept, on_skip = None if store is None else as_store(store), skipped if _has_folder(path_or_messages) else None
     check_query(query)
-    heads, file = named_heads(heads), _first_file(memory)
+    heads, copies = named_heads(heads), copy_files(episodes, kept) if kept and memory else None
 
     def checked(episode: Episode) -> Episode:
         require_measurable(episode)
@@ -102,8 +103,8 @@ def analyze(
         analysis: Analysis = with_ablation(replace(result, findings=(finding,) if finding else ()), result.ablation)
         if kept is not None:
             kept.put_findings(analysis)
-            if file:
-                kept.put_source(analysis.id, file.source)
+            if copies:
+                track(analysis, copies, kept, first=number == order[0])
         if ablate and finding and finding.segments:
             analysis = fill_ablation(loaded, analysis, "mask", finding.segments, kept, progress)
         results[number] = Result.of(analysis, result.prompts)
@@ -162,12 +163,6 @@ def _each(prepare: Callable[[Episode], Episode], episodes: Sequence[Episode], sk
 def _has_folder(logs: Logs) -> bool:
     paths = [logs] if isinstance(logs, str | os.PathLike) else logs if isinstance(logs, Sequence) else ()
     return any(isinstance(path, str | os.PathLike) and Path(path).is_dir() for path in paths)
-
-
-def _first_file(memory: PathLike | Sequence[PathLike] | None) -> MemoryDocument | None:
-    """The file that a patch is made against, unless the user names another."""
-    paths = [memory] if isinstance(memory, str | os.PathLike) else memory
-    return MemoryDocument.read(Path(paths[0])) if paths else None
 
 
 def _finding(analysis: Analysis, reflector: RuleReflector) -> Finding | None:

@@ -5,17 +5,17 @@ import os
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-from agmr.app.memory.patch import MemoryDocument, edits_by_file, rule_files
+from agmr.app.memory.patch import memory_text
 from agmr.interp.context.edits import apply_edits
 from agmr.interp.errors import AgmrError
-from agmr.interp.records import Analysis, Edit, Episode, Verdict
+from agmr.interp.records import Analysis, Edit, Verdict
 from agmr.interp.repair.gates import Attempt, Improvement
 
 Evaluator = Callable[[str], float]
@@ -57,7 +57,7 @@ def _kill_tree(pid: int) -> None:
 
 def evaluated(result: Analysis, edits: tuple[Edit, ...], evaluator: Evaluator) -> Verdict:
     """Score the memory's text without the edits and with them."""
-    texts = _memory_text(result.episode, ()), _memory_text(result.episode, edits)
+    texts = memory_text(result, ()), memory_text(result, edits)
     try:
         before, after = (float(evaluator(text)) for text in texts)
     except Exception as error:
@@ -69,13 +69,3 @@ def evaluated(result: Analysis, edits: tuple[Edit, ...], evaluator: Evaluator) -
     accepted = Improvement().judge(Attempt(task, memory, apply_edits(memory, edits), before, after, change)).kept
     said = f"The evaluator's score went from {before:g} to {after:g}. Characters: {change:+d}."
     return Verdict(result.id, edits, "re-run", accepted, said, before, after)
-
-
-def _memory_text(episode: Episode, edits: Sequence[Edit]) -> str:
-    """The user's files if the memory came from any, and otherwise the messages that hold it."""
-    if files := rule_files(episode):
-        own = edits_by_file(files, edits)
-        texts = (MemoryDocument.read(Path(name)).edited(part, own.get(name, ())) for name, part in files.items())
-        return "\n\n".join(text.lstrip("\ufeff") for text in texts)
-    file = MemoryDocument.read(Path(episode.memory_file)) if episode.memory_file else MemoryDocument.of_prompt(episode)
-    return file.edited(episode.memory, edits).lstrip("\ufeff")

@@ -9,6 +9,7 @@ from agmr.app.jobs.ablate import critical_step
 from agmr.app.jobs.analyze import read_episode
 from agmr.app.jobs.rerun import player, rerun
 from agmr.app.jobs.user_score import Evaluator, evaluated
+from agmr.app.memory.decisions import as_kept
 from agmr.app.memory.verdicts import stored_memory, suggestion
 from agmr.app.results.episode import as_result, store_for
 from agmr.app.results.origins import Origin, origin_of, share_origin
@@ -17,7 +18,7 @@ from agmr.app.setup.plugins import resolve
 from agmr.app.setup.settings import OnProgress, PathLike, quiet
 from agmr.cache.store import Store
 from agmr.interp.context.actions import is_taken, wanted_case
-from agmr.interp.context.edits import apply_edits
+from agmr.interp.context.edits import apply_edits, as_read
 from agmr.interp.context.splice import edit_episode, with_memory
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import MATTERS
@@ -55,7 +56,7 @@ def verify(
     origin = origin_of(result.id, kept) if kept else Origin()
     if origin.held_out:
         raise InputError(f"episode {result.id} is a test task's, and no edit may come from one")
-    edits = tuple(edits or suggestion(result))
+    edits = as_read(result.episode.memory, edits) if edits else suggestion(result)
     if not edits:
         raise InputError(f"there is no suggested edit for episode {result.id}: write one with --set, --add or --prune")
     memory = (stored_memory(result.episode.memory, kept) if kept and current else None) or result.episode.memory
@@ -85,8 +86,8 @@ def verify(
         if kept:
             progress(1, 2, "Reading the heads under the edit")
             verdict = replace(verdict, rerun=_replayed(loaded, edited, result, kept).id)
-    if accept and not verdict.accepted:
-        verdict = replace(verdict, accepted=True, explanation=f"{verdict.explanation} Accepted on request.")
+    if accept:
+        verdict = as_kept(verdict)
     if kept:
         kept.put_verdict(verdict)
     return verdict

@@ -3,12 +3,16 @@
 from dataclasses import replace
 from pathlib import PurePath
 
+from agmr.app.memory.decisions import undo
+from agmr.app.memory.entries import entries_of
+from agmr.app.memory.entries import rerun_sentence as rerun_sentence
+from agmr.app.memory.entries import trial_verdict as trial_verdict
 from agmr.app.setup.plugins import make_refiner
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike, Settings
 from agmr.cache.store import Store, as_store
 from agmr.interp.context.edits import apply_edits, describe_edits
-from agmr.interp.errors import InputError, ParentMovedError
-from agmr.interp.records import Analysis, Edit, Memory, Trial, Verdict, slug
+from agmr.interp.errors import ParentMovedError
+from agmr.interp.records import Analysis, Edit, Memory, Verdict, slug
 from agmr.interp.repair.rules import suggest_edits
 
 
@@ -20,33 +24,17 @@ def suggestion(analysis: Analysis) -> tuple[Edit, ...]:
 
 
 def judged_edits(episode_id: str, store: Store) -> list[Verdict]:
-    """The loop's trials on an episode, then the edits that were verified. The later word on the same edits stands."""
-    trials = (trial_verdict(trial) for trial in store.trials() if trial.before == episode_id)
-    return list({verdict.id: verdict for verdict in (*trials, *store.verdicts(episode_id))}.values())
+    """The loop's trials on an episode, then the edits that were verified, each with the history's decision."""
+    return [entry.verdict for entry in entries_of(episode_id, store.get(episode_id).episode.memory, store)]
 
 
 def verdicts_of(analysis: Analysis, store: Store | None) -> list[Verdict]:
     """The judged edits and, unless the loop has had its turn, a suggestion that has not been judged."""
-    verdicts = judged_edits(analysis.id, store) if store else []
+    verdicts = [e.verdict for e in entries_of(analysis.id, analysis.episode.memory, store)] if store else []
     refined = store is not None and any(trial.before == analysis.id for trial in store.trials())
     if not refined and (edits := suggestion(analysis)) and all(verdict.edits != edits for verdict in verdicts):
         verdicts.append(Verdict(analysis.id, edits, "unverified", False, "Suggested from the finding."))
     return verdicts
-
-
-def trial_verdict(t: Trial) -> Verdict:
-    change = t.tokens_after - t.tokens_before
-    said = rerun_sentence(t.reward_before, t.reward_after, t.tokens_before, t.tokens_after)
-    said += f" It made {', '.join(t.regressed)} worse." if t.regressed else ""
-    judged = Verdict(t.before, t.edits, "re-run", t.committed, said, t.reward_before, t.reward_after, change)
-    return replace(judged, rerun=t.after, decision="committed" if t.committed else "discarded")
-
-
-def rerun_sentence(reward_before: float, reward_after: float, tokens_before: int, tokens_after: int) -> str:
-    return (
-        f"The reward went from {reward_before:.0%} to {reward_after:.0%}, "
-        f"and the memory from {tokens_before} to {tokens_after} tokens."
-    )
 
 
 def stored_memory(memory: Memory, store: Store) -> Memory | None:
@@ -57,7 +45,7 @@ def stored_memory(memory: Memory, store: Store) -> Memory | None:
 
 
 def commit(verdict: Verdict, *, store: PathLike | Store = DEFAULT_STORE) -> Verdict:
-    """Make the edited memory the stored one's next version, with the verdict as its evidence. No user's file changes.
+    """Keep the edits, and make the edited memory the stored one's next version. No user's file changes.
 
     A log's memory enters the store with its first commit. If the memory has moved on, verify with `current` first.
     """
@@ -68,7 +56,7 @@ def commit(verdict: Verdict, *, store: PathLike | Store = DEFAULT_STORE) -> Verd
         stem = slug(PurePath(base.name).stem, "memory")
         current = replace(base, name=f"{stem}-{base.version[:6]}")
         store.memories.commit(current, "", f"as it stood in episode {verdict.episode}")
-    committed = replace(verdict, accepted=True, decision="committed")
+    committed = replace(verdict, accepted=True, decision="committed", kept=True)
     if not verdict.accepted:
         committed = replace(committed, explanation=f"{verdict.explanation} Committed on request.")
     if current.version == base.version:
@@ -84,9 +72,5 @@ def commit(verdict: Verdict, *, store: PathLike | Store = DEFAULT_STORE) -> Verd
 
 
 def discard(verdict: Verdict, *, store: PathLike | Store = DEFAULT_STORE) -> Verdict:
-    """Keep the evidence, and leave the edit out of the memory and of patches."""
-    if verdict.decision == "committed":
-        raise InputError("this edit is committed: roll the memory back instead")
-    discarded = replace(verdict, accepted=False, decision="discarded")
-    as_store(store).put_verdict(discarded)
-    return discarded
+    """Another name for `undo`."""
+    return undo(verdict, store=store)

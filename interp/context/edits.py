@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
 from typing import Literal
 
+from agmr.interp.context.follow import paired
 from agmr.interp.context.trajectory import with_observation
 from agmr.interp.errors import InputError
 from agmr.interp.records import Edit, Memory, Segment, digest
+
+Slots = dict[str, list[Segment]]  # by a segment's id: what stands in its place after some edits. "" is the end
+LABEL = re.compile(r"^Observation(?: \d+)?:[ \t]*", re.MULTILINE)
+_NAMED_BY_ALL = 32
 
 
 @dataclass(frozen=True)
@@ -32,24 +37,56 @@ class SegmentDiff:
 
 def apply_edits(memory: Memory, edits: Iterable[Edit]) -> Memory:
     """A new version. A segment keeps its id through every edit."""
-    segments = list(memory.segments)
+    return replace(memory, segments=tuple(segment for slot in slots_after(memory, edits).values() for segment in slot))
+
+
+def slots_after(memory: Memory, edits: Iterable[Edit]) -> Slots:
+    """Unlike the new version, this knows that a segment was added in the place of one that was then pruned."""
+    slots: Slots = {segment.id: [segment] for segment in memory.segments} | {"": []}
+    owners, added = {id_: id_ for id_ in slots}, list[str]()
     for edit in edits:
-        ids = [segment.id for segment in segments]
-        if edit.segment not in ids and (edit.segment or edit.kind != "add"):
+        if edit.segment not in owners or not (edit.segment or edit.kind == "add"):
             raise InputError(f"cannot {edit.kind} {edit.segment!r}: the memory has no such segment")
         if edit.kind != "prune" and not edit.text.strip():
             raise InputError(f"cannot {edit.kind} {edit.segment!r} with no text; to remove a segment, prune it")
-        at = ids.index(edit.segment) if edit.segment else len(ids)
+        slot = slots[owners[edit.segment]]
+        at = next(n for n in reversed(range(len(slot))) if slot[n].id == edit.segment) if edit.segment else len(slot)
         if edit.kind == "prune":
-            del segments[at]
+            del slot[at], owners[edit.segment]
         elif edit.kind == "add":
-            # Named by content, so that it never takes over the id of a segment that was pruned.
-            id_ = f"a{digest(edit.text, ids)[:5]}"
-            segments.insert(at, Segment(id_, edit.text.strip(), edit.observation or "", "added by an edit"))
+            # Named by content, so that it never takes over the id of a segment that was pruned. Stored versions have
+            # names that hash every id; after a few adds, the last name stands for those, or the cost would be squared.
+            seen = [s.id for own in slots.values() for s in own] if len(added) < _NAMED_BY_ALL else added[-1:]
+            id_ = f"a{digest(edit.text, seen)[:5]}"
+            while id_ in owners:
+                id_ = f"a{digest(id_)[:5]}"
+            slot.insert(at, Segment(id_, edit.text.strip(), edit.observation or "", "added by an edit"))
+            owners[id_] = owners[edit.segment]
+            added.append(id_)
         else:
-            observation = segments[at].observation if edit.observation is None else edit.observation
-            segments[at] = replace(segments[at], text=edit.text.strip(), observation=observation)
-    return replace(memory, segments=tuple(segments))
+            observation = slot[at].observation if edit.observation is None else edit.observation
+            slot[at] = replace(slot[at], text=edit.text.strip(), observation=observation)
+    return slots
+
+
+def as_read(memory: Memory, edits: Iterable[Edit]) -> tuple[Edit, ...]:
+    """The edits as a trajectory reads back with them: an `Observation:` line in a step's text is its observation."""
+    seen = {segment.id: segment.observation for segment in memory.segments if segment.observation}
+    usual, read = next(iter(seen.values()), ""), []
+    for edit in edits:
+        if seen and edit.observation is None and (typed := LABEL.search(edit.text.strip())) and typed.start():
+            text = edit.text.strip()
+            edit = replace(edit, text=text[: typed.start()].rstrip(), observation=text[typed.start() :])
+        if seen and edit.observation:
+            label = LABEL.match(seen.get(edit.segment, usual))
+            edit = replace(edit, observation=(label[0] if label else "") + unlabelled(edit.observation.strip()))
+        read.append(edit)
+    return tuple(read)
+
+
+def unlabelled(observation: str) -> str:
+    """A file's segments have the label in their observation, and an environment's do not."""
+    return observation[label.end() :] if (label := LABEL.match(observation)) else observation
 
 
 def describe_edits(edits: Iterable[Edit]) -> str:
@@ -59,14 +96,8 @@ def describe_edits(edits: Iterable[Edit]) -> str:
 def align(before: Memory, after: Memory) -> list[SegmentDiff]:
     """Both versions' segments in one order, paired by id."""
     old, new = before.segments, after.segments
-    matcher = SequenceMatcher(None, [s.id for s in old], [s.id for s in new], autojunk=False)
-    changes = []
-    for tag, i, j, k, n in matcher.get_opcodes():
-        if tag == "equal":
-            changes += [SegmentDiff(a, b) for a, b in zip(old[i:j], new[k:n], strict=True)]
-        else:
-            changes += [SegmentDiff(a, None) for a in old[i:j]] + [SegmentDiff(None, b) for b in new[k:n]]
-    return changes
+    pairs = paired([s.id for s in old], [s.id for s in new])
+    return [SegmentDiff(None if x is None else old[x], None if y is None else new[y]) for x, y in pairs]
 
 
 def diff_lines(before: Memory, after: Memory) -> list[tuple[str, str, str]]:
@@ -74,11 +105,9 @@ def diff_lines(before: Memory, after: Memory) -> list[tuple[str, str, str]]:
     rows = []
     for change in align(before, after):
         old, new = _lines(change.before), _lines(change.after)
-        for tag, i, j, k, n in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-            if tag == "equal":
-                rows += [(" ", change.id, line) for line in old[i:j]]
-            else:
-                rows += [("-", change.id, line) for line in old[i:j]] + [("+", change.id, line) for line in new[k:n]]
+        for x, y in paired(old, new):
+            sign = "+" if x is None else "-" if y is None else " "
+            rows.append((sign, change.id, new[y or 0] if x is None else old[x]))
     return rows
 
 

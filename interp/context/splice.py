@@ -3,78 +3,66 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agmr.interp.context.edits import apply_edits
+from agmr.interp.context.edits import LABEL, Slots, apply_edits, slots_after, unlabelled
 from agmr.interp.errors import InputError
-from agmr.interp.records import Edit, Episode, Memory, Placement
+from agmr.interp.records import Edit, Episode, Memory, Placement, Segment
 
-_LIST_ITEM = re.compile(r"([-*+]|\d+[.)]|\[[\w-]+\]|Action:) ")
-_BLANK_BEFORE, _BLANK_AFTER = re.compile(r"\n\s*\n\s*\Z"), re.compile(r"\s*\n\s*\n")
+BULLET = re.compile(r"(?:[-*+]|\d+[.)])\s")
+_LIST_ITEM = re.compile(rf"{BULLET.pattern}|(?:\[[\w-]+\]|Action(?: \d+)?:|Thought(?: \d+)?:|>) ")
+_LINE_END = re.compile(r"\r?\n")
+_SPACE = re.compile(r"\s*")
 
 
-def splice(text: str, spans: Sequence[Placement], before: Memory, after: Memory) -> tuple[str, list[Placement]]:
-    """`text` with the segments at `spans` as `after` has them, and their new places. All else stays as it was."""
-    old, new = ({s.id: s for s in memory.segments} for memory in (before, after))
-    newline = "\r\n" if "\r\n" in text else "\n"
-    added = _added_before(before, after)
-    out, placed, at = "", list[Placement](), 0
+def splice(
+    text: str, spans: Sequence[Placement], before: Memory, after: Memory, slots: Slots | None = None
+) -> tuple[str, list[Placement]]:
+    """`text` with the segments at `spans` as `after` has them, and their new places. All else stays as it was.
 
-    def write(id_: str, span: Placement, body: str, rest: str) -> None:
-        nonlocal out
-        placed.append(Placement(id_, span.message, len(out), len(out) + len(body), len(out) + len(body + rest)))
-        out += body + rest
-
-    def fresh(body: str) -> str:
-        return re.sub(r"\r?\n", newline, body)
-
-    def observed(id_: str, label: str = "Observation: ") -> str:
-        return fresh(f"\n{label}{new[id_].observation.removeprefix(label)}") if new[id_].observation else ""
-
-    for span in sorted(spans, key=lambda span: span.start):
-        id_, indent = span.segment, re.split(r"\n|\S", text[: span.start])[-1]
-        out, at = out + text[at : span.start], span.tail
-
-        loose = _BLANK_BEFORE.search(text[max(0, span.start - 80) : span.start]) and _BLANK_AFTER.match(text, span.tail)
-
-        def gap(other: str, id_: str = id_, indent: str = indent, loose: object = loose) -> str:
-            tight = not loose and _LIST_ITEM.match(old[id_].text) and _LIST_ITEM.match(new[other].text)
-            return newline * (1 if tight else 2) + indent
-
-        for other in added.get(id_, ()):
-            write(other, span, fresh(new[other].text), observed(other))
-            out += gap(other)
-        if id_ in new:
-            body = text[span.start : span.end] if new[id_].text == old[id_].text else fresh(new[id_].text)
-            write(
-                id_,
-                span,
-                body,
-                text[span.end : span.tail] if new[id_].observation == old[id_].observation else observed(id_),
-            )
+    Without `slots`, a new segment goes right before the next old one.
+    """
+    old, slots = {s.id: s for s in before.segments}, _slots(before, after) if slots is None else slots
+    spans = sorted(spans, key=lambda span: span.start)
+    labels = (_label(text, span) for span in spans if span.end < span.tail)
+    out, usual = _Writer(text), next(labels, "Observation: ")
+    margin = min((_indent(text, span.start) for span in spans), key=len, default="")
+    for span in spans:
+        was = old[span.segment]
+        slot = [*slots[was.id], *(slots.get("", ()) if was is before.segments[-1] else ())]
+        out.copy_to(span.start)
+        out.at = span.tail
+        if slot == [was]:
+            out.write(was.id, span.message, text[span.start : span.end], text[span.end : span.tail])
+        elif slot:
+            out.fill(span, was, slot, _label(text, span) if span.end < span.tail else usual, margin)
         else:
-            out, at = _close_gap(out, text, at)
-        for other in added.get("", ()) if id_ == before.segments[-1].id else ():
-            out += gap(other)
-            write(other, span, fresh(new[other].text), observed(other))
-    return out + text[at:], placed
+            out.close_gap()
+    out.copy_to(len(text))
+    return "".join(out.parts) + out.space, out.placed
 
 
 def edit_episode(episode: Episode, edits: Sequence[Edit]) -> Episode:
     """The same log, as if its prompt had held the edited memory."""
     after = apply_edits(episode.memory, edits)
     require_placed(episode.memory, episode.placements, edits, "the prompt")
-    return with_memory(episode, after)
+    return with_memory(episode, after, slots_after(episode.memory, edits))
 
 
-def with_memory(episode: Episode, after: Memory) -> Episode:
+def with_memory(episode: Episode, after: Memory, slots: Slots | None = None) -> Episode:
     """The same log, as if its prompt had held another version of its memory."""
-    messages, placements = list(episode.messages), list[Placement]()
-    for index in sorted({placement.message for placement in episode.placements}):
-        spans = [placement for placement in episode.placements if placement.message == index]
-        content, placed = splice(messages[index].content, spans, episode.memory, after)
-        messages[index], placements = replace(messages[index], content=content), placements + placed
+    before, messages, placements = episode.memory, list(episode.messages), list[Placement]()
+    slots, spans = _slots(before, after) if slots is None else slots, defaultdict(list)
+    old = {segment.id: segment for segment in before.segments}
+    for placement in episode.placements:
+        spans[placement.message].append(placement)
+    for index, own in sorted(spans.items()):
+        held = replace(before, segments=(*(old[span.segment] for span in own), before.segments[-1]))
+        content, placed = splice(messages[index].content, own, held, after, slots)
+        messages[index] = replace(messages[index], content=content)
+        placements += placed
     return replace(episode, memory=after, messages=tuple(messages), placements=tuple(placements))
 
 
@@ -85,21 +73,88 @@ def require_placed(memory: Memory, spans: Sequence[Placement], edits: Sequence[E
             raise InputError(f"cannot {edit.kind} at {anchor}: that segment's text is not in {where}")
 
 
-def _added_before(before: Memory, after: Memory) -> dict[str, list[str]]:
-    """The new segments that go before each old one, and under "" those that go last."""
-    old, added, waiting = {s.id for s in before.segments}, {}, list[str]()
-    for segment in after.segments:
-        if segment.id in old:
-            added[segment.id], waiting = waiting, []
+class _Writer:
+    """The new text so far: `parts`, and then `space`, the white space that a pruned block may still take with it."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.at = text, 0
+        self.parts, self.size, self.space = list[str](), 0, ""
+        self.placed = list[Placement]()
+
+    def copy_to(self, end: int) -> None:
+        self._add(self.text[self.at : end])
+
+    def write(self, id_: str, message: int, body: str, rest: str) -> None:
+        start = self.size + len(self.space)
+        self.placed.append(Placement(id_, message, start, start + len(body), start + len(body + rest)))
+        self._add(body + rest)
+
+    def fill(self, span: Placement, was: Segment, slot: Sequence[Segment], label: str, margin: str) -> None:
+        """Write what takes a block's place, with the block's own line ends, indentation and spacing."""
+        text, following = self.text, self._following()
+        found = _LINE_END.search(following) or _LINE_END.search(self.space) or _LINE_END.search(text)
+        newline, indent = found[0] if found else "\n", _indent(text, span.start)
+        loose = self.space.count("\n") > 1 and following.count("\n") > 1
+        # Right beside a list's items, anything else would be read as a part of one.
+        first, last = (BULLET.match(was.text) and not BULLET.match(s.text) for s in (slot[0], slot[-1]))
+        if first and self.size and self.space.count("\n") == 1:
+            self.space = self.space.replace("\n", f"\n{newline}")
+        for n, segment in enumerate(slot):
+            if n:
+                tight = not loose and _LIST_ITEM.match(slot[n - 1].text) and _LIST_ITEM.match(segment.text)
+                indent = margin if slot[n - 1].id == was.id else indent  # what follows the last block is not nested
+                self._add(newline * (1 if tight else 2) + indent)
+            same, seen = segment.id == was.id, unlabelled(segment.observation)
+            body, rest = (_LINE_END.sub(newline, own) for own in (segment.text, f"\n{label}{seen}" if seen else ""))
+            body = text[span.start : span.end] if same and segment.text == was.text else body
+            rest = text[span.end : span.tail] if same and segment.observation == was.observation else rest
+            self.write(segment.id, span.message, body, rest)
+        if last and following.count("\n") == 1 and self.at + len(following) < len(text):
+            self._add(following[: following.index("\n") + 1].lstrip(" \t"))
+
+    def close_gap(self) -> None:
+        """A pruned block takes its own lines with it, and the shorter of the runs of blank lines around it."""
+        left, right = self.space, self._following()
+        self.at += len(right)
+        above, below = re.split(r"(?<=\n)", left), re.split(r"(?<=\n)", right)
+        if not self.size:
+            self.space = "".join(above[:-1]) + (below[-1] if len(below) > 1 else "")
+        elif len(above) == 1 or (len(below) == 1 and self.at < len(self.text)):  # it shares a line with other text
+            self.space = max(right, left, key=lambda space: space.count("\n"))
+        elif self.at == len(self.text):
+            self.space = above[0] if len(below) > 1 else above[0].rstrip("\r\n")
+            self.space += "".join(below[1:])
         else:
-            waiting.append(segment.id)
-    return added | {"": waiting}
+            blank = above if len(above) >= len(below) else below
+            self.space = "".join([above[0], *blank[1:-1], below[-1]])
+
+    def _following(self) -> str:
+        match = _SPACE.match(self.text, self.at)
+        return match[0] if match else ""
+
+    def _add(self, text: str) -> None:
+        if solid := text.rstrip():
+            self.parts.append(self.space + solid)
+            self.size, self.space = self.size + len(self.parts[-1]), ""
+        self.space += text[len(solid) :]
 
 
-def _close_gap(out: str, text: str, at: int) -> tuple[str, int]:
-    """A pruned segment leaves two runs of whitespace side by side. The one with more line ends stays."""
-    left, right = out[len(out.rstrip()) :], text[at : len(text) - len(text[at:].lstrip())]
-    last = at + len(right) == len(text)
-    if out.strip() and (last or right.count("\n") >= left.count("\n")):
-        return out.rstrip(), at
-    return out, at + len(right)
+def _slots(before: Memory, after: Memory) -> Slots:
+    slots: Slots = {segment.id: [] for segment in before.segments}
+    waiting = list[Segment]()
+    for segment in after.segments:
+        waiting.append(segment)
+        if segment.id in slots:
+            slots[segment.id], waiting = waiting, []
+    return slots | {"": waiting}
+
+
+def _indent(text: str, start: int) -> str:
+    line = text[text.rfind("\n", 0, start) + 1 : start]
+    return line[len(line.rstrip()) :]
+
+
+def _label(text: str, span: Placement) -> str:
+    """What this text puts before an observation. ALFWorld's transcripts put nothing."""
+    label = LABEL.match(text[span.end : span.tail].lstrip())
+    return label[0] if label else ""

@@ -42,7 +42,8 @@ def furthest_progress(episode: Episode) -> float:
 
 
 def with_observation(segment: Segment) -> str:
-    return f"{segment.text}\nObservation: {segment.observation}" if segment.observation else segment.text
+    label = "" if segment.observation.startswith("Observation:") else "Observation: "  # a file's segments have it
+    return f"{segment.text}\n{label}{segment.observation}" if segment.observation else segment.text
 
 
 def action_of(segment: Segment) -> str:

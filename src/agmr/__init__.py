@@ -49,8 +49,14 @@ if TYPE_CHECKING:
     from agmr.app.jobs.steer import steer as steer
     from agmr.app.jobs.user_score import Command as Command
     from agmr.app.jobs.verify import verify as verify
+    from agmr.app.memory.apply import apply as apply
+    from agmr.app.memory.apply import undo_apply as undo_apply
+    from agmr.app.memory.conflicts import ConflictError as ConflictError
+    from agmr.app.memory.decisions import keep as keep
+    from agmr.app.memory.decisions import undo as undo
     from agmr.app.memory.files import export_memory as export_memory
     from agmr.app.memory.files import import_memory as import_memory
+    from agmr.app.memory.history import history as history
     from agmr.app.memory.library import export_library as export_library
     from agmr.app.memory.library import import_library as import_library
     from agmr.app.memory.library import manage_library as manage_library

@@ -85,8 +85,8 @@ def test_an_episode_of_an_environment_is_run_again_then_committed(failure, tmp_p
     committed = agmr.commit(verdict, store=tmp_path)
     assert store.memories.log(name)[-1].verdict == committed == store.verdicts(failure.id)[0]
     assert store.memories.get(name).version == store.get(verdict.rerun).episode.memory.version
-    with pytest.raises(InputError, match="roll the memory back"):
-        agmr.discard(committed, store=tmp_path)
+    agmr.discard(committed, store=tmp_path)
+    assert store.memories.get(name) == failure.episode.memory and len(store.memories.log(name)) == 3
     assert store.check() == []
 
 

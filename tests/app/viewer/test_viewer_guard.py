@@ -49,7 +49,7 @@ def test_no_download_reads_outside_the_store(tiny, tmp_path):
     file.write_bytes((SAMPLES / "AGENTS.md").read_bytes())
     (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", memory=file, store=store)
     agmr.verify(result, [agmr.Edit("prune", "s4")], check=False, accept=True, store=store)
-    file.write_text(f"{file.read_text()}Added later.\n")
+    file.write_text(f"{file.read_text()}\nAdded later.\n")
     with agmr.serve(store, port=0) as viewer:
         status, _, patch = ask(viewer, f"/download/episode?id={result.id}&format=patch")
         assert status == 200 and b"-- Waive" in patch and b"Added later" not in patch

@@ -1,0 +1,138 @@
+"""Write the kept edits into the user's files, and take that back."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from os.path import relpath
+from pathlib import Path
+
+from agmr.app.memory.conflicts import ConflictError
+from agmr.app.memory.documents import Document
+from agmr.app.memory.history import history, text_diff
+from agmr.app.memory.lines import merged
+from agmr.app.setup.settings import DEFAULT_STORE, PathLike
+from agmr.cache.rule_files import Application, Mark, Written
+from agmr.cache.store import Store, as_store
+from agmr.interp.errors import AgmrError, InputError
+from agmr.interp.importers.files import read_bytes, staged, write_bytes
+from agmr.interp.records import Analysis
+
+_Contents = Mapping[Path, tuple[bytes, bytes]]  # each file as it is, and as it will be
+
+
+@dataclass(frozen=True)
+class Applied:
+    """The files that changed, and their unified diff. With none, `note` says why."""
+
+    files: tuple[str, ...]
+    diff: str
+    note: str = ""
+
+
+def apply(
+    episode: str | Analysis | None = None,
+    *,
+    file: PathLike | None = None,
+    dry_run: bool = False,
+    store: PathLike | Store = DEFAULT_STORE,
+) -> Applied:
+    """Write the kept edits into an episode's memory files, or into every file that has some: all of them, or none.
+
+    Undone edits are taken out again. An edit whose place is gone or ambiguous raises `ConflictError`. `file` stands
+    in for the one file that the edits are to, such as the source of a logged prompt.
+    """
+    store = _existing(store)
+    with nullcontext() if dry_run else store.files.lock():
+        found = history(episode, file=file, store=store).on_disk(strict=episode is not None)
+        files = found.changed_files()
+        contents = {own.path: (own.before, own.after) for own in files if own.path}
+        marks = tuple(mark for own in found.files for mark in own.seen)
+        if marks and not dry_run:
+            store.files.add(Application(marks=marks))
+        if contents and not dry_run:
+            with staged({path: after for path, (_, after) in contents.items()}) as finish:
+                texts = (
+                    (store.files.place_of(p), *(c.decode("latin-1") for c in both)) for p, both in contents.items()
+                )
+                number = store.files.add(Application(tuple(Written(*own) for own in texts)))
+                try:
+                    _require_unchanged(contents)
+                    finish()
+                    store.files.add(Application(marks=tuple(m for own in files for m in own.made), finishes=number))
+                except BaseException:
+                    _restore(contents)
+                    with suppress(AgmrError):
+                        store.files.add(Application(undoes=number))
+                    raise
+    return _applied(contents, "" if contents else found.why_unchanged())
+
+
+def undo_apply(
+    episode: str | Analysis | None = None,
+    *,
+    file: PathLike | None = None,
+    dry_run: bool = False,
+    store: PathLike | Store = DEFAULT_STORE,
+) -> Applied:
+    """Take back the last apply, or the last one to an episode's files. The user's own changes since then stay.
+
+    The edits stay kept, so the next apply writes them again.
+    """
+    store = _existing(store)
+    with nullcontext() if dry_run else store.files.lock():
+        if not (number := history(episode, file=file, store=store).last_apply):
+            raise InputError("there is no apply to undo")
+        log = store.files.log()
+        contents = {(path := store.files.path_of(own.place)): _taken_back(path, own) for own in log[number].files}
+        if not dry_run:
+            made = (mark for entry in log.values() if entry.finishes == number for mark in entry.marks)
+            marks = tuple(Mark(mark.place, mark.token, not mark.applied) for mark in made)
+            with staged({path: after for path, (before, after) in contents.items() if before != after}) as finish:
+                try:
+                    _require_unchanged(contents)
+                    finish()
+                    store.files.add(Application(marks=marks, undoes=number))
+                except BaseException:
+                    _restore(contents)
+                    raise
+    return _applied(contents, "the files were as before that apply already")
+
+
+def _existing(store: PathLike | Store) -> Store:
+    if not (store := as_store(store)).path.is_dir():
+        raise InputError(f"there is no store at {store.path}")
+    return store
+
+
+def _taken_back(path: Path, written: Written) -> tuple[bytes, bytes]:
+    now = Document(_shown(path), read_bytes(path))
+    before, after = (Document(now.name, own.encode("latin-1")) for own in (written.before, written.after))
+    if now.content in (before.content, after.content):
+        return now.content, before.content
+    try:
+        return now.content, now.with_text(merged(after.text, before.text, now.text, now.name)).content
+    except ConflictError as error:
+        raise ConflictError(error.conflicts, "No file was changed. `agmr undo EDIT` takes out a single edit.") from None
+
+
+def _require_unchanged(contents: _Contents) -> None:
+    for path, (before, _) in contents.items():
+        if read_bytes(path) != before:
+            raise InputError(f"{_shown(path)} was saved by another program just now; run the command again")
+
+
+def _restore(contents: _Contents) -> None:
+    for path, (before, after) in contents.items():
+        with suppress(AgmrError):
+            if before != after == read_bytes(path):
+                write_bytes(path, before)
+
+
+def _applied(contents: _Contents, note: str) -> Applied:
+    changed = {_shown(path): both for path, both in contents.items() if both[0] != both[1]}
+    diff = "".join(text_diff(name, *both) for name, both in changed.items())
+    return Applied(tuple(changed), diff, "" if changed else note)
+
+
+def _shown(path: Path) -> str:
+    return Path(relpath(path) if path.is_relative_to(Path.cwd()) else path).as_posix()

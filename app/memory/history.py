@@ -1,0 +1,186 @@
+"""One history for each memory file: the edits that were tried, kept and undone, from every episode that had it."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from agmr.app.memory.conflicts import Conflict, ConflictError
+from agmr.app.memory.documents import PROMPT_NAME, Document
+from agmr.app.memory.entries import HistoryEntry as HistoryEntry
+from agmr.app.memory.ledger import Ledger, gather, patch_names, redirected
+from agmr.app.memory.lines import unified_diff
+from agmr.app.setup.settings import DEFAULT_STORE, PathLike
+from agmr.cache.rule_files import Application, Mark
+from agmr.cache.store import Store, as_store
+from agmr.interp.errors import InputError
+from agmr.interp.records import Analysis
+
+_LEFT_OUT = "edit %s is left out: it is to an earlier %s, and its place is gone. `agmr undo %s` drops it"
+_ADVICE = "No file was changed. Drop the edit with `agmr undo EDIT`, then analyze the log and verify it again."
+
+
+@dataclass(frozen=True)
+class FileHistory:
+    """`before` is the file as it is, and `after` with exactly the kept edits. An upload or a prompt has no `path`.
+
+    `left_out` are edits to an earlier version that had lost their place by this analysis. They stop nothing.
+    `seen` are the marks that the store lacks of the file as it is, and `made` those that writing `after` calls for.
+    """
+
+    name: str
+    path: Path | None
+    entries: tuple[HistoryEntry, ...]
+    before: bytes = field(repr=False)
+    after: bytes = field(repr=False)
+    conflicts: tuple[Conflict, ...] = ()
+    left_out: tuple[Conflict, ...] = ()
+    seen: tuple[Mark, ...] = field(default=(), repr=False)
+    made: tuple[Mark, ...] = field(default=(), repr=False)
+
+    @property
+    def changed(self) -> bool:
+        return self.before != self.after
+
+    @property
+    def diff(self) -> str:
+        """For people to read, whatever the file's encoding."""
+        return text_diff(self.name, self.before, self.after)
+
+
+@dataclass(frozen=True)
+class History:
+    """`entries` are oldest first. `last_apply` is the number of the apply that can be undone, or 0."""
+
+    files: tuple[FileHistory, ...]
+    entries: tuple[HistoryEntry, ...]
+    last_apply: int = 0
+
+    @property
+    def conflicts(self) -> tuple[Conflict, ...]:
+        return tuple(conflict for file in self.files for conflict in file.conflicts)
+
+    @property
+    def can_apply(self) -> bool:
+        changed = [file for file in self.files if file.changed]
+        return bool(changed) and all(file.path for file in changed) and not self.conflicts
+
+    @property
+    def can_undo_apply(self) -> bool:
+        return bool(self.last_apply)
+
+    def changed_files(self) -> list[FileHistory]:
+        """Refuses if any kept edit has lost its place."""
+        if self.conflicts:
+            raise ConflictError(self.conflicts, _ADVICE)
+        for conflict in (conflict for file in self.files for conflict in file.left_out):
+            logging.getLogger(__name__).warning(_LEFT_OUT, conflict.entry[:8], conflict.file, conflict.entry[:8])
+        return [file for file in self.files if file.changed]
+
+    def on_disk(self, strict: bool) -> History:
+        """Without the uploads and prompts. With `strict`, an edit that waits for one of those is an error."""
+        if strict and (lost := next((f for f in self.files if not f.path and (f.changed or f.conflicts)), None)):
+            kind = "the log's own prompt" if lost.name == PROMPT_NAME else f"the upload {lost.name}"
+            raise InputError(f"the edits are to {kind}: name your file with --file, or export a patch")
+        files = tuple(file for file in self.files if file.path)
+        ids = {entry.id for file in files for entry in file.entries}
+        return replace(self, files=files, entries=tuple(entry for entry in self.entries if entry.id in ids))
+
+    def why_unchanged(self) -> str:
+        if any(entry.state == "kept" for entry in self.entries):
+            return "every kept edit has been applied; `agmr keep EDIT` writes one again"
+        if passed := [entry for entry in self.entries if entry.state == "tried" and entry.verdict.accepted]:
+            return f"no edit is kept; `agmr keep {passed[-1].id[:8]}` keeps the last one that passed"
+        return "there is no accepted edit; `agmr verify` judges one, and `agmr keep` keeps it"
+
+    def patch(self) -> bytes:
+        """A unified diff that `git apply` takes."""
+        if not (files := self.changed_files()):
+            raise InputError(f"nothing to patch: {self.why_unchanged()}")
+        if len(files) > 1 and any(file.name == PROMPT_NAME and not file.path for file in files):
+            raise InputError("some kept edits are to the log's own messages, which are in no file: undo those first")
+        return b"".join(file_patch(file.name, file.before, file.after) for file in files)
+
+
+def history(
+    episode: str | Analysis | None = None,
+    *,
+    file: PathLike | None = None,
+    copies: bool = False,
+    store: PathLike | Store = DEFAULT_STORE,
+) -> History:
+    """The history of an episode's memory files, or of every file that has one. It changes nothing.
+
+    `file` stands in for the one file that the kept edits are to, such as the source of a logged prompt. With `copies`
+    nothing outside the store is read: each file is as it was when the episode was analysed.
+    """
+    return read_history(episode, as_store(store), file, copies)
+
+
+def read_history(
+    episode: str | Analysis | None,
+    store: Store,
+    file: PathLike | None = None,
+    copies: bool = False,
+    as_kept: Collection[str] = (),
+) -> History:
+    """`as_kept` are entries that count as kept for this once."""
+    asked = store.get(episode) if isinstance(episode, str) else episode
+    ledgers, entries = gather(asked, store, as_kept)
+    ledgers = ledgers if file is None else redirected(ledgers, Path(file), store)
+    names, log = patch_names(ledgers), {} if copies else store.files.log()
+    marks = {(mark.place, mark.token): mark.applied for entry in log.values() for mark in entry.marks}
+    files, reached, waiting = [], set[str](), set[str]()
+    for key, ledger in ledgers.items():
+        ledger.part = replace(ledger.part, path=None) if copies else ledger.part
+        tokens = [change.token for version in ledger.versions.values() for change in version.changes]
+        own, had = _file_history(key, names[key], ledger, {token for token in tokens if marks.get((key, token))})
+        files.append(own)
+        for version in ledger.versions.values():
+            reached |= {change.entry for change in version.changes if change.token in had}
+            waiting |= {change.entry for change in version.wanted if change.token not in had}
+    entries = [replace(entry, applied=entry.id in reached and entry.id not in waiting) for entry in entries]
+    rows = {entry.id: row for row, entry in enumerate(entries)}
+    touching = (sorted(rows[id_] for id_ in ledger.entries) for ledger in ledgers.values())
+    files = [replace(f, entries=tuple(entries[row] for row in own)) for f, own in zip(files, touching, strict=True)]
+    return History(tuple(files), tuple(entries), last_apply(log, ledgers.keys() if asked else None))
+
+
+def last_apply(log: dict[int, Application], places: Collection[str] | None) -> int:
+    """The latest apply, to any of these files, that has not been undone."""
+    undone = {entry.undoes for entry in log.values()}
+    own = (n for n, e in log.items() if n not in undone and any(places is None or w.place in places for w in e.files))
+    return max(own, default=0)
+
+
+def text_diff(name: str, before: bytes, after: bytes) -> str:
+    if before == after:
+        return ""
+    hunks = unified_diff(Document(name, before).body, Document(name, after).body)
+    return f"--- a/{name}\n+++ b/{name}\n{hunks}".replace("\r\n", "\n")
+
+
+def file_patch(name: str, before: bytes, after: bytes) -> bytes:
+    if (encoding := Document(name, before).encoding).startswith(("utf-16", "utf-32")):
+        raise InputError(f"{name} is saved as {encoding}, which git treats as binary; use `agmr apply`")
+    hunks = unified_diff(before.decode("latin-1"), after.decode("latin-1"))
+    return os.fsencode(f"--- a/{name}\t\n+++ b/{name}\t\n") + hunks.encode("latin-1")
+
+
+def _file_history(place: str, name: str, ledger: Ledger, marked: set[str]) -> tuple[FileHistory, set[str]]:
+    """With the tokens of the changes that the file has."""
+    path = ledger.part.path
+    try:
+        document = ledger.read(name)
+    except InputError as error:
+        needed = any(change.token not in marked for own in ledger.versions.values() for change in own.wanted)
+        lost = Conflict(name, "", f"{error}. If it has moved, name it with --file")
+        return FileHistory(name, path, (), b"", b"", (lost,) * needed), marked
+    plan, left_out = ledger.plan(document, marked)
+    seen = tuple(Mark(place, token, token in plan.had) for token in sorted(plan.had ^ marked) if path)
+    made = tuple(Mark(place, token, token in plan.has) for token in sorted(plan.had ^ plan.has) if path)
+    sides = document.content, plan.after.content
+    return FileHistory(name, path, (), *sides, tuple(plan.conflicts), tuple(left_out), seen, made), plan.had

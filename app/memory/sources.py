@@ -1,0 +1,117 @@
+"""The files that hold an episode's memory, and each edit's block in them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agmr.app.memory.documents import PROMPT_NAME, Document
+from agmr.app.memory.merge import Change
+from agmr.cache.rule_files import Copies, Copy
+from agmr.cache.store import Store
+from agmr.interp.context.edits import slots_after
+from agmr.interp.importers.files import read_bytes
+from agmr.interp.records import REPLAY, Analysis, Edit, Episode, Memory, Segment, digest
+
+_IN_LOG = re.compile(r"system|message \d+")  # the sources of segments that came from no file
+_READ_FROM = re.compile(r"(?:these are the actions of )?episode ([0-9a-f]{16})\b")  # a replay's or a steering's note
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file's share of an episode's memory: the known version in which its edits are anchored.
+
+    `key` names the file's history: its place, or for an upload or a prompt its content. `copy` was kept at analysis,
+    and holds `copied`, which differs from `segments` in an episode that was read again under edits.
+    """
+
+    name: str
+    key: str
+    path: Path | None
+    segments: tuple[Segment, ...]
+    copy: Document | None
+    copied: tuple[Segment, ...]
+
+
+def copy_files(episodes: Sequence[Episode], store: Store) -> Copies:
+    """A pipe cannot be read a second time, and is no file to edit."""
+    names = dict.fromkeys(name for episode in episodes for name in _by_file(episode))
+    paths = {name: Path(name) for name in names if name and Path(name).is_file()}
+    return Copies(
+        tuple(Copy(name, store.files.place_of(p), read_bytes(p).decode("latin-1")) for name, p in paths.items())
+    )
+
+
+def parts_of(analysis: Analysis, store: Store | None) -> list[Part]:
+    """In the memory's order. What came from no file belongs to the prompt."""
+    first = _first_reading(analysis, store)
+    stored = store.files.copies(first.id) if store else None
+    copies, copied = {copy.name: copy for copy in (stored.files if stored else ())}, _by_file(first.episode)
+    parts = []
+    for name, segments in _by_file(analysis.episode).items():
+        path, copy, place = None, None, ""
+        if not name:
+            copy = _prompt(first.episode, copied.get(name, ()))
+        elif store and name in copies:
+            copy, place = Document(name, copies[name].content.encode("latin-1")), copies[name].place
+            path = store.files.path_of(place) if place else None
+        else:  # the first release kept no place, and a copy of the first file only
+            source = store.source(first.id) if store and name == first.episode.memory_file else None
+            copy = Document(name, source.content.encode("latin-1")) if source else None
+            if Path(name).is_file() or not copy:
+                path = Path(os.path.realpath(name))
+                place = store.files.place_of(path) if store else str(path)
+        key = place or digest(name, copy.content.decode("latin-1") if copy else "")
+        parts.append(Part(name or PROMPT_NAME, key, path, segments, copy, copied.get(name, ())))
+    return parts
+
+
+class Anchors:
+    """Turns edits to a memory into changes to its files."""
+
+    def __init__(self, files: Sequence[Sequence[Segment]]) -> None:
+        self._places = {s.id: (file, at, s) for file, own in enumerate(files) for at, s in enumerate(own)}
+        self._memory = Memory("", "", tuple(s for own in files for s in own))
+        self._end = (len(files) - 1, len(files[-1]) - 1, None) if files else (0, 0, None)
+
+    def changes(self, edits: Sequence[Edit], entry: str, token: str) -> Iterator[tuple[int, Change]]:
+        """Each with its file's number. A rule that is added at the end goes into the last file."""
+        named, memory = dict.fromkeys(edit.segment for edit in edits if edit.segment), self._memory
+        if named.keys() <= self._places.keys():  # only an edit to an added segment needs the whole memory, for its id
+            memory = replace(memory, segments=tuple(self._places[id_][2] for id_ in named))
+        for id_, slot in slots_after(memory, edits).items():
+            file, at, old = self._places[id_] if id_ else self._end
+            for n, new in enumerate(s for s in slot if s.id != id_):
+                yield file, Change(entry, f"{token}/{id_}/{n}", at, "before" if id_ else "after", new)
+            if old and (own := next((s for s in slot if s.id == id_), None)) != old:
+                yield file, Change(entry, f"{token}/{id_}", at, "instead", own)
+
+
+def _by_file(episode: Episode) -> dict[str, tuple[Segment, ...]]:
+    """A segment that an edit added is in the file and the section of the next, or else of the last."""
+    files, segments = defaultdict(list), episode.memory.segments
+    known = next((s for s in reversed(segments) if s.source != "added by an edit"), None)
+    for segment in reversed(segments):
+        known = known if known and segment.source == "added by an edit" else segment
+        name = known.source.rpartition(":")[0] if episode.memory_file else ""
+        files["" if _IN_LOG.fullmatch(name) else name].append(replace(segment, heading=known.heading))
+    return {name: tuple(reversed(own)) for name, own in reversed(files.items())}
+
+
+def _prompt(episode: Episode, segments: Sequence[Segment]) -> Document:
+    own = {segment.id: segment for segment in segments}
+    blocks = [(own[span.segment], span) for span in episode.placements if span.segment in own]
+    return Document.of_prompt([message.content for message in episode.messages], blocks)
+
+
+def _first_reading(analysis: Analysis, store: Store | None) -> Analysis:
+    """The episode that a replay or a steering was made from: the files were copied for that one."""
+    if store and analysis.episode.origin == REPLAY:
+        for note in analysis.episode.notes:
+            if (match := _READ_FROM.match(note)) and match[1] in store:
+                return store.get(match[1])
+    return analysis

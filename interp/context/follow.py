@@ -1,0 +1,65 @@
+"""Follow the items of one version into another, as a merge does, and say nothing where there is a doubt."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+
+from rapidfuzz.distance import Indel
+
+Hunk = tuple[int, int, int, int]  # old[i:j] becomes new[k:n]
+
+
+def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[Hunk]:
+    """A shortest diff. difflib's takes time in proportion to the length times the number of changes."""
+    numbers: dict[Hashable, int] = {}  # RapidFuzz compares hashes, which may collide
+    a, b = ([numbers.setdefault(item, len(numbers)) for item in items] for items in (old, new))
+    i = k = 0
+    for block in Indel.opcodes(a, b).as_matching_blocks():
+        if (i, k) != (block.a, block.b):
+            yield i, block.a, k, block.b
+        i, k = block.a + block.size, block.b + block.size
+
+
+def paired(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[tuple[int | None, int | None]]:
+    """Every position of both, in the order of a diff. A side is None where it lacks the item."""
+    at = (0, 0)
+    for i, j, k, n in (*hunks(old, new), (len(old), len(old), len(new), len(new))):
+        yield from zip(range(at[0], i), range(at[1], k), strict=True)
+        yield from ((x, None) for x in range(i, j))
+        yield from ((None, y) for y in range(k, n))
+        at = (j, n)
+
+
+def follow(old: Sequence[Hashable], new: Sequence[Hashable]) -> dict[int, int]:
+    """Where each item of `old` surely stands in `new`.
+
+    As in git's patience diff, items that occur once in each are paired first, and then the stretches between them.
+    Twins are paired only where a stretch has as many as before, in the same order: a diff would pick any of them.
+    """
+    sure: dict[int, int] = {}
+    todo = [(0, len(old), 0, len(new))]
+    while todo:
+        i, j, k, n = stretch = todo.pop()
+        had, has = Counter(old[i:j]), Counter(new[k:n])
+        xs, ys = (
+            [at for at in places if had[items[at]] == has[items[at]]]
+            for items, places in ((old, range(i, j)), (new, range(k, n)))
+        )
+        once = [x for x in xs if had[old[x]] == 1], [y for y in ys if had[new[y]] == 1]
+        if once[0]:
+            both = paired([old[x] for x in once[0]], [new[y] for y in once[1]])
+            pairs = [(once[0][x], once[1][y]) for x, y in both if x is not None and y is not None]
+        else:
+            pairs = list(zip(xs, ys, strict=True)) if [old[x] for x in xs] == [new[y] for y in ys] else []
+        sure.update(pairs)
+        todo += [own for own in between(pairs, stretch) if pairs and own[0] < own[1] and own[2] < own[3]]
+    return sure
+
+
+def between(pairs: Sequence[tuple[int, int]], whole: Hunk) -> Iterator[Hunk]:
+    """The stretch before each of the sorted `pairs`, and the one after the last."""
+    i, j, k, n = whole
+    for x, y in (*pairs, (j, n)):
+        yield i, x, k, y
+        i, k = x + 1, y + 1
