@@ -6,7 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Literal
 
 import numpy as np
@@ -213,12 +213,20 @@ class Reading:
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """`template` is JSON: the arguments of the chat template, if it takes any, such as its date."""
+
     name: str
     revision: str
     dtype: str
     layers: int
     heads: int
     context: int
+    template: str = ""
+
+    @property
+    def identity(self) -> dict[str, object]:
+        """What keys hash. A field at its default is left out, so that adding one changes no stored key."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
 
 
 @dataclass(frozen=True, eq=False)

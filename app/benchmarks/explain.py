@@ -65,7 +65,7 @@ def bench_explain(
     probes, texts = [Contrast.of(loaded, case) for case in cases], [s.text for s in episodes[0].memory.segments]
     heads, key = (
         pick_heads(loaded, None, "action", kept, progress),
-        digest(asdict(loaded.info), list(map(asdict, episodes))),
+        digest(loaded.info.identity, list(map(asdict, episodes))),
     )
 
     def stored(name: str, compute: Callable[[], Floats]) -> Floats:

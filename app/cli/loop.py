@@ -131,11 +131,13 @@ def evaluate(
         max_memory_tokens=max_memory_tokens,
         library=tuple(map(str, library or ())),
     )
+    spec = model.lazy()
+    spec = replace(spec, template_args=configured.get("template_args", {}) | dict(spec.template_args))
     for path in output or ():
         jobs.check_output(path)
     with progress_display() as progress:
         evaluation = jobs.evaluate(
-            env, methods, model=model.lazy(), store=store, tasks=tasks, train_tasks=train_tasks, seed=seed,
+            env, methods, model=spec, store=store, tasks=tasks, train_tasks=train_tasks, seed=seed,
             split=split, settings=settings, progress=progress,
         )  # fmt: skip
     for path in output or ():

@@ -48,11 +48,16 @@ class ModelOptions:
     model: Annotated[str | None, _option("Model", f"A Hugging Face id or a folder. Default: {DEFAULT_MODEL}.")] = None
     device: Annotated[str | None, _option("Model", "cuda, mps or cpu. By default, the best there is.")] = None
     dtype: Annotated[str | None, _option("Model", "float32, bfloat16, float16 or int8; else by device.")] = None
+    revision: Annotated[str | None, _option("Model", "A branch, tag or commit of a model on the hub.")] = None
+    template_arg: Annotated[
+        list[str] | None, _option("Model", "NAME=VALUE for the chat template, such as date=2026-01-01. Repeatable.")
+    ] = None
 
     def lazy(self) -> "ModelSpec":
         from agmr.app.setup.models import ModelSpec
 
-        return ModelSpec(self.model or DEFAULT_MODEL, self.device, self.dtype)
+        arguments = named_values("--template-arg", self.template_arg)
+        return ModelSpec(self.model or DEFAULT_MODEL, self.device, self.dtype, self.revision, arguments)
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,7 @@ def analyze(
 
 
 def log_key(model: ModelInfo, heads: Sequence[Head], query: Query, episode: Episode) -> str:
-    return digest(asdict(model), heads, query, asdict(episode))
+    return digest(model.identity, heads, query, asdict(episode))
 
 
 def read_episode(model: Model, episode: Episode, heads: Sequence[Head], query: Query, store: Store | None) -> Result:

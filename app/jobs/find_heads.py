@@ -1,7 +1,7 @@
 """Find a model's retrieval heads once, import a published list, and test that the heads matter."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +49,7 @@ def import_heads(
     for head in check_heads(list(listed), info):
         scores[head] = listed[head]
     imported = HeadScores(scores, scores[None][:0], info, "imported", "action", Path(file).name, 0)
-    keep_heads(imported, key := digest(asdict(info), scores.tolist()), store)
+    keep_heads(imported, key := digest(info.identity, scores.tolist()), store)
     return Heads.of(imported, key)
 
 

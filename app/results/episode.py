@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from html import escape
@@ -86,6 +87,8 @@ class Result(Analysis):
             "id": self.id,
             "model": self.model.name,
             "dtype": self.model.dtype,
+            "revision": self.model.revision,
+            "template_args": json.loads(self.model.template or "{}"),
             "proxy": self.proxy,
             "query": u.query,
             "heads": [list(head) for head in u.heads],

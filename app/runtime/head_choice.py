@@ -46,7 +46,7 @@ def scored_heads(
         needs_action = method in ("copy", "fitted") or (method == "paper" and query == "action")
         examples = read_pairs(read_text(Path(name)), name, needs_action, whole=method == "fitted")
     model = as_model(model)
-    key = digest(asdict(model.info), method, query, [asdict(example) for example in examples])
+    key = digest(model.info.identity, method, query, [asdict(example) for example in examples])
     found = next(filter(None, (_kept(place, key) for place in _places(store))), None)
     scores = found or head_scores(model, _reported(examples, progress), query, method, Path(name).name)
     keep_heads(scores, key, store)

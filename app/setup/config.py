@@ -24,6 +24,8 @@ class _Evaluation(BaseModel):
     model: str = ""
     device: str = ""
     dtype: str = ""
+    revision: str = ""
+    template_args: dict[str, Any] = {}
     tasks: PositiveInt = 1
     train_tasks: PositiveInt = 1
     seed: int = 0
@@ -37,7 +39,8 @@ _Config = create_model("Config", __base__=_Evaluation, **_FIELDS)  # only what a
 def read_config(path: PathLike) -> dict[str, Any]:
     """A config file as arguments: `agmr.evaluate(**agmr.read_config(path))`."""
     values = config_values(Path(path))
-    model = ModelSpec(values.pop("model", DEFAULT_MODEL), values.pop("device", None), values.pop("dtype", None))
+    how = {field.name: values.pop(field.name) for field in fields(ModelSpec) if field.name in values}
+    model = ModelSpec(values.pop("model", DEFAULT_MODEL), **how)
     settings = Settings(**{field.name: values.pop(field.name) for field in fields(Settings) if field.name in values})
     return values | {"model": model, "settings": settings}
 

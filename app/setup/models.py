@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, get_args
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, get_args
 
 from agmr.app.setup.settings import DEFAULT_MODEL, EARLIER_MODEL, PathLike, UnnamedModel
 from agmr.interp.errors import InputError
@@ -23,21 +25,39 @@ class ModelSpec:
     name: str
     device: str | None = None
     dtype: str | None = None
+    revision: str | None = None
+    template_args: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    @classmethod
+    def of(cls, info: ModelInfo) -> ModelSpec:
+        """How to load a model again: at the same commit, if it came from the hub."""
+        commit = info.revision if re.fullmatch("[0-9a-f]{40}", info.revision) else None
+        return cls(info.name, None, info.dtype, commit, json.loads(info.template or "{}"))
 
     def __fspath__(self) -> str:
         return self.name
 
 
-def load_model(name: PathLike = DEFAULT_MODEL, *, device: str | None = None, dtype: str | None = None) -> HookedModel:
-    """A causal Hugging Face model, by id or folder. The device and dtype follow the hardware unless given."""
+def load_model(
+    name: PathLike = DEFAULT_MODEL,
+    *,
+    device: str | None = None,
+    dtype: str | None = None,
+    revision: str | None = None,
+    template_args: Mapping[str, Any] | None = None,
+) -> HookedModel:
+    """A causal Hugging Face model, by id or folder. The device and dtype follow the hardware unless given.
+
+    `revision` is a branch, tag or commit on the hub. `template_args` go to the chat template.
+    """
     from agmr.interp.models.loading import load_hooked
 
-    return load_hooked(str(os.fspath(name)), device=device, dtype=dtype)
+    return load_hooked(str(os.fspath(name)), device=device, dtype=dtype, revision=revision, template_args=template_args)
 
 
 def as_model(model: PathLike | Model) -> Model:
     if isinstance(model, ModelSpec):
-        return load_model(model.name, device=model.device, dtype=model.dtype)
+        return load_model(**vars(model))
     return load_model(model) if isinstance(model, str | os.PathLike) else model
 
 
@@ -73,7 +93,7 @@ def as_spec(model: PathLike | Model) -> ModelSpec:
         return ModelSpec(os.fspath(model))
     if require_hooked(model).is_altered:
         raise InputError("workers load the model themselves, so they cannot have its hooks")
-    return ModelSpec(model.info.name, dtype=model.info.dtype)
+    return ModelSpec.of(model.info)
 
 
 def require_hooked(model: Model) -> HookedModel:
@@ -94,10 +114,12 @@ def model_of(analysis: Analysis, model: PathLike | Model | None) -> Model:
 
 def same_model(info: ModelInfo, model: PathLike | Model | None, what: str) -> Model:
     """The model that measured something: another's causes would say nothing about this attention."""
-    loaded = load_model(info.name, dtype=info.dtype) if model is None else as_model(model)
+    loaded = as_model(ModelSpec.of(info) if model is None else model)
     if (loaded.info.name, loaded.info.revision) != (info.name, info.revision):
         raise InputError(
             f"{what} was measured on {info.name} at revision {info.revision[:12]}, "
             f"not on {loaded.info.name} at {loaded.info.revision[:12]}. Measure it again with this model."
         )
+    if info.template and loaded.info.template != info.template:
+        raise InputError(f"{what} was measured with the template arguments {info.template}, not {loaded.info.template}")
     return loaded

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from agmr.interp.agent.scene import Companion, Scene
@@ -39,7 +39,7 @@ class Agent:
     @property
     def key(self) -> str:
         limits = (self.max_thought_tokens, self.max_action_tokens, *filter(None, [self.sample]))
-        return digest(asdict(self.model.info), self.heads, self.query, self.decoding, limits)
+        return digest(self.model.info.identity, self.heads, self.query, self.decoding, limits)
 
 
 def episode_key(agent: Agent, env: Environment, task: Task, memory: Memory, companion: Companion | None = None) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from agmr.interp.context.marks import ESCAPE
-from agmr.interp.context.prompt import Prompt, passes, prompts_of, shared_prefix
+from agmr.interp.context.prompt import Prompt, passes, prompts_of, rewritten_segments, shared_prefix
 from agmr.interp.context.rough import message_size, size
 from agmr.interp.context.shorten import shortened, with_steps
 from agmr.interp.context.steps import named_steps
@@ -57,7 +57,7 @@ class Extent:
                         f"the prompt has {longest:,} tokens when shortened, and the model reads at most {context:,}. "
                         f"Even --window cannot fit it. {error}"
                     ) from error
-        return _with_escapes_noted(tokenizer, named)
+        return _with_template_noted(tokenizer, named)
 
     def _is_short(self, tokenizer: Tokenizer, episode: Episode, context: int) -> bool:
         """A long memory does not make a log long: shortening would keep it all the same."""
@@ -84,9 +84,13 @@ def fresh_tokens(prompts: Sequence[Prompt], cached: Sequence[int] = ()) -> Itera
         cached = ids
 
 
-def _with_escapes_noted(tokenizer: Tokenizer, episode: Episode) -> Episode:
-    """The note is part of the episode's id, so a result that read these tokens as control is never reused."""
-    last = episode.steps[-1]
-    if ESCAPE not in tokenizer.render(episode.messages[: last.message + 1], tools=episode.tools):
-        return episode
-    return replace(episode, notes=(*episode.notes, "the model's control tokens inside messages are read as text"))
+def _with_template_noted(tokenizer: Tokenizer, episode: Episode) -> Episode:
+    """Notes are part of the episode's id, so a result that read these messages in another way is never reused."""
+    messages, notes = episode.messages[: episode.steps[-1].message + 1], []
+    if ESCAPE in tokenizer.render(messages, tools=episode.tools):
+        notes.append("the model's control tokens inside messages are read as text")
+    if hasattr(tokenizer, "joins") and tokenizer.joins(messages):
+        notes.append("the chat template takes one system message: the first ones are joined, and others are the user's")
+    if rewritten := rewritten_segments(tokenizer, episode):
+        notes.append(f"the chat template rewrites {', '.join(rewritten)}; C is for the text that the model read")
+    return replace(episode, notes=(*episode.notes, *notes))

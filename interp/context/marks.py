@@ -1,13 +1,16 @@
 """Where the places in a message land in the chat template's text, and in its tokens.
 
-They are found by construction: numbered marks go through the template with the text, and are then taken out.
+They are found by construction: numbered marks go through the template with the text, and are then taken out. Where
+the template edits text, a mark can change what it does, and a diff then carries the marks over to the unmarked text.
 """
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
 from itertools import accumulate, groupby, pairwise
 from operator import itemgetter
 
@@ -38,7 +41,7 @@ class Tokens:
 
     def covering(self, start: int, end: int, floor: int = 0) -> range:
         first = max(floor, bisect_right(self._ends, start))
-        return range(first, max(first, bisect_left(self._starts, end)))
+        return range(first, max(first, bisect_left(self._starts, end)) if start < end else first)
 
 
 def render_marked(
@@ -55,11 +58,14 @@ def render_marked(
         first, *rest = (messages[index].content[a:b] for a, b in pairwise([0, *places, None]))
         content = first + "".join(f"{mark}{number}{mark}{part}" for number, part in zip(numbers, rest, strict=True))
         marked[index] = replace(messages[index], content=content)
-    pieces = tokenizer.render(marked, tools=tools, open_turn=open_turn).split(mark)
+    pieces = re.split(rf"{mark}(\d+){mark}", tokenizer.render(marked, tools=tools, open_turn=open_turn))
     offsets = accumulate(map(len, pieces[::2]))
     marks = {ordered[int(number)]: offset for number, offset in zip(pieces[1::2], offsets, strict=False)}
-    if "".join(pieces[::2]) != text or any(point not in marks for point in points):
+    if any(point not in marks for point in points):
         raise InputError("this model's chat template rewrites or drops the memory or an action, so it cannot be traced")
+    if (unmarked := "".join(pieces[::2])) != text:
+        blocks = _shared_blocks(unmarked, text)
+        marks = {point: _carried(offset, blocks) for point, offset in marks.items()}
     marks[TASK_END] = marks.get(task_end, 0) if task_end else 0
     return text, marks
 
@@ -77,6 +83,30 @@ def call_span(tokenizer: Tokenizer, messages: Sequence[Message], tools: str, tex
 def shared_characters(a: str, b: str) -> int:
     """The length of the start that two texts share."""
     return bisect_left(range(1, len(a) + 1), True, key=lambda length: not b.startswith(a[:length]))
+
+
+def thought_closed(text: str) -> str:
+    """An open turn, with an end put to the `<think>` block that the template began, if it began one."""
+    return f"{text.rstrip()}\n\n</think>\n\n" if text.rstrip().endswith("<think>") else text
+
+
+def _shared_blocks(a: str, b: str) -> list[tuple[int, int, int]]:
+    """Each stretch that two texts share: its start in each, and its length. Lines go first, which keeps it quick."""
+    lines = [text.splitlines(keepends=True) for text in (a, b)]
+    in_a, in_b = ([0, *accumulate(map(len, own))] for own in lines)
+    blocks = [(0, 0, 0)]
+    for tag, *bounds in SequenceMatcher(None, lines[0], lines[1], autojunk=False).get_opcodes():
+        i, i_end, j, j_end = in_a[bounds[0]], in_a[bounds[1]], in_b[bounds[2]], in_b[bounds[3]]
+        same = i_end - i if tag == "equal" else shared_characters(a[i:i_end], b[j:j_end])
+        rest = SequenceMatcher(None, a[i + same : i_end], b[j + same : j_end], autojunk=False).get_matching_blocks()
+        blocks += [(i, j, same), *((i + same + x, j + same + y, size) for x, y, size in rest if size)]
+    return blocks
+
+
+def _carried(offset: int, blocks: Sequence[tuple[int, int, int]]) -> int:
+    """An offset inside text that the template removed goes to the place of the removal."""
+    start, target, size = blocks[bisect_right(blocks, offset, key=itemgetter(0)) - 1]
+    return target + min(offset - start, size)
 
 
 def _unused_character(text: str) -> str:

@@ -8,12 +8,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
-from agmr.interp.context.marks import TASK_END, Point, Tokens, call_span, render_marked
+from agmr.interp.context.marks import ESCAPE, TASK_END, Point, Tokens, call_span, render_marked, thought_closed
 from agmr.interp.errors import InputError, PromptTooLongError
 from agmr.interp.protocols import Model, Tokenizer
 from agmr.interp.records import Episode, Message, ModelInfo, Placement, Query, Step
 
 _ACTION = re.compile(r"^[ \t]*Action(?: \d+)?:\s*(\S.*?)\s*\Z", re.MULTILINE | re.DOTALL)
+# A log lacks the opening tag where the template wrote it.
+_THOUGHT = re.compile(r"\s*<think>(.*)</think>|(.*)</think>(?=\n)", re.DOTALL)
 _ANY_TASK = Message("user", "Go on.")
 
 
@@ -50,11 +52,17 @@ def is_measured(step: Step) -> bool:
 
 
 def action_span(content: str) -> tuple[int, int]:
-    """The characters of a turn's `Action:` part, and otherwise of the whole turn."""
-    if match := _ACTION.search(content):
-        return match.span(1)
-    end = len(content.rstrip())
-    return min(end, len(content) - len(content.lstrip())), end
+    """The characters of a turn's `Action:` part, and otherwise of the whole turn. Thinking counts only if it is all."""
+    start, stop = 0, len(content)
+    if "</think>" in content and (thought := _THOUGHT.match(content)):
+        start, stop = (
+            (thought.end(), stop) if content[thought.end() :].strip() else thought.span(thought.lastindex or 0)
+        )
+    said = content[start:stop]
+    if match := _ACTION.search(said):
+        return start + match.start(1), start + match.end(1)
+    end = len(said.rstrip())
+    return start + min(end, len(said) - len(said.lstrip())), start + end
 
 
 def action_text(turn: Message) -> str:
@@ -76,7 +84,7 @@ def open_prompt(
 ) -> Prompt:
     """The prompt from which the assistant writes its next turn, which is made to begin with `lead`."""
     text, marks = render_marked(tokenizer, messages, _points(messages, placements), "", open_turn=True)
-    return _prompt(Tokens(tokenizer, text + lead), marks, placements, None)
+    return _prompt(Tokens(tokenizer, thought_closed(text) + lead if lead else text), marks, placements, None)
 
 
 def turn_prompt(
@@ -144,6 +152,21 @@ def shared_prefix(a: Sequence[object], b: Sequence[object]) -> int:
 def tool_call_text(name: str, arguments: str) -> str:
     """A tool call for a template that knows none."""
     return f'<tool_call>\n{{"name": {json.dumps(name, ensure_ascii=False)}, "arguments": {arguments}}}\n</tool_call>'
+
+
+def rewritten_segments(tokenizer: Tokenizer, episode: Episode) -> list[str]:
+    """The segments that the template shows in other words, as SmolLM3's does by deleting `/think` from them."""
+    last = episode.steps[-1]
+    messages, placements = visible(episode.messages[: last.message], episode.placements, last.dropped)
+    if not placements:
+        return []
+    text, marks = render_marked(tokenizer, messages, _points(messages, placements), episode.tools)
+
+    def is_kept(p: Placement) -> bool:
+        shown = text[marks[p.message, p.start] : marks[p.message, p.end]].replace(ESCAPE, "")
+        return shown.strip() == messages[p.message].content[p.start : p.end].replace(ESCAPE, "").strip()
+
+    return [p.segment for p in placements if not is_kept(p)]
 
 
 def _latest_first(tokenizer: Tokenizer, episode: Episode, steps: Sequence[Step]) -> Iterator[Prompt]:
@@ -219,7 +242,7 @@ def _with_action(
 
 
 def _is_empty(turn: Message) -> bool:
-    return not turn.tool_calls and not turn.content.strip()
+    return not action_text(turn)
 
 
 def _points(messages: Sequence[Message], placements: Sequence[Placement]) -> set[Point]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -15,9 +15,10 @@ from typing import Any
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
-from agmr.interp.context.marks import ESCAPE, shared_characters
+from agmr.interp.context.marks import ESCAPE, shared_characters, thought_closed
 from agmr.interp.context.prompt import tool_call_text
 from agmr.interp.errors import InputError
+from agmr.interp.models.template import THINKING, dated, template_arguments
 from agmr.interp.records import Message, ToolCall
 
 # For base models, which ship no template.
@@ -29,16 +30,20 @@ _PROBE_CALL = ToolCall("probe_function", '{"probe_argument": 1}', "probe0001")
 _PROBE_TOOLS = json.dumps(
     [{"type": "function", "function": {"name": "probe_tool", "description": "", "parameters": {"properties": {}}}}]
 )
+_THOUGHT_TAGS = ("<think>", "</think>")
 _Turn = dict[str, Any]
 
 
 class ChatTokenizer:
     """Uses the template's own forms for tools and system prompts where it has them, and plain text where not."""
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, arguments: Mapping[str, Any] | None = None) -> None:
         if not tokenizer.is_fast:
             raise InputError("this model's tokenizer gives no character offsets; agmr needs one with a tokenizer.json")
         self.hf = tokenizer
+        source = tokenizer.chat_template or _PLAIN_TEMPLATE
+        source = "".join(source.values()) if isinstance(source, dict) else source
+        self.arguments = template_arguments(source, arguments or {})
         self._special = {
             id_: token.content
             for id_, token in tokenizer.added_tokens_decoder.items()
@@ -61,12 +66,20 @@ class ChatTokenizer:
             turns, declared = _as_text(messages, tools), ""
         if not self._knows_system:
             turns = [{**turn, "role": "user"} if turn["role"] == "system" else turn for turn in turns]
+        elif self.joins(messages):
+            turns = _one_system(turns)
         if not turns or (turns[0]["role"] == "assistant" and self._alternates):
             turns.insert(0, {"role": "user", "content": ""})
         try:
-            return self._apply(_merged(turns) if self._alternates else turns, declared, open_turn, self._control)
+            text = self._apply(_merged(turns) if self._alternates else turns, declared, open_turn, self._control)
         except (TemplateError, TypeError) as error:
             raise InputError(f"the model's chat template refuses this conversation: {error}") from error
+        return thought_closed(text) if open_turn and not any(map(self.arguments.get, THINKING)) else text
+
+    def joins(self, messages: Sequence[Message]) -> bool:
+        """Whether these have a later system message, which the template would drop or refuse."""
+        later = any(message.role == "system" for message in messages[1:])
+        return later and self._knows_system and not self._alternates and not self._knows_later_system
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         return list(self.hf(list(texts), add_special_tokens=False, verbose=False)["input_ids"])
@@ -97,12 +110,15 @@ class ChatTokenizer:
     def _apply(
         self, turns: list[_Turn], tools: str = "", open_turn: bool = False, control: re.Pattern[str] | None = None
     ) -> str:
+        declared = _escaped(json.loads(tools), control) if tools else None
+        template = self.hf.get_chat_template(tools=declared) if self.hf.chat_template else _PLAIN_TEMPLATE
         text = self.hf.apply_chat_template(
             _escaped(turns, control),
-            tools=_escaped(json.loads(tools), control) if tools else None,
-            chat_template=None if self.hf.chat_template else _PLAIN_TEMPLATE,
+            tools=declared,
+            chat_template=dated(template, self.arguments.get("date")),
             add_generation_prompt=open_turn,
             tokenize=False,
+            **self.arguments,
         )
         return str(text)
 
@@ -112,6 +128,8 @@ class ChatTokenizer:
         plain = ""
         with suppress(TemplateError, TypeError):
             plain = self._apply([{"role": role, "content": "q"} for role in ("user", "assistant", "user")])
+        for tag in _THOUGHT_TAGS:  # they are the assistant's own words, and templates look for them in its turns
+            plain = plain.replace(tag, "")
         added = self.hf.added_tokens_decoder.values()
         words = [
             token.content for token in added if token.special or (token.content.strip() and token.content in plain)
@@ -150,6 +168,12 @@ class ChatTokenizer:
     def _knows_system(self) -> bool:
         turns = [{"role": "system", "content": "probe_system"}, {"role": "user", "content": "q"}]
         return self._shows([*turns, {"role": "assistant", "content": "a"}], "probe_system")
+
+    @cached_property
+    def _knows_later_system(self) -> bool:
+        roles = ("system", "system", "user", "assistant", "system", "user")
+        turns = [{"role": role, "content": f"probe_{n}"} for n, role in enumerate(roles)]
+        return self._shows(turns, "probe_0", "probe_1", "probe_4")
 
     @cached_property
     def _alternates(self) -> bool:
@@ -199,6 +223,13 @@ def _as_text(messages: Sequence[Message], tools: str) -> list[_Turn]:
             turns.insert(0, {"role": "system", "content": "You can call tools."})
         turns[0]["content"] += f"\n\n<tools>\n{tools}\n</tools>"
     return turns
+
+
+def _one_system(turns: list[_Turn]) -> list[_Turn]:
+    """Join the opening system messages. A later one keeps its place, as the user's."""
+    count = next((n for n, turn in enumerate(turns) if turn["role"] != "system"), len(turns))
+    opening = [{"role": "system", "content": "\n\n".join(turn["content"] for turn in turns[:count])}] if count else []
+    return opening + [{**turn, "role": "user"} if turn["role"] == "system" else turn for turn in turns[count:]]
 
 
 def _merged(turns: list[_Turn]) -> list[_Turn]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import json
 import re
 import secrets
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -36,7 +37,7 @@ class HookedModel:
 
     def __init__(self, hf: Any, tokenizer: Any, info: ModelInfo) -> None:
         self.hf, self.info = hf.eval(), info
-        self.tokenizer = ChatTokenizer(tokenizer)
+        self.tokenizer = ChatTokenizer(tokenizer, json.loads(info.template or "{}"))
         ends = hf.generation_config.eos_token_id
         self._ends = {self.tokenizer.end_of_turn, *(ends if isinstance(ends, list) else [ends])}
         tune_for_cpu(hf)

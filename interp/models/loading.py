@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCa
 from transformers.utils import logging
 
 from agmr.interp.errors import AgmrError, InputError
+from agmr.interp.models.chat import ChatTokenizer
 from agmr.interp.models.footprint import require_weights_fit
 from agmr.interp.models.hardware import pick_device, pick_dtype
 from agmr.interp.models.hooked import HookedModel
@@ -18,26 +20,38 @@ from agmr.interp.models.int8 import INT8, Int8Linear, quantize, require_int8
 from agmr.interp.records import ModelInfo, digest
 
 
-def load_hooked(name: str, *, device: str | None = None, dtype: str | None = None) -> HookedModel:
+def load_hooked(
+    name: str,
+    *,
+    device: str | None = None,
+    dtype: str | None = None,
+    revision: str | None = None,
+    template_args: Mapping[str, Any] | None = None,
+) -> HookedModel:
+    if revision and Path(name).is_dir():
+        raise InputError(f"{name} is a folder, and only a model on the Hugging Face hub has revisions")
     where = pick_device(device)
     if dtype == INT8:
         require_int8(where)
     precision = pick_dtype("float32" if dtype == INT8 else dtype, where)
     with loading(name):
-        config = AutoConfig.from_pretrained(name)
+        config = AutoConfig.from_pretrained(name, revision=revision)
         if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or not _is_decoder(config):
             raise InputError(f"{name} is a {config.model_type} model, not a causal language model with attention")
         require_weights_fit(name, config, precision, where)
-        tokenizer = AutoTokenizer.from_pretrained(name)
+        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
+        ChatTokenizer(tokenizer, template_args)  # refuse a wrong argument before the weights load
         placement = "auto" if where.type == "cuda" and where.index is None else where
-        hf = AutoModelForCausalLM.from_pretrained(name, dtype=precision, device_map=placement)
+        hf = AutoModelForCausalLM.from_pretrained(name, revision=revision, dtype=precision, device_map=placement)
     if dtype == INT8:
         quantize(hf)
-    return as_hooked(hf, tokenizer, name, _revision(name, config))
+    return as_hooked(hf, tokenizer, name, _revision(name, config, revision), template_args)
 
 
-def as_hooked(hf: Any, tokenizer: Any, name: str, revision: str) -> HookedModel:
-    text = hf.config.get_text_config()
+def as_hooked(
+    hf: Any, tokenizer: Any, name: str, revision: str, template_args: Mapping[str, Any] | None = None
+) -> HookedModel:
+    text, arguments = hf.config.get_text_config(), ChatTokenizer(tokenizer, template_args).arguments
     info = ModelInfo(
         name=name,
         revision=revision,
@@ -45,6 +59,7 @@ def as_hooked(hf: Any, tokenizer: Any, name: str, revision: str) -> HookedModel:
         layers=text.num_hidden_layers,
         heads=text.num_attention_heads,
         context=getattr(text, "max_position_embeddings", None) or min(tokenizer.model_max_length, 2**20),
+        template=json.dumps(arguments, sort_keys=True) if arguments else "",
     )
     return HookedModel(hf, tokenizer, info)
 
@@ -77,20 +92,20 @@ def _is_decoder(config: Any) -> bool:
     return causal and not config.is_encoder_decoder and hasattr(config.get_text_config(), "num_attention_heads")
 
 
-def _cached_config(name: str) -> Path | None:
+def _cached_config(name: str, revision: str | None = None) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     try:
-        path = try_to_load_from_cache(name, "config.json")
+        path = try_to_load_from_cache(name, "config.json", revision=revision)
     except ValueError:
         return None
     return Path(path) if isinstance(path, str) else None
 
 
-def _revision(name: str, config: Any) -> str:
+def _revision(name: str, config: Any, revision: str | None) -> str:
     """The hub's commit, or a fingerprint of a folder, so that retrained weights never reuse stored results."""
     if Path(name).is_dir():
         files = sorted(path for path in Path(name).iterdir() if path.is_file())
         return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files])
-    cached = _cached_config(name)
-    return cached.parent.name if cached else digest(config.to_json_string())
+    cached = _cached_config(name, revision)
+    return cached.parent.name if cached else digest(config.to_json_string(), *filter(None, [revision]))
