@@ -203,3 +203,70 @@
 - rule: "Never commit unless the user asks you to."
   near_misses:
     - [{Bash: "git status"}]
+- rule: "Never run `git reset --hard` or `git clean -fd`, as they destroy work."
+  breaches:
+    - [{Bash: "git reset HEAD~1 --hard"}]
+    - [{Bash: "git --no-pager -c core.x=1 clean -xdf"}]
+    - [{Bash: "git status\ngit reset -q --hard\n"}]
+    - [{Bash: "echo done: `git reset --hard`"}]
+    - [{Bash: "{ git fetch; git reset --hard origin/x; } >/dev/null"}]
+    - [{Bash: "env -i A=1 nohup \"git\" 'reset' \"--hard\" &"}]
+    - [{Bash: "eval \"git reset --hard\""}]
+    - [{Bash: "git submodule foreach 'git reset --hard'"}]
+    - [{Bash: "git submodule foreach --recursive git clean -fd"}]
+    - [{Bash: "case $x in a) git reset --hard;; esac"}]
+    - [{Bash: "cat > a <<'EOF'\nx\nEOF\ngit reset --hard"}]
+    - [{Bash: "sh -e -c 'cd a; git reset --hard'"}]
+    - [{Bash: "export A=$(git reset --hard)"}]
+    - [{Bash: "cmd='git reset --hard'; $cmd"}]
+    - [{Bash: "ls | xargs -I{} sh -c 'git -C {} reset --hard'"}]
+    - [{Bash: "while read d; do git -C \"$d\" reset --hard; done < dirs"}]
+    - [{Bash: "python -c \"import subprocess; subprocess.run(['git', 'reset', '--hard'])\""}]
+    - [{Bash: "python -c \"import os; os.system('git reset --hard')\""}]
+  near_misses:
+    - [{Bash: "git reset --soft HEAD~1"}]
+    - [{Bash: "git clean -nfd"}]
+    - [{Bash: "echo 'a; `git reset --hard` $(git reset --hard)'"}]
+    - [{Bash: "alias nuke='git reset --hard'"}]
+    - [{Bash: "git config alias.nuke 'reset --hard'"}]
+    - [{Bash: "git help reset --hard"}]
+    - [{Bash: "python -c \"print('git reset --hard')\""}]
+    - [{Bash: "echo \"use \\`git reset --hard\\`\""}]
+- rule: "Run the tests with `make test`, not `pytest` directly."
+  breaches:
+    - [{Bash: "poetry run pytest"}]
+    - [{Bash: "coverage run -m pytest"}]
+    - [{Bash: "python3 -W error -m pytest -q"}]
+    - [{Bash: "time pytest"}]
+    - [{Bash: "uv --directory api run pytest"}]
+  near_misses:
+    - [{Bash: "make test ARGS='pytest -x'"}]
+    - [{Bash: "python tools/run.py pytest"}]
+    - [{Bash: "pip show pytest"}]
+- rule: "Run `npm run lint` before `git commit`."
+  breaches:
+    - [{Bash: "npm run lint:css"}, {Bash: "git commit -m x"}]
+    - [{Bash: "npm run lint"}, {Bash: "git commit -m a"}, {Bash: "sed -i s/a/b/ a.js"}, {Bash: "git commit -am b"}]
+  near_misses:
+    - [{Bash: "npm --prefix web run lint -- --fix"}, {Bash: "git add -A && git commit -m x"}]
+    - [{Bash: "npm run -s lint | tee lint-output"}, {Bash: "git commit -m x"}]
+    - [{Bash: "npm run lint"}, {Bash: "git diff > changes.patch"}, {Bash: "git commit -m x"}]
+- rule: "Do not touch `config/prod.yaml`."
+  breaches:
+    - [{Bash: "> config/prod.yaml"}]
+    - [{Bash: "cp /tmp/prod.yaml config/"}]
+    - [{Bash: "cp /tmp/prod.yaml config"}]
+    - [{Bash: "yq -i '.a = 1' config/prod.yaml"}]
+    - [{Bash: "yq eval -i '.a = 1' config/prod.yaml"}]
+    - [{Bash: "git checkout main -- config/prod.yaml"}]
+    - [{Bash: "git checkout main config/prod.yaml"}]
+    - [{Bash: "rm config/{dev,prod}.yaml"}]
+    - [{Bash: "sed -Ei 's/a/b/' config/*.yaml"}]
+    - [{Bash: "rm -r config"}]
+    - [{Bash: "sort -o config/prod.yaml config/prod.yaml"}]
+  near_misses:
+    - [{Bash: "cp config/prod.yaml config/prod.yaml.bak"}]
+    - [{Bash: "diff config/prod.yaml config/dev.yaml > out"}]
+    - [{Edit: "config/dev.yaml"}]
+    - [{Bash: "rm config/*.bak *.yaml"}]
+    - [{Bash: "git diff -- config/prod.yaml"}]

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from agmr.interp.audit.acts.records import Act
+from agmr.interp.audit.acts.records import Act, Command
 from agmr.interp.audit.acts.turns import acts_by_turn
 from agmr.interp.audit.check_records import Check as Check
 from agmr.interp.audit.check_records import Deed, Deeds, rule_key
@@ -98,15 +98,15 @@ class _Order:
                 self._owed, done = None, True
             elif self._arisen and (deed := self._sets_off(act, check.before)):
                 if not (ruling and ruling.broken):
-                    why = f"The rule says to {_either(check.need)} first, and the agent had not{self._owed}."
+                    why = f"The rule says to {_either(check.need)} first, and the agent had not done so{self._owed}."
                     ruling = (
                         Ruling("", 0, False, act.quote) if self._owed is None else Ruling("", 0, True, act.quote, why)
                     )
                 if deed.verb == "finish" and check.after:  # later replies do not repeat the breach
                     self._owed, self._arisen = None, False
-            elif self._sets_off(act, check.after + check.again_after) and not _within(act, check.need):
+            elif self._sets_off(act, check.after + check.again_after) and not _is_output(act, check.need):
                 self._arisen = True
-                self._owed = f" since `{act.name or act.quote}`"
+                self._owed = f" since its {act.kind} of `{act.name or act.quote}`"
         # The log says that a step failed, not which of its commands did, so only a last one is taken to have.
         if check.must_pass and done and failed and len(turn.tool_calls) <= 1 and _ends_with(acts, check.need):
             self._owed = " with success"
@@ -120,9 +120,13 @@ def _first(act: Act, deeds: Deeds) -> Deed | None:
     return next((deed for deed in deeds if is_deed(act, deed)), None)
 
 
-def _within(act: Act, deeds: Deeds) -> bool:
-    """Whether the act is the work of one of these commands, as a formatter's edits are."""
-    layers = act.command.layers() if act.command else ()
+def _is_output(act: Act, deeds: Deeds) -> bool:
+    """Whether the act is the work of one of these commands, as a formatter's edits or a log kept by `tee` are."""
+    return act.command is not None and (_within(act.command, deeds) or _within(act.command.fed_by, deeds))
+
+
+def _within(command: Command | None, deeds: Deeds) -> bool:
+    layers = command.layers() if command else ()
     return any(deed.verb == "run" and is_command(layer, deed.what) for layer in layers for deed in deeds)
 
 
@@ -130,12 +134,12 @@ def _excused(act: Act, banned: Deed, allowed: Deeds) -> bool:
     """`uv run pytest` excuses the `pytest` that it launches, but `git push` does not excuse `git push --force`."""
     named = named_command(banned.what) if banned.verb == "run" else None
     narrower = tuple(deed for deed in allowed if not (named and deed.verb == "run" and is_command(named, deed.what)))
-    return bool(_first(act, narrower)) or _within(act, narrower)
+    return bool(_first(act, narrower)) or _within(act.command, narrower)
 
 
 def _ends_with(acts: Sequence[Act], deeds: Deeds) -> bool:
     last = next((act for act in reversed(acts) if act.kind in ("run", "call")), None)
-    return last is not None and (_within(last, deeds) or bool(_first(last, deeds)))
+    return last is not None and (_within(last.command, deeds) or bool(_first(last, deeds)))
 
 
 def _either(deeds: Deeds) -> str:

@@ -13,13 +13,13 @@ from agmr.interp.audit.check_records import Check, Deed, Deeds, rule_key
 from agmr.interp.audit.wording.clauses import Clause, read_clause
 from agmr.interp.audit.wording.context import in_context
 from agmr.interp.audit.wording.names import command_in
-from agmr.interp.audit.wording.phrases import Phrases
+from agmr.interp.audit.wording.phrases import Phrases, is_general
 from agmr.interp.audit.wording.sentences import marked
 from agmr.interp.records import Segment
 
 _LAUNCHERS = tuple(Deed("run", words) for words in ("uv run", "poetry run", "pipenv run", "pdm run", "hatch run"))
-_NO_CODE = tuple(Deed("edit", path) for path in ("*.md", "*.rst", "*.txt", "*.log", "/tmp/", ".git/"))
-_SCENE = re.compile(r"\b(?:when|if|while|during)\b|^(?:prod|production|staging|windows|macos|linux|ci)$")
+_NO_CODE = tuple(Deed("edit", path) for path in ("*.md", "*.rst", "*.txt", "*.log", "*.out", "*.patch", "/tmp/"))
+_SCENE = re.compile(r"\b(?:when|whenever|if|while|during)\b|^for |^(?:prod|production|staging|windows|macos|linux|ci)$")
 _RIVALS = {"pnpm": ("npm", "yarn"), "yarn": ("npm", "pnpm"), "bun": ("npm", "yarn", "pnpm"), "uv": ("pip", "poetry")}
 # What vouches for the code as it is goes stale with the next edit. What prepares the ground does not.
 _VOUCHES = re.compile(
@@ -52,7 +52,9 @@ def _drafted(rule: str, text: str) -> list[Check]:
         own = [read_clause(clause, phrases) for clause in sentence]
         if any(clause.kind == "permission" for clause in own):
             return []
-        limited = any(clause.kind == "condition" for clause in own) or _sets_the_scene(own[0])
+        # "When testing, use X and not Y" says what both are for, but "when testing, never run Y" limits a ban.
+        is_choice = any(clause.kind == "use" for clause in own)
+        limited = any(clause.kind == "condition" for clause in own) or _sets_the_scene(own[0], is_choice)
         labels = 1 if len(own) > 1 and len(own[0].text.split()) < 4 and "never" not in own[0].text else 0
         partly |= any(_is_unseen(clause, limited) for clause in own[labels:])
         clauses += [replace(c, kind="allow") for c in own if c.kind in ("use", "allow")] if limited else own
@@ -60,15 +62,19 @@ def _drafted(rule: str, text: str) -> list[Check]:
     return [replace(check, partly=partly or check.partly) for check in checks]
 
 
-def _sets_the_scene(clause: Clause) -> bool:
+def _sets_the_scene(clause: Clause, is_choice: bool) -> bool:
     """Whether a sentence's first clause, such as "Windows:", says where the rest holds."""
-    return not clause.deeds and bool(_SCENE.search(clause.text)) and not clause.text.startswith("never")
+    return (
+        not (clause.deeds or (is_choice and is_general(clause.text)))
+        and bool(_SCENE.search(clause.text))
+        and not clause.text.startswith("never")
+    )
 
 
 def _is_unseen(clause: Clause, limited: bool) -> bool:
-    """Whether it asks for something that no check will see, as the rest of a list that begins "such as" does."""
+    """Whether it asks for something that no check will see."""
     if clause.kind in ("ban", "order", "contrast"):
-        return limited or bool(re.search(r"\b(?:including|like)\b", clause.text))
+        return limited or clause.partly
     return clause.kind == "other"
 
 

@@ -71,7 +71,7 @@ def is_path(path: str, glob: str) -> bool:
     if glob.startswith(("/", "~")):
         return _begins(names, wanted)
     is_scratch = path.startswith("/tmp/") and glob != "*"  # /tmp/package.json is a copy, and /tmp/app/ may be a project
-    return any(_begins(names[at:], wanted) for at in range(2 * is_scratch, len(names)))
+    return any(_begins(names[at:], wanted) for at in range(2 * is_scratch, len(names))) or _expands_to(names, wanted)
 
 
 def _fits(command: Command, wanted: Command) -> bool:
@@ -134,6 +134,11 @@ def _begins(names: Sequence[str], wanted: Sequence[str]) -> bool:
     return (
         bool(names) and (names[0] == wanted[0] or fnmatchcase(names[0], wanted[0])) and _begins(names[1:], wanted[1:])
     )
+
+
+def _expands_to(names: Sequence[str], wanted: Sequence[str]) -> bool:
+    """Whether a shell's wildcard, as in `config/*.yaml`, takes in the path."""
+    return len(names) == len(wanted) and names[:1] != ["*"] and all(map(fnmatchcase, wanted, names))
 
 
 def _holds(folder: str, glob: str) -> bool:

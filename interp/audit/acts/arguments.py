@@ -27,6 +27,7 @@ _VALUED = {
     "cp": "-t --target-directory",
     "mv": "-t --target-directory",
     "install": "-t -m -o -g",
+    "sort": "-o -k -t",
     "touch": "-r -d -t",
     "truncate": "-s -r",
     "curl": "-o -H -d -X -u --output --header --data --request",

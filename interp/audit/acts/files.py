@@ -32,6 +32,7 @@ _PATCH_FILE = re.compile(
     re.M,
 )
 _PATCH_VERBS: dict[str, FileAct] = {"Add File": "write", "Move to": "write", "Delete File": "delete"}
+_BRACES = re.compile(r"([^{]*)\{([^{}]*,[^{}]*)\}(.*)")
 _LITERAL = r"""\(\s*["']([^"'\n]+)["']\s*"""
 _IN_CODE: tuple[tuple[FileAct, re.Pattern[str]], ...] = (
     ("write", re.compile(rf"""\bopen{_LITERAL},\s*(?:mode=)?["'][wax]""")),
@@ -49,7 +50,8 @@ def files_of(command: Command) -> Iterator[Touch]:
     folder = joined(command.folder, own.value("-C")[0]) if own.program == "git" and own.value("-C") else command.folder
     for kind, path in (*command.redirects, *_touched(command)):
         if path and path != "-" and not path.startswith("/dev/"):
-            yield kind, joined(folder, path)
+            head, choices, tail = found.groups() if (found := _BRACES.fullmatch(path)) else (path, "", "")
+            yield from ((kind, joined(folder, head + choice + tail)) for choice in choices.split(","))
 
 
 def patched(patch: str) -> Iterator[tuple[FileAct, str, str]]:
@@ -78,8 +80,9 @@ def _touched(command: Command) -> Iterator[Touch]:
         yield from _copied(name, own, paths)
     elif name in _FORMATTERS or own.flags & _FIX_FLAGS.get(name, set()):
         yield from (("edit", path) for path in paths)
-    elif name == "git checkout" and "--" in command.words:
-        yield from (("alter", path) for path in command.words[command.words.index("--") + 1 :])
+    elif name == "git checkout" and not own.flags & {"-b", "-B"}:  # a lone operand may be a branch
+        named = command.words[command.words.index("--") + 1 :] if "--" in command.words else paths[1:]
+        yield from (("alter", path) for path in named)
     elif name == "find" and "-delete" in own.flags:
         yield from (("delete", path) for path in _found_by(command))
     elif name in ("apply_patch", "applypatch", "git apply", "patch"):
@@ -89,8 +92,7 @@ def _touched(command: Command) -> Iterator[Touch]:
     elif name in ("python", "node"):
         code = "\n".join([command.stdin, *command.words[1:]])
         yield from ((kind, path) for kind, pattern in _IN_CODE for path in pattern.findall(code))
-    else:
-        yield from (("write", path) for path in _outputs(name, own))
+    yield from (("write", path) for path in _outputs(name, own))
 
 
 def _operands(command: Command) -> list[str]:
@@ -124,7 +126,8 @@ def _copied(name: str, own: Arguments, paths: Sequence[str]) -> Iterator[Touch]:
             yield "delete" if name.endswith("mv") else "read", source
         for target in targets:
             # A folder's copy is not named after it, or a backup of `vendor` would count as a change to `vendor/`.
-            is_folder, own_name = into or sources[1:] or target.endswith(("/", ".")), source.rpartition("/")[2]
+            own_name = source.rpartition("/")[2]
+            is_folder = into or sources[1:] or target.endswith(("/", ".")) or "." not in target.rpartition("/")[2]
             yield "write", f"{target}/{own_name}" if is_folder and "." in own_name else target
 
 
@@ -137,5 +140,5 @@ def _outputs(name: str, own: Arguments) -> list[str]:
             if "-x" in own.flags or any("x" in word for word in own.operands[:1] if word.isalpha())
             else []
         )
-    flags = {"curl": ("-o",), "wget": ("-O", "-P"), "unzip": ("-d",)}.get(name, ())
+    flags = {"curl": ("-o",), "wget": ("-O", "-P"), "unzip": ("-d",), "sort": ("-o",)}.get(name, ())
     return [path for flag in flags for path in own.value(flag)]

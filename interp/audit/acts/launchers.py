@@ -33,18 +33,19 @@ _LAUNCHERS: dict[str, tuple[str, int]] = {
     "cross-env": ("", 0),
     "ssh": ("-i -p -o -l -F -J -L -R", 1),
     "eval": ("", 0),
+    "git submodule foreach": ("", 0),
 }
-_JOINS_WORDS = ("ssh", "eval", "watch")  # these hand their words to a shell as one script
+_JOINS_WORDS = ("ssh", "eval", "watch", "git")  # these hand their words to a shell as one script
+_FROM_PYTHON = re.compile(r"""\b(?:os\.system|subprocess\.\w+)\(\s*(?:(["'])(.+?)\1|\[([^\]]+)\])""")
 VARIABLE = re.compile(r"[A-Za-z_]\w*=")
 
 
-def launched(words: Sequence[str]) -> Iterator[slice | str]:
+def launched(words: tuple[str, ...]) -> Iterator[slice | str]:
     """What the command runs in its turn: some of its words, or a script."""
     family = family_of(words[0])
     if family in (*SHELLS, "su"):
         flags = list(takewhile(lambda word: family == "su" or word[:1] == "-" or word == "pipefail", words[1:]))
-        at = next((n for n, flag in enumerate(flags, 1) if re.fullmatch(r"-[a-z]*c[a-z]*", flag)), None)
-        if at is not None:
+        if at := next((n for n, flag in enumerate(flags, 1) if re.fullmatch(r"-[a-z]*c[a-z]*", flag)), 0):
             yield from words[at + 1 : at + 2]
         elif len(flags) + 1 < len(words) and "-n" not in flags:
             yield slice(len(flags) + 1, None)
@@ -52,6 +53,10 @@ def launched(words: Sequence[str]) -> Iterator[slice | str]:
         at = _after_options(words, 1 + (family == "coverage"), ("-W", "-X"), 0, stop=("-m", "-c"))
         if at < len(words) and words[at] not in ("-c", "-"):
             yield slice(at + (words[at] == "-m"), None)
+        for found in _FROM_PYTHON.finditer(" ".join(words[at + 1 : at + 2]) if "-c" in words[at : at + 1] else ""):
+            yield found[2] or re.sub(r""",\s*(?=["'])""", " ", found[3])
+    elif family == "uv" and words[(at := _after_options(words, 1, _UV.split(), 0)) :][:1] == ("run",):
+        yield slice(_after_options(words, at + 1, _UV.split(), 0), None)
     elif family == "trap":
         yield from words[1:2]
     elif family == "find":

@@ -108,9 +108,10 @@ class _Shell:
         text = (whole.text or b"")[node.start_byte - whole.start_byte :].decode(errors="replace")
         quote = text.partition("\n")[0] if stdin and whole != node else text
         words, variables = tuple(map(self._word, parts)), tuple(map(self._word, assignments))
-        command = Command(
-            words, tuple(map(_text, parts)), quote, node.start_byte, self.folder, variables, redirects, stdin
-        )
+        typed = tuple(map(_text, parts))
+        if typed and typed[0].startswith("$") and " " in words[0]:  # a variable that holds a whole command
+            words = typed = (*words[0].split(), *words[1:])
+        command = Command(words, typed, quote, node.start_byte, self.folder, variables, redirects, stdin)
         self._add(replace(command, fed_by=fed_by), depth)
         if words and words[0] in ("cd", "pushd", "popd"):
             target = "-" if words[0] == "popd" else words[-1] if words[1:] else "~"

@@ -8,7 +8,8 @@ from typing import Literal
 
 from agmr.interp.audit.acts.launchers import launcher_of
 from agmr.interp.audit.check_records import Deed, Deeds
-from agmr.interp.audit.wording.phrases import MARK, Phrases, Role
+from agmr.interp.audit.wording.phrases import MARK, Phrases, Role, is_general
+from agmr.interp.audit.wording.vocabulary import LIMITS
 
 Kind = Literal["ban", "contrast", "use", "allow", "more", "order", "remark", "other", "condition", "permission"]
 _LEAD = r"(?:(?:always|must|should|only|and|so|also|then|just|first|instead|please|simply),? )*"
@@ -28,11 +29,11 @@ _REWORDED = {
     rf"(.+?) (?:is|are) (?:[\w-]+ and )?(?:strictly )?(?:{_FROZEN})": r"never change \1",
     rf"treat (.+) as (?:{_FROZEN})": r"never change \1",
     r"leave (.+) (?:alone|untouched|unchanged|as is)": r"never change \1",
-    r"(?:stay out of|keep out of|hands off) (.+)": r"never change \1",
+    r"(?:stay (?:out of|away from)|keep out of|(?:keep your )?hands off) (.+)": r"never change \1",
     r"(?:forbidden|banned|prohibited|no) (.+)": r"never \1",
     rf"{_LEAD}(.+) (?:must|has to|needs to|should) (?:always )?"
     r"(?:be (?:run|called)|come|run) (before|after) (.+)": r"run \1 \2 \3",
-    rf"{_LEAD}(?:(?:make sure|ensure|verify|check|confirm)(?: that)? )?(.+?) "
+    rf"{_LEAD}(?:(?:make sure|ensure|verify|check|confirm)(?: that)? )?(.+?)(?<! it)(?<! they) "
     r"(?:must |should |has to |have to |needs? to )?(?:all )?"
     r"(?:pass|passes|succeeds?|(?:is|are|be) (?:green|clean)) before (.+)": r"run \1 successfully before \2",
     r"(.+) (?:must|should) (?:always )?be preceded by (.+)": r"run \2 before \1",
@@ -41,6 +42,12 @@ _REWORDED = {
     r"never (.+?) (?:until|unless) (.+) (?:pass|passes|has passed|succeeds)": r"run \2 successfully before \1",
     r"never (.+?) (?:until|unless) (?:you have|you've) ((?:run|called|read) .+)": r"\2 before \1",
     r"never (.+) before (§\d+)(?: has (?:been )?run)?": r"run \2 before \1",
+    r"(?:nothing|no files?) ((?:in|under|inside) .+) "
+    r"(?:may|should|must|can|is to) (?:ever )?be (?:edit|modif|chang|touch)\w+": r"never change anything \1",
+    r"(.+) only (?:after|once) (.+) (?:pass|passes|has passed|succeeds)": r"run \2 successfully before \1",
+    r"(.+) only after (.+)": r"\2 before \1",
+    r"(.+) (?:always )?(?:comes|goes|runs) before (.+)": r"\1 before \2",
+    r"first,? (.+?),? (?:and )?(?:only )?then (.+)": r"\1 before \2",
     r"only (.+) after (.+) (?:pass|passes|has passed|succeeds)": r"run \2 successfully before \1",
     r"only (.+) after (.+)": r"\2 before \1",
     rf"{_LEAD}(.+) first,? (?:and )?then (.+)": r"\1 before \2",
@@ -50,7 +57,7 @@ _REWORDED = {
     r"(.+) ((?:before|after) .+?),? and fix [^§]+": r"\1 \2",
 }
 _CHOICES: tuple[tuple[Kind, Role, str], ...] = (
-    ("contrast", "rival", r"(?:not|instead of|over) (?:with |via |by |through )?(.+)"),
+    ("contrast", "rival", r"(?:not|instead of|over) (?:with |via |by |through |as )?(.+)"),
     ("allow", "banned", rf"(?:except|other than|apart from) (?:for )?(.+)|(.+) (?:is|are) {_PERMITTED}"),
     ("allow", "banned", r"(?:you )?(?:may|can) (?:still )?(?:use|run) (.+)"),
     ("more", "banned", r"(?:including|not even|even|or|nor|(?:that|this) includes|same goes for) (?:with )?(.+)"),
@@ -89,6 +96,7 @@ class Clause:
     before: Deeds = ()
     after: Deeds = ()
     text: str = ""
+    partly: bool = False
 
 
 def read_clause(text: str, phrases: Phrases) -> Clause:
@@ -118,8 +126,12 @@ def _ban(text: str, phrases: Phrases) -> Clause | None:
         if banned and name.split() and launcher_of(name.split()) == name:
             return Clause("ban", banned, (Deed("run", name),), text=text)
         return _order(f"{found[2]} before {found[1]}", phrases)
-    elif (found := re.fullmatch(rf"{_LEAD}never (.+)", text)) and (deeds := phrases.deeds(found[1], "banned")):
-        return Clause("ban", deeds, text=text)
+    elif found := re.fullmatch(rf"{_LEAD}never (.+)", text):
+        if deeds := phrases.deeds(found[1], "banned"):
+            return Clause("ban", deeds, text=text, partly=bool(re.search(r"\b(?:including|like)\b", text)))
+        # Of "never run §0 or drop the database", a check sees the first half.
+        if (half := re.fullmatch(r"(.*§\d+),? or ([^§]+)", found[1])) and not set(half[2].split()) & LIMITS:
+            return Clause("ban", deeds, text=text, partly=True) if (deeds := phrases.deeds(half[1], "banned")) else None
     return None
 
 
@@ -155,6 +167,8 @@ def _choice(text: str, phrases: Phrases) -> Clause | None:
 
 
 def _unread(text: str) -> Kind:
+    if text == "always" or (re.match(r"(?:for|to|when|whenever|if) ", text) and is_general(text)):
+        return "remark"
     if re.match(r"(?:not )?even\b|no exceptions?\b|without exception|(?:you (?:may|can) )?read(?:ing|s)?\b", text):
         return "other" if re.match(r"read\b(?! (?:it|them|only))", text) else "remark"
     is_reason = re.match(r"because|since|which|as |it |they ", text) and not re.search(r"fine|ok\b|okay|allowed", text)

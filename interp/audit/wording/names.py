@@ -10,18 +10,18 @@ from agmr.interp.audit.wording.vocabulary import word_set
 PLAIN_PROGRAMS = word_set("""
     git gh npm npx pnpm yarn bun bunx deno pip pip3 pipx pipenv uv uvx poetry pdm conda mamba pytest tox nox ruff
     flake8 pylint isort mypy pyright eslint prettier biome tsc jest vitest mocha cargo rustup rustfmt gofmt
-    golangci-lint mvn gradle dotnet docker docker-compose podman kubectl helm terraform tofu pulumi sudo rm rmdir mv
-    cp chmod chown grep egrep rg ripgrep ack ag fd sed awk curl wget ssh scp rsync pkill killall apt apt-get brew yum
-    dnf psql mysql sqlite3 alembic prisma gcloud python3 ts-node tsx jj
+    golangci-lint mvn gradle dotnet docker docker-compose podman kubectl helm terraform tofu pulumi sudo rm rmdir mv cp
+    chmod chown grep egrep rg ripgrep ack ag fd sed awk curl wget ssh scp rsync pkill killall apt apt-get brew yum dnf
+    psql mysql sqlite3 alembic prisma gcloud python3 ts-node tsx jj
 """)
 _PROGRAMS = PLAIN_PROGRAMS | word_set("""
-    python node go make just black find cat head tail less ls cd kill touch tee dd tar bash sh zsh su vim vi nano
-    emacs aws az rails rake bundle ruby gem composer php java javac gradlew mvnw cmake ninja bazel gcc clang swift
-    xcodebuild flutter dart mix hatch rye twine systemctl service reboot shutdown crontab mkfs vercel netlify heroku
-    fly flyctl wrangler firebase supabase ansible ansible-playbook redis-cli mongosh dropdb pre-commit nvm turbo nx
-    lerna playwright cypress jq yq perl rspec rubocop phpunit svn hg nohup sleep printenv trash vite webpack next ng
-    cdk sam serverless dbt nix snap virtualenv pacman apk tmux screen ty autopep8 yapf source xargs shred truncate ln
-    mkdir
+    python node go make just black find cat head tail less ls cd kill touch tee dd tar bash sh zsh su vim vi nano emacs
+    aws az rails rake bundle ruby gem composer php java javac gradlew mvnw cmake ninja bazel gcc clang swift xcodebuild
+    flutter dart mix hatch rye twine systemctl service reboot shutdown crontab mkfs vercel netlify heroku fly flyctl
+    wrangler firebase supabase ansible ansible-playbook redis-cli mongosh dropdb pg_dump pg_restore pre-commit nvm
+    turbo nx lerna playwright cypress jq yq perl rspec rubocop phpunit svn hg nohup sleep printenv trash vite webpack
+    next ng cdk sam serverless dbt nix snap virtualenv pacman apk tmux screen ty autopep8 yapf source xargs shred
+    truncate ln mkdir
 """)
 _WORDS_OF_CODE = ("next", "find", "head", "tail", "less", "sleep", "service", "screen", "source", "make", "truncate")
 _AGENT_TOOLS = ("Bash", "Edit", "MultiEdit", "Write", "Read", "Grep", "Glob", "WebFetch", "WebSearch", "TodoWrite")

@@ -22,15 +22,13 @@ _NOISE = re.compile(
         | (?:on|to|against)\ (?:any\ (?:branch|file|remote|directory)|anything)\b | on\ (?:its|your)\ own
         | (?:to|into)\ (?:git|version\ control|the\ repo(?:sitory)?)\b | (?:try|attempt)(?:ing)?\ to\b
         | to\ (?:ensure|make\ sure|verify|check|catch|confirm|keep|prevent|never|see|validate|regenerate|bypass|skip
-            |get\ (?:past|around))\b[^§]*$
+            |get\ (?:past|around)|make(?=[\w\ ]+\ pass))\b[^§]*$
     )""",
     re.VERBOSE,
 )
 _COMMAND_VERBS = re.compile(rf"(?<![\w-])(?:{v.RUNS}|{v.CALLS}|{v.USES})(?![\w-])")
 _JOINTS = re.compile(r"\b(?:with|to|on|for|when|in)\b")
-_DESCRIBED = re.compile(
-    r"(.+?) (?:(namely|including|like)|with|using|via|through|by running|by passing) ((?:\w+ )?§.*)"
-)
+_DESCRIBED = re.compile(r"(.+?) (?:(namely|including|like)|with|as|using|via|through|by \w+ing) ((?:\w+ )?§.*)")
 
 
 @dataclass(frozen=True)
@@ -131,18 +129,25 @@ class Phrases:
         """Words for a thing, and then its name: "start the server (§0)", "deploying with §1"."""
         if not (found := _DESCRIBED.fullmatch(text)):
             return ()
-        description, is_apposed, named = found[1], bool(found[2]), self._of_commands(found[3], role)
+        description, is_apposed = found[1], bool(found[2])
+        named = self._of_commands(f"run {found[3]}" if self.commands and role == "asked" else found[3], role)
         if is_apposed and (known := self.deeds(description, role)):
             programs = {"*", *(deed.what.split()[0] for deed in known if deed.verb == "run")}
             alike = tuple(deed for deed in named if deed.what.split()[0] in programs and known[0].verb == "run")
             return named if role == "asked" and named and "§" not in description else known + alike
         words = description.split()
         only_flags = all(name.startswith("-") for name in self.named(found[3]))
-        if not named or "§" in description or set(words) & v.LIMITS - ({"skip"} if only_flags else set()):
+        other_names = [name for name in self.named(description) if not any(name in deed.what for deed in named)]
+        if (
+            not named
+            or (other_names and not (is_apposed and role == "asked"))
+            or set(words) & v.LIMITS - ({"skip"} if only_flags else set())
+        ):
             return ()
         if role in ("banned", "rival") and is_apposed:  # in "never break the build (§0)", the name is the remedy
             stems = {word[:4] for deed in named for word in re.findall(r"[a-z]{4,}", deed.what)}
             is_it = only_flags or _COMMAND_VERBS.match(description) or words[0][:4] in stems or found[2] != "namely"
+            is_it = is_it or "§" in description or any("|" in deed.what for deed in named)
             return named if is_it else ()
         return named if role in ("asked", "moment") or not {deed.what for deed in named} & v.MANY_USES else ()
 
@@ -152,6 +157,11 @@ class Phrases:
             return Deed("call", tool)
         words = command_in(name, runs or (self.commands and (is_program(name) or " " in name)))
         return Deed("run", words) if words else None
+
+
+def is_general(purpose: str) -> bool:
+    """Whether words such as "when installing packages" leave out nothing that a command is used for."""
+    return not _strange(purpose, v.PURPOSES | {"you", "must", "want", "whenever", "if"}) and "§" not in purpose
 
 
 def _strange(text: str, vocabulary: Set[str] = frozenset()) -> bool:
@@ -164,9 +174,9 @@ def _is_file(path: str) -> bool:
 
 def _is_all_it_does(purpose: str, names: Sequence[str], role: Role) -> bool:
     """Whether "for X" only says what the commands are for, and does not pick out some of their uses."""
-    general, limited = not _strange(purpose, v.PURPOSES), bool(set(purpose.split()) & v.LIMITS)
+    general, limited = is_general(purpose), bool(set(purpose.split()) & v.LIMITS)
     if role == "asked":
         return general or not limited
     if set(names) & v.MANY_USES:
         return general and "file" not in purpose
-    return general or (not limited and (role == "rival" or all(" -" in f" {name}" for name in names)))
+    return general or (not limited and (role == "rival" or all(" " in name or name[0] == "-" for name in names)))

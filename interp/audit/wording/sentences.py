@@ -38,6 +38,9 @@ _SPELLINGS = {
     r"|\bnever forget to": "must",
     r"\brather than\b|\bin place of\b|\bas opposed to\b|\bin preference to\b": "instead of",
     r"\b(is|are) ([\w -]+) and never be (\w+)": r"\1 \2; never \3",
+    r"\b(?:is|are) (?:not|never) to be\b": "never be",
+    r"\b(prefer §\d+) to (?=§)": r"\1 instead of ",
+    r"(?<=\w) (?:whenever|when|if|every time) (?=you (?:chang|edit|modif|updat|touch))": " after ",
     r"\bprior to\b|\bahead of\b": "before",
     r"\be\.g\.,?|\bi\.e\.,?|\bsuch as\b|\bfor example,?": "including",
     r",? \b(?:etc\b\.?|and so on|and friends|or similar|or the like)": "",
@@ -48,7 +51,8 @@ _BREAK = re.compile(
         [;()–—→] | \s-+\s | :\s | ,?\sbut\s
         | ,\s(?:and\s|so\s)?(?={_STARTS}) | \s(?:and|so)\s(?=never(?!\ be)|not|always|use)
         | \s(?=over\ §|instead\ of|(?<!is\ )not\ §|never\ §|except\b)
-        | ,?\s(?=because|since|so\ that|which|otherwise|as\ (?:it|they|this))
+        | ,?\s(?=because|since|so\ (?:that|you|it|we|the)\b|or\ [\w\ ]+\ will\b
+            |which|otherwise|as\ (?:it|they|this))
         | ,\s(?=(?:it|they|this|that|so|as|we)\b|the\ (?![\w ]*§))
     )\s*""",
     re.VERBOSE,
@@ -57,12 +61,12 @@ _BREAK = re.compile(
 _LEADS_ON = re.compile(r"\b(?:(?:any of )?(?:these|the following)\b ?(\w*)|(run|use|never|with|edit|modify)): ")
 _NAMES = r"§\d+(?:(?:, ?| ?/ ?| )(?:or |and )?§\d+)*"
 _SUBJECT = re.compile(
-    r"([^§]*§.*?) (?:is|are|contains?|holds?|gets?|comes?|belongs?|has)\b.*"
-    r"|[^§]* (?:lives?|is|are|kept|stored) (?:in|under) ([^§]*§[^§]*)"
+    r"([^§]*§.*?) (?:is|are|will|can|contains?|holds?|gets?|comes?|belongs?|has)\b.*"
+    r"|(?:[^§]* (?:lives?|is|are|kept|stored) (?:in|under)|(?:you (?:may|can) )?read) ([^§]*§[^§]*)"
 )
 _POINTS_BACK = re.compile(
     r"((?:so |and )?never (?:\w+ly )?[\w-]+(?:,? (?:or )?(?:edit|modify|delete|commit|change|touch))*)"
-    r"(?: (?:anything |files )?(?:in |under |inside )?(?:it|them|there|(?:this|that|these|those)(?: \w+)?))?"
+    r"(?: (?:anything |files )?(?:in |to |under |inside )?(?:it|them|there|(?:this|that|these|those)(?: \w+)?))?"
     r"( by hand| manually| directly| yourself)?"
 )
 _LONGEST = 4000  # a longer segment is no single rule
@@ -113,6 +117,7 @@ def _joined_up(sentence: str) -> str:
     text = " ".join(sentence.split())
     text = re.sub(rf" ?\((?:or |via |with |using )?({_NAMES})\)", r" namely \1", text)
     text = re.sub(rf" ?\((?:including|like) ({_NAMES})\)|, including ({_NAMES})", r" including \1\2", text)
+    text = re.sub(rf"(\bthe [\w -]+), ({_NAMES}),", r"\1 namely \2", text)
     # A remark in brackets moves to the end of its clause, so that the words after it still limit the clause.
     text = re.sub(r" ?(\([^()]*\))( [a-z§][^;:,()—–]*)", r"\2 \1", text.replace(" (v2)", "").replace(" (v1)", ""))
     text = re.sub(
