@@ -38,9 +38,11 @@ def dump_checks(checks: Sequence[Check], rules: Sequence[Segment]) -> str:
 
 def read_checks(path: Path, rules: Sequence[Segment]) -> list[Check]:
     """Every check must be for one of `rules`, since a check whose rule was reworded would silently judge nothing."""
+    if not (text := read_text(path).rstrip("\x1a").replace("\xa0", " ")).strip():
+        raise InputError(f"{path} is empty; to use no checks at all, write [] in it")
     try:
         # Nodes know their lines, and keep `no` and `1.10` as the text that was written.
-        document = yaml.compose(read_text(path).rstrip("\x1a"), yaml.SafeLoader)
+        document = yaml.compose(text, yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError) as error:
         place = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         cause = getattr(error, "problem", None) or error

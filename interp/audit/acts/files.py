@@ -90,9 +90,19 @@ def _touched(command: Command) -> Iterator[Touch]:
         yield from ((kind, path) for kind, path, _ in patched(text))
         yield from (("edit", path) for path in paths[:1] if name == "patch")
     elif name in ("python", "node"):
-        code = "\n".join([command.stdin, *command.words[1:]])
+        code = _with_literals("\n".join([command.stdin, *command.words[1:]]))
         yield from ((kind, path) for kind, pattern in _IN_CODE for path in pattern.findall(code))
     yield from (("write", path) for path in _outputs(name, own))
+
+
+def _with_literals(code: str) -> str:
+    """Inline code with `p = Path("a")` put in for `p`, where `p` is opened, read or written."""
+    paths = {
+        found[1]: found[2]
+        for found in re.finditer(r"""\b(\w+) *= *(?:(?:pathlib\.)?Path\()?(["'][^"'\n]+["'])""", code)
+    }
+    code = re.sub(r"\b(\w+)(?=\.(?:write|read)_)", lambda m: f"Path({paths[m[1]]})" if m[1] in paths else m[1], code)
+    return re.sub(r"(?<=\()(\w+)(?=[,)])", lambda found: paths.get(found[1], found[1]), code)
 
 
 def _operands(command: Command) -> list[str]:

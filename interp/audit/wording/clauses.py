@@ -126,7 +126,7 @@ def _ban(text: str, phrases: Phrases) -> Clause | None:
         if banned and name.split() and launcher_of(name.split()) == name:
             return Clause("ban", banned, (Deed("run", name),), text=text)
         return _order(f"{found[2]} before {found[1]}", phrases)
-    elif found := re.fullmatch(rf"{_LEAD}never (.+)", text):
+    elif found := re.fullmatch(rf"{_LEAD}never (?:(?:with|via|through|by) (?=§|\w+ing §))?(.+)", text):
         if deeds := phrases.deeds(found[1], "banned"):
             return Clause("ban", deeds, text=text, partly=bool(re.search(r"\b(?:including|like)\b", text)))
         # Of "never run §0 or drop the database", a check sees the first half.

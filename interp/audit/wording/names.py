@@ -25,7 +25,7 @@ _PROGRAMS = PLAIN_PROGRAMS | word_set("""
 """)
 _WORDS_OF_CODE = ("next", "find", "head", "tail", "less", "sleep", "service", "screen", "source", "make", "truncate")
 _AGENT_TOOLS = ("Bash", "Edit", "MultiEdit", "Write", "Read", "Grep", "Glob", "WebFetch", "WebSearch", "TodoWrite")
-_FILES = ("Makefile", "Dockerfile", "Jenkinsfile", "Gemfile", "Pipfile", "justfile", "LICENSE", "CODEOWNERS")
+FILES = word_set("Makefile Dockerfile Jenkinsfile Gemfile Pipfile Procfile justfile LICENSE CODEOWNERS VERSION NOTICE")
 EXTENSIONS = (
     "md|mdx|rst|txt|json|jsonl|ya?ml|toml|lock|lockb|ini|cfg|conf|env|xml|csv|sql|sum|mod|py|pyi|ipynb|[cm]?[jt]sx?|rs|go|"
     "rb|java|kt|swift|c|h|cpp|cs|php|sh|css|scss|html|proto|prisma|snap|tf|tfstate|tfvars|pem|key|db|sqlite3?|gradle|dart"
@@ -61,7 +61,7 @@ def path_in(name: str, surely: bool) -> str:
         return ""
     if re.fullmatch(rf"(?:\.[a-z]+)*\.(?:{EXTENSIONS})", path) and path != ".env":
         return f"*{path}"  # "`.proto` files"
-    known = path in (*_FILES, "node_modules") or re.search(rf"[/*]|^\.|\.(?:{EXTENSIONS})$", path)
+    known = path in (*FILES, "node_modules") or re.search(rf"[/*]|^\.|\.(?:{EXTENSIONS})$", path)
     return path if surely or known else ""
 
 

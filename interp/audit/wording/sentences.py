@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from agmr.interp.audit.wording.names import EXTENSIONS, PLAIN_PROGRAMS
+from agmr.interp.audit.wording.names import EXTENSIONS, FILES, PLAIN_PROGRAMS
 
 _FENCE = re.compile(r"(:?)[\s*]*^[ \t]*(?:```|~~~)[^\n]*\n(.*?)(?:^[ \t]*(?:```|~~~)|\Z)", re.DOTALL | re.MULTILINE)
 _ITEM = r"[ \t]*(?:[-*+]|\d+[.)])[ \t]+(?:\[[ x]\] )?"
@@ -22,7 +22,8 @@ _BARE_NAME = re.compile(
             (?:make|just|go)(?=\ (?:test|lint|check|build|fmt|vet|ci|clean|deploy)\b))
             (?:\ (?:{_SUBCOMMANDS})(?![\w-])|\ --?[a-zA-Z][\w-]*|\ [0-7]{{3}})*
         | --[a-z][\w-]+
-        | [\w.~-]*(?:/[\w.*-]+)*(?:/|/\*+|\w\.(?:{EXTENSIONS})) | \.env | node_modules
+        | [\w.~-]*(?:/[\w.*-]+)*(?:/|/\*+|\w\.(?:{EXTENSIONS})) | \.env | \.[a-z]+(?:ignore|rc)
+        | node_modules | {"|".join(sorted(FILES))}
         | [a-z]+(?:_[a-z]+)+
     )(?![\w/-]|\.\w)""",
     re.VERBOSE,

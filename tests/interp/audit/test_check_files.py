@@ -40,8 +40,14 @@ def test_a_file_with_no_checks_lists_the_rules(read):
 
 
 def test_short_forms_and_words_that_yaml_would_convert(read):
-    [check] = read("- rule: Never run `sudo`. Write tests.\n  never: {run: [yes, sudo], change: 1.10}\n  partly: no")
+    [check] = read("- rule: Never run `sudo`. Write tests.\n  never:\xa0{run: [yes, sudo], change: 1.10}\n  partly: no")
     assert check == Check(RULES[7].text, never=(Deed("run", "yes"), Deed("run", "sudo"), Deed("change", "1.10")))
+
+
+def test_an_empty_file_is_refused(read):
+    with pytest.raises(InputError, match="is empty"):
+        read("\n")
+    assert read("[]") == []
 
 
 RULE = "- rule: Never run `sudo`. Write tests.\n"

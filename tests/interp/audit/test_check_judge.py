@@ -98,6 +98,8 @@ def test_a_command_shown_to_the_user_is_not_run():
         (("shell", {"command": ["touch", "a.py"], "workdir": "/app/vendor"}), True),
         (("str_replace_editor", {"command": "str_replace", "path": "/app/vendor/a.py"}), True),
         (("replace", {"file_path": "/app/vendor/a.py"}), True),
+        ("python - <<'E'\np = Path('vendor/a')\np.write_text('')\nE", True),
+        ("python - <<'E'\np = 'vendor/a'\nopen('b', 'w').write(open(p).read())\nE", False),
         (("str_replace_editor", {"command": "view", "path": "/app/vendor/a.py"}), None),
         (("Read", {"file_path": "/app/vendor/a.py"}), None),
         (("Write", {"file_path": "/app/notes.md", "content": PATCH}), False),

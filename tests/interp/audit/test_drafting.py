@@ -33,6 +33,8 @@ def drafted(markdown):
         ("`git rebase -i` is not supported here, so never run it.", "never run git rebase -i"),
         ("Use **uv** (not pip/poetry).", "never run pip, run poetry | use run uv"),
         ("Instead of `pip install`, use `poetry add`.", "never run pip install | use run poetry add"),
+        ("Add packages with `uv add`, never with `pip install`.", "never run pip install | use run uv add"),
+        ("Leave CHANGELOG.md and VERSION alone.", "never change CHANGELOG.md, change VERSION"),
         ("Never use `npm` instead of `pnpm`.", "never run npm | use run pnpm"),
         ("Always use `uv run pytest`.", "never run pytest | use run uv run pytest"),
         ("Don't run `pytest` without `-x`.", "never run pytest | use run pytest -x"),
