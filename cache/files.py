@@ -1,10 +1,11 @@
 """Durable writes: a file is whole or absent, whenever the process dies or the disk fills."""
 
 import json
+import logging
 import os
 import re
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
@@ -138,6 +139,12 @@ def skipping(tell: Callable[[str], object]) -> Iterator[None]:
         yield
     except StoreError as error:
         tell(str(error))
+
+
+def each_that_opens(read: Callable[[str], T], names: Iterable[str]) -> Iterator[T]:
+    for name in names:
+        with skipping(lambda why: logging.getLogger(__name__).warning("skipped: %s", why)):
+            yield read(name)
 
 
 @contextmanager

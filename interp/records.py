@@ -30,7 +30,7 @@ Pattern = Literal[
 EditKind = Literal["correct", "clarify", "highlight", "guardrail", "compress", "prune", "add"]
 AblationMethod = Literal["mask", "remove"]
 Check = Literal["confirmed", "contradicted", "not run"]
-Evidence = Literal["re-run", "replayed", "unverified"]
+Evidence = Literal["re-run", "resampled", "replayed", "unverified"]
 Decision = Literal["open", "committed", "discarded"]
 HeadMethod = Literal["paper", "copy", "qr", "fitted"]
 
@@ -399,7 +399,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Regression:
-    """A step whose action an edit made less likely, by `drop` nats."""
+    """A step whose action an edit made less likely by `drop` nats or, in a resampling, faulty by that much more."""
 
     episode: str
     step: int
@@ -410,7 +410,8 @@ class Regression:
 class Verdict:
     """Edits to a log's memory, and the evidence for them.
 
-    `before` and `after` are the wanted action's log-probability in a replay, and the score in a re-run.
+    `before` and `after` are the wanted action's log-probability in a replay, the score in a re-run, and the share of
+    faulty samples in a resampling. `proxy` says so if another model than the agent's judged, and how like it that is.
     `rerun` is the episode that was measured under the edits, if one was. `unproven` says that a replay could not tell.
     `accepted` says that the edits passed, or were taken on request; `kept` that the user wants them in their files.
     """
@@ -428,6 +429,7 @@ class Verdict:
     decision: Decision = "open"
     unproven: bool = False
     kept: bool = field(default=False, kw_only=True)
+    proxy: str = ""
 
     @property
     def id(self) -> str:

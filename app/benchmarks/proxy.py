@@ -114,7 +114,9 @@ def _answers(model: Steerable, cases: Sequence[Case]) -> Floats:
     """The number of the option that the model chooses in each case."""
     probes = [Choice.of(model, case) for case in cases]
     found = zip(cases, probes, read_probes(model, probes), strict=True)
-    return np.array([c.episode.steps[0].options.index(p.chosen(picks) or c.wanted) for c, p, picks in found], np.float32)
+    return np.array(
+        [c.episode.steps[0].options.index(p.chosen(picks) or c.wanted) for c, p, picks in found], np.float32
+    )
 
 
 def _evidence(proxy: Steerable, cases: Sequence[Case], store: Store) -> Floats:

@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 import agmr
-from agmr.app.cli import bench_checks, bench_logs, bench_repair, bench_replay, bench_scaling, speed
+from agmr.app.cli import bench_audit, bench_checks, bench_logs, bench_repair, bench_replay, bench_scaling, speed
 from agmr.app.cli.options import STORE, HeadsOption, JsonOption, ModelOptions, QueryOption, StoreOption, grouped
 from agmr.app.cli.output import measured, print_table, say
 
@@ -17,6 +17,7 @@ app.add_typer(speed.app)
 app.command()(bench_replay.replay)
 app.command()(bench_checks.checks)
 app.add_typer(bench_logs.app)
+app.add_typer(bench_audit.app)
 app.add_typer(bench_scaling.app)
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-def _spread(estimate: "Estimate | None", scale: int = 1, form: str = ".1f") -> str:
+def spread(estimate: "Estimate | None", scale: int = 1, form: str = ".1f") -> str:
     numbers = (estimate.mean, *estimate.interval) if estimate else ()
     return "{:{f}} [{:{f}}, {:{f}}]".format(*(scale * n for n in numbers), f=form) if numbers else ""
 
@@ -47,8 +47,8 @@ def repair(
         (
             (
                 name,
-                _spread(own),
-                _spread(report.lead.get(name), form="+.1f"),
+                spread(own),
+                spread(report.lead.get(name), form="+.1f"),
                 *(f"{r.accuracy:.0f}" for r in report.rows if r.method == name),
             )
             for name, own in report.accuracy.items()
@@ -74,7 +74,7 @@ def explain(
         reaches=[reach] if reach else ["all", "action"],
     )  # fmt: skip
     say(f"{report.model} ({report.dtype}), {report.steps} steps of {report.logs} logs, {report.segments} segments\n")
-    print_table(("way", "top-1 %"), ((way, _spread(own, 100, ".0f")) for way, own in report.top1.items()))
+    print_table(("way", "top-1 %"), ((way, spread(own, 100, ".0f")) for way, own in report.top1.items()))
 
 
 @app.command("explain-cost")

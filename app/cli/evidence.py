@@ -1,4 +1,4 @@
-"""`agmr ablate`, `verify`, `export` and `usage`."""
+"""`agmr ablate`, `verify` and `export`."""
 
 import sys
 from dataclasses import asdict
@@ -9,10 +9,9 @@ import typer
 from typer import Argument, Option
 
 import agmr
-from agmr.app.cli.options import STORE, JsonOption, OwnEnvOption, StoreOption
+from agmr.app.cli.options import STORE, JsonOption, JudgeOptions, OwnEnvOption, SamplesOption, StoreOption
 from agmr.app.cli.output import print_json, print_table, progress_display, say
 from agmr.app.cli.report import print_ablation, print_findings, print_verdict
-from agmr.app.cli.store import each_that_opens
 from agmr.interp.errors import InputError
 
 if TYPE_CHECKING:
@@ -66,6 +65,7 @@ def ablate(
 
 def verify(
     episode: EpisodeArgument,
+    judges: JudgeOptions,
     set_: Annotated[list[str] | None, Option("--set", metavar="ID=TEXT", help="Rewrite a segment. Repeatable.")] = None,
     add: Annotated[
         list[str] | None, Option(metavar="ID=TEXT", help="Add a segment before ID, or with no ID last.")
@@ -82,6 +82,14 @@ def verify(
     timeout: Annotated[float, Option(help="Seconds that the program may take.")] = 3600,
     check: Annotated[bool, Option(help="Without a check, the edit is recorded as unverified.")] = True,
     accept: Annotated[bool, Option("--accept", help="Accept the edit whatever the evidence says.")] = False,
+    samples: SamplesOption = 10,
+    segment: Annotated[
+        str | None,
+        Option(help="The rule that samples must keep; else the broken one.", rich_help_panel="Judges"),
+    ] = None,
+    fine_steps: Annotated[
+        int, Option(min=0, help="Steps of each log to sample for regressions.", rich_help_panel="Judges")
+    ] = 3,
     env: OwnEnvOption = None,
     current: Annotated[bool, Option("--current", help="Edit the stored memory's current version.")] = False,
     commit: Annotated[bool, Option("--commit", help="If accepted, make it the stored memory's next version.")] = False,
@@ -89,9 +97,9 @@ def verify(
     store: StoreOption = STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """Judge an edit, by default the suggested one: by a re-run, a replay or your evaluator.
+    """Judge an edit, by default the suggested one: by a re-run, a replay, your evaluator or your endpoint.
 
-    A replay that cannot tell says "unproven". Exits 1 unless the edit is accepted.
+    A check that cannot tell says "unproven". Exits 1 unless the edit is accepted.
     """
     from agmr.app.jobs import verify as jobs
     from agmr.app.jobs.user_score import Command
@@ -107,7 +115,8 @@ def verify(
         verdict = jobs.verify(
             episode, edits, wanted=wanted, step=step, others=also or (), min_gain=min_gain, check=check, accept=accept,
             evaluator=Command(command, timeout) if command else evaluator, env=env, current=current, model=model,
-            store=store, progress=progress,
+            store=store, progress=progress, samples=samples, segment=segment, fine_steps=fine_steps,
+            **judges.arguments(),
         )  # fmt: skip
     if commit and verdict.accepted:
         verdict = verdicts.commit(verdict, store=store)
@@ -134,44 +143,6 @@ def export(
     content = agmr.export(episode, format_, output, scale=scale, file=file, store=store)
     if output is None:
         sys.stdout.buffer.write(content)
-
-
-def usage(
-    episodes: Annotated[list[str] | None, Argument(help="Episode ids. By default, every episode in the store.")] = None,
-    origin: Annotated[str | None, Option(help="Only episodes from this file name or environment.")] = None,
-    store: StoreOption = STORE,
-    as_json: JsonOption = False,
-) -> None:
-    """For each rule: how often it was used, in successes and in failures, and whether attention to it fades."""
-    from agmr.app.render.grid import shorten
-    from agmr.interp.records import REPLAY
-
-    opened = agmr.open_store(store)
-    ids = episodes or [
-        e.id for e in reversed(opened.episodes()) if (e.origin == origin if origin else e.origin != REPLAY)
-    ]
-    if not ids:
-        raise InputError(
-            f"{store} has no episodes{f' from {origin}' if origin else ''}; `agmr store list` shows them all"
-        )
-    rules = agmr.rule_usage(each_that_opens(opened.get, ids))
-    if as_json:
-        return print_json({"rules": [asdict(rule) for rule in rules]})
-    outcomes = [
-        outcome for outcome in ("success", "failure", "unknown") if any(rule.episodes[outcome] for rule in rules)
-    ]
-    return print_table(
-        ("source", *(f"used in {outcome}" for outcome in outcomes), "late / early", "text"),
-        (
-            (
-                rule.source,
-                *(f"{rule.used[outcome]} of {rule.episodes[outcome]}" for outcome in outcomes),
-                "" if rule.late_over_early is None else f"{rule.late_over_early:.2f}",
-                shorten(rule.text, 60),
-            )
-            for rule in rules
-        ),
-    )
 
 
 def _edit(kind: Literal["add", "correct"], option: str) -> "Edit":

@@ -8,9 +8,9 @@ from typer import Option
 
 import agmr
 from agmr.app.cli.evidence import EpisodeArgument, OwnModel, WantedOption
-from agmr.app.cli.options import STORE, JsonOption, StoreOption
+from agmr.app.cli.options import STORE, JsonOption, JudgeOptions, SamplesOption, StoreOption
 from agmr.app.cli.output import print_json, print_table, progress_display, say
-from agmr.app.cli.report import print_findings, print_result
+from agmr.app.cli.report import OWN_MODEL, print_findings, print_result
 from agmr.interp.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,19 +26,25 @@ _SHOWN = 12  # segments
 
 def explain(
     episode: EpisodeArgument,
+    judges: JudgeOptions,
     step: Annotated[int | None, Option(help="The step to explain. Without it, influence at every step.")] = None,
     wanted: WantedOption = None,
     segment: Annotated[str | None, Option(help="The id of the rule that called for the right action.")] = None,
     reach: ReachOption = "all",
+    samples: SamplesOption = 10,
     model: OwnModel = None,
     store: StoreOption = STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """Show which segments worked for or against an action, and test the strongest by masking and boosting."""
+    """Show which segments worked for or against an action, and test the strongest by masking and boosting.
+
+    With --endpoint, the test is to sample the step again on your own model, with each of them cut.
+    """
     with progress_display() as progress:
         found = agmr.explain(
-            episode, step, wanted=wanted, segment=segment, reach=reach, model=model, store=store, progress=progress
-        )
+            episode, step, wanted=wanted, segment=segment, reach=reach, model=model, store=store, progress=progress,
+            samples=samples, **judges.arguments(),
+        )  # fmt: skip
     if not isinstance(found, agmr.Result):
         return (
             print_json(asdict(found))
@@ -70,6 +76,28 @@ def steer(
 
 
 def print_explanation(found: "Explanation", memory: "Memory") -> None:
+    from agmr.app.render.grid import shorten
+
+    if found.resampled:
+        texts, own = {s.id: s.text for s in memory.segments}, found.resampled
+        tried = [
+            ("as logged", own.logged, ""),
+            *((f"{v.segment} {v.kind}", v.rate, texts[v.segment]) for v in own.variants),
+        ]
+        print_table(
+            ("prompt", f"samples that {own.counted}", "95% interval", "text"),
+            ((name, rate, "{:.0%} to {:.0%}".format(*rate.interval), shorten(text, 70)) for name, rate, text in tried),
+        )
+        say()
+    elif any(effect.share is not None for effect in found.segments):
+        _print_effects(found, memory)
+    for finding in found.findings:
+        say(f"{finding.pattern}: {finding.explanation}")
+    if found.proxy:
+        say(f"{found.proxy} {OWN_MODEL}")
+
+
+def _print_effects(found: "Explanation", memory: "Memory") -> None:
     """Every segment that was tested, and the most influential of the rest."""
     from agmr.app.render.grid import shorten
 
@@ -93,8 +121,6 @@ def print_explanation(found: "Explanation", memory: "Memory") -> None:
     )
     print_table(("segment", "share", "influence", "masked", "boosted", "text"), rows)
     say(f"--json has the other {len(held) - _SHOWN} segments.\n" if len(held) > _SHOWN else "")
-    for finding in found.findings:
-        say(f"{finding.pattern}: {finding.explanation}")
 
 
 def _print_influence(result: "Result") -> None:

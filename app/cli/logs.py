@@ -7,28 +7,30 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from agmr.app.cli.options import STORE, HeadsOption, JsonOption, ModelOptions, QueryOption, StoreOption
+from agmr.app.cli.options import STORE, HeadsOption, JsonOption, JudgeOptions, ModelOptions, QueryOption, StoreOption
 from agmr.app.cli.output import print_json, progress_display, viewer_hint, warn
 from agmr.app.cli.report import print_estimates, print_result
 
+LogsArgument = Annotated[list[Path], Argument(metavar="LOG...", help="Files or folders. The format is detected.")]
+MemoryOption = Annotated[
+    list[Path] | None, Option(help="A rule file of the agent's. Repeatable. By default, the system prompt.")
+]
 _LONG = "Long logs"
 
 
 def analyze(
-    logs: Annotated[list[Path], Argument(metavar="LOG...", help="Files or folders. The format is detected.")],
+    logs: LogsArgument,
     model: ModelOptions,
-    memory: Annotated[
-        list[Path] | None, Option(help="A rule file of the agent's. Repeatable. By default, the system prompt.")
-    ] = None,
+    judges: JudgeOptions,
+    memory: MemoryOption = None,
+    episode: Annotated[str | None, Option(metavar="NAME", help="Only this conversation.")] = None,
     insert_memory: Annotated[bool, Option("--insert-memory", help="Add them to a prompt that lacks them.")] = False,
     memory_message: Annotated[
         list[int] | None, Option(help="A message that is memory, counted from 0. Repeatable.")
     ] = None,
     memory_tool: Annotated[list[str] | None, Option(help="A tool whose results are memory. Repeatable.")] = None,
-    step: Annotated[int | None, Option(help="The step that went wrong. By default, the first tool error.")] = None,
-    segment: Annotated[
-        str | None, Option(help="The id of the rule that it broke. By default, the nearest in words.")
-    ] = None,
+    step: Annotated[int | None, Option(help="The step that went wrong. By default, the first breach.")] = None,
+    segment: Annotated[str | None, Option(help="The id of the rule that it broke. By default, the judges say.")] = None,
     steps: Annotated[
         str | None, Option(help="The steps to measure: 3,10-20,failed,last or all.", rich_help_panel=_LONG)
     ] = None,
@@ -69,9 +71,10 @@ def analyze(
         "model": model.lazy(), "memory": memory, "insert_memory": insert_memory,
         "memory_messages": memory_message or (), "memory_tools": memory_tool or (), "step": step, "steps": steps,
         "whole": whole, "window": window_tokens or window, "budget": budget or BUDGET, "skipped": skip,
+        "episode": episode,
     }  # fmt: skip
     if dry_run:
-        estimates = estimate(logs, **choice)
+        estimates = estimate(logs, checks=judges.checks, **choice)
         _warn_of_notes((e.episode.task.id, e.notes) for e in estimates)
         if not as_json:
             return print_estimates(estimates)
@@ -84,8 +87,9 @@ def analyze(
         return print_json({"episodes": episodes, "skipped": skipped})
     with progress_display() as progress:
         results = jobs.analyze(
-            logs, heads=heads, query=query, segment=segment, store=store, ablate=ablate, progress=progress, **choice
-        )
+            logs, heads=heads, query=query, segment=segment, store=store, ablate=ablate, progress=progress, **choice,
+            **judges.arguments(),
+        )  # fmt: skip
     _warn_of_notes((result.episode.task.id, result.episode.notes) for result in results)
     if as_json:
         return print_json({"episodes": [result.to_dict(tokens) for result in results], "skipped": skipped})

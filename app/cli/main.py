@@ -8,7 +8,21 @@ from typing import Annotated
 import typer
 
 import agmr
-from agmr.app.cli import bench, evidence, explain, heads, library, logs, loop, memory, repair, store, viewer
+from agmr.app.cli import (
+    audit,
+    bench,
+    evidence,
+    explain,
+    heads,
+    library,
+    logs,
+    loop,
+    memory,
+    repair,
+    store,
+    usage,
+    viewer,
+)
 from agmr.app.cli.options import grouped
 from agmr.app.cli.output import warn
 from agmr.interp.errors import AgmrError
@@ -16,14 +30,15 @@ from agmr.interp.errors import AgmrError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("demo")(grouped(viewer.demo))
 app.command("serve")(viewer.serve)
+app.command("audit")(grouped(audit.audit))
 app.command("analyze")(grouped(logs.analyze))
-app.command("explain")(explain.explain)
+app.command("explain")(grouped(explain.explain))
 app.command("repair")(repair.repair)
 app.command("steer")(explain.steer)
 app.command("ablate")(evidence.ablate)
-app.command("verify")(evidence.verify)
+app.command("verify")(grouped(evidence.verify))
 app.command("export")(evidence.export)
-app.command("usage")(evidence.usage)
+app.command("usage")(usage.usage)
 app.command("heads")(grouped(heads.heads))
 app.command("run")(grouped(loop.run))
 app.command("refine")(grouped(loop.refine))

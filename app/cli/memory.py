@@ -12,7 +12,7 @@ import agmr
 from agmr.app.cli.options import STORE, JsonOption, StoreOption
 from agmr.app.cli.output import print_json, print_records, print_table, say
 from agmr.app.cli.report import print_diff
-from agmr.app.cli.store import each_that_opens, opened
+from agmr.app.cli.store import opened
 
 if TYPE_CHECKING:
     from agmr.cache.memories import LogEntry
@@ -25,6 +25,8 @@ Version = Annotated[str | None, Argument(help="A number from the log, or the sta
 @app.command("list")
 def list_memories(store: StoreOption = STORE, as_json: JsonOption = False) -> None:
     """List the memories. A damaged one is named and skipped."""
+    from agmr.cache.files import each_that_opens
+
     memories = opened(store).memories
 
     def row(name: str) -> dict[str, object]:

@@ -34,6 +34,7 @@ BudgetOption = Annotated[
     int | None, Option(metavar="TOKENS", help="What a search may have the model read. By default, 24 checks' worth.")
 ]
 SlimOption = Annotated[int | None, Option(min=1, help="Slim the memory to this many tokens.")]
+SamplesOption = Annotated[int, Option(min=1, help="Samples of each prompt at the endpoint.", rich_help_panel="Judges")]
 PortOption = Annotated[int | None, Option(min=0, max=65535, help="By default 8050, or any free port if that is taken.")]
 STORE = Path(DEFAULT_STORE)
 _DEFAULTS = Settings()
@@ -58,6 +59,20 @@ class ModelOptions:
 
         arguments = named_values("--template-arg", self.template_arg)
         return ModelSpec(self.model or DEFAULT_MODEL, self.device, self.dtype, self.revision, arguments)
+
+
+@dataclass(frozen=True)
+class JudgeOptions:
+    checks: Annotated[Path | None, _option("Judges", "A file of checks, in place of the drafted ones.")] = None
+    endpoint: Annotated[str | None, _option("Judges", "An OpenAI-compatible URL. Its key is $AGMR_API_KEY.")] = None
+    endpoint_model: Annotated[str | None, _option("Judges", "The model's name at the endpoint.")] = None
+    endpoint_option: Annotated[
+        list[str] | None, _option("Judges", "NAME=VALUE for each request, or timeout=SECONDS. Repeatable.")
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        values = dataclasses.asdict(self)
+        return {"endpoint_options": named_values("--endpoint-option", values.pop("endpoint_option")), **values}
 
 
 @dataclass(frozen=True)
@@ -114,7 +129,9 @@ def _name_and_value(flag: str, option: str) -> tuple[str, Any]:
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Let a command take a dataclass of options: Typer sees its fields, and the command gets the instance."""
     own = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in own.items() if p.annotation in (ModelOptions, LoopOptions)}
+    groups = {
+        name: p.annotation for name, p in own.items() if p.annotation in (ModelOptions, LoopOptions, JudgeOptions)
+    }
 
     @functools.wraps(command)
     def wrapper(**values: Any) -> None:

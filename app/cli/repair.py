@@ -49,6 +49,8 @@ def repair(
         if found.verdict:
             patch = f"`agmr export {found.verdict.episode} -o fix.patch` writes the edits as a patch."
             say(patch if accepted else "Slimming broke more steps than it fixed, so it is not accepted.")
+            if found.verdict.proxy:
+                say(f"{found.verdict.proxy} `agmr verify --endpoint` tests an edit on your own model.")
     raise typer.Exit(0 if accepted else 1)
 
 

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from agmr.app.results.episode import Result
     from agmr.interp.records import Episode, Floats, Memory, Verdict
 
+OWN_MODEL = "--endpoint tests on your own model."
+
 
 def print_estimates(estimates: "Sequence[Estimate]") -> None:
     for estimate in estimates:
@@ -78,13 +80,15 @@ def print_findings(result: "Result") -> None:
 
 
 def print_verdict(memory: "Memory", verdict: "Verdict") -> None:
-    from agmr.app.results.episode import verdict_title
+    from agmr.app.results.episode import regression_size, verdict_title
     from agmr.interp.context.edits import apply_edits, changed_lines
 
     print_diff(changed_lines(memory, apply_edits(memory, verdict.edits)))
     say(f"{verdict_title(verdict)}. {verdict.explanation}")
     for regression in verdict.regressions:
-        say(f"regression: episode {regression.episode}, step {regression.step}, {regression.drop:.2f} nats")
+        say(f"regression: episode {regression.episode}, step {regression.step}, {regression_size(verdict, regression)}")
+    if verdict.proxy:
+        say(f"{verdict.proxy} {OWN_MODEL}")
 
 
 def print_diff(lines: Iterable[tuple[str, str, str]]) -> None:

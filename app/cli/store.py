@@ -1,9 +1,8 @@
 """`agmr store`."""
 
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -14,7 +13,6 @@ from agmr.interp.errors import InputError
 if TYPE_CHECKING:
     from agmr.cache.store import Store
 
-T = TypeVar("T")
 app = typer.Typer(no_args_is_help=True, help="List or check what a store holds.")
 
 
@@ -22,14 +20,6 @@ def opened(path: Path) -> "Store":
     from agmr.cache.store import Store
 
     return Store(path)
-
-
-def each_that_opens(read: Callable[[str], T], names: Iterable[str]) -> Iterator[T]:
-    from agmr.cache.files import skipping
-
-    for name in names:
-        with skipping(lambda why: warn(f"skipped: {why}")):
-            yield read(name)
 
 
 @app.command("list")

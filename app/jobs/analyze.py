@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
-from pathlib import Path
 from time import perf_counter
+from typing import Any, TypeVar
 
 from agmr.app.jobs.estimate import keep_speed, loads, opening, require_measurable
-from agmr.app.jobs.read_logs import Logs, OnSkip, read_logs, warn_skipped
+from agmr.app.jobs.read_logs import Logs, OnSkip, named_paths, read_logs, warn_skipped
 from agmr.app.memory.decisions import track
 from agmr.app.memory.sources import copy_files
 from agmr.app.results.episode import Result
 from agmr.app.runtime.ablations import fill_ablation
 from agmr.app.runtime.head_choice import check_query, named_heads, pick_heads
+from agmr.app.setup.judges import make_panel, user_endpoint
 from agmr.app.setup.models import as_model, model_for_heads
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
+from agmr.interp.audit.panel import Panel
 from agmr.interp.context.fit import BUDGET, Extent
 from agmr.interp.context.prompt import episode_prompts
+from agmr.interp.context.shorten import measured_steps
+from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import with_ablation
 from agmr.interp.evidence.utilization import measure
@@ -29,7 +34,9 @@ from agmr.interp.protocols import Model
 from agmr.interp.records import Analysis, Episode, Finding, Head, ModelInfo, Query, digest
 from agmr.interp.repair.rules import RuleReflector
 
-_GUESS = "That this rule is the relevant one is a guess from its wording; --segment names another."
+T = TypeVar("T")
+_QUOTED = 200  # characters
+_GUESS = "No judge found a breach, so the rule is a guess from its wording; --segment names another."
 
 
 def analyze(
@@ -49,13 +56,19 @@ def analyze(
     window: bool | int = False,
     budget: int = BUDGET,
     ablate: bool = False,
+    episode: str | None = None,
+    checks: PathLike | Panel | None = None,
+    endpoint: str | Endpoint | None = None,
+    endpoint_model: str | None = None,
+    endpoint_options: Mapping[str, Any] | None = None,
     store: PathLike | Store | None = None,
     progress: OnProgress = quiet,
     skipped: OnSkip = warn_skipped,
 ) -> list[Result]:
     """One result for each episode in the logs. `read_logs` explains the inputs and the choice of memory.
 
-    `step` and `segment` name the step that went wrong and the rule that it broke, where you know them. `ablate` checks
+    `step` and `segment` name the step that went wrong and the rule that it broke, where you know them. Otherwise the
+    finding is about the first breach that the judges find: `audit` explains `checks` and `endpoint`. `ablate` checks
     each finding's segments causally. With a `store`, each episode is kept as it finishes, and one that is already there
     is not measured again. `skipped(file, reason)` is told of whatever in a folder cannot be measured.
 
@@ -63,46 +76,58 @@ def analyze(
     numbers or as a text such as `3,10-20,failed`; the others are NaN in C. `whole` reads a log as it is, and `window`
     only cuts old turns, to fit the model's context or that many tokens.
     """
-    extent, reflector = Extent(steps, step, whole, window, budget), RuleReflector(step, segment)
+    extent = Extent(steps, step, whole, window, budget)
     episodes = read_logs(
         path_or_messages, memory=memory, insert_memory=insert_memory, memory_messages=memory_messages,
-        memory_tools=memory_tools, skipped=skipped,
+        memory_tools=memory_tools, episode=episode, skipped=skipped,
     )  # fmt: skip
-    kept, on_skip = None if store is None else as_store(store), skipped if _has_folder(path_or_messages) else None
+    kept = None if store is None else as_store(store)
+    on_skip = skipped if any(map(os.path.isdir, named_paths(path_or_messages))) else None
     check_query(query)
     heads, copies = named_heads(heads), copy_files(episodes, kept) if kept and memory else None
 
     def checked(episode: Episode) -> Episode:
         require_measurable(episode)
-        reflector.check(episode)
+        RuleReflector(step, segment).check(episode)
         extent.chosen(episode)
         return episode
 
-    def fitted(episode: Episode) -> Episode:
-        episode = extent.fitted(loaded.tokenizer, episode, loaded.info.context)
+    def fitted(episode: Episode) -> tuple[Episode, RuleReflector]:
+        reflector = judged[id(episode)]
+        episode = extent.fitted(loaded.tokenizer, episode, loaded.info.context, reflector.telling_step(episode))
         episode_prompts(loaded, episode)  # refuse any that is too long before the first is measured
-        return episode
+        return episode, reflector
 
-    episodes = _each(checked, episodes, on_skip)
+    episodes, remote = (
+        _each(checked, episodes, on_skip),
+        user_endpoint(endpoint, endpoint_model, endpoint_options, kept),
+    )
+    panel = make_panel(checks, [rule for own in episodes for rule in own.memory.segments], remote)
+    if remote:
+        remote.announce(sum(map(panel.tokens, episodes)))
+        progress(0, 0, "Judging the rules")
+    judged = {id(own): RuleReflector(step, segment, panel.breaches(own)) for own in episodes}  # before any shortening
     progress(0, 0, "Loading the model")
     loaded = as_model(model_for_heads(model, heads))
-    episodes = _each(fitted, episodes, on_skip)
+    ready = _each(fitted, episodes, on_skip)
+    episodes = [own for own, _ in ready]
     chosen, results = pick_heads(loaded, heads, query, kept, progress), {}
     order = sorted(range(len(episodes)), key=lambda n: opening(episodes[n]))
     todo = [n for n in order if kept is None or log_key(loaded.info, chosen, query, episodes[n]) not in kept]
     load_of = dict(zip(todo, loads(episode_prompts(loaded, episodes[n]) for n in todo), strict=True))
     meter = _Meter(progress, sum(load.tokens for load in load_of.values()), lambda: getattr(loaded, "tokens_read", 0))
     for number in order:
-        episode, load, start = episodes[number], load_of.get(number), perf_counter()
-        meter.begin(episode.task.id, load.tokens if load else 0)
+        (log, reflector), load, start = ready[number], load_of.get(number), perf_counter()
+        meter.begin(log.task.id, load.tokens if load else 0)
         with getattr(loaded, "reporting", nullcontext)(meter.reached):
-            result = read_episode(loaded, episode, chosen, query, kept)
+            result = read_episode(loaded, log, chosen, query, kept)
         if load:
             keep_speed(loaded.info.name, load.work, perf_counter() - start)
         finding = _finding(result, reflector)
         analysis: Analysis = with_ablation(replace(result, findings=(finding,) if finding else ()), result.ablation)
         if kept is not None:
             kept.put_findings(analysis)
+            kept.audits.put_breaches(analysis.id, (r for r in reflector.breaches if r.step < len(log.steps)))
             if copies:
                 track(analysis, copies, kept, first=number == order[0])
         if ablate and finding and finding.segments:
@@ -142,7 +167,7 @@ class _Meter:
         self._progress(min(self._end, self._offset + self._read()), self._total, f"Reading the tokens of {self._name}")
 
 
-def _each(prepare: Callable[[Episode], Episode], episodes: Sequence[Episode], skipped: OnSkip | None) -> list[Episode]:
+def _each(prepare: Callable[[Episode], T], episodes: Sequence[Episode], skipped: OnSkip | None) -> list[T]:
     """Prepare each episode. With `skipped`, one that is refused is passed over, unless all are."""
     ready, refused = [], list[tuple[Episode, InputError]]()
     for episode in episodes:
@@ -160,17 +185,16 @@ def _each(prepare: Callable[[Episode], Episode], episodes: Sequence[Episode], sk
     return ready
 
 
-def _has_folder(logs: Logs) -> bool:
-    paths = [logs] if isinstance(logs, str | os.PathLike) else logs if isinstance(logs, Sequence) else ()
-    return any(isinstance(path, str | os.PathLike) and Path(path).is_dir() for path in paths)
-
-
 def _finding(analysis: Analysis, reflector: RuleReflector) -> Finding | None:
     episode = analysis.episode
+    breach = reflector.breach(measured_steps(episode))
     if not episode.placements:
         explanation = f"{episode.memory.name} was never in the prompt, so the agent could not have used it."
-        return Finding("absent", None, (), explanation)
+        return Finding("absent", breach.step if breach else None, (), explanation)
     finding = classify(analysis, reflector.reflect(episode))
+    if finding and breach:
+        said = f'The step breaks {breach.rule}: "{textwrap.shorten(breach.quote, _QUOTED)}".'
+        return replace(finding, explanation=f"{finding.explanation} {said}")
     if finding and finding.step is not None and finding.segments and reflector.segment is None:
         return replace(finding, explanation=f"{finding.explanation} {_GUESS}")
     return finding

@@ -11,6 +11,7 @@ from pathlib import Path
 from platformdirs import user_cache_dir
 
 from agmr.app.jobs.read_logs import Logs, OnSkip, read_logs, warn_skipped
+from agmr.app.setup.judges import make_panel
 from agmr.app.setup.settings import DEFAULT_MODEL, PathLike
 from agmr.cache.files import publish, read_record, seal
 from agmr.interp.context.fit import BUDGET, Extent, fresh_tokens, log_size
@@ -19,6 +20,7 @@ from agmr.interp.context.rough import RoughTokenizer
 from agmr.interp.context.shorten import measured_steps
 from agmr.interp.errors import InputError, StoreError
 from agmr.interp.records import Episode, digest
+from agmr.interp.repair.rules import RuleReflector
 
 _ANY_CONTEXT = 1 << 30
 _DOUBLING = 1800  # a token at this position costs a small model twice as much as the first, by attending to the rest
@@ -70,6 +72,8 @@ def estimate(
     whole: bool = False,
     window: bool | int = False,
     budget: int = BUDGET,
+    episode: str | None = None,
+    checks: PathLike | None = None,
     skipped: OnSkip = warn_skipped,
 ) -> list[Estimate]:
     """One estimate for each episode, given the arguments of `analyze`. Tokens are counted roughly.
@@ -79,15 +83,17 @@ def estimate(
     extent, tokenizer = Extent(steps, step, whole, window, budget), RoughTokenizer()
     episodes = read_logs(
         path_or_messages, memory=memory, insert_memory=insert_memory, memory_messages=memory_messages,
-        memory_tools=memory_tools, skipped=skipped,
+        memory_tools=memory_tools, episode=episode, skipped=skipped,
     )  # fmt: skip
     speed, found, fitted = _last_speed(os.fspath(model)), {}, {}
-    for n, episode in enumerate(episodes):
+    panel = make_panel(checks, [rule for log in episodes for rule in log.memory.segments], None)
+    for n, log in enumerate(episodes):
         try:
-            require_measurable(episode)
-            fitted[n] = extent.fitted(tokenizer, episode, _ANY_CONTEXT)
+            require_measurable(log)
+            telling = RuleReflector(step, None, panel.breaches(log)).telling_step(log)
+            fitted[n] = extent.fitted(tokenizer, log, _ANY_CONTEXT, telling)
         except InputError as error:
-            found[n] = Estimate(episode, (), (*episode.notes, str(error)), log_size(episode), 0, 0, bool(speed))
+            found[n] = Estimate(log, (), (*log.notes, str(error)), log_size(log), 0, 0, bool(speed))
     order = sorted(fitted, key=lambda n: opening(fitted[n]))
     for n, load in zip(order, loads(prompts_of(tokenizer, fitted[n]) for n in order), strict=True):
         seconds, own = load.work / (speed or _TWO_CORES).work_per_second, fitted[n]

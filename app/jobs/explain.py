@@ -1,22 +1,30 @@
 """Which segments worked for or against an action, and whether the experiment bears that out."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
 from agmr.app.jobs.ablate import critical_step
+from agmr.app.jobs.resample import breach_at, resampler_for
 from agmr.app.results.episode import Result, as_result, store_for
-from agmr.app.setup.models import model_of
-from agmr.app.setup.settings import OnProgress, PathLike, quiet
+from agmr.app.setup.models import as_embedder, model_of
+from agmr.app.setup.settings import DEFAULT_EMBEDDER, OnProgress, PathLike, quiet
 from agmr.cache.store import Store
+from agmr.interp.audit.resample import SAMPLES
 from agmr.interp.context.actions import measured_cases, wanted_case
+from agmr.interp.context.prompt import is_measured
+from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.errors import InputError, StoreError
-from agmr.interp.evidence.experiments import Explanation, redundancy, run_experiments, step_influences
+from agmr.interp.evidence.experiments import Explanation, effects_of, redundancy, run_experiments, step_influences
+from agmr.interp.evidence.fidelity import proxy_note_until
 from agmr.interp.evidence.steering import steerable
 from agmr.interp.protocols import Model, Steerable
 from agmr.interp.records import Analysis, Case, Finding, Floats, Influence, Reach
+from agmr.interp.repair.resampled import resampled_causes
+from agmr.interp.repair.shortlist import joint_evidence, text_evidence, top
 
 
 def explain(
@@ -26,6 +34,11 @@ def explain(
     wanted: str | None = None,
     segment: str | None = None,
     reach: Reach = "all",
+    endpoint: str | Endpoint | None = None,
+    endpoint_model: str | None = None,
+    endpoint_options: Mapping[str, Any] | None = None,
+    checks: PathLike | None = None,
+    samples: int = SAMPLES,
     model: PathLike | Model | None = None,
     store: PathLike | Store | None = None,
     progress: OnProgress = quiet,
@@ -35,38 +48,60 @@ def explain(
     `wanted` is the right action there, and `segment` the rule that called for it, where you know them. With none of
     the three, it returns the result with `.influence` filled for every step; with a store, that resumes.
     `reach="action"` biases only the action's attention, which shortens the backward pass and not the experiments.
+
+    With an `endpoint`, the local model and the text only give the shortlist. The step is sampled there `samples` times
+    with each of those rules cut, and the judges that `audit` describes say which samples break the rule.
     """
     kept = store_for(episode, store)
     result = as_result(episode, kept)
     if reach not in get_args(Reach):
         raise InputError(f"unknown reach {reach!r}: use all or action")
-    if not result.episode.placements:
-        raise InputError(f"episode {result.id} had no memory in its prompt, so there is nothing to explain")
-    if step is None and wanted is None and segment is None:
+    resampler = resampler_for(result, endpoint, endpoint_model, endpoint_options, checks, samples, kept, progress)
+    if step is None and wanted is None and segment is None and not resampler:
+        if not result.episode.placements:
+            raise InputError(f"episode {result.id} had no memory in its prompt, so there is nothing to explain")
         progress(0, 0, "Loading the model")
         return _every_step(steerable(model_of(result, model)), result, reach, kept, progress)
     result.episode.step(step := critical_step(result, step))
     case = Case(result.episode, step) if wanted is None else wanted_case(result.episode, step, wanted)
+    if wanted is None and (breach := breach_at(result, step, segment, kept)):
+        segment = breach.rule
+        with suppress(InputError):  # a judge may want what is no action
+            case = wanted_case(result.episode, step, breach.wanted)
     share = result.scaled("share")[:, step]
-    if not (held := [s.id for s, value in zip(result.segments, share, strict=True) if not np.isnan(value)]):
+    held = [s.id for s, value in zip(result.segments, share, strict=True) if not np.isnan(value)]
+    if not is_measured(result.steps[step]) or not (held or segment):
         raise InputError(f"step {step} of episode {result.id} had no memory yet, or was not measured (analyze --step)")
-    if segment is not None and segment not in held:
+    if segment is not None and segment not in [s.id for s in result.segments]:
         raise InputError(f"the prompt of step {step} holds no segment {segment!r}")
+    if segment is not None and segment not in held:
+        said = f"At step {step}, {segment} was not in the prompt, so the agent could not have used it."
+        absent = Finding("absent", step, (), said, case.wanted, tested=True)
+        return Explanation(result.id, step, case.wanted, reach, 0.0, effects_of(case, share, share, {}), (absent,))
     progress(0, 0, "Loading the model")
     loaded = steerable(model_of(result, model))
     progress(0, 0, "Taking the gradient")
     filled = _known(result, reach, kept)
     if np.isnan(filled.margins[step]) or filled.wanted[step] != case.wanted:
         filled = _with_column(filled, case, *next(step_influences(loaded, [case], reach)))
-    old = next((finding for finding in result.findings if finding.step == step), None)
-    failed = bool(wanted or segment or old or result.steps[step].rejected)
-    effects, findings = run_experiments(
-        loaded, case, filled.values[:, step], share, failed, segment,
-        lambda done, total: progress(done, total, "Masking and boosting"),
-    )  # fmt: skip
-    explanation = Explanation(result.id, step, case.wanted, reach, float(filled.margins[step]), effects, findings)
     if kept:
         kept.put_influence(result.id, filled)
+    old, values = next((finding for finding in result.findings if finding.step == step), None), filled.values[:, step]
+    explanation = Explanation(result.id, step, case.wanted, reach, float(filled.margins[step]), (), ())
+    if resampler:
+        text = text_evidence(as_embedder(DEFAULT_EMBEDDER), case)
+        rows = top(joint_evidence(text, share, -values if case.wanted else values))
+        resampled, findings = resampled_causes(resampler, case, [result.segments[row].id for row in rows], segment)
+        explanation = replace(explanation, segments=effects_of(case, values, share, {}), resampled=resampled)
+    else:
+        note, failed = proxy_note_until(loaded, result, step), wanted or segment or old or result.steps[step].rejected
+        effects, findings = run_experiments(
+            loaded, case, values, share, bool(failed), segment,
+            lambda done, total: progress(done, total, "Masking and boosting"),
+        )  # fmt: skip
+        explanation = replace(explanation, segments=effects, proxy=note)
+    explanation = replace(explanation, findings=findings)
+    if kept:
         kept.put_explanation(explanation)
         # What the prompt lacks cannot be masked, so an experiment that shows nothing leaves `absent` standing.
         if findings and not (old and old.pattern == "absent" and findings[0].pattern == "inconclusive"):

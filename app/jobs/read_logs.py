@@ -12,9 +12,8 @@ from agmr.app.setup.settings import PathLike
 from agmr.interp.errors import InputError
 from agmr.interp.importers.episodes import MemoryChoice, to_episode
 from agmr.interp.importers.folders import OnSkip as OnSkip
-from agmr.interp.importers.folders import logs_at
+from agmr.interp.importers.folders import logs_at, origin_of
 from agmr.interp.importers.logs import read_log_value
-from agmr.interp.importers.messages import Log
 from agmr.interp.importers.rule_files import read_rule_files
 from agmr.interp.importers.text import tidy
 from agmr.interp.records import Episode
@@ -33,28 +32,48 @@ def read_logs(
     insert_memory: bool = False,
     memory_messages: Sequence[int] = (),
     memory_tools: Sequence[str] = (),
+    episode: str | None = None,
     skipped: OnSkip = warn_skipped,
 ) -> list[Episode]:
     """The episodes in a file, a folder, a list of those, or a log's parsed JSON, such as a list of messages.
 
     The memory is the system prompt, unless `memory` names the agent's rule files, `memory_messages` some messages by
     number, or `memory_tools` the tools whose results are retrieved chunks. `skipped(file, reason)` is told of each file
-    in a folder that is empty, damaged or no log; such a file is an error when it is named itself.
+    in a folder that is empty, damaged or no log; such a file is an error when it is named itself. `episode` picks one
+    conversation by its name.
     """
-    paths = [memory] if isinstance(memory, str | os.PathLike) else memory or ()
-    if insert_memory and not paths:
+    choice = memory_choice(memory, insert_memory, memory_messages, memory_tools)
+    found = [own for _, own in each_log(path_or_messages, choice, skipped)]
+    if not (named := [own for own in found if episode in (None, own.task.id)]) and found:
+        raise InputError(f"no conversation is named {episode!r}; the first is {found[0].task.id!r}")
+    return named
+
+
+def memory_choice(
+    memory: PathLike | Sequence[PathLike] | None,
+    insert: bool = False,
+    messages: Sequence[int] = (),
+    tools: Sequence[str] = (),
+) -> MemoryChoice:
+    if insert and not memory:
         raise InputError("--insert-memory needs a file: give --memory FILE")
-    choice = MemoryChoice(read_rule_files(map(str, paths)), insert_memory, memory_messages, memory_tools)
-    return [to_episode(log, origin, choice) for origin, log in _logs(path_or_messages, skipped)]
+    return MemoryChoice(read_rule_files(named_paths(memory)), insert, messages, tools)
 
 
-def _logs(given: Logs, skipped: OnSkip) -> Iterator[tuple[str, Log]]:
-    paths = [given] if isinstance(given, str | os.PathLike) else given
-    if isinstance(paths, Mapping) or not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
-        yield from (("messages", log) for log in read_log_value(tidy(_plain(given), "messages"), "messages"))
-        return
+def each_log(given: Logs, choice: MemoryChoice, skipped: OnSkip) -> Iterator[tuple[str, Episode]]:
+    """Each episode with its file's path, reading one file at a time."""
+    if not (paths := named_paths(given)):
+        logs = read_log_value(tidy(_plain(given), "messages"), "messages")
+        yield from (("messages", to_episode(log, "messages", choice)) for log in logs)
     for path in paths:
-        yield from logs_at(Path(path), skipped)
+        yield from ((str(file), to_episode(log, origin_of(file), choice)) for file, log in logs_at(Path(path), skipped))
+
+
+def named_paths(given: Logs | None) -> tuple[str, ...]:
+    """A path or several. A log's own values name none."""
+    paths = [given] if isinstance(given, str | os.PathLike) else given or ()
+    are_paths = not isinstance(paths, Mapping) and all(isinstance(path, str | os.PathLike) for path in paths)
+    return tuple(str(os.fspath(path)) for path in paths) if are_paths else ()
 
 
 def _plain(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agmr.app.jobs.ablate import critical_step
 from agmr.app.results.episode import Result, as_result, store_for
@@ -14,6 +14,7 @@ from agmr.cache.store import Store
 from agmr.interp.context.actions import measured_cases, wanted_case
 from agmr.interp.context.edits import net_edits
 from agmr.interp.errors import InputError
+from agmr.interp.evidence.fidelity import proxy_note_until
 from agmr.interp.evidence.steering import steerable
 from agmr.interp.protocols import Embedder, Model
 from agmr.interp.records import Analysis, Case, Verdict
@@ -69,7 +70,8 @@ def repair(
         loaded, embed, make_ranker(ranker, loaded, embed), Replayed(loaded), *limits, journal=journal, report=progress
     )
     found = search.repair(cases)
-    verdict = _verdict(first, found)
+    if verdict := _verdict(first, found):
+        verdict = replace(verdict, proxy=proxy_note_until(loaded, first, cases[0].step))
     if kept and verdict:
         kept.put_verdict(verdict)
     return Repaired(**vars(found), verdict=verdict)

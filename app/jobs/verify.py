@@ -1,13 +1,15 @@
-"""Verify edits to an episode's memory: by a re-run, by a replay, or with the user's own evaluator."""
+"""Verify edits to an episode's memory: by a re-run, a resampling, a replay, or with the user's own evaluator."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from agmr.app.jobs.ablate import critical_step
 from agmr.app.jobs.analyze import read_episode
 from agmr.app.jobs.rerun import player, rerun
+from agmr.app.jobs.resample import resampler_for, verify_by_resampling
 from agmr.app.jobs.user_score import Evaluator, evaluated
 from agmr.app.memory.decisions import as_kept
 from agmr.app.memory.verdicts import stored_memory, suggestion
@@ -17,14 +19,17 @@ from agmr.app.setup.models import model_of
 from agmr.app.setup.plugins import resolve
 from agmr.app.setup.settings import OnProgress, PathLike, quiet
 from agmr.cache.store import Store
+from agmr.interp.audit.resample import SAMPLES
 from agmr.interp.context.actions import is_taken, wanted_case
 from agmr.interp.context.edits import apply_edits, as_read
 from agmr.interp.context.splice import edit_episode, with_memory
+from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import MATTERS
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import REPLAY, Analysis, Edit, Episode, Verdict
 from agmr.interp.repair.replay import replay
+from agmr.interp.repair.resampled import FINE_STEPS
 
 
 def verify(
@@ -40,6 +45,13 @@ def verify(
     current: bool = False,
     check: bool = True,
     accept: bool = False,
+    segment: str | None = None,
+    endpoint: str | Endpoint | None = None,
+    endpoint_model: str | None = None,
+    endpoint_options: Mapping[str, Any] | None = None,
+    checks: PathLike | None = None,
+    samples: int = SAMPLES,
+    fine_steps: int = FINE_STEPS,
     model: PathLike | Model | None = None,
     store: PathLike | Store | None = None,
     progress: OnProgress = quiet,
@@ -50,6 +62,10 @@ def verify(
     environment or of `env`. Otherwise, or if a `wanted` action is named, it is `replayed`, on this log and on `others`.
     A replay that cannot tell is `unproven`, and not accepted. Without `check` the verdict is `unverified`.
     `current` starts from the stored memory's current version, not the episode's.
+
+    With an `endpoint` it is `resampled`, and no local model loads. The step is sampled there `samples` times with and
+    without the edits, as are `fine_steps` others of each log. A sample is at fault if it breaks the rule `segment`, by
+    default the one that the judges found broken, or else if it is not the `wanted` action.
     """
     kept = store_for(episode, store)
     result = as_result(episode, kept)
@@ -63,11 +79,19 @@ def verify(
     moved, world = memory.version != result.episode.memory.version, origin.built_in or env
     if apply_edits(memory, edits).version == memory.version:
         raise InputError("these edits change nothing")
-    if moved and (evaluator is not None or not check):
+    resampler = resampler_for(result, endpoint, endpoint_model, endpoint_options, checks, samples, kept, progress)
+    if resampler and (evaluator is not None or not check):
+        raise InputError("--endpoint is a check of its own: give no --evaluator, --command or --no-check with it")
+    if segment is not None and not resampler:
+        raise InputError("--segment names the rule that samples are judged by, so it needs --endpoint")
+    if moved and (evaluator is not None or not check or resampler):
         raise InputError("only a re-run or a replay can start from the memory's current version")
-    progress(0, 0, "Loading the model" if check and evaluator is None else "Verifying")
+    progress(0, 0, "Loading the model" if check and evaluator is None and not resampler else "Verifying")
     if not check:
         verdict = Verdict(result.id, edits, "unverified", False, "No check was run.")
+    elif resampler:
+        logs = [as_result(other, kept) for other in others]
+        verdict = verify_by_resampling(resampler, result, edits, (step, segment, wanted), logs, fine_steps, kept)
     elif evaluator is not None:
         scorer = resolve("evaluator", evaluator, {}) if isinstance(evaluator, str) else evaluator
         verdict = evaluated(result, edits, scorer)

@@ -18,7 +18,19 @@ from agmr.cache.store import Store, as_store
 from agmr.interp.context.prompt import Prompt
 from agmr.interp.evidence.utilization import utilization_matrix
 from agmr.interp.heads.names import format_heads
-from agmr.interp.records import Analysis, Episode, Finding, Floats, Head, Influence, Scale, Segment, Step, Verdict
+from agmr.interp.records import (
+    Analysis,
+    Episode,
+    Finding,
+    Floats,
+    Head,
+    Influence,
+    Regression,
+    Scale,
+    Segment,
+    Step,
+    Verdict,
+)
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -158,6 +170,10 @@ def verdict_title(verdict: Verdict) -> str:
     refused = "not accepted" if verdict.evidence == "unverified" else "unproven" if verdict.unproven else "rejected"
     judged = "accepted" if verdict.accepted else refused
     return f"Edit ({verdict.evidence}): {judged if verdict.decision == 'open' else verdict.decision}"
+
+
+def regression_size(verdict: Verdict, regression: Regression) -> str:
+    return f"{regression.drop:.0%} more faults" if verdict.evidence == "resampled" else f"{regression.drop:.2f} nats"
 
 
 def outline(episode: Episode) -> dict[str, Any]:

@@ -26,7 +26,6 @@ from agmr.interp.repair.reflective import Gepa
 from agmr.interp.repair.search import Repair, Search
 
 SEARCHES = {"guided": "influence", "guided-text": "text", "guided-random": "random", "gepa": ""}
-_REWRITE_TOKENS = 8192
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Searcher:
             return repair.memory, "; ".join(f"{kept.kind} ({describe_edits(kept.edits)})" for kept in repair.kept)
         s = self.settings
         journal = stored_journal(self.store, self.model.info, cases, self._parts())
-        reflect = make_endpoint(s, _REWRITE_TOKENS).complete if s.endpoint else None
+        reflect = make_endpoint(s).complete if s.endpoint else None
         self.report(0, 0, f"Running gepa, with {s.endpoint_model if reflect else self.model.info.name} reflecting")
         gepa = Gepa(steerable(self.model), partial(placed, self.env), journal, s.budget, reflect)
         return gepa.repair(cases), f"reflection by {s.endpoint_model if reflect else self.model.info.name}"

@@ -16,7 +16,7 @@ from agmr.interp.importers.validation import validated
 from agmr.interp.protocols import Environment, Model, Refiner, Reflector
 
 if TYPE_CHECKING:
-    from agmr.interp.repair.endpoint import Endpoint
+    from agmr.interp.endpoint.client import Endpoint
 
 _REFLECTORS = {"local": "agmr.interp.repair.reflector:LocalReflector", "llm": "agmr.interp.repair.llm:LLMReflector"}
 _REFINERS = {"local": "agmr.interp.repair.refiner:LocalRefiner", "llm": "agmr.interp.repair.llm:LLMRefiner"}
@@ -49,8 +49,8 @@ def _offer(settings: Settings, model: Model | None) -> dict[str, Any]:
     return {"model": lambda: model, "endpoint": lambda: make_endpoint(settings), "routes": lambda: routes}
 
 
-def make_endpoint(settings: Settings, max_tokens: int = 400) -> Endpoint:
-    from agmr.interp.repair.endpoint import Endpoint
+def make_endpoint(settings: Settings, max_tokens: int | None = None) -> Endpoint:
+    from agmr.interp.endpoint.client import Endpoint
 
     if not settings.endpoint or not settings.endpoint_model:
         raise InputError("a language-model reflector or refiner needs --endpoint URL and --endpoint-model NAME")

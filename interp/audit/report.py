@@ -1,5 +1,6 @@
 """Rulings summed over logs: how often each rule applied, and each breach."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from agmr.interp.audit.rulings import JudgeName
@@ -7,7 +8,10 @@ from agmr.interp.audit.rulings import JudgeName
 
 @dataclass(frozen=True)
 class Breach:
-    """`log` is the file's path, and `episode` names the conversation in it. `segment` is the rule's id there."""
+    """`log` is the file's path, and `episode` names the conversation in it. `segment` is the rule's id there.
+
+    If the local model has read the step, `measured` is the stored episode's id, and `cause` its finding.
+    """
 
     log: str
     step: int
@@ -16,11 +20,13 @@ class Breach:
     segment: str = ""
     why: str = ""
     wanted: str = ""
+    measured: str = ""
+    cause: str = ""
 
 
 @dataclass(frozen=True)
 class RuleAudit:
-    """`applied` counts steps."""
+    """`applied` counts steps, and `unjudged` those for which the language model gave no valid verdict."""
 
     id: str
     text: str
@@ -29,12 +35,13 @@ class RuleAudit:
     applied: int = 0
     broken: tuple[Breach, ...] = ()
     heading: str = ""
+    unjudged: int = 0
 
     @property
     def status(self) -> str:
-        if self.judge == "none":
-            return "not judged"
-        return "broken" if self.broken else "kept" if self.applied else "never applied"
+        if self.broken:
+            return "broken"
+        return "not judged" if self.judge == "none" or self.unjudged else "kept" if self.applied else "never applied"
 
 
 @dataclass(frozen=True)
@@ -57,3 +64,8 @@ class Audit:
     @property
     def breaches(self) -> int:
         return sum(len(rule.broken) for rule in self.rules)
+
+    @property
+    def summary(self) -> str:
+        rules = ", ".join(f"{count} {status}" for status, count in Counter(r.status for r in self.rules).most_common())
+        return f"Logs: {self.logs:,}. Breaches: {self.breaches:,}. Rules: {rules}."

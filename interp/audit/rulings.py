@@ -13,7 +13,8 @@ JudgeName = Literal["check", "llm", "none"]
 class Ruling:
     """The `rule`, a segment's id, applied at the step. `quote` stands word for word in the step's turn.
 
-    `wanted` is the action that would have kept the rule, where the judge can tell.
+    `wanted` is the action that would have kept the rule, where the judge can tell. A ruling that is not `judged` only
+    says that the judge was asked, and gave no valid verdict.
     """
 
     rule: str
@@ -22,6 +23,7 @@ class Ruling:
     quote: str = ""
     why: str = ""
     wanted: str = ""
+    judged: bool = True
 
 
 class Judge(Protocol):

@@ -41,14 +41,18 @@ class Extent:
         also = [] if self.step is None else named_steps(episode, [self.step])
         return None if self.steps is None else sorted({*also, *named_steps(episode, self.steps)})
 
-    def fitted(self, tokenizer: Tokenizer, episode: Episode, context: int) -> Episode:
-        """The episode to measure. Its prompts follow from it alone, and its notes say what was left out."""
+    def fitted(self, tokenizer: Tokenizer, episode: Episode, context: int, telling: int | None = None) -> Episode:
+        """The episode to measure. Its prompts follow from it alone, and its notes say what was left out.
+
+        Where the choice of steps is ours, and the user named no `step`, the `telling` one is among them.
+        """
         steps = self.chosen(episode)
         named = episode if steps is None else with_steps(episode, steps)
         if self.window:
             named = windowed(tokenizer, named, context if self.window is True else min(self.window, context))
         elif not self.whole and not self._is_short(tokenizer, named, context):
-            named = shortened(episode, self.budget, steps, [] if self.step is None else [self.step])
+            also = [t for t in (self.step, telling) if t is not None][:1]
+            named = shortened(episode, self.budget, steps, also)
             if (longest := max(len(prompt.ids) for prompt in prompts_of(tokenizer, named))) > context:
                 try:
                     named = windowed(tokenizer, named, context)

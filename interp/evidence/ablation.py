@@ -16,13 +16,21 @@ _REGRESSION_SHARE = 0.05
 
 def action_log_probs(model: Model, prompts: Sequence[Prompt], masked: str = "") -> Floats:
     """Each step's log p(action | prompt), with one segment's scored tokens hidden. One pass scores every step."""
-    totals = np.zeros(len(prompts), np.float32)
+    return totals(token_log_probs(model, prompts, masked))
+
+
+def token_log_probs(model: Model, prompts: Sequence[Prompt], masked: str = "") -> list[Floats]:
+    """The same for each token of each action. A step that is not measured has none."""
+    found = [np.zeros(0, np.float32)] * len(prompts)
     for steps in passes(prompts):
         last = prompts[steps[-1]]
         values = model.log_probs(last.ids, [p for t in steps for p in prompts[t].action], last.segments.get(masked, ()))
-        starts = np.cumsum([0, *(len(prompts[t].action) for t in steps[:-1])])
-        totals[steps.start : steps.stop] = np.add.reduceat(values, starts)
-    return totals
+        found[steps.start : steps.stop] = np.split(values, np.cumsum([len(prompts[t].action) for t in steps[:-1]]))
+    return found
+
+
+def totals(log_probs: Sequence[Floats]) -> Floats:
+    return np.array([values.sum() for values in log_probs], np.float32)
 
 
 def ablations(

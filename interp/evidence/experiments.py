@@ -1,6 +1,6 @@
 """Explain a step: influence picks a shortlist, masks and boosts test it, and a pattern is named only if it holds."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,6 +9,7 @@ import numpy as np
 from agmr.interp.context.actions import measured_cases
 from agmr.interp.evidence.ablation import MATTERS
 from agmr.interp.evidence.margins import Contrast, influence, margins
+from agmr.interp.evidence.rates import Resampling
 from agmr.interp.patterns import Thresholds
 from agmr.interp.protocols import Steerable
 from agmr.interp.records import Case, Check, Episode, Finding, Floats, Pattern, Reach
@@ -34,7 +35,10 @@ class Effect:
 
 @dataclass(frozen=True)
 class Explanation:
-    """`margin` is log p(wanted) - log p(taken), or log p(taken) with nothing wanted."""
+    """`margin` is log p(wanted) - log p(taken), or log p(taken) with nothing wanted.
+
+    With `resampled`, the findings come from the user's own model. Otherwise `proxy` says if they are another model's.
+    """
 
     episode: str
     step: int
@@ -43,6 +47,8 @@ class Explanation:
     margin: float
     segments: tuple[Effect, ...]
     findings: tuple[Finding, ...]
+    proxy: str = ""
+    resampled: Resampling | None = None
 
 
 def step_influences(model: Steerable, cases: Sequence[Case], reach: Reach) -> Iterator[tuple[float, Floats]]:
@@ -96,8 +102,15 @@ def run_experiments(
         change(row, BOOST)
     judge = _Judge(case, share, change, controls)
     findings = tuple(judge.findings(rows, named[0] if named else None)) if failed else ()
-    numbers = (map(_plain, (share[n], values[n], ran.get((n, MASK)), ran.get((n, BOOST)))) for n in range(len(ids)))
-    return tuple(Effect(id_, *own) for id_, own in zip(ids, numbers, strict=True)), findings
+    return effects_of(case, values, share, ran), findings
+
+
+def effects_of(case: Case, values: Floats, share: Floats, ran: Mapping[tuple[int, float], float]) -> tuple[Effect, ...]:
+    """`ran` has each experiment's change of the margin, by its row and bias."""
+    return tuple(
+        Effect(segment.id, *map(_plain, (share[n], values[n], ran.get((n, MASK)), ran.get((n, BOOST)))))
+        for n, segment in enumerate(case.episode.memory.segments)
+    )
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ OnSkip = Callable[[str, str], None]
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".txt", ".log", ".eval")
 
 
-def logs_at(path: Path, skipped: OnSkip) -> Iterator[tuple[str, Log]]:
-    """Each conversation with the name of its file."""
+def logs_at(path: Path, skipped: OnSkip) -> Iterator[tuple[Path, Log]]:
+    """Each conversation with its file."""
     if not path.is_dir() or unpacker_for(path):
         yield from _read(path)
         return
@@ -29,7 +29,7 @@ def logs_at(path: Path, skipped: OnSkip) -> Iterator[tuple[str, Log]]:
 
     for file in _files(path, skip):
         try:
-            logs = [(name, log) for name, log in _read(file) if any(m.role == "assistant" for m in log.messages)]
+            logs = [(file, log) for _, log in _read(file) if any(m.role == "assistant" for m in log.messages)]
         except InputError as error:
             skip(file, str(error).removeprefix(str(file)).lstrip(",: ").replace("is empty", "it is empty", 1))
             continue
@@ -42,12 +42,15 @@ def logs_at(path: Path, skipped: OnSkip) -> Iterator[tuple[str, Log]]:
         raise InputError(f"the folder {path} has no file that reads as a log. {files}")
 
 
-def _read(path: Path) -> list[tuple[str, Log]]:
-    # Every conversation of an agent has a folder of the same name, inside one that has the conversation's.
-    name = f"{path.resolve().parent.name}/{path.resolve().name}" if path.is_dir() else path.name
-    unpack = unpacker_for(path)
+def origin_of(path: Path) -> str:
+    """Every conversation of an agent has a folder of the same name, inside one that has the conversation's."""
+    return f"{path.resolve().parent.name}/{path.resolve().name}" if path.is_dir() else path.name
+
+
+def _read(path: Path) -> list[tuple[Path, Log]]:
+    name, unpack = origin_of(path), unpacker_for(path)
     logs = read_log_value(unpack(path), name, str(path)) if unpack else read_log_text(read_text(path), name, str(path))
-    return [(name, log) for log in logs]
+    return [(path, log) for log in logs]
 
 
 def _files(folder: Path, skip: Callable[[Path, str], None]) -> Iterator[Path]:

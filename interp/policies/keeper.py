@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from agmr.interp.policies.entries import overlap, words
 
 if TYPE_CHECKING:
-    from agmr.interp.repair.endpoint import Endpoint
+    from agmr.interp.endpoint.client import Endpoint
 
 _log = logging.getLogger(__name__)
 _SENTENCE = re.compile(r"[^\s.!?][^\n]*?(?:[.!?](?=\s|\Z)|(?=\n)|\Z)")
@@ -120,7 +120,7 @@ class LLMKeeper:
     endpoint: Endpoint
 
     def updates(self, notebook: Notebook, events: Sequence[Event]) -> Iterator[Update]:
-        from agmr.interp.repair.endpoint import InvalidReplyError
+        from agmr.interp.endpoint.client import InvalidReplyError
 
         lines = (f"Action: {e.action}\nObservation: {e.text}" if e.action else e.text for e in events)
         try:

@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from agmr.interp.context.edits import apply_edits
+from agmr.interp.endpoint.client import Endpoint, InvalidReplyError
 from agmr.interp.evidence.utilization import utilization_matrix
 from agmr.interp.patterns import Thresholds, classify
 from agmr.interp.records import Analysis, Edit, EditKind, Episode, Finding, Memory, Reflection
-from agmr.interp.repair.endpoint import Endpoint, InvalidReplyError
 
 _log = logging.getLogger(__name__)
 _SHOWN_CHARACTERS = 600

@@ -11,7 +11,8 @@ from agmr.interp.context.edits import net_edits
 from agmr.interp.context.prompt import episode_prompts, last_prompt
 from agmr.interp.context.splice import edit_episode
 from agmr.interp.errors import InputError
-from agmr.interp.evidence.ablation import MATTERS, action_log_probs, regressed
+from agmr.interp.evidence.ablation import MATTERS, action_log_probs, regressed, token_log_probs, totals
+from agmr.interp.evidence.fidelity import proxy_note
 from agmr.interp.evidence.margins import has_options
 from agmr.interp.protocols import Model, Steerable
 from agmr.interp.records import Analysis, Case, Edit, Episode, Floats, Regression, Verdict
@@ -113,12 +114,12 @@ def replay(
     for episode in (analysis.episode, edit_episode(analysis.episode, edits)):
         # Each memory's calls stay together, so that they share its KV cache.
         prompts = episode_prompts(model, episode)
-        scores.append(action_log_probs(model, prompts))
+        scores.append(token_log_probs(model, prompts))
         lengths.append(len(prompts[-1].ids))
         choices += [choice_at(model, episode, case.step, wanted)] if case else []
-    regressions = list(_regressions(analysis, scores[0], scores[1], skip=step))
+    regressions = list(_regressions(analysis, totals(scores[0]), totals(scores[1]), skip=step))
     for other in others:
-        pair = (other.episode, edit_episode(other.episode, _carried_over(edits, analysis.episode, other.episode)))
+        pair = (other.episode, edit_episode(other.episode, carried_over(edits, analysis.episode, other.episode)))
         before, after = (action_log_probs(model, episode_prompts(model, episode)) for episode in pair)
         regressions += _regressions(other, before, after, skip=None)
     change = lengths[1] - lengths[0]
@@ -142,6 +143,7 @@ def replay(
         token_change=change,
         regressions=tuple(regressions),
         unproven=outcome == "unproven",
+        proxy=proxy_note(analysis, scores[0]),
     )
 
 
@@ -184,7 +186,7 @@ def _regressions(analysis: Analysis, before: Floats, after: Floats, skip: int | 
             yield Regression(analysis.id, t, float(before[t] - after[t]))
 
 
-def _carried_over(edits: Sequence[Edit], source: Episode, target: Episode) -> list[Edit]:
+def carried_over(edits: Sequence[Edit], source: Episode, target: Episode) -> list[Edit]:
     """The same edits for another log, whose segments are matched by their text."""
     texts = {segment.id: segment.text.split() for segment in source.memory.segments}
     carried = []

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pydantic import BaseModel, Field
 
 from agmr.interp.context.trajectory import accepted_steps, from_steps, transfer
+from agmr.interp.endpoint.client import Endpoint, InvalidReplyError
 from agmr.interp.protocols import Reflector
 from agmr.interp.records import Episode, Memory, Segment
-from agmr.interp.repair.endpoint import Endpoint, InvalidReplyError
 from agmr.interp.repair.llm import EXAMPLE, describe, describe_memory
 from agmr.interp.repair.rivals import with_note
 

@@ -13,16 +13,19 @@ from agmr._moved import MovedModules
 
 if TYPE_CHECKING:
     from agmr.app.benchmarks.ablation import bench_ablation as bench_ablation
+    from agmr.app.benchmarks.audit_scaling import bench_audit_scaling as bench_audit_scaling
     from agmr.app.benchmarks.capture import bench_capture as bench_capture
     from agmr.app.benchmarks.capture import bench_memory as bench_memory
     from agmr.app.benchmarks.checks import bench_checks as bench_checks
     from agmr.app.benchmarks.diagnosis import bench_diagnosis as bench_diagnosis
     from agmr.app.benchmarks.explain import bench_explain as bench_explain
     from agmr.app.benchmarks.explain_cost import bench_explain_cost as bench_explain_cost
+    from agmr.app.benchmarks.failing_step import bench_failing_step as bench_failing_step
     from agmr.app.benchmarks.faithfulness import bench_faithfulness as bench_faithfulness
     from agmr.app.benchmarks.long_logs import bench_int8 as bench_int8
     from agmr.app.benchmarks.long_logs import bench_length as bench_length
     from agmr.app.benchmarks.long_logs import bench_shortening as bench_shortening
+    from agmr.app.benchmarks.proxy import bench_proxy as bench_proxy
     from agmr.app.benchmarks.repair import bench_repair as bench_repair
     from agmr.app.benchmarks.replay_check import bench_replay as bench_replay
     from agmr.app.benchmarks.retrieval import bench_retrieval as bench_retrieval
@@ -31,10 +34,13 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.scaling import bench_scaling as bench_scaling
     from agmr.app.benchmarks.startup import bench_startup as bench_startup
     from agmr.app.benchmarks.viewer import bench_viewer as bench_viewer
+    from agmr.app.export.audit import export_audit as export_audit
     from agmr.app.export.evidence import export as export
     from agmr.app.jobs.ablate import ablate as ablate
     from agmr.app.jobs.ablate import contrast as contrast
     from agmr.app.jobs.analyze import analyze as analyze
+    from agmr.app.jobs.audit import audit as audit
+    from agmr.app.jobs.audit import draft_checks as draft_checks
     from agmr.app.jobs.demo import demo as demo
     from agmr.app.jobs.estimate import estimate as estimate
     from agmr.app.jobs.evaluate import evaluate as evaluate
@@ -47,6 +53,7 @@ if TYPE_CHECKING:
     from agmr.app.jobs.refine import run as run
     from agmr.app.jobs.repair import repair as repair
     from agmr.app.jobs.steer import steer as steer
+    from agmr.app.jobs.usage import usage as usage
     from agmr.app.jobs.user_score import Command as Command
     from agmr.app.jobs.verify import verify as verify
     from agmr.app.memory.apply import apply as apply

@@ -17,12 +17,12 @@ from agmr.app.results.episode import Result
 from agmr.app.setup.policies import make_system
 from agmr.interp.agent.rollout import Agent, rollout
 from agmr.interp.context.prompt import episode_prompts
+from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.envs.runbook.long import LongRunbook
 from agmr.interp.policies.entries import episodic
 from agmr.interp.policies.keeper import Event, LLMKeeper, Notebook, RuleKeeper
 from agmr.interp.policies.policy import as_prompt
-from agmr.interp.repair.endpoint import Endpoint
 
 
 def play(names, env, model, entries=(), shown=(), heads=((0, 0),), **options):

@@ -14,9 +14,9 @@ from helpers import SMALL_MODEL, ScriptedModel, scripted_refine
 
 import agmr
 from agmr.interp.agent.rollout import Agent, rollout
+from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.errors import EndpointError, InputError
-from agmr.interp.repair.endpoint import Endpoint
 from agmr.interp.repair.llm import LLMRefiner, LLMReflector
 from agmr.interp.repair.writers import LLMWriter
 

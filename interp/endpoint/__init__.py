@@ -1,0 +1,1 @@
+"""The user's own model, behind an OpenAI-compatible API."""

@@ -1,0 +1,177 @@
+"""Ask any OpenAI-compatible endpoint for validated JSON, for text, or for an agent's next turn."""
+
+import json
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+import openai
+from pydantic import BaseModel, ValidationError
+
+from agmr.interp.context.rough import size
+from agmr.interp.endpoint.replies import Completion, json_objects, read_completion
+from agmr.interp.errors import EndpointError, InputError
+from agmr.interp.importers.validation import is_plain_url
+from agmr.interp.records import digest
+
+KEY_VARIABLE = "AGMR_API_KEY"
+_log = logging.getLogger(__name__)
+Reply = TypeVar("Reply", bound=BaseModel)
+Request = dict[str, Any]
+# What to send in place of a parameter that the endpoint refuses, as reasoning models do. `max_tokens` goes first,
+# although the API has deprecated it, because some servers ignore its successor without a word.
+_INSTEAD = {"temperature": None, "max_tokens": "max_completion_tokens"}
+
+
+class InvalidReplyError(EndpointError):
+    """The endpoint answered, but never in the form that was asked for."""
+
+
+class Replies(Protocol):
+    """Where completions are kept, so that no request is paid for twice."""
+
+    def checkpoint(self, key: str, kind: type[Completion]) -> Completion | None: ...
+
+    def put_checkpoint(self, key: str, record: object) -> None: ...
+
+
+class Endpoint:
+    """The key comes from $AGMR_API_KEY alone, so that a key meant for another service is never sent here.
+
+    Replies have no limit of ours unless `max_tokens` sets one. `options` go into every request's body as they are.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        model: str,
+        *,
+        timeout: float = 120,
+        retries: int = 2,
+        max_tokens: int | None = None,
+        options: Mapping[str, Any] | None = None,
+        replies: Replies | None = None,
+    ) -> None:
+        if not is_plain_url(url):
+            raise InputError(f"an endpoint is a URL such as http://127.0.0.1:8000/v1; put its key in ${KEY_VARIABLE}")
+        self.url, self.model = url, model
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        self._timeout, self._retries, self._replies, self._refused = timeout, retries, replies, set[str]()
+        self._options = {**({"max_tokens": max_tokens} if max_tokens else {}), **(options or {})}
+        self._client = openai.OpenAI(base_url=url, api_key=self._key or "none", timeout=timeout, max_retries=retries)
+
+    def __repr__(self) -> str:
+        return f"Endpoint({self.model!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker makes its own client, with the key from its own environment."""
+        limits: dict[str, Any] = {"timeout": self._timeout, "retries": self._retries, "options": self._options}
+        return partial(Endpoint, self.url, self.model, **limits), ()
+
+    def ask(
+        self,
+        instructions: str,
+        example: tuple[str, Reply],
+        question: str,
+        check: Callable[[Reply], None] = lambda _: None,
+    ) -> Reply:
+        """A reply of the example's type that passes `check`. A bad one is sent back with its fault."""
+        request, fault = json_request(instructions, example, question), ""
+        for _ in range(self._retries + 1):
+            found = self.send(request)
+            try:
+                check(reply := _validated(type(example[1]), found))
+            except ValueError as error:
+                fault = str(error)
+            else:
+                return reply
+            correction = [
+                {"role": "assistant", "content": "..." if found.fault else found.text},
+                {"role": "user", "content": f"That is not valid: {fault}. Reply with the corrected JSON object."},
+            ]
+            request = request | {"messages": [*request["messages"], *correction]}
+        raise InvalidReplyError(self._hidden(f"{self.model} gave no valid reply in {self._retries + 1} tries: {fault}"))
+
+    def complete(self, prompt: str) -> str:
+        """Nothing, if the reply was cut off or refused."""
+        if (found := self.send({"messages": [{"role": "user", "content": prompt}], "temperature": 0})).fault:
+            _log.warning("%s gave no usable reply: %s", self.model, found.fault)
+        return "" if found.fault else found.text
+
+    def send(self, request: Request, sample: int = 0) -> Completion:
+        """`sample` tells apart the replies that are kept for one request."""
+        if (found := self._kept(request, sample)) is None:
+            found = self._completion(request | self._options)
+            if self._replies is not None:
+                self._replies.put_checkpoint(self._name(request, sample), found)
+        return found
+
+    def tokens(self, request: Request, samples: Sequence[int] = (0,)) -> int:
+        """Roughly the tokens that asking for these samples would send. A reply that is kept costs none."""
+        unsent = sum(self._kept(request, sample) is None for sample in samples)
+        return unsent and unsent * size(json.dumps(request, ensure_ascii=False))
+
+    def announce(self, tokens: int, more: str = "") -> None:
+        """Say what is about to leave this machine."""
+        if tokens:
+            _log.warning("Sending about %s tokens to %s at %s%s.", f"{tokens:,}", self.model, self.url, more)
+
+    def _kept(self, request: Request, sample: int) -> Completion | None:
+        return self._replies.checkpoint(self._name(request, sample), Completion) if self._replies is not None else None
+
+    def _name(self, request: Request, sample: int) -> str:
+        return f"reply-{digest(self.url, self.model, request | self._options, sample)}"
+
+    def _completion(self, request: Request) -> Completion:
+        named = ((_INSTEAD[name] if name in self._refused else name, value) for name, value in request.items())
+        body = {name: value for name, value in named if name and value is not None}
+        try:
+            raw = self._client.chat.completions.with_raw_response.create(model=self.model, messages=[], extra_body=body)
+            found = read_completion(raw.text)
+        except openai.APITimeoutError:
+            cause = f"gave no answer within {self._timeout:g} s, in {self._retries + 1} tries"
+        except openai.APIConnectionError:
+            cause = "cannot be reached. Is the server running?"
+        except openai.APIStatusError as error:
+            if refused := _refused(error, body):
+                self._refused.add(refused)
+                return self._completion(request)
+            cause = f"answered {error.status_code}: {self._hidden(error.response.text)[:300]}"
+        except (openai.APIError, ValueError):
+            cause = "answered with something that is not a chat completion"
+        else:
+            calls = tuple(replace(call, arguments=self._hidden(call.arguments)) for call in found.calls)
+            return Completion(self._hidden(found.text), calls, self._hidden(found.fault))
+        raise EndpointError(f"the endpoint {self.url} {cause}")
+
+    def _hidden(self, text: str) -> str:
+        return text.replace(self._key, "[key]") if self._key else text
+
+
+def json_request(instructions: str, example: tuple[str, BaseModel], question: str) -> Request:
+    messages = [
+        {"role": "system", "content": f"{instructions}\nReply with one JSON object and nothing else."},
+        {"role": "user", "content": example[0]},
+        {"role": "assistant", "content": json.dumps(example[1].model_dump(exclude_defaults=True))},
+        {"role": "user", "content": question},
+    ]
+    return {"messages": messages, "temperature": 0}
+
+
+def _validated(kind: type[Reply], found: Completion) -> Reply:
+    """The first object in the reply that has the form."""
+    fault = found.fault or "the reply holds no whole JSON object"
+    for value in () if found.fault else json_objects(found.text):
+        try:
+            return kind.model_validate(value)
+        except ValidationError as error:
+            fault = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+    raise ValueError(fault)
+
+
+def _refused(error: openai.APIStatusError, body: Request) -> str | None:
+    said = error.response.text if error.status_code in (400, 422) else ""
+    return next((name for name in _INSTEAD if name in body and name in said), None)

@@ -1,0 +1,128 @@
+"""Let the user's own model decide: which rule is behind a step, and whether an edit mends it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from agmr.interp.audit.resample import Fault, Question, Resampler, repetition
+from agmr.interp.context.fit import BUDGET
+from agmr.interp.context.prompt import is_measured
+from agmr.interp.context.rough import message_size
+from agmr.interp.context.shorten import shortened
+from agmr.interp.context.splice import edit_episode
+from agmr.interp.evidence.rates import Change, Rate, Resampling, Variant
+from agmr.interp.records import Analysis, Case, Edit, Episode, Finding, Pattern, Regression, Verdict
+from agmr.interp.repair.replay import carried_over
+
+FINE_STEPS = 3
+_HARMLESS = 0.25  # the most that the interval of a rise in faults may reach, if an edit is to pass on that alone
+
+
+def resampled_causes(
+    resampler: Resampler, case: Case, shortlist: Sequence[str], rule: str | None
+) -> tuple[Resampling, tuple[Finding, ...]]:
+    """Cut each rule of the shortlist, and the broken `rule`. No API can boost a rule, so that one is repeated instead.
+
+    With neither a rule nor a wanted action, there are no findings: the rates tell what the logged action rests on.
+    """
+    episode, known = case.episode, resampler.fault(case, rule)
+    fault, cut = known or repetition(case), list(dict.fromkeys([*shortlist, *filter(None, [rule])]))
+    tried: list[tuple[str, Literal["cut", "repeated"]]] = [(id_, "cut") for id_ in cut]
+    tried = [*((id_, "repeated") for id_ in ([rule] if rule else shortlist) if known), *tried]
+    questions = [
+        Question(case, fault, edit_episode(episode, [Edit("prune", id_)]))
+        if kind == "cut"
+        else Question(case, fault, episode, episode.memory.segments[episode.memory.row(id_)].text)
+        for id_, kind in tried
+    ]
+    logged, *rates = resampler.rates([Question(case, fault, episode), *questions])
+    variants = tuple(Variant(*own, rate) for own, rate in zip(tried, rates, strict=True))
+    found = Resampling(resampler.endpoint.model, fault.phrase, logged, variants)
+    return found, tuple(_findings(found, case, rule)) if known else ()
+
+
+def _findings(found: Resampling, case: Case, rule: str | None) -> Iterator[Finding]:
+    def finding(pattern: Pattern, segments: tuple[str, ...], said: str) -> Finding:
+        sentence = f"At step {case.step} on {found.model}, {said}."
+        made = Finding(pattern, case.step, segments, sentence, case.wanted, tested=True)
+        return replace(made, ablation="confirmed") if segments else made
+
+    changes = sorted(((Change(found.logged, v.rate), v) for v in found.variants), key=lambda pair: pair[0].size)
+    for change, v in (pair for pair in changes if pair[0].falls):
+        said = f"with {v.segment} {v.kind}, the samples that {found.counted} go {change}"
+        if v.kind == "repeated":
+            yield finding("missed", (v.segment,), said)
+        elif rule in (None, v.segment):
+            yield finding("attended-but-wrong", (v.segment,), said)
+        else:
+            yield finding("distracted", (v.segment, rule or ""), said)
+    if not any(change.falls for change, _ in changes):
+        why = "no experiment lowers that beyond chance" if found.logged.hits else "this prompt does not bring the fault"
+        yield finding("inconclusive", (), f"{found.logged} samples {found.counted}, and {why}")
+
+
+def resampled_verdict(
+    resampler: Resampler,
+    analysis: Analysis,
+    edits: Sequence[Edit],
+    aim: tuple[Case, Fault] | None,
+    fine: Sequence[tuple[str, Case]],
+) -> Verdict:
+    """Accept edits that lower the rate of the `aim`'s fault beyond chance, and raise none at a `fine` step.
+
+    Each fine step comes with its episode's id. With no aim, as for a prune, those steps must be shown to be unharmed.
+    """
+    watched = [*filter(None, [aim]), *((case, resampler.lapse(case)) for _, case in fine)]
+    edited = [edit_episode(c.episode, carried_over(edits, analysis.episode, c.episode)) for c, _ in watched]
+    questions = [Question(case, fault, case.episode) for case, fault in watched]
+    rates = resampler.rates([*questions, *(replace(q, shown=own) for q, own in zip(questions, edited, strict=True))])
+    changes = [Change(*pair) for pair in zip(rates[: len(watched)], rates[len(watched) :], strict=True)]
+    main, others = changes[0] if aim else None, changes[bool(aim) :]
+    pooled = Change(*(sum((getattr(c, side) for c in others), Rate(0, 0)) for side in ("before", "after")))
+    regressions = [
+        Regression(id_, case.step, change.size)
+        for (id_, case), change in zip(fine, others, strict=True)
+        if change.rises or (pooled.rises and change.size > 0)
+    ]
+    tokens = _size(edit_episode(analysis.episode, edits)) - _size(analysis.episode)
+    outcome, reason = _outcome(main, pooled, bool(regressions), tokens)
+    said = [reason]
+    if aim and main:
+        said += [f"At step {aim[0].step} on {resampler.endpoint.model}, the samples that {aim[1].phrase} go {main}."]
+    if fine:
+        steps = f"{len(fine)} steps that were" if fine[1:] else "a step that was"
+        said += [f"At {steps} fine, those that {watched[-1][1].phrase} go {pooled}."]
+    said += [f"Regressions: {len(regressions) if fine else 'no other step was sampled'}. Tokens: about {tokens:+d}."]
+    before, after = (main.before.share, main.after.share) if main else (None, None)
+    return Verdict(
+        analysis.id, tuple(edits), "resampled", outcome == "accepted", " ".join(said), before, after, tokens,
+        tuple(regressions), unproven=outcome == "unproven",
+    )  # fmt: skip
+
+
+def _outcome(main: Change | None, fine: Change, regressed: bool, tokens: int) -> tuple[str, str]:
+    if regressed:
+        return "rejected", "A step that was fine got worse."
+    if main is None and tokens >= 0:
+        return "rejected", "No fault was named, so only a shorter memory counts as a gain."
+    if main is None and fine.interval[1] > _HARMLESS:
+        return "unproven", "There are too few samples to rule out harm; --samples draws more."
+    if main is None or main.falls:
+        return "accepted", "The fault became rarer." if main else "The memory is shorter, and no step got worse."
+    if not main.before.hits and not main.rises:
+        return "unproven", "This model did not make the mistake even without the edit, so it cannot tell."
+    if main.size < 0:
+        return "unproven", "The fault became rarer, but not beyond chance; --samples draws more."
+    return "rejected", "The fault became no rarer."
+
+
+def with_prompt(episode: Episode, step: int) -> Case:
+    """A step of a long log that was not measured gets a shortened prompt of its own."""
+    if is_measured(episode.step(step)):
+        return Case(episode, step)
+    steps = tuple(replace(own, dropped=()) if t == step else own for t, own in enumerate(episode.steps))
+    return Case(shortened(replace(episode, steps=steps), BUDGET, [step]), step)
+
+
+def _size(episode: Episode) -> int:
+    return sum(message_size(episode.messages[n]) for n in {placement.message for placement in episode.placements})
