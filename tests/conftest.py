@@ -9,7 +9,7 @@ from hypothesis import Phase, settings
 import agmr
 from agmr.app.benchmarks.browser import find_chromium
 
-pytest_plugins = ["browsing", "worlds"]
+pytest_plugins = ["browsing", "servers", "worlds"]
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=[Phase.explicit, Phase.generate]
 )

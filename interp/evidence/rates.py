@@ -1,10 +1,10 @@
 """How often something happens in samples of a step, with 95% intervals that hold for few samples."""
 
 from dataclasses import dataclass
-from math import hypot, sqrt
+from math import comb, hypot, sqrt
 from typing import Literal
 
-_Z = 1.96
+_Z, _CHANCE = 1.96, 0.05
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,10 @@ class Change:
 
     @property
     def falls(self) -> bool:
-        return self.interval[1] < 0
+        """Beyond chance. The interval alone would pass 2 of 2 against 0 of 2, so Fisher's exact test must agree."""
+        before, after, hits = self.before.samples, self.after.samples, self.before.hits + self.after.hits
+        as_low = sum(comb(after, k) * comb(before, hits - k) for k in range(self.after.hits + 1))
+        return self.interval[1] < 0 and as_low / comb(before + after, hits) < _CHANCE
 
     @property
     def rises(self) -> bool:

@@ -2,30 +2,19 @@
 
 import json
 import socket
-import subprocess
-import sys
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
-from threading import Thread
 
 import pytest
-from helpers import SMALL_MODEL, ScriptedModel, scripted_refine
+from helpers import SAMPLES, SMALL_MODEL, ScriptedModel, scripted_refine
+from servers import KEY
 
 import agmr
 from agmr.interp.agent.rollout import Agent, rollout
 from agmr.interp.endpoint.client import Endpoint
+from agmr.interp.endpoint.conversation import turn_request
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.errors import EndpointError, InputError
 from agmr.interp.repair.llm import LLMRefiner, LLMReflector
 from agmr.interp.repair.writers import LLMWriter
-
-KEY = "sk-test-do-not-store"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @pytest.fixture
@@ -34,61 +23,8 @@ def failure():
     return rollout(Agent(ScriptedModel(), ((0, 0),)), env, env.tasks("train", 1)[0], env.planted("server").memory)
 
 
-@pytest.fixture
-def served(tmp_path):
-    port = free_port()
-    command = [Path(sys.executable).with_name("transformers"), "serve", SMALL_MODEL, "--host", "127.0.0.1"]
-    with (tmp_path / "serve.log").open("w") as log:
-        process = subprocess.Popen(
-            [*command, "--port", str(port), "--device", "cpu", "--dtype", "float32"], stdout=log, stderr=log
-        )
-    try:
-        for _ in range(360):
-            assert process.poll() is None, (tmp_path / "serve.log").read_text()
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.5)
-        yield f"http://127.0.0.1:{port}/v1"
-    finally:
-        process.kill()
-        process.wait()
-
-
-@pytest.fixture
-def scripted(monkeypatch):
-    """A server that plays `replies` in turn: text is a completion, a number a status, bytes a raw body, None a hang."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            reply = server.replies.pop(0)
-            if reply is None:
-                return time.sleep(1)
-            answer = (
-                {"choices": [{"message": {"content": reply}}]}
-                if isinstance(reply, str)
-                else {"error": self.headers["Authorization"]}
-            )
-            self.send_response(reply if isinstance(reply, int) else 200)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Retry-After-Ms", "1")
-            self.end_headers()
-            self.wfile.write(reply if isinstance(reply, bytes) else json.dumps(answer).encode())
-
-        def log_message(self, *_):
-            pass
-
-    monkeypatch.setenv("AGMR_API_KEY", KEY)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}/v1"
-        Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
 def test_a_real_server_gives_a_valid_reflection_and_edit(served, failure):
-    endpoint = Endpoint(served, SMALL_MODEL, max_tokens=80)
+    endpoint = Endpoint(served, SMALL_MODEL, max_tokens=200)
     reflection = LLMReflector(endpoint).reflect(failure.episode)
     assert reflection.step in range(len(failure.episode.steps))
     refiner = LLMRefiner(endpoint)
@@ -182,3 +118,12 @@ def test_the_baselines_can_write_with_the_endpoint(scripted, failure):
     assert writer.note(failure.episode) == "Note: Encrypt second."
     assert [segment.text for segment in writer.induce(memory).segments] == ["Action: a {x}", "Action: b"]
     assert writer.curate(failure.episode) == memory
+
+
+def test_a_real_server_samples_a_logged_step_and_says_when_it_cuts_a_reply_off(served):
+    (episode,) = agmr.read_logs(SAMPLES / "desk.json")
+    request = turn_request(episode, len(episode.steps) - 1)
+    assert "cut off" in Endpoint(served, SMALL_MODEL, max_tokens=1).send(request).fault
+    question = {"messages": [{"role": "user", "content": "Say hello."}], "temperature": 0}
+    found = Endpoint(served, SMALL_MODEL, max_tokens=200).send(question)
+    assert "hello" in found.text.lower() and not found.fault
