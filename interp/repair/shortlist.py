@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from agmr.interp.agent.retrieval import bm25_scores
+from agmr.interp.agent.retrieval import WordIndex
 from agmr.interp.protocols import Embedder
 from agmr.interp.records import Case, Floats
 from agmr.interp.repair.wording import situation
 
 SHORTLIST = 3
+_PROXY_WEIGHT = np.float32(0.5)  # chosen on the dev split of `agmr bench proxy`
 
 
 def nearness(embedder: Embedder, case: Case) -> Floats:
@@ -17,14 +18,15 @@ def nearness(embedder: Embedder, case: Case) -> Floats:
 
 
 def text_evidence(embedder: Embedder, case: Case) -> Floats:
-    """High for a segment that is about the situation, and has the words of the action taken."""
-    words = bm25_scores(case.taken, [segment.text for segment in case.episode.memory.segments])
-    return standard(nearness(embedder, case)) + standard(words)
+    """High for a segment that is about the situation, in meaning and in words, and has the words of the action."""
+    index = WordIndex([segment.text for segment in case.episode.memory.segments])
+    in_words = standard(index.scores(situation(case))) + standard(index.scores(case.taken))
+    return standard(nearness(embedder, case)) + in_words
 
 
 def joint_evidence(text: Floats, share: Floats, pull: Floats) -> Floats:
-    """`pull` is the proxy's influence toward the action taken."""
-    return text + standard(np.log(share + 1e-6)) + standard(pull)
+    """`share` is the proxy's attention, and `pull` its influence toward the action taken."""
+    return text + _PROXY_WEIGHT * (standard(np.log(share + 1e-6)) + standard(pull))
 
 
 def top(evidence: Floats, count: int = SHORTLIST) -> list[int]:
