@@ -13,12 +13,15 @@ from pathlib import Path
 from time import time
 from typing import Any, TypeVar
 
+from filelock import FileLock
+
 from agmr.interp.errors import InputError, NewerFormatError, StoreError
 from agmr.interp.importers.validation import adapter
 from agmr.interp.records import digest
 
 FORMAT = 1
 T = TypeVar("T")
+_LAST: dict[Path, int] = {}
 _NAME = re.compile(r"\w[\w.@-]{0,150}", re.ASCII)
 
 
@@ -56,6 +59,11 @@ def _claim(temporary: Path, path: Path) -> bool:
         os.link(temporary, path)
     except FileExistsError:
         return False
+    except OSError:  # exFAT and many shares have no hard links. The system frees a lock when its holder dies
+        with FileLock(path.with_name(".lock"), poll_interval=0.002):
+            if path.exists():
+                return False
+            temporary.replace(path)
     return True
 
 
@@ -114,10 +122,25 @@ def read_record(kind: type[T], path: Path) -> T:
 
 def append(folder: Path, record: Any) -> int:
     """Add a record to a log of numbered files, and return its number."""
-    number, content = len(log_paths(folder)) + 1, seal(record)
-    while not publish(folder / f"{number:06d}.json", content):
+    number, content = last_number(folder) + 1, seal(record)
+    while not publish(numbered(folder, number), content):
         number += 1
     return number
+
+
+def last_number(folder: Path) -> int:
+    """That of a log's last record, or 0. A log only grows, so it is listed once and then followed."""
+    number = _LAST.get(folder := folder.absolute(), 0)
+    if not numbered(folder, number).exists():
+        number = max((int(path.stem) for path in log_paths(folder)), default=0)
+    while numbered(folder, number + 1).exists():
+        number += 1
+    _LAST[folder] = number
+    return number
+
+
+def numbered(folder: Path, number: int) -> Path:
+    return folder / f"{number:06d}.json"
 
 
 def read_log(kind: type[T], folder: Path) -> Iterator[tuple[int, float, T]]:

@@ -94,12 +94,12 @@ def test_damage_beside_an_episode_is_named_and_the_episode_opens(cli, tmp_path, 
     assert store.check() == [] and store.get(result.id).findings == result.findings
 
 
-def test_a_damaged_memory_or_run_hides_no_other(cli, tmp_path):
+def test_a_damaged_memory_or_run_hides_no_other(cli, caplog):
     scripted_refine(".agmr", tasks=2)
     for path in Path(".agmr").glob("*/runbook-0.pump/log/000001.json"):
         path.write_text("{")
-    code, out, errors = cli("memory", "list")
-    assert code == 0 and "runbook-0.server" in out and "runbook-0.pump" not in out and "pump" in errors
+    code, out, _ = cli("memory", "list")
+    assert code == 0 and "runbook-0.server" in out and "runbook-0.pump" not in out and "pump" in caplog.text
     viewed = ViewedStore(Path(".agmr"))
     site, (run,) = Site(viewed, Launcher(viewed), "", None), viewed.runs()
     for name in ("spec.json", "progress.json", f"episodes/{run.episodes()[0]}.json"):
