@@ -65,6 +65,11 @@ class Scored:
     reruns: int
     rows: tuple[Row, ...]
 
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        """Methods can be compared only on the same ones."""
+        return tuple(row.task for row in self.rows)
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -178,13 +183,15 @@ class Run:
         return read_record(Played, path) if path.exists() else None
 
     def put_scored(self, scored: Scored) -> None:
-        name = f"{scored.split}-{slug(scored.method, 'method')}-{digest(scored.method)[:6]}"
+        """The same method on other tasks is another score."""
+        name = f"{scored.split}-{slug(scored.method, 'method')}-{digest(scored.method, scored.tasks)[:10]}"
         publish(self.folder / "scores" / f"{name}.json", seal(scored), replace=True)
 
     def scored(self) -> list[Scored]:
-        """In the order in which they finished."""
+        """In the order in which they finished. The first release named its files otherwise, so a score may have two."""
         paths = sorted(self.folder.glob("scores/*.json"), key=lambda path: path.stat().st_mtime_ns)
-        return [read_record(Scored, path) for path in paths]
+        scores = (read_record(Scored, path) for path in paths)
+        return list({(own.split, own.method, own.tasks): own for own in scores}.values())
 
     def add_trial(self, trial: Trial) -> None:
         publish(self._trial_path(trial.id), seal(trial))

@@ -54,11 +54,16 @@ def _heading(run: Run) -> list[Any]:
 
 def _methods(run: Run) -> list[Any]:
     scored, cards = run.scored(), []
-    for split in dict.fromkeys(method.split for method in scored):
-        scores = score_methods([method for method in scored if method.split == split])
+    for split, tasks in dict.fromkeys((method.split, method.tasks) for method in scored):
+        scores = score_methods([method for method in scored if (method.split, method.tasks) == (split, tasks)])
         note = muted("Held-out reward, from 0 to 100, with 95% bootstrap intervals. Gains are paired by task.")
         cards.append(
-            card(f"Methods on the {split} split", graph(reward_chart(scores)), table(score_table(scores)), note)
+            card(
+                f"Methods on the {split} split, {len(tasks)} tasks",
+                graph(reward_chart(scores)),
+                table(score_table(scores)),
+                note,
+            )
         )
     return cards
 

@@ -49,6 +49,13 @@ def test_methods_share_their_tasks_and_keep_to_the_budget(tmp_path):
     assert '"showSendToCloud": false' in (tmp_path / "out.html").read_text()
 
 
+def test_a_second_eval_on_more_tasks_keeps_the_first_ones_scores(tmp_path):
+    how = {"model": ScriptedModel(), "store": tmp_path, "train_tasks": 1, "settings": scripted_settings()}
+    few, more, _ = (agmr.evaluate("runbook", "traj", tasks=tasks, **how) for tasks in (2, 3, 3))
+    assert few.run == more.run
+    assert [scored.rows for scored in agmr.open_store(tmp_path).run(few.run).scored()] == [few.rows, more.rows]
+
+
 def test_the_controls_see_no_true_c(tmp_path):
     result = agmr.open_store(tmp_path).get(scripted_refine(tmp_path, tasks=1).tasks[0].episode)
     attention = result.utilization.attention
