@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
-from agmr.cache.files import append, publish, read_log, read_record, safe_name, seal
+from agmr.cache.files import append, last_number, numbered, publish, read_log, read_record, safe_name, seal
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,15 @@ class Mark:
 class Application:
     """`files` are logged before they are written, so that a killed apply can be undone. `marks` follow afterwards.
 
-    `finishes` and `undoes` are the number of an entry with files.
+    `finishes` and `undoes` are the number of an entry with files. What was only `offered`, as a patch, has both files
+    and marks, which hold if the user turns out to have applied it.
     """
 
     files: tuple[Written, ...] = ()
     marks: tuple[Mark, ...] = ()
     finishes: int = 0
     undoes: int = 0
+    offered: bool = False
 
 
 class RuleFiles:
@@ -78,6 +80,10 @@ class RuleFiles:
 
     def log(self) -> dict[int, Application]:
         return {number: entry for number, _, entry in read_log(Application, self._root / "applied")}
+
+    def last(self) -> Application | None:
+        number = last_number(self._root / "applied")
+        return read_record(Application, numbered(self._root / "applied", number)) if number else None
 
     def lock(self) -> BaseFileLock:
         """Held from reading the user's files to writing them."""

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from agmr.app.memory.patch import memory_text
+from agmr.app.memory.patch import memory_texts
+from agmr.cache.store import Store
 from agmr.interp.context.edits import apply_edits
 from agmr.interp.errors import AgmrError
 from agmr.interp.records import Analysis, Edit, Verdict
@@ -55,9 +56,9 @@ def _kill_tree(pid: int) -> None:
             process.kill()
 
 
-def evaluated(result: Analysis, edits: tuple[Edit, ...], evaluator: Evaluator) -> Verdict:
+def evaluated(result: Analysis, edits: tuple[Edit, ...], evaluator: Evaluator, store: Store | None = None) -> Verdict:
     """Score the memory's text without the edits and with them."""
-    texts = memory_text(result, ()), memory_text(result, edits)
+    texts = memory_texts(result, edits, store)
     try:
         before, after = (float(evaluator(text)) for text in texts)
     except Exception as error:

@@ -94,7 +94,7 @@ def verify(
         verdict = verify_by_resampling(resampler, result, edits, (step, segment, wanted), logs, fine_steps, kept)
     elif evaluator is not None:
         scorer = resolve("evaluator", evaluator, {}) if isinstance(evaluator, str) else evaluator
-        verdict = evaluated(result, edits, scorer)
+        verdict = evaluated(result, edits, scorer, kept)
     elif kept and origin.recipe and world and wanted is None:
         with player(result, world, origin.recipe, model_of(result, model), kept, progress) as again:
             verdict = rerun(again, again(memory) if moved else result, edits)

@@ -10,6 +10,7 @@ from agmr.app.memory.conflicts import ConflictError
 from agmr.app.memory.documents import Document
 from agmr.app.memory.history import history, text_diff
 from agmr.app.memory.lines import merged
+from agmr.app.memory.marks import written
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike
 from agmr.cache.rule_files import Application, Mark, Written
 from agmr.cache.store import Store, as_store
@@ -46,15 +47,11 @@ def apply(
         found = history(episode, file=file, store=store).on_disk(strict=episode is not None)
         files = found.changed_files()
         contents = {own.path: (own.before, own.after) for own in files if own.path}
-        marks = tuple(mark for own in found.files for mark in own.seen)
-        if marks and not dry_run:
-            store.files.add(Application(marks=marks))
+        if not dry_run:
+            found.record_seen()
         if contents and not dry_run:
             with staged({path: after for path, (_, after) in contents.items()}) as finish:
-                texts = (
-                    (store.files.place_of(p), *(c.decode("latin-1") for c in both)) for p, both in contents.items()
-                )
-                number = store.files.add(Application(tuple(Written(*own) for own in texts)))
+                number = store.files.add(Application(tuple(written(store, p, *both) for p, both in contents.items())))
                 try:
                     _require_unchanged(contents)
                     finish()
@@ -104,9 +101,9 @@ def _existing(store: PathLike | Store) -> Store:
     return store
 
 
-def _taken_back(path: Path, written: Written) -> tuple[bytes, bytes]:
+def _taken_back(path: Path, wrote: Written) -> tuple[bytes, bytes]:
     now = Document(_shown(path), read_bytes(path))
-    before, after = (Document(now.name, own.encode("latin-1")) for own in (written.before, written.after))
+    before, after = (Document(now.name, own.encode("latin-1")) for own in (wrote.before, wrote.after))
     if now.content in (before.content, after.content):
         return now.content, before.content
     try:

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from agmr.app.memory.entries import ON_REQUEST, committed_ids, entries_of
+from agmr.app.memory.entries import ON_REQUEST, committed_ids, entries_of, trial_verdict
 from agmr.app.memory.history import history
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike
-from agmr.cache.rule_files import Application, Copies
+from agmr.cache.rule_files import Copies
 from agmr.cache.store import Store, as_store
 from agmr.interp.context.edits import apply_edits, describe_edits, net_edits
 from agmr.interp.errors import InputError, ParentMovedError, StoreError
@@ -25,7 +25,7 @@ def undo(edit: str | Verdict, *, store: PathLike | Store = DEFAULT_STORE) -> Ver
     store = as_store(store)
     verdict = replace(_verdict(edit, store), accepted=False, decision="discarded", kept=False)
     analysis = store.get(verdict.episode)
-    notice(analysis, store)
+    history(analysis, store=store).record_seen()
     _uncommit(analysis, verdict, store)
     store.put_verdict(verdict)
     return verdict
@@ -45,22 +45,14 @@ def track(analysis: Analysis, copies: Copies, store: Store, first: bool = True) 
         store.files.put_copies(analysis.id, copies)
     if first:
         with suppress(StoreError):  # a damaged verdict stops a patch, and no analysis
-            notice(analysis, store)
-
-
-def notice(analysis: Analysis, store: Store) -> None:
-    """Record the kept edits that have reached the files by way of a patch, while that can still be told."""
-    if seen := tuple(mark for file in history(analysis, store=store).files for mark in file.seen):
-        store.files.add(Application(marks=seen))
+            history(analysis, store=store).record_seen()
 
 
 def _verdict(edit: str | Verdict, store: Store) -> Verdict:
     if isinstance(edit, Verdict):
         return edit
     episodes = [id_ for id_ in store.judged() if any(v.id.startswith(edit) for v in store.verdicts(id_))]
-    episodes += [
-        trial.before for trial in store.trials() if Verdict(trial.before, trial.edits, "re-run", False, "").id == edit
-    ]
+    episodes += [trial.before for trial in store.trials() if trial_verdict(trial).id.startswith(edit)]
     entries = (entry for id_ in set(episodes) for entry in entries_of(id_, store.get(id_).episode.memory, store))
     matches = [entry.verdict for entry in entries if edit and entry.id.startswith(edit)]
     if len(matches) != 1:

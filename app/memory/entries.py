@@ -18,7 +18,7 @@ State = Literal["tried", "kept", "undone"]
 class HistoryEntry:
     """A set of edits to `memory`, the version on which they were verified. `applied` says that the files have them.
 
-    `keeping` is the number of the record that last kept it, and None if none ever did.
+    `keeping` is None if it was never kept. It changes when a kept edit is kept again, which writes that anew.
     """
 
     id: str
@@ -39,7 +39,8 @@ def entries_of(episode_id: str, memory: Memory, store: Store, trials: bool = Tru
         entry = entries.get(id_ := verdict.id) or HistoryEntry(id_, verdict, "tried", memory, time, time)
         # The first release had no `kept`: it said so in words.
         if verdict.kept or verdict.decision == "committed" or (verdict.accepted and ON_REQUEST in verdict.explanation):
-            entry = replace(entry, state="kept", decided=time, keeping=number)
+            keeping = number if entry.state == "kept" or entry.keeping is None else entry.keeping
+            entry = replace(entry, state="kept", decided=time, keeping=keeping)
         elif verdict.decision == "discarded":
             entry = replace(entry, state="undone", decided=time)
         elif entry.state == "kept":

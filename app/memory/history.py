@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,13 +14,14 @@ from agmr.app.memory.documents import PROMPT_NAME, Document
 from agmr.app.memory.entries import HistoryEntry as HistoryEntry
 from agmr.app.memory.ledger import Ledger, gather, patch_names, redirected
 from agmr.app.memory.lines import unified_diff
+from agmr.app.memory.marks import Marks, offer
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike
 from agmr.cache.rule_files import Application, Mark
 from agmr.cache.store import Store, as_store
-from agmr.interp.errors import InputError
+from agmr.interp.errors import InputError, StoreError
 from agmr.interp.records import Analysis
 
-_LEFT_OUT = "edit %s is left out: it is to an earlier %s, and its place is gone. `agmr undo %s` drops it"
+_LEFT_OUT = "edit %s, to an earlier version of %s, is left out: %s. `agmr history` shows both versions"
 _ADVICE = "No file was changed. Drop the edit with `agmr undo EDIT`, then analyze the log and verify it again."
 
 
@@ -58,6 +60,7 @@ class History:
     files: tuple[FileHistory, ...]
     entries: tuple[HistoryEntry, ...]
     last_apply: int = 0
+    store: Store | None = field(default=None, repr=False, compare=False)
 
     @property
     def conflicts(self) -> tuple[Conflict, ...]:
@@ -77,7 +80,7 @@ class History:
         if self.conflicts:
             raise ConflictError(self.conflicts, _ADVICE)
         for conflict in (conflict for file in self.files for conflict in file.left_out):
-            logging.getLogger(__name__).warning(_LEFT_OUT, conflict.entry[:8], conflict.file, conflict.entry[:8])
+            logging.getLogger(__name__).warning(_LEFT_OUT, conflict.entry[:8], conflict.file, conflict.reason)
         return [file for file in self.files if file.changed]
 
     def on_disk(self, strict: bool) -> History:
@@ -97,12 +100,24 @@ class History:
         return "there is no accepted edit; `agmr verify` judges one, and `agmr keep` keeps it"
 
     def patch(self) -> bytes:
-        """A unified diff that `git apply` takes."""
+        """A unified diff that `git apply` takes. The store notes it, so as to know it later in the file."""
         if not (files := self.changed_files()):
             raise InputError(f"nothing to patch: {self.why_unchanged()}")
         if len(files) > 1 and any(file.name == PROMPT_NAME and not file.path for file in files):
             raise InputError("some kept edits are to the log's own messages, which are in no file: undo those first")
-        return b"".join(file_patch(file.name, file.before, file.after) for file in files)
+        patch = b"".join(file_patch(file.name, file.before, file.after) for file in files)
+        if self.store:
+            with suppress(StoreError):  # a read-only store still exports
+                self.record_seen()
+                for file in files:
+                    if file.path:
+                        offer(self.store, file.path, file.before, file.after, file.made)
+        return patch
+
+    def record_seen(self) -> None:
+        """Tell the store which edits have reached the files by way of a patch, while that can still be told."""
+        if self.store and (seen := tuple(mark for file in self.files for mark in file.seen)):
+            self.store.files.add(Application(marks=seen))
 
 
 def history(
@@ -131,13 +146,11 @@ def read_history(
     asked = store.get(episode) if isinstance(episode, str) else episode
     ledgers, entries = gather(asked, store, as_kept)
     ledgers = ledgers if file is None else redirected(ledgers, Path(file), store)
-    names, log = patch_names(ledgers), {} if copies else store.files.log()
-    marks = {(mark.place, mark.token): mark.applied for entry in log.values() for mark in entry.marks}
+    names, marks = patch_names(ledgers), Marks({} if copies else store.files.log())
     files, reached, waiting = [], set[str](), set[str]()
     for key, ledger in ledgers.items():
         ledger.part = replace(ledger.part, path=None) if copies else ledger.part
-        tokens = [change.token for version in ledger.versions.values() for change in version.changes]
-        own, had = _file_history(key, names[key], ledger, {token for token in tokens if marks.get((key, token))})
+        own, had = _file_history(key, names[key], ledger, marks)
         files.append(own)
         for version in ledger.versions.values():
             reached |= {change.entry for change in version.changes if change.token in had}
@@ -146,14 +159,7 @@ def read_history(
     rows = {entry.id: row for row, entry in enumerate(entries)}
     touching = (sorted(rows[id_] for id_ in ledger.entries) for ledger in ledgers.values())
     files = [replace(f, entries=tuple(entries[row] for row in own)) for f, own in zip(files, touching, strict=True)]
-    return History(tuple(files), tuple(entries), last_apply(log, ledgers.keys() if asked else None))
-
-
-def last_apply(log: dict[int, Application], places: Collection[str] | None) -> int:
-    """The latest apply, to any of these files, that has not been undone."""
-    undone = {entry.undoes for entry in log.values()}
-    own = (n for n, e in log.items() if n not in undone and any(places is None or w.place in places for w in e.files))
-    return max(own, default=0)
+    return History(tuple(files), tuple(entries), marks.last_apply(ledgers.keys() if asked else None), store)
 
 
 def text_diff(name: str, before: bytes, after: bytes) -> str:
@@ -170,16 +176,17 @@ def file_patch(name: str, before: bytes, after: bytes) -> bytes:
     return os.fsencode(f"--- a/{name}\t\n+++ b/{name}\t\n") + hunks.encode("latin-1")
 
 
-def _file_history(place: str, name: str, ledger: Ledger, marked: set[str]) -> tuple[FileHistory, set[str]]:
+def _file_history(place: str, name: str, ledger: Ledger, marks: Marks) -> tuple[FileHistory, set[str]]:
     """With the tokens of the changes that the file has."""
-    path = ledger.part.path
+    tokens = {change.token for version in ledger.versions.values() for change in version.changes}
+    path, marked = ledger.part.path, marks.recorded(place) & tokens
     try:
         document = ledger.read(name)
     except InputError as error:
         needed = any(change.token not in marked for own in ledger.versions.values() for change in own.wanted)
         lost = Conflict(name, "", f"{error}. If it has moved, name it with --file")
         return FileHistory(name, path, (), b"", b"", (lost,) * needed), marked
-    plan, left_out = ledger.plan(document, marked)
+    plan, left_out = ledger.plan(document, marks.held(place, document.content))
     seen = tuple(Mark(place, token, token in plan.had) for token in sorted(plan.had ^ marked) if path)
     made = tuple(Mark(place, token, token in plan.has) for token in sorted(plan.had ^ plan.has) if path)
     sides = document.content, plan.after.content

@@ -47,7 +47,9 @@ class Ledger:
         if not (passed := [conflict for conflict in plan.conflicts if conflict.entry in lost]):
             return plan, []
         lost = {conflict.entry for conflict in passed}
-        return plan_for(document, [version.without(lost) for version in self.versions.values()], marked), passed
+        rest = plan_for(document, [version.without(lost) for version in self.versions.values()], marked)
+        stay = {c.token for own in self.versions.values() for c in own.changes if c.entry in lost} & plan.had
+        return replace(rest, had=rest.had | stay, has=rest.has | stay), passed
 
 
 def gather(
@@ -62,7 +64,9 @@ def gather(
             kept = replace(entry, state="kept", keeping=0) if entry.id in as_kept else entry
             found.append((kept, parts, anchors, keys))
     for entry, parts, anchors, keys in sorted(found, key=lambda item: item[0].decided):
-        for number, change in anchors.changes(entry.verdict.edits, entry.id, f"{entry.id}.{entry.keeping}"):
+        for number, change in anchors.changes(
+            entry.verdict.edits, entry.id, f"{entry.id}.{entry.keeping}", entry.created
+        ):
             part = parts[number]
             if not asked:
                 ledgers.setdefault(part.key, Ledger(part)).part = part

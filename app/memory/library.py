@@ -11,7 +11,7 @@ from agmr.app.setup.settings import DEFAULT_EMBEDDER, DEFAULT_MODEL, DEFAULT_STO
 from agmr.cache.memories import LogEntry
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
-from agmr.interp.importers.files import read_text, write_bytes
+from agmr.interp.importers.files import read_text, staged
 from agmr.interp.importers.memories import memory_text
 from agmr.interp.policies.entries import Entry, from_memory, to_memory
 from agmr.interp.policies.files import FILES, read_entries, unique, write_entries
@@ -58,8 +58,8 @@ def export_library(
         Path(folder).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
-    for path, text in texts.items():
-        write_bytes(path, text.encode())
+    with staged({path: text.encode() for path, text in texts.items()}) as finish:
+        finish()
     return list(texts)
 
 

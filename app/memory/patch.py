@@ -10,9 +10,10 @@ from pathlib import Path
 from agmr.app.memory.documents import PROMPT_NAME as PROMPT_NAME
 from agmr.app.memory.documents import Document
 from agmr.app.memory.history import file_patch
-from agmr.app.memory.plan import edited
+from agmr.app.memory.plan import as_written, edited
 from agmr.app.memory.sources import Anchors, parts_of
-from agmr.cache.store import Source
+from agmr.cache.store import Source, Store
+from agmr.interp.errors import InputError
 from agmr.interp.importers.files import read_bytes
 from agmr.interp.records import Analysis, Edit, Episode, Memory
 
@@ -51,15 +52,25 @@ class MemoryDocument:
         return file_patch(self.name, self.content, self._edited(memory, edits).content)
 
     def _edited(self, memory: Memory, edits: Sequence[Edit]) -> Document:
-        changes = [change for _, change in Anchors([memory.segments]).changes(edits, "", "")]
+        changes = [change for _, change in Anchors([memory.segments]).changes(edits)]
         return edited(Document(self.name, self.content), memory.segments, changes)
 
 
-def memory_text(analysis: Analysis, edits: Sequence[Edit]) -> str:
-    """The user's files with the edits, if the memory came from any, and otherwise the messages that hold it."""
-    parts, texts = parts_of(analysis, None), []
-    changes = list(Anchors([part.segments for part in parts]).changes(edits, "", ""))
+def memory_texts(analysis: Analysis, edits: Sequence[Edit], store: Store | None) -> tuple[str, str]:
+    """The memory's whole text, without the edits and with them.
+
+    It is that of the user's files as they are; or as they were analysed, if a file or an edit's block is gone.
+    """
+    parts, sides = parts_of(analysis, store), []
+    changes = list(Anchors([part.segments for part in parts]).changes(edits))
     for number, part in enumerate(parts):
-        document = part.copy or Document(part.name, read_bytes(Path(part.name)))
-        texts.append(edited(document, part.segments, [change for file, change in changes if file == number]).text)
-    return "\n\n".join(text.lstrip("\ufeff") for text in texts)
+        own = [change for file, change in changes if file == number]
+        try:
+            before = Document(part.name, read_bytes(part.path)) if part.path else as_written(part, ())
+            sides.append((before, edited(before, part.segments, own)))
+        except InputError:
+            if part.copy is None:
+                raise
+            sides.append((as_written(part, ()), as_written(part, own)))
+    without, with_ = ("\n\n".join(pair[side].text.lstrip("\ufeff") for pair in sides) for side in (0, 1))
+    return without, with_

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from agmr.app.memory.conflicts import Conflict, ConflictError
 from agmr.app.memory.documents import Document
 from agmr.app.memory.lines import merged
-from agmr.app.memory.merge import Change, Draft, found
+from agmr.app.memory.merge import Draft
+from agmr.app.memory.places import Change, whole
 from agmr.app.memory.sources import Anchors, Part
 from agmr.interp.context.edits import net_edits
 from agmr.interp.errors import InputError
@@ -24,10 +25,14 @@ class Version:
     kept: set[Change] = field(default_factory=set)
 
     @property
-    def wanted(self) -> set[Change]:
+    def wanted(self) -> list[Change]:
         """Of two kept rewrites of one block the later stands, and a rule that two entries add is added once."""
         last = {_what(change): change for change in self.changes if change in self.kept}
-        return set(last.values())
+        return list(last.values())
+
+    @property
+    def segments(self) -> list[Segment | None]:
+        return [*self.part.segments, *(change.new for change in self.changes)]
 
     def without(self, entries: Collection[str]) -> Version:
         changes = [change for change in self.changes if change.entry not in entries]
@@ -51,15 +56,14 @@ def plan_for(document: Document, versions: Sequence[Version], marked: Collection
     """
     if not versions:
         return Plan(document)
-    segments = (s for v in versions for s in (*v.part.segments, *(c.new for c in v.changes)) if s and "<!--" in s.text)
-    document = replace(document, visible="\n".join(" ".join(s.text.split()) for s in segments))
+    document = _seeing_comments(document, (s for version in versions for s in version.segments))
     plan = Plan(document, {c.token for version in versions for c in version.changes if c.token in marked})
     try:
         for version in reversed(versions):
-            _take_out(plan, version, marked)
+            _take_out(plan, version)
         draft = Draft(plan.after)
         for version in versions:
-            _put_in(plan, draft, version, marked)
+            _put_in(plan, draft, version)
         plan.after = draft.finished()
     except InputError as error:
         plan.conflicts.append(Conflict(document.name, "", str(error)))
@@ -68,62 +72,81 @@ def plan_for(document: Document, versions: Sequence[Version], marked: Collection
 
 def edited(document: Document, segments: Sequence[Segment], changes: Sequence[Change]) -> Document:
     """A file with some changes, whatever its history."""
-    texts = (s.text for s in (*segments, *(change.new for change in changes)) if s and "<!--" in s.text)
-    draft = Draft(replace(document, visible="\n".join(" ".join(text.split()) for text in texts)))
-    draft.put(segments, changes, set(changes), ())
+    draft = Draft(_seeing_comments(document, (*segments, *(change.new for change in changes))))
+    if conflicts := draft.put(draft.places(segments, changes, (), changes), changes):
+        raise ConflictError(conflicts)
     return draft.finished()
 
 
-def _put_in(plan: Plan, draft: Draft, version: Version, marked: Collection[str]) -> None:
+def _put_in(plan: Plan, draft: Draft, version: Version) -> None:
+    """What the user has since done to a change that reached the file stands."""
     wanted = version.wanted
-    settled = {change for change in wanted if change.token in marked}
     plan.has |= {change.token for change in wanted}
-    if wanted - settled:
-        try:
-            present = draft.put(version.part.segments, _wanted_last(version), wanted, settled)
-        except ConflictError as error:
-            plan.conflicts += error.conflicts
-        else:
-            plan.had |= {change.token for change in present & wanted}
+    if todo := [change for change in wanted if change.token not in plan.had]:
+        known = [change for change in wanted if change.token in plan.had]
+        places = draft.places(version.part.segments, wanted, known, todo)
+        conflicts = draft.put(places, todo)
+        plan.conflicts += conflicts
+        plan.had |= {change.token for change in places.made} - _tokens(todo, conflicts)
 
 
-def _take_out(plan: Plan, version: Version, marked: Collection[str]) -> None:
+def _take_out(plan: Plan, version: Version) -> None:
     """An undone change goes only if it is known to have reached the file: the user may have typed the same."""
     wanted, part = version.wanted, version.part
-    if not (unwanted := [c for c in version.changes if c not in wanted and (c.token in marked or c in version.kept)]):
+    twins = {(_what(change), _text(change)): change for change in wanted}
+    for change in version.changes:  # where two entries write the same, the file has the one that is wanted
+        if change.token in plan.had and (twin := twins.get((_what(change), _text(change)))):
+            plan.had.remove(change.token)
+            plan.had.add(twin.token)
+    changes = [c for c in version.changes if twins.get((_what(c), _text(c)), c) is c]
+    unwanted = {c for c in set(changes) - set(wanted) if c.token in plan.had or c in version.kept}
+    if not unwanted:
         return
-    look = (part.segments, _wanted_last(version), [s for s, _ in plan.after.blocks], plan.after.titles)
-    present = found(*look) | {change for change in found(*look, near=False) if change.token in marked}
-    plan.had -= {change.token for change in unwanted}
-    plan.had |= {change.token for change in unwanted if change in present}
-    if not (out := [change for change in unwanted if change in present]):
+    known = [change for change in changes if change.token in plan.had]
+    unknown = [change for change in changes if change.token not in plan.had and change in version.kept]
+    places = Draft(plan.after).places(part.segments, changes, known, unknown)
+
+    restored = places.with_made(change for change in places.made if change.new or change not in unwanted)
+
+    def is_there(change: Change) -> bool:
+        return places.has(change) or places.is_astray(change.new) if change.new else not restored.place(change)
+
+    out = [change for change in changes if change in unwanted and change in places.made and is_there(change)]
+    plan.had = plan.had - {change.token for change in unwanted} | {change.token for change in out}
+    if not out:
         return
-    entry, gone = out[0].entry, set(out)
     try:
-        on = [change for change in version.changes if change in present]
-        texts = [_as_written(part, own) for own in (on, [change for change in on if change not in gone])]
-        text = merged(texts[0].text, texts[1].text, plan.after.text, plan.after.name, entry)
-        plan.after = plan.after.with_text(text)
+        if doubted := next((c for c in out if not c.new and places.is_astray(part.segments[c.at])), None):
+            rule = whole(part.segments[doubted.at])
+            raise ConflictError(
+                [Conflict(plan.after.name, "", "its rule is elsewhere in the file now", "", rule, rule)]
+            )
+        on, gone = [change for change in changes if change in places.made], set(out)
+        texts = [as_written(part, own).text for own in (on, [change for change in on if change not in gone])]
+        plan.after = plan.after.with_text(merged(texts[0], texts[1], plan.after.text, plan.after.name))
     except ConflictError as error:
-        plan.conflicts += [
-            replace(c, entry=entry, reason=f"it cannot be taken out: {c.reason}") for c in error.conflicts
-        ]
+        reason = "it is to be taken out again, but {}. Take it out by hand, or keep it"
+        entries = dict.fromkeys(change.entry for change in out)
+        first = error.conflicts[0]
+        plan.conflicts += [replace(first, entry=entry, reason=reason.format(first.reason)) for entry in entries]
 
 
-def _as_written(part: Part, changes: Sequence[Change]) -> Document:
-    """Taking a change back needs its very lines, which the copy from the analysis gives."""
+def _tokens(changes: Sequence[Change], conflicts: Sequence[Conflict]) -> set[str]:
+    refused = {conflict.entry for conflict in conflicts}
+    return {change.token for change in changes if change.entry in refused}
+
+
+def _seeing_comments(document: Document, segments: Iterable[Segment | None]) -> Document:
+    return replace(document, visible="\n".join(" ".join(s.text.split()) for s in segments if s and "<!--" in s.text))
+
+
+def as_written(part: Part, changes: Sequence[Change]) -> Document:
+    """The copy from the analysis with some changes. Taking one back needs its very lines, which this gives."""
     if part.copy is None:
         raise ConflictError([Conflict(part.name, "", "the store has no copy of the file from before the edit")])
     earlier = net_edits(Memory("", "", part.copied), Memory("", "", part.segments))
-    copy = edited(part.copy, part.copied, [change for _, change in Anchors([part.copied]).changes(earlier, "", "")])
+    copy = edited(part.copy, part.copied, [change for _, change in Anchors([part.copied]).changes(earlier)])
     return edited(copy, part.segments, changes)
-
-
-def _wanted_last(version: Version) -> list[Change]:
-    """Where a wanted change and another write the same, the file has the wanted one."""
-    wanted = version.wanted
-    same = {(_what(c), _text(c)) for c in wanted}
-    return [c for c in version.changes if c in wanted or (_what(c), _text(c)) not in same]
 
 
 def _what(change: Change) -> object:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agmr.app.memory.documents import PROMPT_NAME, Document
-from agmr.app.memory.merge import Change
+from agmr.app.memory.places import Change
 from agmr.cache.rule_files import Copies, Copy
 from agmr.cache.store import Store
 from agmr.interp.context.edits import slots_after
@@ -78,7 +78,9 @@ class Anchors:
         self._memory = Memory("", "", tuple(s for own in files for s in own))
         self._end = (len(files) - 1, len(files[-1]) - 1, None) if files else (0, 0, None)
 
-    def changes(self, edits: Sequence[Edit], entry: str, token: str) -> Iterator[tuple[int, Change]]:
+    def changes(
+        self, edits: Sequence[Edit], entry: str = "", token: str = "", time: float = 0.0
+    ) -> Iterator[tuple[int, Change]]:
         """Each with its file's number. A rule that is added at the end goes into the last file."""
         named, memory = dict.fromkeys(edit.segment for edit in edits if edit.segment), self._memory
         if named.keys() <= self._places.keys():  # only an edit to an added segment needs the whole memory, for its id
@@ -86,7 +88,7 @@ class Anchors:
         for id_, slot in slots_after(memory, edits).items():
             file, at, old = self._places[id_] if id_ else self._end
             for n, new in enumerate(s for s in slot if s.id != id_):
-                yield file, Change(entry, f"{token}/{id_}/{n}", at, "before" if id_ else "after", new)
+                yield file, Change(entry, f"{token}/{id_}/{n}", at, "before" if id_ else "after", new, time)
             if old and (own := next((s for s in slot if s.id == id_), None)) != old:
                 yield file, Change(entry, f"{token}/{id_}", at, "instead", own)
 

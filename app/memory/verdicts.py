@@ -65,7 +65,8 @@ def commit(verdict: Verdict, *, store: PathLike | Store = DEFAULT_STORE) -> Verd
         )
     elif current.version != edited.version:
         raise ParentMovedError(
-            f"{current.name} has changed since this episode ran. Verify the edit on its current version (--current)."
+            f"{current.name} has changed since this episode ran. Verify the edit on its current version (--current), "
+            f"or keep it for your own files with `agmr keep {verdict.id[:8]}`."
         )
     store.put_verdict(committed)
     return committed

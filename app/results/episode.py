@@ -168,7 +168,7 @@ def finding_text(finding: Finding) -> str:
 
 def verdict_title(verdict: Verdict) -> str:
     refused = "not accepted" if verdict.evidence == "unverified" else "unproven" if verdict.unproven else "rejected"
-    judged = "accepted" if verdict.accepted else refused
+    judged = "kept" if verdict.kept else "accepted" if verdict.accepted else refused
     return f"Edit ({verdict.evidence}): {judged if verdict.decision == 'open' else verdict.decision}"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
@@ -46,15 +47,32 @@ def follow(old: Sequence[Hashable], new: Sequence[Hashable]) -> dict[int, int]:
             [at for at in places if had[items[at]] == has[items[at]]]
             for items, places in ((old, range(i, j)), (new, range(k, n)))
         )
-        once = [x for x in xs if had[old[x]] == 1], [y for y in ys if had[new[y]] == 1]
-        if once[0]:
-            both = paired([old[x] for x in once[0]], [new[y] for y in once[1]])
-            pairs = [(once[0][x], once[1][y]) for x, y in both if x is not None and y is not None]
+        once = {new[y]: y for y in ys if had[new[y]] == 1}
+        if once:
+            pairs = _unmoved([(x, once[old[x]]) for x in xs if old[x] in once])
         else:
             pairs = list(zip(xs, ys, strict=True)) if [old[x] for x in xs] == [new[y] for y in ys] else []
         sure.update(pairs)
         todo += [own for own in between(pairs, stretch) if pairs and own[0] < own[1] and own[2] < own[3]]
     return sure
+
+
+def _unmoved(pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The pairs that every shortest diff keeps. Of two items that swapped places, a diff would keep either."""
+    ahead, behind = _rising([y for _, y in pairs]), _rising([-y for _, y in reversed(pairs)])[::-1]
+    longest = max(ahead) + 1
+    best = [(pair, a) for pair, a, b in zip(pairs, ahead, behind, strict=True) if a + b == longest]
+    rivals = Counter(a for _, a in best)
+    return [pair for pair, a in best if rivals[a] == 1]
+
+
+def _rising(values: Sequence[int]) -> list[int]:
+    """For each value, the length of the longest rising subsequence that ends with it."""
+    piles, lengths = list[int](), []
+    for value in values:
+        piles[(at := bisect_left(piles, value)) : at + 1] = [value]
+        lengths.append(at + 1)
+    return lengths
 
 
 def between(pairs: Sequence[tuple[int, int]], whole: Hunk) -> Iterator[Hunk]:

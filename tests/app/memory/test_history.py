@@ -167,6 +167,15 @@ def test_an_edit_that_is_undone_after_it_landed_is_taken_out(land, edit):
     assert states() == [("undone", False), ("kept", True)]
 
 
+def test_an_evaluator_can_judge_a_second_edit_to_an_applied_block():
+    result, seen = analyzed(), []
+    kept(result, LINT)
+    agmr.apply()
+    for edit in (BRIEF, Edit("correct", "s1", "- Lint last.")):
+        agmr.verify(result.id, [edit], evaluator=lambda text: seen.append(text) or 1)
+    assert seen == [read(), read().replace("brief", "plain"), RULES, RULES.replace("Lint.", "Lint last.")]
+
+
 def test_what_the_user_does_to_an_applied_edit_stands():
     result = analyzed()
     first = kept(result, LINT, Edit("add", "", "- End."))
@@ -195,7 +204,7 @@ def test_an_edit_that_lost_its_place_before_a_new_analysis_does_not_stop_that_on
     new = analyzed()
     kept(new, BRIEF)
     land(new)
-    assert "Be plain" in read() and "my way" in read() and f"edit {stale.id[:8]} is left out" in caplog.text
+    assert "Be plain" in read() and "my way" in read() and f"edit {stale.id[:8]}, to an earlier" in caplog.text
     with pytest.raises(ConflictError):
         land(old)
 

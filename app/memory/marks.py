@@ -1,0 +1,50 @@
+"""Which changes have reached each file: by an apply, or by a patch that the user applied."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from agmr.app.memory.lines import was_patched
+from agmr.cache.rule_files import Application, Mark, Written
+from agmr.cache.store import Store
+
+_OPEN_OFFERS = 8  # each costs a diff of the file
+
+
+class Marks:
+    def __init__(self, log: Mapping[int, Application]) -> None:
+        self._log, self._tokens = log, defaultdict[str, set[str]](set)
+        self._offers = defaultdict[str, list[Application]](list)
+        for entry in log.values():
+            if entry.offered:
+                self._offers[entry.files[0].place].append(entry)
+                continue
+            for mark in entry.marks:
+                (self._tokens[mark.place].add if mark.applied else self._tokens[mark.place].discard)(mark.token)
+                self._offers[mark.place].clear()
+
+    def recorded(self, place: str) -> set[str]:
+        return self._tokens[place]
+
+    def held(self, place: str, content: bytes) -> set[str]:
+        """Those, and what the latest patch that shows in the file has changed."""
+        now, offers = content.decode("latin-1"), self._offers[place][: -_OPEN_OFFERS - 1 : -1]
+        applied = (own for own in offers if was_patched(own.files[0].before, own.files[0].after, now))
+        marks = next((own.marks for own in applied), ())
+        return self._tokens[place] - {mark.token for mark in marks} | {mark.token for mark in marks if mark.applied}
+
+    def last_apply(self, places: Collection[str] | None) -> int:
+        """The number of the latest apply, to any of these files, that has not been undone; or 0."""
+        undone = {entry.undoes for entry in self._log.values()}
+        applies = ((n, entry) for n, entry in self._log.items() if n not in undone and not entry.offered)
+        return max((n for n, e in applies if any(places is None or own.place in places for own in e.files)), default=0)
+
+
+def written(store: Store, path: Path, before: bytes, after: bytes) -> Written:
+    return Written(store.files.place_of(path), before.decode("latin-1"), after.decode("latin-1"))
+
+
+def offer(store: Store, path: Path, before: bytes, after: bytes, marks: tuple[Mark, ...]) -> None:
+    entry = Application((written(store, path, before, after),), marks, offered=True)
+    if entry != store.files.last():
+        store.files.add(entry)
