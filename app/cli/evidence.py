@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 import agmr
+from agmr.app.cli.history import next_step
 from agmr.app.cli.options import STORE, JsonOption, JudgeOptions, OwnEnvOption, SamplesOption, StoreOption
 from agmr.app.cli.output import print_json, print_table, progress_display, say
 from agmr.app.cli.report import print_ablation, print_findings, print_verdict
@@ -81,7 +82,7 @@ def verify(
     command: Annotated[str | None, Option(help="Your program that scores the memory file at {}.")] = None,
     timeout: Annotated[float, Option(help="Seconds that the program may take.")] = 3600,
     check: Annotated[bool, Option(help="Without a check, the edit is recorded as unverified.")] = True,
-    accept: Annotated[bool, Option("--accept", help="Accept the edit whatever the evidence says.")] = False,
+    accept: Annotated[bool, Option("--accept", help="Keep the edit whatever the evidence says.")] = False,
     samples: SamplesOption = 10,
     segment: Annotated[
         str | None,
@@ -92,7 +93,7 @@ def verify(
     ] = 3,
     env: OwnEnvOption = None,
     current: Annotated[bool, Option("--current", help="Edit the stored memory's current version.")] = False,
-    commit: Annotated[bool, Option("--commit", help="If accepted, make it the stored memory's next version.")] = False,
+    commit: Annotated[bool, Option("--commit", help="If it passes, keep it as a stored version too.")] = False,
     model: OwnModel = None,
     store: StoreOption = STORE,
     as_json: JsonOption = False,
@@ -124,6 +125,7 @@ def verify(
         print_json(asdict(verdict))
     else:
         print_verdict(open_store(store).get(verdict.episode).episode.memory, verdict)
+        next_step(verdict, store)
     raise typer.Exit(0 if verdict.accepted else 1)
 
 
@@ -139,7 +141,7 @@ def export(
     ] = None,
     store: StoreOption = STORE,
 ) -> None:
-    """Write an episode's evidence, or its accepted edits as a patch. Your memory file is never changed."""
+    """Write an episode's evidence, or the kept edits as a patch. Your memory file is never changed."""
     content = agmr.export(episode, format_, output, scale=scale, file=file, store=store)
     if output is None:
         sys.stdout.buffer.write(content)

@@ -14,6 +14,7 @@ from agmr.app.cli import (
     evidence,
     explain,
     heads,
+    history,
     library,
     logs,
     loop,
@@ -37,6 +38,10 @@ app.command("repair")(repair.repair)
 app.command("steer")(explain.steer)
 app.command("ablate")(evidence.ablate)
 app.command("verify")(grouped(evidence.verify))
+app.command("history")(history.history)
+app.command("keep")(history.keep)
+app.command("undo")(history.undo)
+app.command("apply")(history.apply)
 app.command("export")(evidence.export)
 app.command("usage")(usage.usage)
 app.command("heads")(grouped(heads.heads))

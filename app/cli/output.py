@@ -52,9 +52,13 @@ def print_records(rows: Sequence[Mapping[str, object]]) -> None:
     print_table(list(rows[0]), (list(row.values()) for row in rows))
 
 
+def store_flag(store: Path) -> str:
+    """What a suggested command needs in order to find this store."""
+    return "" if store == Path(DEFAULT_STORE) else f" --store {shlex.quote(str(store))}"
+
+
 def viewer_hint(store: Path) -> None:
-    flag = "" if store == Path(DEFAULT_STORE) else f" --store {shlex.quote(str(store))}"
-    warn(f"To explore it in a browser: agmr serve{flag}")
+    warn(f"To explore it in a browser: agmr serve{store_flag(store)}")
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typer import Argument, Option
 import agmr
 from agmr.app.cli.evidence import OwnModel, StepOption, WantedOption
 from agmr.app.cli.explain import print_explanation
+from agmr.app.cli.history import next_step
 from agmr.app.cli.options import STORE, BudgetOption, JsonOption, SlimOption, StoreOption
 from agmr.app.cli.output import print_json, print_table, progress_display, say
 from agmr.app.cli.report import print_diff
@@ -47,10 +48,11 @@ def repair(
     else:
         print_repair(found, agmr.open_store(store).get(episodes[0]).episode.memory)
         if found.verdict:
-            patch = f"`agmr export {found.verdict.episode} -o fix.patch` writes the edits as a patch."
-            say(patch if accepted else "Slimming broke more steps than it fixed, so it is not accepted.")
+            if not accepted:
+                say("Slimming broke more steps than it fixed, so it is not accepted.")
             if found.verdict.proxy:
                 say(f"{found.verdict.proxy} `agmr verify --endpoint` tests an edit on your own model.")
+            next_step(found.verdict, store)
     raise typer.Exit(0 if accepted else 1)
 
 

@@ -1,0 +1,255 @@
+"""Writing the user's files: all of them or none, as they were saved, and with a way back."""
+
+import errno
+import json
+import os
+import resource
+import shutil
+import signal
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from editing import TALK, analyzed, git_apply, kept, read, tried, write
+
+import agmr
+from agmr import ConflictError, Edit
+from agmr.cache.files import append, read_log
+from agmr.cache.rule_files import RuleFiles
+from agmr.interp.errors import AgmrError, InputError
+
+FILES = {
+    "CLAUDE.md": "# Project\n\n@docs/style.md\n\n- Run tests.\n- Lint.\n",
+    "docs/style.md": "- Be brief.\n- Cite.\n",
+    "web/AGENTS.md": "- Run tests.\n- Use the grid.\n",
+}
+EDITS = [Edit("correct", "s1", "- Lint twice."), Edit("prune", "s2"), Edit("add", "s4", "- Build.")]
+EDITED = {
+    "CLAUDE.md": FILES["CLAUDE.md"].replace("Lint.", "Lint twice."),
+    "docs/style.md": "- Cite.\n",
+    "web/AGENTS.md": "- Build.\n- Run tests.\n- Use the grid.\n",
+}
+
+
+@pytest.fixture
+def result(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, text in FILES.items():
+        write(text, name)
+    return analyzed(["CLAUDE.md", "web/AGENTS.md"])
+
+
+def files():
+    """Every file outside the store, so that a stray temporary one shows."""
+    paths = (path for path in Path().rglob("*") if path.is_file() and ".agmr" not in path.parts)
+    return {path.as_posix(): read(path) for path in paths}
+
+
+@contextmanager
+def room_for(size):
+    """The system itself refuses to write past this many bytes of a file, as on a full disk."""
+    handler, limits = signal.signal(signal.SIGXFSZ, signal.SIG_IGN), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+
+
+def test_the_commands_write_imported_and_nested_files_and_take_that_back(cli, result):
+    id_ = tried(result, *EDITS).id[:8]
+    assert "no accepted edit" in cli("apply")[2] and f"{id_}  " in cli("history")[1]
+    assert "agmr apply" in cli("keep", id_)[2]
+    code, diff, _ = cli("apply", "--dry-run")
+    assert code == 0 and files() == FILES and "--- a/docs/style.md\n+++ b/docs/style.md\n" in diff
+    assert cli("apply")[1] == diff and files() == EDITED
+    listed = json.loads(cli("history", "--json")[1])["files"]
+    assert [(own["name"], own["entries"][0]["applied"]) for own in listed] == [(name, True) for name in FILES]
+    assert "has been applied" in cli("apply", result.id)[2]
+    assert "+- Be brief." in cli("apply", "--undo")[1] and files() == FILES
+    assert cli("apply", "--undo")[::2] == (2, "agmr: error: there is no apply to undo\n")
+    assert json.loads(cli("apply", "--json")[1])["files"] == list(FILES) and files() == EDITED
+    assert cli("undo", id_)[0] == 0 and cli("apply")[0] == 0 and files() == FILES
+    assert cli("keep", "nothing")[0] == cli("keep", "")[0] == cli("apply", "--store", "nowhere")[0] == 2
+    assert agmr.open_store().check() == [] and not Path("nowhere").exists()
+
+
+def test_a_patch_for_every_file_can_be_made_from_the_store_alone(result):
+    kept(result, *EDITS)
+    for name in FILES:
+        Path(name).unlink()
+    assert {own.name: own.after.decode() for own in agmr.history(result.id, copies=True).files} == EDITED
+    with pytest.raises(ConflictError, match="If it has moved, name it with --file"):
+        agmr.apply()
+
+
+def test_a_conflict_in_one_file_leaves_all_alone(cli, result):
+    kept(result, *EDITS)
+    write("- Be very brief.\n- Cite.\n", "docs/style.md")
+    before, (code, _, error) = files(), cli("apply")
+    assert code == 2 and "| - Be brief." in error and "| - Be very brief." in error and files() == before
+
+
+def test_undoing_an_apply_keeps_the_users_later_changes_or_refuses(result):
+    kept(result, *EDITS)
+    agmr.apply()
+    write(EDITED["CLAUDE.md"].replace("twice", "thrice"), "CLAUDE.md")
+    before = files()
+    with pytest.raises(ConflictError, match="thrice"):
+        agmr.undo_apply()
+    assert files() == before
+    write(EDITED["CLAUDE.md"] + "- Mine.\n", "CLAUDE.md")
+    agmr.undo_apply()
+    assert files() == FILES | {"CLAUDE.md": FILES["CLAUDE.md"] + "- Mine.\n"}
+
+
+def test_applies_are_undone_last_first(result):
+    states = [files()]
+    for edit in (EDITS[0], Edit("correct", "s1", "- Lint last."), EDITS[1]):
+        kept(result, edit)
+        agmr.apply()
+        states.append(files())
+    for state in reversed(states[:-1]):
+        agmr.undo_apply()
+        assert files() == state
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.replace("\n", "\r").encode(),
+        lambda text: text.replace("\n", "\r\n", 2).encode(),
+        lambda text: text.rstrip().encode("cp1252"),
+        lambda text: text.encode("utf-16"),
+        lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    ],
+    ids=["BOM and CRLF", "CR", "mixed line ends", "Windows-1252", "UTF-16", "UTF-16 big-endian"],
+)
+def test_a_file_keeps_its_encoding_mode_and_symlink(tmp_path, monkeypatch, save):
+    monkeypatch.chdir(tmp_path)
+    text = "# Règles écrites\n\n- Vérifiez à côté.  \n- Lint.\n- Testez.\n"
+    write(save(text), "shared/rules.md")
+    Path("shared/rules.md").chmod(0o640)
+    Path("AGENTS.md").symlink_to("shared/rules.md")
+    kept(analyzed(), Edit("correct", "s1", "- Relisez\n  déjà."), Edit("prune", "s2"))
+    assert "+  déjà.\n" in agmr.apply().diff
+    assert Path("AGENTS.md").read_bytes() == save(text.replace("Lint.\n- Testez", "Relisez\n  déjà"))
+    assert Path("AGENTS.md").is_symlink() and stat.S_IMODE(Path("AGENTS.md").stat().st_mode) == 0o640
+    agmr.undo_apply()
+    assert Path("AGENTS.md").read_bytes() == save(text)
+
+
+def test_a_letter_that_the_encoding_lacks_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("- Vérifiez les règles déjà écrites.\n".encode("cp1252"))
+    kept(analyzed(), Edit("add", "", "- 猫"))
+    with pytest.raises(ConflictError, match="cp1252, which lacks '猫'"):
+        agmr.apply()
+
+
+def test_a_copied_project_edits_its_own_files(result, tmp_path_factory, monkeypatch):
+    kept(result, *EDITS)
+    with monkeypatch.context() as elsewhere:
+        elsewhere.chdir(shutil.copytree(".", tmp_path_factory.mktemp("copy") / "project") / "web")
+        agmr.apply(store="../.agmr")
+        os.chdir("..")
+        assert files() == EDITED
+    assert files() == FILES
+
+
+def test_a_logged_prompt_is_applied_to_the_file_that_the_user_names(result):
+    logged = analyzed(None, [{"role": "system", "content": f"You are an agent.\n\n{FILES['docs/style.md']}"}, *TALK])
+    kept(logged, Edit("correct", "s2", "- Quote."))
+    with pytest.raises(InputError, match="name your file with --file"):
+        agmr.apply(logged.id)
+    assert agmr.apply(logged.id, file="docs/style.md").files == ("docs/style.md",)
+    kept(logged, Edit("correct", "s2", "- Link."))
+    git_apply(logged, file="docs/style.md")
+    assert read("docs/style.md") == "- Be brief.\n- Link.\n"
+
+
+@pytest.mark.parametrize("failing", ["second file", "log before", "log after"])
+def test_a_failure_halfway_leaves_every_file_as_it_was(result, monkeypatch, failing):
+    kept(result, *EDITS)
+    replace, add = Path.replace, RuleFiles.add
+
+    def failing_replace(path, target):
+        if failing == "second file" and str(target).endswith("style.md"):
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        return replace(path, target)
+
+    def failing_add(log, entry):
+        if (failing == "log before" and entry.files) or (failing == "log after" and entry.finishes):
+            raise AgmrError("the disk is full")
+        return add(log, entry)
+
+    with monkeypatch.context() as broken, pytest.raises(AgmrError):
+        broken.setattr(Path, "replace", failing_replace)
+        broken.setattr(RuleFiles, "add", failing_add)
+        agmr.apply()
+    assert files() == FILES and not agmr.history().can_undo_apply
+    agmr.apply()
+    assert files() == EDITED
+
+
+def test_an_apply_that_was_killed_between_files_can_be_finished_or_undone(result):
+    kept(result, *EDITS)
+    agmr.apply()
+    max(Path(".agmr/files/applied").glob("*.json")).unlink()
+    write(FILES["web/AGENTS.md"], "web/AGENTS.md")
+    assert agmr.apply(dry_run=True).files == ("web/AGENTS.md",)
+    agmr.undo_apply()
+    assert files() == FILES
+
+
+@pytest.mark.parametrize(
+    "overwrite",
+    [
+        lambda result: agmr.export(result.id, "json", "docs/style.md.json"),
+        lambda result: agmr.export_memory("m", "web/AGENTS.md"),
+        lambda result: agmr.export_library("m", "web", overwrite=True),
+        lambda result: agmr.apply(),
+    ],
+    ids=["export", "memory export", "library export", "apply"],
+)
+def test_a_full_disk_destroys_nothing(result, overwrite):
+    write("an earlier export", "docs/style.md.json")
+    agmr.import_library("m", "CLAUDE.md")
+    kept(result, *EDITS)
+    before = files()
+    with room_for(10), pytest.raises(InputError, match=r"cannot write .*: File too large"):
+        overwrite(result)
+    assert files() == before
+    overwrite(result)
+    assert files() != before
+
+
+def test_an_export_goes_through_a_pipe(result):
+    reader, writer = os.pipe()
+    content = agmr.export(result.id, "csv", f"/dev/fd/{writer}")
+    os.close(writer)
+    with os.fdopen(reader, "rb") as pipe:
+        assert pipe.read() == content
+
+
+def test_the_store_needs_no_hard_links(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EPERM, os.strerror(errno.EPERM))
+
+    for name in ("link", "symlink", "chown", "chmod"):  # as exFAT does
+        monkeypatch.setattr(os, name, refuse)
+    monkeypatch.chdir(tmp_path)
+    write("- Lint.\n")
+    agmr.commit(tried(analyzed(), Edit("add", "", "- Test.")))
+    agmr.apply()
+    assert read() == "- Lint.\n- Test.\n" and agmr.open_store().check() == []
+    with ThreadPoolExecutor(8) as writers:
+        numbers = list(writers.map(lambda n: append(tmp_path / "log", {"writer": n}), range(40)))
+    assert {number: record["writer"] for number, _, record in read_log(dict, tmp_path / "log")} == {
+        number: n for n, number in enumerate(numbers)
+    }
+    assert sorted(numbers) == list(range(1, 41))
