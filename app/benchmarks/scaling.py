@@ -1,8 +1,9 @@
-"""How the time and memory of reading logs and building prompts grow when the input grows tenfold."""
+"""How the time and memory of reading logs, editing, storing and exporting grow when the input grows tenfold."""
 
 from __future__ import annotations
 
 import json
+import re
 import sys
 import tracemalloc
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from time import process_time
 from typing import Any
 
 from agmr.app.benchmarks.sample_logs import FORMATS, RULES, TASK
+from agmr.app.benchmarks.scaling_edits import Case, Work, edit_cases
 from agmr.app.jobs.read_logs import read_logs
 from agmr.app.setup.models import as_model
 from agmr.app.setup.settings import OnProgress, PathLike, quiet
@@ -23,8 +25,6 @@ from agmr.interp.errors import InputError
 from agmr.interp.protocols import Model, Tokenizer
 
 FACTOR = 10
-_Work = Callable[[], object]
-_Case = Callable[[Path, int], _Work]  # writes an input of some size into a folder, and gives the work to measure
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,27 @@ class ScalingReport:
 
 
 def bench_scaling(
-    *, size: int = 100, repeats: int = 3, model: PathLike | Model | None = None, progress: OnProgress = quiet
+    *,
+    size: int = 100,
+    repeats: int = 3,
+    model: PathLike | Model | None = None,
+    only: str = "",
+    progress: OnProgress = quiet,
 ) -> ScalingReport:
     """Each case has `size` turns, rules, spans or files, and then ten times as many.
 
     With a `model`, its tokenizer also builds the prompts that `analyze` would read. The model is not run.
+    `only` is a pattern for the names of the cases to run.
     """
     if size < 1 or repeats < 1:
         raise InputError("the size and the repeats must be at least 1")
     cases, found = dict(_cases(None if model is None else as_model(model).tokenizer)), list[Growth]()
+    try:
+        cases = {name: case for name, case in cases.items() if re.search(only, name)}
+    except re.error as error:
+        raise InputError(f"cannot read the pattern {only!r}: {error}") from error
+    if not cases:
+        raise InputError(f"no case has a name that matches {only!r}")
     for name, case in cases.items():
         progress(len(found), len(cases), name)
         with TemporaryDirectory() as small, TemporaryDirectory() as large:
@@ -65,13 +77,13 @@ def bench_scaling(
     return ScalingReport(size, tuple(found))
 
 
-def _seconds(work: _Work) -> float:
+def _seconds(work: Work) -> float:
     start = process_time()
     work()
     return process_time() - start
 
 
-def _peak(work: _Work) -> int:
+def _peak(work: Work) -> int:
     tracemalloc.start()
     try:
         work()
@@ -80,7 +92,7 @@ def _peak(work: _Work) -> int:
         tracemalloc.stop()
 
 
-def _cases(tokenizer: Tokenizer | None) -> Iterator[tuple[str, _Case]]:
+def _cases(tokenizer: Tokenizer | None) -> Iterator[tuple[str, Case]]:
     for name, make in FORMATS.items():
         yield f"turns: {name}", partial(_log, make)
     yield (
@@ -96,6 +108,7 @@ def _cases(tokenizer: Tokenizer | None) -> Iterator[tuple[str, _Case]]:
     yield "rules and turns together", _rules_and_turns
     yield "files: logs in a folder", _folder
     yield "files: imported rule files", _imports
+    yield from edit_cases()
     if tokenizer is not None:
         yield "prompts: turns", partial(_prompts, tokenizer, FORMATS["OpenAI chat"])
         yield "prompts: rules", partial(_prompts, tokenizer, lambda n: _chat(_rules(n)))
@@ -132,32 +145,32 @@ def _conversations(count: int) -> list[Any]:
     return [{"type": "GENERATION", "traceId": "t", "startTime": "", "input": own, "output": "Done."} for own in asked]
 
 
-def _log(make: Callable[[int], Any], folder: Path, size: int) -> _Work:
+def _log(make: Callable[[int], Any], folder: Path, size: int) -> Work:
     return partial(read_logs, _write(folder / "log.json", make(size)))
 
 
-def _rule_file(shown: Callable[[str], str], folder: Path, size: int, turns: int = 1) -> _Work:
+def _rule_file(shown: Callable[[str], str], folder: Path, size: int, turns: int = 1) -> Work:
     log = _write(folder / "log.json", _chat(shown(_rules(size)), turns))
     return partial(read_logs, log, memory=_write(folder / "AGENTS.md", _rules(size)))
 
 
-def _rules_and_turns(folder: Path, size: int) -> _Work:
+def _rules_and_turns(folder: Path, size: int) -> Work:
     return _rule_file(lambda text: text, folder, size, turns=size)
 
 
-def _folder(folder: Path, size: int) -> _Work:
+def _folder(folder: Path, size: int) -> Work:
     for number in range(size):
         _write(folder / f"{number}.json", _chat(RULES))
     return partial(read_logs, folder)
 
 
-def _imports(folder: Path, size: int) -> _Work:
+def _imports(folder: Path, size: int) -> Work:
     for number in range(size):
         _write(folder / f"{number}.md", _rules(1, number))
     memory = _write(folder / "CLAUDE.md", "".join(f"@{number}.md\n" for number in range(size)))
     return partial(read_logs, _write(folder / "log.json", _chat(_rules(size))), memory=memory)
 
 
-def _prompts(tokenizer: Tokenizer, make: Callable[[int], Any], folder: Path, size: int) -> _Work:
+def _prompts(tokenizer: Tokenizer, make: Callable[[int], Any], folder: Path, size: int) -> Work:
     (episode,) = read_logs(make(size))
     return lambda: prompts_of(tokenizer, Extent().fitted(tokenizer, episode, context=sys.maxsize))

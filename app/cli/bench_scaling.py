@@ -14,16 +14,17 @@ app = typer.Typer()
 
 @app.command()
 def scaling(
-    size: Annotated[int, Option(min=1, help="Turns, rules, spans or files in the smaller input.")] = 100,
+    size: Annotated[int, Option(min=1, help="Turns, rules, edits or files in the smaller input.")] = 100,
     repeats: Annotated[int, Option(min=1, help="Rounds of timing.")] = 3,
     model: Annotated[str | None, Option(help="Also build prompts, with this model's tokenizer.")] = None,
+    only: Annotated[str, Option(metavar="REGEX", help="Only the cases whose name matches.")] = "",
     as_json: JsonOption = False,
 ) -> None:
-    """Read each format at two sizes, one ten times the other, and compare time and memory."""
+    """Read, edit, store and export at two sizes, one ten times the other, and compare time and memory."""
     from agmr.app.benchmarks.scaling import FACTOR, bench_scaling
 
     with progress_display() as progress:
-        report = bench_scaling(size=size, repeats=repeats, model=model, progress=progress)
+        report = bench_scaling(size=size, repeats=repeats, model=model, only=only, progress=progress)
     if as_json:
         return print_json(asdict(report))
     rows = (
