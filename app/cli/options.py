@@ -24,7 +24,8 @@ OwnEnvOption = Annotated[str | None, Option("--env", help="Your my_pkg:MyEnv, so
 SeedOption = Annotated[int, Option(help="Decides the environment's world and its tasks.")]
 BankOption = Annotated[str | None, Option(help="The group of memories to use. By default, one for each env and seed.")]
 HeadsOption = Annotated[
-    str | None, Option(help="Such as 20-8,20-6; or a method of `agmr heads`; or a head list's file. By default, paper.")
+    str | None,
+    Option(help="Such as 20-8,20-6; all; a method of `agmr heads`; or a head list's file. By default, paper."),
 ]
 QueryOption = Annotated[
     Literal["action", "last"], Option(help="Read at the action's tokens, or at the last prompt token.")
@@ -105,6 +106,7 @@ class LoopOptions:
     ] = None
     workers: Annotated[int | None, _option("Scale", "Ray workers, each with a copy of the model.")] = None
     ray: Annotated[str | None, _option("Scale", "The address of a Ray cluster to join, or auto.")] = None
+    gpus_per_worker: Annotated[float | None, _option("Scale", "Such as 2 or 0.5. By default, an equal share.")] = None
 
     def settings(self) -> Settings:
         values = dataclasses.asdict(self)

@@ -24,6 +24,7 @@ from agmr.interp.errors import AgmrError, ClusterError, install_advice
 T = TypeVar("T")
 _TRIES = 3
 _POLL_SECONDS = 1
+_UV = "RAY_ENABLE_UV_RUN_RUNTIME_ENV"
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,13 @@ class Share:
     gpus: float
 
 
-def share_out(nodes: Sequence[Mapping[str, float]], workers: int | None) -> Share:
+def share_out(nodes: Sequence[Mapping[str, float]], workers: int | None, gpus: float | None = None) -> Share:
     """Equal shares that fit the smallest node. By default, a worker for each GPU, or else for each node.
 
-    Where some nodes have GPUs, the others get no worker.
+    Where some nodes have GPUs, the others get no worker. With `gpus` for each worker, there are as many as fit.
     """
+    if gpus is not None:
+        return _share_with_gpus(nodes, workers, gpus)
     usable = [node for node in nodes if node.get("GPU")] or [node for node in nodes if node.get("CPU")]
     if not usable:
         raise ClusterError("the Ray cluster has no node with a CPU or a GPU")
@@ -48,11 +51,25 @@ def share_out(nodes: Sequence[Mapping[str, float]], workers: int | None) -> Shar
 
     def part(resource: str) -> float:
         pairs = zip(usable, weights, strict=True)
-        least = min(node.get(resource, 0) / math.ceil(count * weight / sum(weights)) for node, weight in pairs)
-        # Ray gives whole devices, or a fraction of one.
-        return math.floor(least) if least >= 1 or not least else math.floor(1000 / math.ceil(1 / least)) / 1000
+        return _grantable(min(node.get(resource, 0) / math.ceil(count * own / sum(weights)) for node, own in pairs))
 
     return Share(count, part("CPU"), part("GPU"))
+
+
+def _share_with_gpus(nodes: Sequence[Mapping[str, float]], workers: int | None, gpus: float) -> Share:
+    if not gpus:
+        return share_out([{"CPU": node.get("CPU", 0)} for node in nodes], workers)
+    # A fraction cannot straddle two GPUs, nor a worker two nodes.
+    room = [int(node.get("GPU", 0) // gpus if gpus > 1 else node.get("GPU", 0) * int(1 / gpus)) for node in nodes]
+    if sum(room) < (workers or 1):
+        raise ClusterError(f"the Ray cluster has room for {sum(room)} workers of {gpus:g} GPUs, not {workers or 1}")
+    cpus = min(node.get("CPU", 0) / own for node, own in zip(nodes, room, strict=True) if own)
+    return Share(workers or sum(room), _grantable(cpus), gpus)
+
+
+def _grantable(amount: float) -> float:
+    """Ray gives whole devices, or a fraction of one."""
+    return math.floor(amount) if amount >= 1 or not amount else math.floor(1000 / math.ceil(1 / amount)) / 1000
 
 
 @contextmanager
@@ -85,7 +102,15 @@ class _Worker(LocalPool):
 class Cluster(Pool):
     """Without an `address` it starts Ray here, unless this process has already connected to one."""
 
-    def __init__(self, model: ModelSpec, recipe: Recipe, batch: int, workers: int | None, address: str | None) -> None:
+    def __init__(
+        self,
+        model: ModelSpec,
+        recipe: Recipe,
+        batch: int,
+        workers: int | None,
+        address: str | None,
+        gpus: float | None = None,
+    ) -> None:
         super().__init__()
         self._opening, self._batch = (model, recipe, batch), batch
         self._changed, self._cleanup = Condition(), ExitStack()
@@ -93,7 +118,7 @@ class Cluster(Pool):
         self._failure: BaseException | None = None
         try:
             self._ray = self._connect(address)
-            self._share = share_out([node["Resources"] for node in self._ray.nodes() if node["Alive"]], workers)
+            self._share = share_out([node["Resources"] for node in self._ray.nodes() if node["Alive"]], workers, gpus)
             for _ in range(self._share.workers):
                 self._start_worker()
             with self._changed:
@@ -133,7 +158,10 @@ class Cluster(Pool):
         self._cleanup.enter_context(redirect_stdout(sys.stderr))  # Ray prints a worker's death among the results
         quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
         with ExitStack() as stack:
+            # Under `uv run`, Ray would otherwise build the whole environment again for every worker.
+            stack.enter_context(patch.dict(os.environ, {_UV: "0"}))
             ray = _import_ray() if address else stack.enter_context(private_ray())
+            stack.enter_context(patch(f"ray._private.ray_constants.{_UV}", False, create=True))  # if imported before
             try:
                 if address:
                     ray.init(address, **quiet)

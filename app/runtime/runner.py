@@ -185,6 +185,8 @@ def open_runner(
     for name in ("batch", "workers", "budget", "max_memory_tokens"):
         if (count := getattr(settings, name)) is not None and count < 1:
             raise InputError(f"{name} must be at least 1, not {count}")
+    if (gpus := settings.gpus_per_worker) is not None and not (0 <= gpus < 1 or (gpus >= 1 and gpus % 1 == 0)):
+        raise InputError(f"gpus_per_worker is a whole number or a fraction of one GPU, not {gpus:g}")
     with ExitStack() as stack:
         made, recipe = make_env(env, seed, settings.env_options), _recipe(env, seed, settings)
         if isinstance(env, str):
@@ -222,14 +224,17 @@ def _began_on_earlier_default(run: Run, command: str, recipe: Recipe) -> bool:
 
 def _pool(model: PathLike | Model, env: Environment, recipe: Recipe, s: Settings, progress: OnProgress) -> Pool:
     """Each slot needs an environment of its own. A user's may not bear that, so it gets one slot unless asked."""
-    batch, on_ray = s.batch or (_BATCH if recipe.env in ENVIRONMENTS else 1), bool(s.workers or s.ray)
+    batch, on_ray = (
+        s.batch or (_BATCH if recipe.env in ENVIRONMENTS else 1),
+        bool(s.workers or s.ray or s.gpus_per_worker),
+    )
     if not recipe.env and (batch > 1 or on_ray):
         raise InputError("a batch or workers need several environments: name it, as my_pkg:MyEnv, with JSON options")
     if on_ray:
         from agmr.app.runtime.cluster import Cluster
 
         progress(0, 0, "Waiting for Ray's workers to load the model")
-        return Cluster(as_spec(model), recipe, batch, s.workers, s.ray)
+        return Cluster(as_spec(model), recipe, batch, s.workers, s.ray, s.gpus_per_worker)
     progress(0, 0, "Loading the model")
     return LocalPool(as_model(model), batch, partial(make_env, recipe.env, recipe.seed, s.env_options), env)
 

@@ -46,6 +46,7 @@ class Settings:
     `policy_options` and the `library` files are for `evaluate`'s methods that are made of policies.
     `budget` is the tokens that each of `evaluate`'s searches may read, and `max_memory_tokens` what it slims to.
     A model plays `batch` episodes at once. `workers` starts Ray here, and `ray` is the address of a cluster to join.
+    Workers share the GPUs equally, unless each is given `gpus_per_worker`.
     """
 
     heads: str | Sequence[tuple[int, int]] | None = None
@@ -68,5 +69,6 @@ class Settings:
     batch: int | None = None
     workers: int | None = None
     ray: str | None = None
+    gpus_per_worker: float | None = None
     budget: int | None = None
     max_memory_tokens: int | None = None

@@ -12,7 +12,7 @@ import pytest
 from helpers import ScriptedModel, scripted_settings
 
 import agmr
-from agmr.app.runtime.cluster import Share, share_out
+from agmr.app.runtime.cluster import Share, private_ray, share_out
 from agmr.interp.errors import ClusterError, InputError
 
 HERE = Path(__file__).parents[2]
@@ -118,6 +118,30 @@ def test_a_killed_driver_leaves_no_process_and_resumes(drive, alone, folder, tmp
 )
 def test_workers_share_threads_and_gpus(nodes, workers, share):
     assert share_out(nodes, workers) == share
+
+
+def test_workers_get_the_gpus_that_are_asked_for(tmp_path):
+    nodes = [{"CPU": 32, "GPU": 4}, {"CPU": 12, "GPU": 3}, {"CPU": 2}]
+    assert share_out(nodes, None, 2) == Share(3, 12, 2)
+    assert share_out(nodes, 5, 0.4) == Share(5, 2, 0.4)
+    assert share_out(nodes, None, 0) == Share(3, 2, 0)
+    with pytest.raises(ClusterError, match="room for 3 workers of 2 GPUs, not 4"):
+        share_out(nodes, 4, 2)
+    with pytest.raises(InputError, match="whole number or a fraction"):
+        agmr.run("runbook", model=ScriptedModel(), store=tmp_path, settings=scripted_settings(gpus_per_worker=1.5))
+
+
+@pytest.mark.parametrize("scale", [{"workers": 1}, {"ray": "127.0.0.1:1"}])
+def test_ray_starts_without_its_uv_hook(tmp_path, tiny_folder, monkeypatch, scale):
+    with private_ray() as ray:  # already imported, so the variable alone would come too late
+
+        def init(*_, **__):
+            hook = ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
+            raise RuntimeError(f"{hook}, {os.environ['RAY_ENABLE_UV_RUN_RUNTIME_ENV']}")
+
+    monkeypatch.setattr(ray, "init", init)
+    with pytest.raises(ClusterError, match="False, 0"):
+        agmr.run("runbook", model=tiny_folder, store=tmp_path, settings=scripted_settings(**scale))
 
 
 def test_what_cannot_go_to_a_worker_is_refused(tmp_path, monkeypatch):
