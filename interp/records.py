@@ -36,6 +36,7 @@ HeadMethod = Literal["paper", "copy", "qr", "fitted"]
 
 REGIONS = ("sink", "instructions", "memory", "history")
 RETRIEVED, REMINDER = "retrieved", "reminder"  # how a segment came into the prompt, as the start of its source
+LOADED = "loaded-"  # starts the revision of a model that the user loaded, which is a fingerprint of its weights
 REPLAY = "replay"  # the origin of a log that was read again under an edited memory
 
 
@@ -222,6 +223,8 @@ class ModelInfo:
     heads: int
     context: int
     template: str = ""
+    attention_layers: tuple[int, ...] = ()  # of a hybrid model, whose other layers have no heads
+    short_context: int = 0  # where LongRoPE changes its frequencies
 
     @property
     def identity(self) -> dict[str, object]:

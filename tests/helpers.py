@@ -114,7 +114,7 @@ def scripted_refine(store, tasks=5, **changes):
     )
 
 
-def eager_matrix(hf, episode):
+def eager_matrix(hf, episode, layers=()):
     """C from transformers' own eager attention, one step at a time, using only what `--json --tokens` prints."""
     import torch
 
@@ -122,6 +122,7 @@ def eager_matrix(hf, episode):
     for t, step in enumerate(episode["steps"]):
         with torch.no_grad():
             attentions = hf(torch.tensor([step["input_ids"]]), output_attentions=True).attentions
+        attentions = dict(zip(layers or range(len(attentions)), (a for a in attentions if a is not None), strict=True))
         rows = torch.stack([attentions[layer][0, head, step["query_tokens"]] for layer, head in episode["heads"]])
         for row, segment in enumerate(episode["segments"]):
             matrix[row, t] = step["prompt_tokens"] * rows[:, :, segment["tokens"]].sum(-1).mean()

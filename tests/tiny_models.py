@@ -1,7 +1,9 @@
 """Tiny random models, each with the feature that makes its architecture's attention special."""
 
+import json
+
 import torch
-from helpers import SMALL_MODEL
+from helpers import SAMPLES, SMALL_MODEL
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 _SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4}
@@ -57,6 +59,15 @@ def save_tiny(kind, folder, **changes):
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def save_case(name, folder):
+    """A tiny model from a config among the sample cases."""
+    (path,) = (SAMPLES / "cases").glob(f"*/{name}.config.json")
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(AutoConfig.for_model(**json.loads(path.read_text()))).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(SMALL_MODEL).save_pretrained(folder)
+    return folder, path.with_name("run.json")
 
 
 def load_eager(name):

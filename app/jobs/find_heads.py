@@ -67,8 +67,8 @@ def control_heads(
 
     The questions are `examples` new conversations, chores and needles in turn.
     """
-    if min(*ks, draws, examples) < 1 or 2 * max(ks) > heads.scores.size:
-        raise InputError(f"controls need from 1 to {heads.scores.size // 2} heads, a draw and an example")
+    if max(ks) > (most := len(all_heads(heads.model)) // 2) or min(*ks, draws, examples) < 1:
+        raise InputError(f"controls need from 1 to {most} heads, a draw and an example")
     hooked = require_hooked(same_model(heads.model, model, "this list of heads"))
     sets = zip(*(generate_examples(kind, examples, _CONTROL_SEED) for kind in ("chores", "needles")), strict=True)
     questions, rng = [example for pair in sets for example in pair][:examples], np.random.default_rng(0)

@@ -70,6 +70,10 @@ class Result(Analysis):
         """C as `raw`, `per-token` or `share`, from all the measured heads or some of them."""
         return utilization_matrix(self.utilization, scale, heads)
 
+    def by_head(self, scale: Scale = "raw") -> dict[Head, Floats]:
+        """Each measured head's own matrix, by (layer, head). `heads="all"` measures every one."""
+        return {head: self.scaled(scale, [head]) for head in self.utilization.heads}
+
     def cells(self) -> Iterator[dict[str, Any]]:
         """One record for each segment and step. A number that was not measured is NaN."""
         layers = {"c": self.matrix, "c_per_token": self.scaled("per-token"), "share": self.scaled("share")}
@@ -197,6 +201,8 @@ def provenance(analysis: Analysis) -> str:
     u = analysis.utilization
     heads = format_heads(u.heads) if len(u.heads) <= 12 else f"{len(u.heads)} in all"
     read = f"{analysis.model.name} ({analysis.model.dtype}), heads {heads}, query {u.query}."
+    if layers := analysis.model.attention_layers:
+        read += f" Only {len(layers)} of its {analysis.model.layers} layers attend; C and biases miss the others."
     return (
         f"Proxy: the log was written by {analysis.episode.agent or 'another model'} and replayed on {read}"
         if analysis.proxy

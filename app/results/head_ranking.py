@@ -15,7 +15,7 @@ from agmr.app.render.grid import head_grid
 from agmr.app.render.svg import heatmap_svg
 from agmr.app.render.tables import frame, notebook_html
 from agmr.app.setup.settings import PathLike
-from agmr.interp.heads.names import format_heads
+from agmr.interp.heads.names import all_heads, format_heads
 from agmr.interp.heads.published import ListFormat, write_head_list
 from agmr.interp.importers.files import write_bytes
 from agmr.interp.records import HeadScores
@@ -96,7 +96,7 @@ class Heads(HeadScores):
 
     def to_pandas(self) -> DataFrame:
         """One row for each head, best first."""
-        return frame(self.ranking(self.scores.size))
+        return frame(self.ranking(len(all_heads(self.model))))
 
     def __repr__(self) -> str:
         return f"<Heads {format_heads(self.top())}: {self.title}>"

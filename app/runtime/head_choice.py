@@ -14,9 +14,9 @@ from agmr.app.setup.models import as_model
 from agmr.app.setup.settings import OnProgress, PathLike
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError, StoreError
-from agmr.interp.heads.names import check_heads, parse_heads
+from agmr.interp.heads.names import ALL, all_heads, check_heads, parse_heads
 from agmr.interp.heads.pairs import read_pairs
-from agmr.interp.heads.published import SHIPPED, read_head_list
+from agmr.interp.heads.published import PAPER, SHIPPED, read_head_list
 from agmr.interp.heads.scores import head_scores
 from agmr.interp.heads.supervision import KINDS, Example, generate_examples
 from agmr.interp.importers.files import read_text
@@ -55,7 +55,7 @@ def scored_heads(
 
 def named_heads(heads: str | Sequence[Head] | None) -> str | Sequence[Head] | None:
     """Read whatever needs no model, so that a bad list is refused before one loads. A method's name stays a name."""
-    if not isinstance(heads, str) or heads in get_args(HeadMethod):
+    if not isinstance(heads, str) or heads in (*get_args(HeadMethod), ALL):
         return heads
     if not re.search(r"\.(json|ya?ml)$", heads, re.IGNORECASE):
         return parse_heads(heads)
@@ -71,8 +71,11 @@ def pick_heads(
     heads = named_heads(heads)
     if heads is not None and not isinstance(heads, str):
         return check_heads(heads, model.info)
-    if heads is None and (shipped := SHIPPED.get((model.info.name, model.info.revision, query))):
-        return shipped
+    if heads == ALL:
+        return all_heads(model.info)
+    shipped = SHIPPED.get((model.info.name, model.info.revision, query)) or PAPER.get(model.info.name)
+    if heads is None and shipped:
+        return check_heads(shipped, model.info)
     method: HeadMethod = next((name for name in get_args(HeadMethod) if name == heads), "paper")
     return scored_heads(model, method, query, None, store, progress)[0].top()
 

@@ -6,15 +6,19 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 from agmr.app.setup.settings import DEFAULT_MODEL, EARLIER_MODEL, PathLike, UnnamedModel
 from agmr.interp.errors import InputError
+from agmr.interp.heads.names import ALL
 from agmr.interp.protocols import Embedder, Model
-from agmr.interp.records import Analysis, Head, HeadMethod, ModelInfo
+from agmr.interp.records import LOADED, Analysis, Head, HeadMethod, ModelInfo
 
 if TYPE_CHECKING:
+    from torch.nn import Module
+
     from agmr.interp.models.hooked import HookedModel
 
 
@@ -39,26 +43,43 @@ class ModelSpec:
 
 
 def load_model(
-    name: PathLike = DEFAULT_MODEL,
+    name: PathLike | Module = DEFAULT_MODEL,
     *,
     device: str | None = None,
     dtype: str | None = None,
     revision: str | None = None,
     template_args: Mapping[str, Any] | None = None,
+    tokenizer: Any = None,
 ) -> HookedModel:
     """A causal Hugging Face model, by id or folder. The device and dtype follow the hardware unless given.
 
     `revision` is a branch, tag or commit on the hub. `template_args` go to the chat template.
-    """
-    from agmr.interp.models.loading import load_hooked
 
-    return load_hooked(str(os.fspath(name)), device=device, dtype=dtype, revision=revision, template_args=template_args)
+    It also takes a transformers model that you have loaded, with its `tokenizer`, or a TransformerBridge. The weights
+    are not copied, and your model is left as it was.
+    """
+    if isinstance(name, str | os.PathLike):
+        from agmr.interp.models.loading import load_hooked
+
+        if tokenizer is not None:
+            raise InputError("a tokenizer goes with a model that is already loaded; an id or a folder brings its own")
+        path = str(os.fspath(name))
+        return load_hooked(path, device=device, dtype=dtype, revision=revision, template_args=template_args)
+    from agmr.interp.models.borrowed import BorrowedModel
+
+    if device or dtype or revision:
+        raise InputError("a model that is already loaded keeps its own device, dtype and revision")
+    return BorrowedModel(name, tokenizer, template_args)
 
 
 def as_model(model: PathLike | Model) -> Model:
     if isinstance(model, ModelSpec):
         return load_model(**vars(model))
-    return load_model(model) if isinstance(model, str | os.PathLike) else model
+    if isinstance(model, str | os.PathLike) or not hasattr(model, "attend"):  # the user's own transformers model, too
+        return load_model(cast("Module", model))
+    if hasattr(model, "refresh"):
+        model.refresh()
+    return model
 
 
 def is_unnamed(model: PathLike | Model) -> bool:
@@ -74,7 +95,7 @@ def on_earlier_default(model: PathLike | Model) -> PathLike | Model:
 
 def model_for_heads(model: PathLike | Model, heads: str | Sequence[Head] | None) -> PathLike | Model:
     """Heads' numbers belong to one model. Given with none, they mean the one that they meant in the first release."""
-    return model if heads is None or heads in get_args(HeadMethod) else on_earlier_default(model)
+    return model if heads is None or heads in (*get_args(HeadMethod), ALL) else on_earlier_default(model)
 
 
 def as_embedder(embedder: str | Embedder) -> Embedder:
@@ -91,6 +112,8 @@ def as_spec(model: PathLike | Model) -> ModelSpec:
         return model
     if isinstance(model, str | os.PathLike):
         return ModelSpec(os.fspath(model))
+    if as_model(model).info.revision.startswith(LOADED):
+        raise InputError("workers load the model themselves: save it with save_pretrained, and name that folder")
     if require_hooked(model).is_altered:
         raise InputError("workers load the model themselves, so they cannot have its hooks")
     return ModelSpec.of(model.info)
@@ -114,7 +137,7 @@ def model_of(analysis: Analysis, model: PathLike | Model | None) -> Model:
 
 def same_model(info: ModelInfo, model: PathLike | Model | None, what: str) -> Model:
     """The model that measured something: another's causes would say nothing about this attention."""
-    loaded = as_model(ModelSpec.of(info) if model is None else model)
+    loaded = _loaded_again(info, what) if model is None else as_model(model)
     if (loaded.info.name, loaded.info.revision) != (info.name, info.revision):
         raise InputError(
             f"{what} was measured on {info.name} at revision {info.revision[:12]}, "
@@ -123,3 +146,16 @@ def same_model(info: ModelInfo, model: PathLike | Model | None, what: str) -> Mo
     if info.template and loaded.info.template != info.template:
         raise InputError(f"{what} was measured with the template arguments {info.template}, not {loaded.info.template}")
     return loaded
+
+
+def _loaded_again(info: ModelInfo, what: str) -> Model:
+    """A model that the user had loaded can be had again by its name, unless they changed its weights."""
+    spec = ModelSpec.of(info)
+    if not info.revision.startswith(LOADED):
+        return as_model(spec)
+    with suppress(InputError):
+        named = load_model(**vars(spec))
+        again = load_model(named.hf, tokenizer=named.tokenizer.hf, template_args=spec.template_args)
+        if again.info.revision == info.revision:
+            return again
+    raise InputError(f"{what} was measured on your own copy of {info.name}: in Python, give that one as model=")

@@ -7,9 +7,11 @@ from itertools import product
 from agmr.interp.errors import InputError
 from agmr.interp.records import Head, ModelInfo
 
+ALL = "all"
+
 
 def all_heads(model: ModelInfo) -> tuple[Head, ...]:
-    return tuple(product(range(model.layers), range(model.heads)))
+    return tuple(product(model.attention_layers or range(model.layers), range(model.heads)))
 
 
 def parse_heads(text: str) -> tuple[Head, ...]:
@@ -34,4 +36,7 @@ def check_heads(heads: Sequence[Head], model: ModelInfo) -> tuple[Head, ...]:
                 f"{model.name} has no head {layer}-{head}: it has {model.layers} layers of {model.heads} heads, "
                 "counted from 0"
             )
+        if model.attention_layers and layer not in model.attention_layers:
+            layers = ", ".join(map(str, model.attention_layers))
+            raise InputError(f"layer {layer} of {model.name} has no attention heads: those that have are {layers}")
     return tuple(dict.fromkeys((int(layer), int(head)) for layer, head in heads))

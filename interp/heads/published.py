@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any, Literal
 
 from agmr.interp.errors import InputError
-from agmr.interp.heads.names import format_heads, parse_heads
+from agmr.interp.heads.names import all_heads, format_heads, parse_heads
 from agmr.interp.importers.text import json_values
 from agmr.interp.records import Head, HeadScores
 
@@ -18,6 +18,12 @@ SHIPPED: dict[tuple[str, str, str], tuple[Head, ...]] = {
         (20, 9), (22, 0), (13, 3), (20, 15), (20, 8),
     ),
 }  # fmt: skip
+# The five that the AGMR paper (arXiv 2607.17621) found in each of its models, from the last prompt token.
+PAPER: dict[str, tuple[Head, ...]] = {
+    "Qwen/Qwen2.5-7B-Instruct": ((17, 18), (17, 19), (19, 15), (19, 17), (19, 22)),
+    "meta-llama/Llama-3.1-8B-Instruct": ((13, 6), (14, 13), (14, 29), (14, 31), (13, 1)),
+}
+PAPER["meta-llama/Meta-Llama-3.1-8B-Instruct"] = PAPER["meta-llama/Llama-3.1-8B-Instruct"]  # its earlier id
 
 
 def read_head_list(text: str, name: str) -> tuple[dict[Head, float], bool]:
@@ -38,7 +44,7 @@ def read_head_list(text: str, name: str) -> tuple[dict[Head, float], bool]:
 
 def write_head_list(scores: HeadScores, format: str, top: int = 5) -> str:
     """The JSON formats rank every head. The YAML has the `top` ones."""
-    ranked = [(format_heads([head]), float(scores.scores[head])) for head in scores.top(scores.scores.size)]
+    ranked = [(format_heads([head]), float(scores.scores[head])) for head in scores.top(len(all_heads(scores.model)))]
     if format == "retrieval-head":
         return json.dumps({head: [score] for head, score in ranked}) + "\n"
     if format == "qrhead":

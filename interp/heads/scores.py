@@ -17,6 +17,7 @@ from agmr.interp.records import Floats, HeadMethod, HeadScores, Placement, Query
 RESAMPLES = 100
 NULL_QUERY = "N/A"
 _RIDGE = 0.1  # of the largest head's energy: close heads then share their weight
+_NO_HEAD = 1e-9
 _CANDIDATES = 128
 _QUESTION = "?question"
 
@@ -34,7 +35,12 @@ def head_scores(
         count, scorer = len(values), lambda counts: counts @ values / (1 if method == "paper" else len(values))
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
     scores = np.array([scorer(counts) for counts in (np.ones(count), *draws)], np.float32)
-    shaped = scores.reshape(-1, model.info.layers, model.info.heads)
+    # A hybrid model's other layers rank below every head.
+    shaped = np.full(
+        (len(scores), model.info.layers, model.info.heads), min(0, 2 * scores.min()) - _NO_HEAD, np.float32
+    )
+    layers, heads = np.array(all_heads(model.info)).T
+    shaped[:, layers, heads] = scores
     return HeadScores(shaped[0], shaped[1:], model.info, method, query, name, count)
 
 

@@ -2,13 +2,25 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import torch
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn import functional
+from torch.nn.functional import pad
 
 _SPLIT_FROM = 64  # queries
 _SPARE_WIDTH = 8  # fused kernels want a head's width to be a multiple of this
 _BIAS_QUERY = 16.0  # so that a bias divided by it and by the scaling still fits float16
+
+
+def scaled_dot_product_attention(*arguments: Any, **how: Any) -> torch.Tensor:
+    """torch's, kept off its cuDNN back end for this call alone (pytorch issues 155958, 193893 and 196678)."""
+    enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        return functional.scaled_dot_product_attention(*arguments, **how)
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(enabled)
 
 
 def softmax_rows(

@@ -16,12 +16,14 @@ from transformer_lens.model_bridge import TransformerBridge
 from agmr.interp.errors import InputError
 from agmr.interp.models.engine import Bias, Engine, Hooks
 from agmr.interp.models.kernels import TunedLinear
+from agmr.interp.models.layout import attention_layers
 from agmr.interp.records import Head
 
 
 def twin(hf: Any, attention: str) -> Any:
     """A second module tree over the same weights."""
-    other = copy.deepcopy(hf, {id(tensor): tensor for tensor in chain(hf.parameters(), hf.buffers())})
+    offloaded = (getattr(getattr(module, "_hf_hook", None), "weights_map", None) for module in hf.modules())
+    other = copy.deepcopy(hf, {id(shared): shared for shared in chain(hf.parameters(), hf.buffers(), offloaded)})
     for module in other.modules():
         if isinstance(module, TunedLinear):
             module.__class__ = torch.nn.Linear  # type: ignore[assignment]
@@ -31,8 +33,10 @@ def twin(hf: Any, attention: str) -> Any:
 
 def boot_bridge(name: str, hf: Any, tokenizer: Any) -> Any:
     # Booting rewires the model and changes the tokenizer's special tokens, so it gets copies.
+    eager = twin(hf, "eager")
+    eager.config.architectures = eager.config.architectures or [type(hf).__name__]  # unset until a model is saved
     return TransformerBridge.boot_transformers(
-        name, hf_model=twin(hf, "eager"), tokenizer=copy.deepcopy(tokenizer), device=hf.device, dtype=hf.dtype
+        name, hf_model=eager, tokenizer=copy.deepcopy(tokenizer), device=hf.device, dtype=hf.dtype
     )
 
 
@@ -54,6 +58,7 @@ class BridgedEngine(Engine):
     ) -> Iterator[torch.Tensor]:
         for group in queries:
             rows = torch.zeros(len(heads), len(ids))
+            self.reach(max(group) + 1)
             self._rewind(ids, min(group), self.layers)
             layers = {layer for layer, _ in heads}
             add = partial(self._add_rows, rows, group, heads)
@@ -83,9 +88,12 @@ class BridgedEngine(Engine):
 
     def _forward(self, wanted: list[int], bias: Bias | None, **inputs: Any) -> torch.Tensor:
         with ExitStack() as stack:
+            for module in (own for own in self.hf.modules() if own.training):  # the bridge may be the user's
+                module.training = False
+                stack.callback(setattr, module, "training", True)
             if bias:
                 add = partial(_add_bias, bias)
-                for block in self._bridge.blocks:
+                for block in (self._bridge.blocks[n] for n in attention_layers(self.config)):
                     stack.enter_context(block.attn.register_forward_pre_hook(add, with_kwargs=True))
             return self.hf(**inputs).logits[0, wanted]  # type: ignore[no-any-return]
 

@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from agmr.interp.context.prompt import shared_prefix
+from agmr.interp.errors import InputError
 from agmr.interp.models.footprint import require_cache_fits
-from agmr.interp.models.kv import GrowingCache
+from agmr.interp.models.kv import GrowingCache, HybridCache
+from agmr.interp.models.layout import is_recurrent, long_rope, resumes, sharing_layers, short_context
 from agmr.interp.records import Head
 
 Hooks = Sequence[tuple[str | Callable[[str], bool], Callable[..., Any]]]
@@ -35,7 +37,10 @@ class Engine(ABC):
 
     def __init__(self, hf: Any) -> None:
         self.hf = hf
-        self.layers = int(hf.config.get_text_config().num_hidden_layers)
+        self.config = hf.config.get_text_config()
+        self.layers, self.is_recurrent = int(self.config.num_hidden_layers), is_recurrent(self.config)
+        self.short_context, self._long = short_context(self.config), False
+        self._resumes = resumes(self.config)
         self.tokens_read = 0
         self.clears = 0  # whoever else keeps this model's keys must drop them when this changes
         self.steering: Mapping[int, float] = {}  # a bias by position, for the calls to come
@@ -68,21 +73,38 @@ class Engine(ABC):
 
     def clear(self) -> None:
         self.clears += 1
-        self._cache = GrowingCache()
+        self._cache = self._new_cache()
         self._ids: list[int] = []
         self._masked: frozenset[int] = frozenset()
         self._steering: Mapping[int, float] = {}  # the bias that the cached keys were computed under
         self._depth = self.layers
 
+    def is_long(self, length: int) -> bool:
+        return 0 < self.short_context < length
+
+    def reach(self, length: int) -> None:
+        """Get ready for a sequence of this length. Under LongRoPE, a long one shares no keys with a short one."""
+        if self.is_long(length) != self._long:
+            self._long = not self._long
+            self.clear()
+
+    def rope(self) -> AbstractContextManager[None]:
+        """Wrap each chunk in this, so that it is encoded as part of the whole sequence."""
+        return long_rope(self.hf, self.short_context) if self._long else nullcontext()
+
     def logits(
         self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()
     ) -> Iterator[torch.Tensor]:
         """The logits at the ascending `positions`, in blocks of [position, vocabulary]."""
+        self.reach(positions[-1] + 1)
         self._rewind(ids, positions[0], self.layers, frozenset(masked))
         return self._feed(ids[: positions[-1] + 1], positions)
 
     def value_norms(self, ids: Sequence[int]) -> torch.Tensor:
         """The length of each value vector, as [layer, kv head, position]."""
+        if self.is_recurrent or sharing_layers(self.config):
+            raise InputError("value norms need a model in which every layer has values of its own")
+        self.reach(len(ids))
         self._rewind(ids, len(ids), self.layers)
         list(self._feed(ids))
         return torch.stack([layer.values[0].float().norm(dim=-1).cpu() for layer in self._cache.layers])
@@ -95,14 +117,17 @@ class Engine(ABC):
         """Keep what the cache shares with `ids` before `limit`, in the lowest `depth` layers."""
         shared = shared_prefix(self._ids, ids[:limit])
         changed = (position for position, _ in self.steering.items() ^ self._steering.items())
-        keep = min([shared, *(masked ^ self._masked), *changed]) if depth <= self._depth else 0
+        keep = min([shared, *(masked ^ self._masked), *changed]) if depth <= self._depth and self._resumes else 0
+        if 0 < keep < len(self._ids):
+            keep = self._cache.rewind(keep)
         if keep == 0:
-            self._cache = GrowingCache()
-        elif keep < len(self._ids):
-            self._cache.crop(keep - len(self._ids))
+            self._cache = self._new_cache()
         del self._cache.layers[depth:]
         self._forget(keep)
         self._ids, self._masked, self._steering, self._depth = self._ids[:keep], masked, self.steering, depth
+
+    def _new_cache(self) -> GrowingCache:
+        return HybridCache(self.config) if self.is_recurrent else GrowingCache()
 
     def _forget(self, start: int) -> None:  # noqa: B027
         """Drop anything else that was kept for the positions from `start` on."""
@@ -111,12 +136,12 @@ class Engine(ABC):
         require_cache_fits(self.hf, len(ids) - len(self._ids), self._depth)
         self._cache.planned = len(ids)
         while (start := len(self._ids)) < len(ids):
-            stop = min(len(ids), start + self.chunk)
+            stop = min(len(ids), start + self.chunk) if self._resumes else len(ids)
             wanted = [p - start for p in positions if start <= p < stop]
             mask = torch.ones(1, stop, dtype=torch.long)
             mask[0, [p for p in self._masked if p < stop]] = 0
             try:
-                with torch.no_grad():
+                with torch.no_grad(), self.rope():
                     logits = self._forward(
                         wanted,
                         self._bias(stop - start, stop),
@@ -130,6 +155,8 @@ class Engine(ABC):
                 raise
             self._ids += ids[start:stop]
             self.tokens_read += stop - start
+            if stop - start > 1 and self._resumes:
+                self._cache.checkpoint()
             if stop < len(ids):
                 self.on_chunk(stop)
             if wanted:

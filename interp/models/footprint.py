@@ -12,6 +12,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from agmr.interp.errors import NoRoomError
+from agmr.interp.models.layout import attention_layers, sharing_layers
 
 OVERRIDE = "AGMR_IGNORE_MEMORY"
 _WORTH_A_LOOK = 64 << 20  # bytes
@@ -39,13 +40,21 @@ def require_weights_fit(name: str, config: Any, dtype: torch.dtype, device: torc
 
 def require_cache_fits(hf: Any, tokens: int, layers: int) -> None:
     """Keys and values are all that grows with a prompt."""
+    if tokens <= 1:  # decoding
+        return
     config = hf.config.get_text_config()
-    heads = config.num_attention_heads
-    width = getattr(config, "head_dim", None) or config.hidden_size // heads
-    need = 2 * layers * (getattr(config, "num_key_value_heads", None) or heads) * width * tokens * hf.dtype.itemsize
+    own = min(layers, config.num_hidden_layers - sharing_layers(config))
+    widths = (_kv_width(config.per_layer_config[n]) for n in attention_layers(config) if n < own)
+    need = 2 * sum(widths) * tokens * hf.dtype.itemsize
     spread = len(set(getattr(hf, "hf_device_map", {}).values())) > 1
     advice = "Use a smaller --batch or model, or cut a log with --window."
     _require(need, torch.device(hf.device.type) if spread else hf.device, f"reading {tokens:,} more tokens", advice)
+
+
+def _kv_width(layer: Any) -> int:
+    heads = layer.num_attention_heads
+    width = getattr(layer, "head_dim", None) or layer.hidden_size // heads
+    return int((getattr(layer, "num_key_value_heads", None) or heads) * width)
 
 
 def _require(need: int, device: torch.device, what: str, advice: str) -> None:

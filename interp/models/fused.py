@@ -30,6 +30,7 @@ from agmr.interp.models.attention import (
     weighted_values,
 )
 from agmr.interp.models.engine import Bias, Engine, Hooks
+from agmr.interp.models.layout import attention_layers, sharing_layers
 from agmr.interp.records import Head
 
 IMPLEMENTATION = "agmr"
@@ -77,17 +78,18 @@ class FusedEngine(Engine):
         if hf.device.type == "cuda":
             self.chunk = _GPU_CHUNK
         self._lens = _Lens(self.layers)
+        self._attending = attention_layers(self.config)
         self._watched: Sequence[int] = range(self.layers)
         self._rows: list[int] = []  # those of the chunk under way whose queries are kept
         self._chunk_bias: Bias | None = None
         self._masks: dict[torch.Tensor, tuple[list[int], bool]] = {}  # a tensor hashes by identity
 
     def install(self) -> FusedEngine:
-        """Swap the model's attention for this path's, and check that every layer then comes through here."""
+        """Swap the model's attention for this path's, and check that every attention layer then comes through here."""
         self.hf.set_attn_implementation(IMPLEMENTATION)
         self.expect(range(2))
         list(self.logits([0, 0], [1]))
-        if not all(layer.queries for layer in self._kept):
+        if not all(self._kept[layer].queries for layer in self._attending):
             raise UnsupportedAttentionError
         self.clear()
         return self
@@ -114,12 +116,12 @@ class FusedEngine(Engine):
             self.clear()
 
     def windows(self) -> list[int | None] | None:
-        config = self.hf.config.get_text_config()
+        config = self.config
         window = getattr(config, "sliding_window", None)
         kinds = getattr(config, "layer_types", None) or ["sliding_attention" if window else "attention"] * self.layers
         by_length = any(name in str(getattr(config, "rope_parameters", "")) for name in ("dynamic", "longrope"))
         unknown = set(kinds) - {"sliding_attention", "full_attention", "attention"}
-        if by_length or unknown or any(map(self._is_hooked, range(self.layers))):
+        if by_length or unknown or sharing_layers(config) or any(map(self._is_hooked, range(self.layers))):
             return None
         return [window if kind == "sliding_attention" else None for kind in kinds]
 
@@ -148,6 +150,7 @@ class FusedEngine(Engine):
 
     def _read(self, ids: Sequence[int], positions: set[int], layers: list[int]) -> None:
         """Make sure that the queries of `positions` are kept, running no layer above those wanted."""
+        self.reach(max(positions) + 1)
         missing = [p for p in positions if any(p not in self._kept[layer].queries for layer in layers)]
         # A rollout's cache stays at full depth: it may go on, and its memory is likely to start the next episode too.
         rolling = self._depth == self.layers and any(layer.queries for layer in self._kept)
@@ -210,7 +213,7 @@ class FusedEngine(Engine):
         **how: Any,
     ) -> torch.Tensor:
         layer, start = self._kept[index], len(self._ids)
-        if index == 0:
+        if index == self._attending[0]:
             self._rows = [row for row in range(query.shape[2]) if start + row in self._expected]
             self._masks.clear()
         layer.keys, layer.scaling, layer.softcap = key, how["scaling"], how["softcap"]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import groupby, takewhile
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from agmr.interp.models.engine import Engine, Hooks
 from agmr.interp.models.fused import FusedEngine, UnsupportedAttentionError
 from agmr.interp.models.kernels import tune_for_cpu
 from agmr.interp.models.scorer import Scorer
+from agmr.interp.models.whole import WholeScorer
 from agmr.interp.records import Floats, Head, ModelInfo, Reading, digest
 
 _TEMPERATURE = 0.7
@@ -35,19 +37,27 @@ _HOOKED = "hooked-"
 class HookedModel:
     """Not safe to share between threads: every call works on one KV cache. `lanes` gives one to each thread."""
 
-    def __init__(self, hf: Any, tokenizer: Any, info: ModelInfo) -> None:
-        self.hf, self.info = hf.eval(), info
+    def __init__(self, hf: Any, tokenizer: Any, info: ModelInfo, bridge: Any = None) -> None:
+        """It takes `hf` for its own, unless that belongs to a `bridge`, which is then only run."""
+        self.hf, self.info = hf, info
         self.tokenizer = ChatTokenizer(tokenizer, json.loads(info.template or "{}"))
         ends = hf.generation_config.eos_token_id
         self._ends = {self.tokenizer.end_of_turn, *(ends if isinstance(ends, list) else [ends])}
-        tune_for_cpu(hf)
+        self.engine: Engine
+        if bridge is None:
+            tune_for_cpu(hf.eval())
+        else:
+            self.bridge = bridge
         try:
-            if not hf.is_backend_compatible():
+            if bridge is not None or not _is_swappable(hf):
                 raise UnsupportedAttentionError
-            self.engine: Engine = FusedEngine(hf).install()
+            self.engine = FusedEngine(hf).install()
         except UnsupportedAttentionError:
             self.engine = BridgedEngine(self.bridge)
-        self._scorer = Scorer(self.engine)
+        self._scorer = _scorer(self.engine)
+
+    def refresh(self) -> None:
+        """Called before each job. A model that agmr loaded itself has nothing to catch up with."""
 
     @cached_property
     def bridge(self) -> Any:
@@ -94,7 +104,7 @@ class HookedModel:
     def forget(self) -> None:
         """Empty the KV cache and the tokenizer's, so that the next call starts cold."""
         self.engine.clear()
-        self._scorer = Scorer(self.engine)
+        self._scorer = _scorer(self.engine)
         self.tokenizer.encode_with_offsets("")
 
     def turn(self) -> AbstractContextManager[None]:
@@ -133,7 +143,8 @@ class HookedModel:
     def attend(self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]) -> Iterator[Floats]:
         require_fit(len(ids), self.info)
         check_heads(heads, self.info)
-        return (rows.numpy() for rows in self.engine.attend(ids, queries, heads))
+        alike = groupby(queries, key=lambda group: self.engine.is_long(max(group) + 1))
+        return (rows.numpy() for _, groups in alike for rows in self.engine.attend(ids, list(groups), heads))
 
     def choose(self, ids: Sequence[int], options: Sequence[Sequence[int]], sample: int = 0) -> int:
         """No option may be a prefix of another: end each with the end-of-turn token."""
@@ -160,6 +171,10 @@ class HookedModel:
             written.append(token)
         self.engine.keep_only([*ids, *written[:-1]])
         return written
+
+    def until_end(self, written: Sequence[int]) -> list[int]:
+        """Generated tokens, without the end of the turn and any padding behind it."""
+        return list(takewhile(lambda token: token not in self._ends, written))
 
     def log_probs(self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()) -> Floats:
         require_fit(len(ids), self.info)
@@ -201,9 +216,11 @@ class HookedModel:
     def _continuation(self, ids: Sequence[int], limit: int, sample: int) -> Iterator[int]:
         """Each pass also reads a guess at what follows. As much of it counts as the model would itself have written."""
         known, end = list(ids), min(len(ids) + limit, self.info.context)
+        # Hooks must see no guess, a recurrent state cannot take one back, and one might tip LongRoPE over.
+        guesses = not (self.is_altered or self.engine.is_recurrent or self.engine.short_context)
         while True:
             require_fit(len(known) + 1, self.info)
-            guess = [] if self.is_altered else copied_ahead(known)[: end - len(known) - 1]  # hooks see no guess
+            guess = copied_ahead(known)[: end - len(known) - 1] if guesses else []
             self.engine.expect(positions := range(len(known) - 1, len(known) + len(guess)))
             rows = torch.cat(list(self.engine.logits([*known, *guess], positions)))
             for logits, guessed in zip(rows, [*guess, None], strict=True):
@@ -211,6 +228,15 @@ class HookedModel:
                 yield token
                 if token != guessed:
                     break
+
+
+def _is_swappable(hf: Any) -> bool:
+    """Qwen3.5 does not declare itself compatible with other back ends, but takes SDPA through the same interface."""
+    return bool(hf.is_backend_compatible() or (hf._supports_sdpa and hf._can_set_attn_implementation()))
+
+
+def _scorer(engine: Engine) -> Scorer | WholeScorer:
+    return WholeScorer(engine) if engine.is_recurrent else Scorer(engine)
 
 
 def copied_ahead(ids: Sequence[int]) -> list[int]:

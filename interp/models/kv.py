@@ -1,14 +1,18 @@
 """Keys and values: a cache that grows in place, and a shelf of prompts that later episodes can start from."""
 
+import copy
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
 from transformers import DynamicCache, DynamicLayer
+from transformers.cache_utils import LinearAttentionCacheLayerMixin
 
 from agmr.interp.context.prompt import shared_prefix
 
 _HEADROOM = 256  # tokens
+_CHECKPOINTS = 8
 _SHELF_BYTES = 1 << 30
 _Entry = list[tuple[torch.Tensor, torch.Tensor]]
 
@@ -46,6 +50,45 @@ class GrowingCache(DynamicCache):  # type: ignore[misc]
         while len(self.layers) <= index:
             self.layers.append(_GrowingLayer())
         return self.layers[index].update(keys, values, self.planned)
+
+    def rewind(self, length: int) -> int:
+        """Keep at most `length` tokens, and say how many are kept."""
+        self.crop(length - self.get_seq_length())
+        return length
+
+    def checkpoint(self) -> None:
+        """Make it possible to rewind to here. Keys and values need nothing for that."""
+
+
+class HybridCache(GrowingCache):
+    """A recurrent state cannot be cut back, so a rewind returns to the nearest copy of it."""
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config=config)
+        self.layers: list[Any] = [_GrowingLayer() if _is_attention(layer) else layer for layer in self.layers]
+        self._copies: dict[int, dict[int, Any]] = {}  # by length, and then by layer
+
+    def rewind(self, length: int) -> int:
+        self._copies = {at: own for at, own in self._copies.items() if at <= length}
+        if kept := max(self._copies, default=0):
+            for index, layer in enumerate(self.layers):
+                if isinstance(layer, DynamicLayer):
+                    DynamicLayer.crop(layer, kept - layer.get_seq_length())
+                vars(layer).update(copy.deepcopy(self._copies[kept].get(index, {})))
+        return kept
+
+    def checkpoint(self) -> None:
+        self._copies[self.get_seq_length()] = {
+            index: copy.deepcopy({name: own for name, own in vars(layer).items() if "state" in name})
+            for index, layer in enumerate(self.layers)
+            if isinstance(layer, LinearAttentionCacheLayerMixin)
+        }
+        if len(self._copies) > _CHECKPOINTS:  # the one that saves the least goes, unless it is the newest
+            del self._copies[min(pairwise([0, *list(self._copies)[:-1]]), key=lambda pair: pair[1] - pair[0])[1]]
+
+
+def _is_attention(layer: Any) -> bool:
+    return isinstance(layer, DynamicLayer) and not isinstance(layer, LinearAttentionCacheLayerMixin)
 
 
 class Shelf:

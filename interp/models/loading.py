@@ -17,6 +17,7 @@ from agmr.interp.models.footprint import require_weights_fit
 from agmr.interp.models.hardware import pick_device, pick_dtype
 from agmr.interp.models.hooked import HookedModel
 from agmr.interp.models.int8 import INT8, Int8Linear, quantize, require_int8
+from agmr.interp.models.layout import attention_layers, short_context
 from agmr.interp.records import ModelInfo, digest
 
 
@@ -36,8 +37,7 @@ def load_hooked(
     precision = pick_dtype("float32" if dtype == INT8 else dtype, where)
     with loading(name):
         config = AutoConfig.from_pretrained(name, revision=revision)
-        if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or not _is_decoder(config):
-            raise InputError(f"{name} is a {config.model_type} model, not a causal language model with attention")
+        require_decoder(name, config)
         require_weights_fit(name, config, precision, where)
         tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
         ChatTokenizer(tokenizer, template_args)  # refuse a wrong argument before the weights load
@@ -51,8 +51,13 @@ def load_hooked(
 def as_hooked(
     hf: Any, tokenizer: Any, name: str, revision: str, template_args: Mapping[str, Any] | None = None
 ) -> HookedModel:
+    return HookedModel(hf, tokenizer, describe(hf, tokenizer, name, revision, template_args))
+
+
+def describe(hf: Any, tokenizer: Any, name: str, revision: str, template_args: Mapping[str, Any] | None) -> ModelInfo:
     text, arguments = hf.config.get_text_config(), ChatTokenizer(tokenizer, template_args).arguments
-    info = ModelInfo(
+    layers = attention_layers(text)
+    return ModelInfo(
         name=name,
         revision=revision,
         dtype=INT8 if any(isinstance(m, Int8Linear) for m in hf.modules()) else str(hf.dtype).removeprefix("torch."),
@@ -60,8 +65,14 @@ def as_hooked(
         heads=text.num_attention_heads,
         context=getattr(text, "max_position_embeddings", None) or min(tokenizer.model_max_length, 2**20),
         template=json.dumps(arguments, sort_keys=True) if arguments else "",
+        attention_layers=layers if len(layers) < text.num_hidden_layers else (),
+        short_context=short_context(text),
     )
-    return HookedModel(hf, tokenizer, info)
+
+
+def require_decoder(name: str, config: Any) -> None:
+    if not (type(config) in MODEL_FOR_CAUSAL_LM_MAPPING and _is_decoder(config)):
+        raise InputError(f"{name} is a {config.model_type} model, not a causal language model with attention")
 
 
 @contextmanager
@@ -89,7 +100,9 @@ def _is_decoder(config: Any) -> bool:
     """BERT and its kin have a causal head too, but their weights were not trained for it."""
     saved_as = config.architectures or ["ForCausalLM"]
     causal = any(name.endswith(("CausalLM", "LMHeadModel", "ConditionalGeneration")) for name in saved_as)
-    return causal and not config.is_encoder_decoder and hasattr(config.get_text_config(), "num_attention_heads")
+    text = config.get_text_config()
+    attends = hasattr(text, "num_attention_heads") and bool(attention_layers(text))
+    return causal and attends and not config.is_encoder_decoder
 
 
 def _cached_config(name: str, revision: str | None = None) -> Path | None:

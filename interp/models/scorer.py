@@ -67,10 +67,26 @@ class Scorer:
         self._known: dict[tuple[Any, ...], tuple[int, int]] = {}  # what decides a node's state: its serial and its row
 
     def score(self, readings: Sequence[Reading], bias: Sequence[float]) -> list[Floats]:
-        tree = Tree.of(readings)
-        return self._read(tree, readings, bias, np.concatenate(tree.picks))
+        found: dict[int, Floats] = {}
+        for numbers, part in self._parts(readings):
+            tree = Tree.of(part)
+            found |= zip(numbers, self._read(tree, part, bias, np.concatenate(tree.picks)), strict=True)
+        return [found[n] for n in range(len(readings))]
 
     def gradient(self, readings: Sequence[Reading], weights: Floats) -> Floats:
+        owner = np.repeat(np.arange(len(readings)), [len(reading.picks) for reading in readings])
+        parts = [self._gradient(part, weights[:, np.isin(owner, numbers)]) for numbers, part in self._parts(readings)]
+        return np.asarray(np.sum(parts, axis=0))
+
+    def _parts(self, readings: Sequence[Reading]) -> Iterator[tuple[list[int], list[Reading]]]:
+        """The readings that can share a tree, with their numbers: all, unless LongRoPE sets the long ones apart."""
+        lengths = [max(position for position, _ in reading.picks) for reading in readings]
+        for long in (False, True):
+            if numbers := [n for n, length in enumerate(lengths) if self._engine.is_long(length) == long]:
+                self._engine.reach(lengths[numbers[0]])
+                yield numbers, [readings[n] for n in numbers]
+
+    def _gradient(self, readings: Sequence[Reading], weights: Floats) -> Floats:
         tree, device = Tree.of(readings), self._engine.hf.device
         zero = torch.zeros(len(readings[0].spans), device=device, requires_grad=True)
         self._read(tree, readings, (), np.zeros(0, np.int64))
@@ -83,7 +99,7 @@ class Scorer:
             np.concatenate(tree.picks),
             _States(),
         )
-        with torch.enable_grad(), _frozen(self._engine.hf):
+        with torch.enable_grad(), frozen(self._engine.hf):
             for chunk in reversed(list(self._chunks(tree, np.flatnonzero(tree.depends_on_bias())))):
                 own, which, values = self._run(tree, readings, chunk, zero, current)
                 behind = ((chunk[:, None] <= picks) & (picks < tree.end[chunk, None])).any(axis=0)
@@ -163,14 +179,15 @@ class Scorer:
         if bias is not None:
             by_key = torch.cat([bias, bias.new_zeros(1)])[on_device(tree.segment[keys])]
             added = Bias(by_key, on_device(tree.reached[chunk]).float())
-        logits = engine.run(wanted.tolist(), added, list(map(mask, windows)) if windows else None, **inputs).float()
+        with engine.rope():
+            logits = engine.run(wanted.tolist(), added, list(map(mask, windows)) if windows else None, **inputs).float()
         engine.tokens_read += len(chunk)
         tokens = np.array([token for reading in readings for _, token in reading.picks])[which]
         return states.own, which, logits[row, tokens] - logits.logsumexp(dim=-1)[row]
 
 
 @contextmanager
-def _frozen(hf: Any) -> Iterator[None]:
+def frozen(hf: Any) -> Iterator[None]:
     """No activation is then kept for the weights' gradients."""
     trainable = [parameter for parameter in hf.parameters() if parameter.requires_grad]
     try:
