@@ -11,6 +11,7 @@ import agmr
 from agmr.app.cli import (
     audit,
     bench,
+    compare,
     evidence,
     explain,
     heads,
@@ -36,6 +37,7 @@ app.command("analyze")(grouped(logs.analyze))
 app.command("explain")(grouped(explain.explain))
 app.command("repair")(repair.repair)
 app.command("steer")(explain.steer)
+app.command("compare")(grouped(compare.compare))
 app.command("ablate")(evidence.ablate)
 app.command("verify")(grouped(evidence.verify))
 app.command("history")(history.history)

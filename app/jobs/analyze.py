@@ -123,7 +123,7 @@ def analyze(
             result = read_episode(loaded, log, chosen, query, kept)
         if load:
             keep_speed(loaded.info.name, load.work, perf_counter() - start)
-        finding = _finding(result, reflector)
+        finding = finding_of(result, reflector)
         analysis: Analysis = with_ablation(replace(result, findings=(finding,) if finding else ()), result.ablation)
         if kept is not None:
             kept.put_findings(analysis)
@@ -185,7 +185,7 @@ def _each(prepare: Callable[[Episode], T], episodes: Sequence[Episode], skipped:
     return ready
 
 
-def _finding(analysis: Analysis, reflector: RuleReflector) -> Finding | None:
+def finding_of(analysis: Analysis, reflector: RuleReflector) -> Finding | None:
     episode = analysis.episode
     breach = reflector.breach(measured_steps(episode))
     if not episode.placements:

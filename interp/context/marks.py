@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import accumulate, groupby, pairwise
@@ -21,6 +21,7 @@ from agmr.interp.protocols import Tokenizer
 from agmr.interp.records import Message
 
 Point = tuple[int, int]  # a message, and a character in it
+Encoded = tuple[Sequence[int], Sequence[tuple[int, int]]]  # ids, and the characters of each
 TASK_END = (-1, -1)
 # A Unicode noncharacter. A tokenizer's `render` puts it inside each control token that a message holds, which then
 # stays text.
@@ -31,8 +32,8 @@ _PRIVATE_USE = range(0xF0000, 0xFFFFE)
 class Tokens:
     """A text's token ids, and the tokens that cover any of its characters."""
 
-    def __init__(self, tokenizer: Tokenizer, text: str) -> None:
-        ids, offsets = tokenizer.encode_with_offsets(text)
+    def __init__(self, tokenizer: Tokenizer, text: str, encoded: Encoded | None = None) -> None:
+        ids, offsets = encoded or tokenizer.encode_with_offsets(text)
         starts, ends = (np.fromiter(map(itemgetter(side), offsets), np.int64) for side in (0, 1))
         self.text, self.ids = text, tuple(ids)
         self._starts = np.maximum.accumulate(starts).tolist()
@@ -64,8 +65,7 @@ def render_marked(
     if any(point not in marks for point in points):
         raise InputError("this model's chat template rewrites or drops the memory or an action, so it cannot be traced")
     if (unmarked := "".join(pieces[::2])) != text:
-        blocks = _shared_blocks(unmarked, text)
-        marks = {point: _carried(offset, blocks) for point, offset in marks.items()}
+        marks = carried(marks, unmarked, text)
     marks[TASK_END] = marks.get(task_end, 0) if task_end else 0
     return text, marks
 
@@ -90,6 +90,15 @@ def thought_closed(text: str) -> str:
     return f"{text.rstrip()}\n\n</think>\n\n" if text.rstrip().endswith("<think>") else text
 
 
+def carried(marks: Mapping[Point, int], old: str, new: str) -> dict[Point, int]:
+    """Offsets in `old` as offsets in `new`. One inside text that was removed goes to the place of the removal."""
+    blocks, moved = _shared_blocks(old, new), {}
+    for point, offset in marks.items():
+        start, target, size = blocks[bisect_right(blocks, offset, key=itemgetter(0)) - 1]
+        moved[point] = target + min(offset - start, size)
+    return moved
+
+
 def _shared_blocks(a: str, b: str) -> list[tuple[int, int, int]]:
     """Each stretch that two texts share: its start in each, and its length. Lines go first, which keeps it quick."""
     lines = [text.splitlines(keepends=True) for text in (a, b)]
@@ -101,12 +110,6 @@ def _shared_blocks(a: str, b: str) -> list[tuple[int, int, int]]:
         rest = SequenceMatcher(None, a[i + same : i_end], b[j + same : j_end], autojunk=False).get_matching_blocks()
         blocks += [(i, j, same), *((i + same + x, j + same + y, size) for x, y, size in rest if size)]
     return blocks
-
-
-def _carried(offset: int, blocks: Sequence[tuple[int, int, int]]) -> int:
-    """An offset inside text that the template removed goes to the place of the removal."""
-    start, target, size = blocks[bisect_right(blocks, offset, key=itemgetter(0)) - 1]
-    return target + min(offset - start, size)
 
 
 def _unused_character(text: str) -> str:

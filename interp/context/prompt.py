@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
-from agmr.interp.context.marks import ESCAPE, TASK_END, Point, Tokens, call_span, render_marked, thought_closed
+from agmr.interp.context.marks import ESCAPE, TASK_END, Point, Tokens, call_span, carried, render_marked, thought_closed
 from agmr.interp.errors import InputError, PromptTooLongError
 from agmr.interp.protocols import Model, Tokenizer
 from agmr.interp.records import Episode, Message, ModelInfo, Placement, Query, Step
@@ -92,6 +92,13 @@ def turn_prompt(
 ) -> Prompt:
     """The prompt and the action of the last message, which is the assistant's."""
     return _turn(tokenizer, messages, placements, tools)[0]
+
+
+def as_read(tokenizer: Tokenizer, episode: Episode, step: Step, read: Tokens) -> Prompt:
+    """A step's prompt on the very tokens that a model `read`, however the user's own code had rendered them."""
+    messages, placements = visible(episode.messages[: step.message], episode.placements, step.dropped)
+    text, marks = render_marked(tokenizer, messages, _points(messages, placements), episode.tools, open_turn=True)
+    return _prompt(read, carried(marks, text, read.text), placements, None)
 
 
 def step_prompt(tokenizer: Tokenizer, episode: Episode, step: Step) -> Prompt:

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from agmr.app.jobs.analyze import analyze as analyze
     from agmr.app.jobs.audit import audit as audit
     from agmr.app.jobs.audit import draft_checks as draft_checks
+    from agmr.app.jobs.compare import compare as compare
     from agmr.app.jobs.demo import demo as demo
     from agmr.app.jobs.estimate import estimate as estimate
     from agmr.app.jobs.evaluate import evaluate as evaluate
@@ -49,6 +50,8 @@ if TYPE_CHECKING:
     from agmr.app.jobs.find_heads import find_heads as find_heads
     from agmr.app.jobs.find_heads import import_heads as import_heads
     from agmr.app.jobs.read_logs import read_logs as read_logs
+    from agmr.app.jobs.record import Recording as Recording
+    from agmr.app.jobs.record import record as record
     from agmr.app.jobs.refine import refine as refine
     from agmr.app.jobs.refine import run as run
     from agmr.app.jobs.repair import repair as repair
@@ -71,6 +74,7 @@ if TYPE_CHECKING:
     from agmr.app.memory.library import search_library as search_library
     from agmr.app.memory.verdicts import commit as commit
     from agmr.app.memory.verdicts import discard as discard
+    from agmr.app.results.comparison import Comparison as Comparison
     from agmr.app.results.episode import Result as Result
     from agmr.app.results.episode import open_store as open_store
     from agmr.app.results.head_ranking import Heads as Heads
