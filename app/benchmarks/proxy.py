@@ -1,7 +1,7 @@
 """How often a shortlist from small proxies and the text holds the rule behind a larger model's answer."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -68,7 +68,7 @@ def bench_proxy(
         labelled = table_cases(env, Path(options["data"]), split)[:decisions]
 
     def stored(model: Model, name: object, compute: Callable[[], Floats]) -> Floats:
-        key = f"proxy-{digest(asdict(model.info), env.name, split, decisions, name)}"
+        key = f"proxy-{digest({'template': ''} | model.info.identity, env.name, split, decisions, name)}"
         if (found := kept.checkpoint(key, dict)) is None:
             kept.put_checkpoint(key, found := {"values": compute().tolist()})
         return np.array(found["values"], np.float32)
