@@ -13,6 +13,7 @@ SHOWN = {
     "1-retrieval-heads": [r"in the top 5", r"log p\(answer\): -\d\.\d intact, -\d\d\.\d blinded", "random heads"],
     "2-from-a-log-to-evidence": ["Ablation: confirmed", r"\+- Returns are accepted for 30 days"],
     "3-your-own-environment": ["1 committed", "attended-but-wrong", "gain over traj"],
+    "4-your-own-model-and-loop": ["270 heads", "The cat is called Miso", "change in share"],
 }
 
 
@@ -27,3 +28,6 @@ def test_a_notebook_runs_and_draws_offline(path, tmp_path, monkeypatch):
         "<svg.*?</svg>", "", outputs
     )
     assert "<svg" in outputs and not re.search(r"<script|\b(src|href)=", outputs)
+    if path.stem.startswith("4"):
+        assert len([line for line in notebook.cells[1].source.splitlines() if line]) < 10
+        assert (tmp_path / "memory.pdf").read_bytes().startswith(b"%PDF") and (tmp_path / "comparison.png").exists()

@@ -132,17 +132,20 @@ def verify(
 def export(
     episode: EpisodeArgument,
     format_: Annotated[
-        str | None, Option("--format", help="json, csv, svg, html, brief or patch. By default, the output's suffix.")
+        str | None, Option("--format", help="json, csv, pdf, png, svg, html, brief or patch. By default, the suffix.")
     ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="By default, standard output.")] = None,
-    scale: Annotated[Literal["raw", "per-token", "share"], Option(help="For SVG and HTML.")] = "raw",
+    scale: Annotated[Literal["raw", "per-token", "share"], Option(help="For figures and HTML.")] = "raw",
+    layer: Annotated[
+        list[str] | None, Option(help="What a figure shows: attention, influence or ablation. Repeatable.")
+    ] = None,
     file: Annotated[
         Path | None, Option(help="The file that a patch is for. By default the one given to --memory, else the prompt.")
     ] = None,
     store: StoreOption = STORE,
 ) -> None:
     """Write an episode's evidence, or the kept edits as a patch. Your memory file is never changed."""
-    content = agmr.export(episode, format_, output, scale=scale, file=file, store=store)
+    content = agmr.export(episode, format_, output, scale=scale, layers=layer or (), file=file, store=store)
     if output is None:
         sys.stdout.buffer.write(content)
 

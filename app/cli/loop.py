@@ -113,7 +113,8 @@ def evaluate(
         list[Path] | None, Option(help="An AGENTS.md, a MEMORY.md or their folder, for the policies. Repeatable.")
     ] = None,
     output: Annotated[
-        list[Path] | None, Option("--output", "-o", help="Rows as .csv, a plot as .html, or .json. Repeatable.")
+        list[Path] | None,
+        Option("--output", "-o", help=".csv rows, a .pdf, .png, .svg or .html plot, or .json. Repeatable."),
     ] = None,
     store: StoreOption = STORE,
     as_json: JsonOption = False,

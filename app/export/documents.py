@@ -81,7 +81,7 @@ def html_page(result: Result, verdicts: Sequence[Verdict], scale: Scale) -> str:
             )
     parts += [tag("h2", "Memory"), table([(s.id, s.text, s.source) for s in result.segments])]
     parts += [tag("h2", "Steps"), table([(t, step.action, step.observation) for t, step in enumerate(result.steps)])]
-    policy = "default-src 'none'; style-src 'unsafe-inline'"
+    policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
     head = f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{policy}">'
     head += f"{tag('title', f'agmr: {episode.task.id}')}<style>{_STYLE}</style>"
     return f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n' + "\n".join(parts) + "\n</body></html>\n"

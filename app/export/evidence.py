@@ -2,47 +2,54 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Literal, get_args
 
 from agmr.app.export.documents import brief, csv_table, html_page
+from agmr.app.export.figures import FIGURES, grids_of
 from agmr.app.memory.history import read_history
 from agmr.app.memory.patch import MemoryDocument
 from agmr.app.memory.sources import parts_of
 from agmr.app.memory.verdicts import verdicts_of
 from agmr.app.render.grid import grid_of
-from agmr.app.render.svg import heatmap_svg
+from agmr.app.render.svg import heatmap_file
+from agmr.app.results.comparison import Comparison
 from agmr.app.results.episode import Result, as_result, store_for
 from agmr.app.setup.settings import PathLike
 from agmr.cache.store import Store
 from agmr.interp.errors import InputError
 from agmr.interp.importers.files import write_bytes
-from agmr.interp.records import REGIONS, Analysis, Scale, Verdict
+from agmr.interp.records import REGIONS, Analysis, HeadScores, Scale, Verdict
 
-Format = Literal["json", "csv", "svg", "html", "brief", "patch"]
+Format = Literal["json", "csv", "pdf", "png", "svg", "html", "brief", "patch"]
 SCHEMA = "agmr.evidence/1"
 _ALIASES = {"md": "brief", "markdown": "brief", "diff": "patch", "htm": "html"}
 
 
 def export(
-    episode: str | Analysis,
+    episode: str | Analysis | Comparison | HeadScores,
     format: Format | str | None = None,
     output: PathLike | None = None,
     *,
     scale: Scale = "raw",
+    layers: Sequence[str] = ("attention",),
     file: PathLike | None = None,
     store: PathLike | Store | None = None,
 ) -> bytes:
     """The export's bytes, also written to `output` if given. The format defaults to that of its suffix.
 
+    `pdf`, `png` and `svg` are what `figure` draws, so they also take `layers`, a comparison or head scores.
+
     A patch holds the kept edits, each for its own memory file as it is now, or for `file`. A memory that came from no
     file is patched as `system_prompt.md`. Until an edit is kept or undone, those that passed their check stand in.
     """
+    named = (format or Path(output or "out.json").suffix[1:]).lower()
+    if isinstance(episode, Comparison | HeadScores):
+        return _written(heatmap_file(named, *grids_of(episode, scale, layers, None)), output)
     kept = store_for(episode, store)
     result = as_result(episode, kept)
-    named = (format or Path(output or "out.json").suffix[1:]).lower()
     if output and Path(output).exists():
         sources = [Path(file)] if file else []
         sources += [part.path for part in parts_of(result, kept) if part.path]
@@ -50,8 +57,14 @@ def export(
             raise InputError(f"{output} is the memory file itself; write the export elsewhere")
     if _ALIASES.get(named, named) == "patch":
         content = _patch(result, kept, file)
+    elif named in FIGURES:
+        content = heatmap_file(named, *grids_of(result, scale, layers, kept))
     else:
         content = render(result, _ALIASES.get(named, named), scale, kept)
+    return _written(content, output)
+
+
+def _written(content: bytes, output: PathLike | None) -> bytes:
     if output is not None:
         write_bytes(Path(output), content)
     return content
@@ -76,8 +89,8 @@ def render(
         return (json.dumps(_evidence(result, verdicts, store), indent=1, ensure_ascii=False) + "\n").encode()
     if format == "csv":
         return csv_table(result).encode("utf-8-sig")  # Excel needs the mark to read UTF-8
-    if format == "svg":
-        return heatmap_svg(grid_of(result, scale)).encode()
+    if format in FIGURES:
+        return heatmap_file(format, grid_of(result, scale))
     return (html_page(result, verdicts, scale) if format == "html" else brief(result, verdicts)).encode()
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from agmr.app.export.documents import as_csv
+from agmr.app.export.figures import FIGURES
 from agmr.app.jobs.systems import live
 from agmr.app.memory.library import read_library
 from agmr.app.render.charts import reward_chart
@@ -52,23 +53,28 @@ class Evaluation:
         return frame(map(asdict, self.rows))
 
     def write(self, path: PathLike) -> None:
-        """By the suffix: the rows as .csv, the scores as an offline .html plot, or everything as .json."""
+        """By the suffix: the rows as .csv, the scores as a plot (.pdf, .png, .svg, .html), or everything as .json."""
         suffix = check_output(path)
+        if suffix[1:] in FIGURES:
+            from agmr.app.render.canvas import saved
+            from agmr.app.render.plots import reward_bars
+
+            return write_bytes(Path(path), saved(reward_bars(self.methods), suffix[1:]))
         if suffix == ".csv":
             text = as_csv([field.name for field in fields(Row)], map(asdict, self.rows))
         elif suffix == ".html":
             text = reward_chart(self.methods).to_html(config=CONFIG, include_plotlyjs=True)
         else:
             text = json.dumps(asdict(self), indent=1) + "\n"
-        write_bytes(Path(path), text.encode())
+        return write_bytes(Path(path), text.encode())
 
     def _repr_html_(self) -> str:
         return html_table(frame(score_table(self.methods)), f"{self.env}, {self.split} split; 95% intervals")
 
 
 def check_output(path: PathLike) -> str:
-    if (suffix := Path(path).suffix.lower()) not in (".csv", ".html", ".json"):
-        raise InputError(f"cannot write an evaluation to {path}: use .csv, .html or .json")
+    if (suffix := Path(path).suffix.lower()) not in (".csv", ".pdf", ".png", ".svg", ".html", ".json"):
+        raise InputError(f"cannot write an evaluation to {path}: use .csv, .pdf, .png, .svg, .html or .json")
     if not Path(path).parent.is_dir():
         raise InputError(f"cannot write an evaluation to {path}: its folder does not exist")
     return suffix

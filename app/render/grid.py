@@ -27,6 +27,7 @@ class Mark:
     rows: tuple[int, int]
     columns: tuple[int, int]
     faulty: bool = True
+    colour: str = MARK
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class Grid:
     columns: tuple[str, ...]
     marks: tuple[Mark, ...]
     signed: bool = False
+    power: float = 1  # a cell's colour follows its value to this power
 
     @property
     def top(self) -> float:

@@ -13,7 +13,7 @@ from agmr.app.render.grid import Grid, grid_of
 from agmr.app.render.svg import heatmap_svg
 from agmr.app.render.tables import frame, notebook_html
 from agmr.app.results.episode import Result, plain_matrix
-from agmr.interp.records import Floats, Scale
+from agmr.interp.records import Floats
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -49,11 +49,13 @@ class Comparison:
                 first, second = (segments[int(np.nanargmax(share[:, t]))].id for share in shares)
                 yield {"step": t, "first": first, "second": second, "moved": float(np.nansum(np.abs(difference)) / 2)}
 
-    def grids(self, scale: Scale = "share") -> list[Grid]:
-        """Each model's matrix, and their difference."""
-        first, second = (replace(grid_of(own, scale), marks=()) for own in (self.first, self.second))
-        difference = replace(first, values=second.values - first.values, title="second less first", signed=True)
-        return [first, second, difference]
+    def grids(self) -> list[Grid]:
+        """Each model's shares, and their difference."""
+        first, second = (
+            replace(grid_of(own, "share"), marks=(), title=name.rpartition("/")[2])
+            for own, name in zip((self.first, self.second), self.names, strict=True)
+        )
+        return [first, second, replace(first, values=self.difference, title="change in share", signed=True)]
 
     def to_dict(self) -> dict[str, Any]:
         episodes = [self.first.to_dict(), self.second.to_dict()]
@@ -71,4 +73,4 @@ class Comparison:
         return f"<Comparison of {' and '.join(self.names)} on {self.first.episode.task.id}>"
 
     def _repr_html_(self) -> str:
-        return notebook_html(f"<p>{escape(' and '.join(self.names))}</p>{''.join(map(heatmap_svg, self.grids()))}")
+        return notebook_html(f"<p>{escape(' and '.join(self.names))}</p>{heatmap_svg(*self.grids())}")

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.viewer import bench_viewer as bench_viewer
     from agmr.app.export.audit import export_audit as export_audit
     from agmr.app.export.evidence import export as export
+    from agmr.app.export.figures import figure as figure
     from agmr.app.jobs.ablate import ablate as ablate
     from agmr.app.jobs.ablate import contrast as contrast
     from agmr.app.jobs.analyze import analyze as analyze

@@ -26,6 +26,7 @@ EDITED = (
     .replace("- Renew a book", "- Be kind.\n- Renew a book")
     .replace("- Waive a fine only with a librarian's approval.\n", "")
 )
+DRAWING = {"svg", "defs", "style", "g", "path", "clipPath", "rect", "text"}
 MARKUP = '=1+1 <script>x</script> ![i](y) ``` "q" \x01'
 
 
@@ -60,7 +61,7 @@ def test_csv_cells_are_never_formulas(hostile):
 
 def test_svg_html_and_the_brief_keep_text_as_text(hostile):
     svg = ElementTree.fromstring(agmr.export(hostile, "svg"))
-    assert {element.tag.rpartition("}")[2] for element in svg.iter()} == {"svg", "rect", "text", "title"}
+    assert {element.tag.rpartition("}")[2] for element in svg.iter()} <= DRAWING
     assert "<script>x</script>" in "".join(svg.itertext())
     page = agmr.export(hostile, "html").decode()
     assert "<script" not in page and "&lt;script&gt;" in page and page.count("<svg") == 2

@@ -149,7 +149,8 @@ def test_an_error_is_nearest_to_its_rule_in_any_script(log):
 def test_wide_labels_get_the_room_that_they_need(tiny):
     (result,) = agmr.analyze(CASES / "cjk-svg/run.json", model=tiny, heads="1-0")
     svg, layout = agmr.export(result, "svg").decode(), heatmap(grid_of(result)).layout
-    drawn = [(re.findall(r'<text x="-6"[^>]*>([^<]*)', svg), int(re.search(r'viewBox="-(\d+)', svg)[1]))]
+    ends, rows = zip(*re.findall(r'<text [^>]* x="([\d.]+)"[^>]*>(s\d [^<]*)', svg), strict=True)
+    drawn = [(rows, float(ends[0]) * 11 / 8)]  # its font has 8 points
     for labels, room in [*drawn, (layout.yaxis.ticktext, layout.margin.l)]:
         assert [label[:2] for label in labels] == ["s0", "s1"]
         assert all(sum(11 if ord(c) > 0x3000 else 6 for c in label) < room for label in labels)  # an 11-pixel font

@@ -1,0 +1,94 @@
+"""Figures for a paper, drawn by matplotlib. Sizes are in inches, so text is 8 points when a figure is set at 100%."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import FuncNorm, LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from agmr.app.render.canvas import INK, fitted, styled
+from agmr.app.render.grid import PALETTE, SIGNED, Grid, shorten
+
+if TYPE_CHECKING:
+    from agmr.app.results.scores import Score
+
+_COLUMN, _ROW, _GAP, _BAR = 0.2, 0.17, 0.3, 1.3
+_WIDEST, _MOST_ROWS = 7.0, 300  # beyond these, cells shrink, and only some get a label
+_ROW_LABEL, _COLUMN_LABEL = 52, 26  # characters
+_VECTOR_CELLS = 10_000  # more are drawn as one picture, or the file would take megabytes
+
+
+def heatmaps(grids: Sequence[Grid]) -> Figure:
+    """Grids with the same rows, side by side. Those without a sign share one colour scale."""
+    rows, columns = grids[0].values.shape
+    width, height = min(max(_BAR, _COLUMN * columns), _WIDEST), _ROW * min(max(rows, 1), _MOST_ROWS)
+    top = max((grid.top for grid in grids if not grid.signed), default=1.0)
+    with styled():
+        figure = _page()
+        for n, grid in enumerate(grids):
+            axes = figure.add_axes((left := n * (width + _GAP), 0, width, height))
+            _cells(axes, figure.add_axes((left, height + 0.07, _BAR, 0.06)), grid, grid.top if grid.signed else top)
+            across = _ticks(grid.columns, round(width / _COLUMN), _COLUMN_LABEL)
+            axes.set_xticks(*across, rotation=45, ha="right", rotation_mode="anchor")
+            axes.set_yticks(*_ticks(() if n else grid.rows, _MOST_ROWS, _ROW_LABEL))
+        return fitted(figure)
+
+
+def reward_bars(scores: Mapping[str, Score]) -> Figure:
+    """Each method's mean reward, with its 95% interval."""
+    with styled():
+        figure = _page()
+        axes = figure.add_axes((0, 0, 2.4, 0.1 + 0.22 * len(scores)))
+        axes.barh(range(len(scores)), [score.reward for score in scores.values()], 0.7, color=PALETTE[2])
+        for row, score in enumerate(scores.values()):
+            axes.plot(score.interval, (row, row), color=INK, linewidth=0.8)
+        axes.set_yticks(range(len(scores)), [shorten(name, _ROW_LABEL) for name in scores])
+        axes.set(xlim=(0, 100), ylim=(len(scores) - 0.4, -0.6), xlabel="reward (%), with 95% intervals")
+        return fitted(figure)
+
+
+def _page() -> Figure:
+    """One inch square until it is fitted, so that places on it are in inches."""
+    return FigureCanvasAgg(Figure((1, 1))).figure
+
+
+def _cells(axes: Axes, bar: Axes, grid: Grid, top: float) -> None:
+    def bent(power: float) -> object:
+        return lambda value: np.sign(value) * np.abs(value) ** power
+
+    rows, columns = grid.values.shape
+    norm = FuncNorm((bent(grid.power), bent(1 / grid.power)), -top * grid.signed, top)  # type: ignore[arg-type]
+    colours = LinearSegmentedColormap.from_list("agmr", SIGNED if grid.signed else PALETTE, 101)
+    apart = columns * _COLUMN <= _WIDEST and grid.values.size <= _VECTOR_CELLS
+    mesh = axes.pcolormesh(
+        np.arange(columns + 1), np.arange(rows + 1), grid.values, cmap=colours, norm=norm,
+        edgecolors="white" if apart else "none", linewidth=0.4 * apart, rasterized=grid.values.size > _VECTOR_CELLS,
+    )  # fmt: skip
+    axes.set(xlim=(0, max(columns, 1)), ylim=(max(rows, 1), 0))
+    for mark in grid.marks:
+        (x0, x1), (y0, y1) = mark.columns, mark.rows
+        line = {"edgecolor": mark.colour, "linewidth": 1.4, "linestyle": "solid" if mark.faulty else "dotted"}
+        axes.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, clip_on=False, zorder=3)).set(**line)
+    scale = bar.figure.colorbar(mesh, bar, orientation="horizontal", ticklocation="top")
+    ends = [-top, 0, top] if grid.signed else [0, top]
+    scale.set_ticks(ends, labels=[f"{end:.3g}" for end in ends], fontsize=7)
+    first, *_, last = bar.get_xticklabels()
+    first.set_horizontalalignment("left")
+    last.set_horizontalalignment("right")
+    if scale.solids:
+        scale.solids.set(rasterized=False, edgecolor="face")
+    lines = textwrap.wrap(shorten(grid.title, 120), round(16 * axes.get_position().width))
+    bar.set_title("\n".join(lines), loc="left", fontsize=8, pad=3)
+
+
+def _ticks(labels: Sequence[str], most: int, width: int) -> tuple[list[float], list[str]]:
+    shown = range(0, len(labels), math.ceil(len(labels) / most) or 1)
+    return [n + 0.5 for n in shown], [shorten(labels[n], width) for n in shown]
