@@ -104,7 +104,7 @@ class Endpoint:
     def send(self, request: Request, sample: int = 0) -> Completion:
         """`sample` tells apart the replies that are kept for one request."""
         if (found := self._kept(request, sample)) is None:
-            found = self._completion(request | self._options)
+            found = self._completion(self._whole(request))
             if self._replies is not None:
                 self._replies.put_checkpoint(self._name(request, sample), found)
         return found
@@ -119,11 +119,15 @@ class Endpoint:
         if tokens:
             _log.warning("Sending about %s tokens to %s at %s%s.", f"{tokens:,}", self.model, self.url, more)
 
+    def _whole(self, request: Request) -> Request:
+        """The API refuses an option about tools in a request that has none, as a judge's has."""
+        return request | {name: v for name, v in self._options.items() if "tools" in request or "tool" not in name}
+
     def _kept(self, request: Request, sample: int) -> Completion | None:
         return self._replies.checkpoint(self._name(request, sample), Completion) if self._replies is not None else None
 
     def _name(self, request: Request, sample: int) -> str:
-        return f"reply-{digest(self.url, self.model, request | self._options, sample)}"
+        return f"reply-{digest(self.url, self.model, self._whole(request), sample)}"
 
     def _completion(self, request: Request) -> Completion:
         named = ((_INSTEAD[name] if name in self._refused else name, value) for name, value in request.items())
