@@ -17,7 +17,7 @@ from agmr.interp.errors import EnvError, InputError
 from agmr.interp.records import Feedback, Memory, Split, Task
 
 SHORT_TASKS = (
-    "find-non-policy_loop-thing",
+    "find-non-living-thing",
     "lifespan-longest-lived",
     "lifespan-shortest-lived",
     "lifespan-longest-lived-then-shortest-lived",

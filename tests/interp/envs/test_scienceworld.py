@@ -45,6 +45,7 @@ def test_splits_gold_paths_and_a_fatal_focus(env):
 def test_all_is_every_task_type_that_the_simulator_has(env):
     everything = ScienceWorld(task_types="all")
     assert sorted(everything._task_types) == sorted(env._call(lambda simulator: simulator.get_task_names()))
+    assert set(ScienceWorld()._task_types) < set(everything._task_types)
     assert (everything.max_steps, ScienceWorld().max_steps, ScienceWorld(task_types="boil, melt").max_steps) == (
         100,
         14,
