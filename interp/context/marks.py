@@ -15,6 +15,7 @@ from itertools import accumulate, groupby, pairwise
 from operator import itemgetter
 
 import numpy as np
+from rapidfuzz.distance import Indel
 
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Tokenizer
@@ -26,6 +27,7 @@ TASK_END = (-1, -1)
 # A Unicode noncharacter. A tokenizer's `render` puts it inside each control token that a message holds, which then
 # stays text.
 ESCAPE = "\ufdd0"
+_WORD = re.compile(r"\w+|\W")
 _PRIVATE_USE = range(0xF0000, 0xFFFFE)
 
 
@@ -100,15 +102,15 @@ def carried(marks: Mapping[Point, int], old: str, new: str) -> dict[Point, int]:
 
 
 def _shared_blocks(a: str, b: str) -> list[tuple[int, int, int]]:
-    """Each stretch that two texts share: its start in each, and its length. Lines go first, which keeps it quick."""
-    lines = [text.splitlines(keepends=True) for text in (a, b)]
-    in_a, in_b = ([0, *accumulate(map(len, own))] for own in lines)
+    """Each stretch that two texts share: its start in each, and its length. Words go first, and then what is left."""
+    words = [_WORD.findall(text) for text in (a, b)]
+    in_a, in_b = ([0, *accumulate(map(len, own))] for own in words)
     blocks = [(0, 0, 0)]
-    for tag, *bounds in SequenceMatcher(None, lines[0], lines[1], autojunk=False).get_opcodes():
-        i, i_end, j, j_end = in_a[bounds[0]], in_a[bounds[1]], in_b[bounds[2]], in_b[bounds[3]]
-        same = i_end - i if tag == "equal" else shared_characters(a[i:i_end], b[j:j_end])
-        rest = SequenceMatcher(None, a[i + same : i_end], b[j + same : j_end], autojunk=False).get_matching_blocks()
-        blocks += [(i, j, same), *((i + same + x, j + same + y, size) for x, y, size in rest if size)]
+    for same in Indel.opcodes(words[0], words[1]).as_matching_blocks():
+        i, j = (start + blocks[-1][2] for start in blocks[-1][:2])
+        between = SequenceMatcher(None, a[i : in_a[same.a]], b[j : in_b[same.b]]).get_matching_blocks()
+        blocks += [(i + x, j + y, size) for x, y, size in between if size]
+        blocks.append((in_a[same.a], in_b[same.b], in_a[same.a + same.size] - in_a[same.a]))
     return blocks
 
 

@@ -13,6 +13,7 @@ from transformers import AutoTokenizer
 
 import agmr
 from agmr.app.setup.models import model_of
+from agmr.interp.context.marks import carried
 from agmr.interp.context.prompt import action_span, open_prompt, turn_prompt
 from agmr.interp.context.trajectory import system_message
 from agmr.interp.errors import InputError
@@ -88,7 +89,7 @@ def test_the_command_line_gives_arguments_and_a_later_job_reuses_them(cli, tiny_
     assert cli("ablate", summary.id)[0] == 0
 
 
-RULE = st.lists(st.sampled_from(["docs/thinking.md", " /think", "/no_think", " go", "日本", "\n", "."]), min_size=1)
+RULE = st.lists(st.sampled_from(["docs/thinking.md", " /think", "/no_think", " go", "日本", "go\ngo", "."]), min_size=1)
 
 
 @given(rules=st.lists(RULE.map("".join).map(str.strip).filter(bool), min_size=1, max_size=4))
@@ -100,6 +101,12 @@ def test_spans_survive_a_template_that_rewrites_text(smollm3, rules):
     assert tokenizer.render(messages).startswith(tokenizer.decode(prompt.ids))
     assert texts(tokenizer, prompt) == [rule.replace("/no_think", "").replace("/think", "").strip() for rule in rules]
     assert tokenizer.decode(prompt.ids[prompt.length :]) == "Done."
+
+
+def test_marks_are_carried_across_a_long_line_that_changed_at_both_ends():
+    line = " ".join(f"word{n % 300} rule" for n in range(4000))
+    marks = {(0, at): len("<|user|>A long ") + at for at in (0, 20_000, len(line))}
+    assert carried(marks, f"<|user|>A long {line}<end>\n", f"B: {line}!") == {point: 3 + point[1] for point in marks}
 
 
 def test_a_rewritten_rule_is_noted(tiny, smollm3):
