@@ -1,4 +1,4 @@
-"""Measure an episode again with some segments boosted or masked."""
+"""Read an episode, or one of its steps, again with some segments boosted or masked."""
 
 import math
 from collections.abc import Mapping
@@ -8,14 +8,15 @@ from agmr.app.results.episode import Result, as_result, store_for
 from agmr.app.setup.models import model_of
 from agmr.app.setup.settings import OnProgress, PathLike, quiet
 from agmr.cache.store import Store
-from agmr.interp.context.actions import measured_cases
+from agmr.interp.context.actions import measured_cases, wanted_case
 from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.margins import Contrast, margins
 from agmr.interp.evidence.steering import describe_steering, steerable
+from agmr.interp.evidence.sweep import BIASES, Sweep, read_stop, sweep_key
 from agmr.interp.evidence.utilization import measure
 from agmr.interp.protocols import Model
-from agmr.interp.records import REPLAY, Analysis, digest
+from agmr.interp.records import REPLAY, Analysis, Case, digest
 
 _LARGEST = 50
 
@@ -60,3 +61,38 @@ def steer(
     if kept:
         kept.put(analysis)
     return Result.of(analysis, prompts)
+
+
+def steer_step(
+    episode: str | Analysis,
+    step: int,
+    segment: str,
+    *,
+    wanted: str | None = None,
+    model: PathLike | Model | None = None,
+    store: PathLike | Store | None = None,
+    progress: OnProgress = quiet,
+) -> Sweep:
+    """One step with the segment masked, damped, left alone and boosted: what the model writes, and the margin.
+
+    Each of the six stops costs a pass over the step's prompt. With a store, it resumes.
+    """
+    kept = store_for(episode, store)
+    result = as_result(episode, kept)
+    result.episode.step(step)
+    case = Case(result.episode, step) if wanted is None else wanted_case(result.episode, step, wanted)
+    if segment not in {s.id for s, c in zip(result.segments, result.matrix[:, step], strict=True) if not math.isnan(c)}:
+        raise InputError(f"step {step} was not measured, or its prompt holds no segment {segment!r}")
+    key = sweep_key(result.id, step, segment)
+    known = kept.checkpoint(key, Sweep) if kept else None
+    sweep = known if known and known.wanted == case.wanted else Sweep(result.id, step, segment, case.wanted)
+    if todo := [bias for bias in BIASES if bias not in {stop.bias for stop in sweep.stops}]:
+        progress(0, 0, "Loading the model")
+        loaded = steerable(model_of(result, model))
+    for bias in todo:
+        progress(len(sweep.stops), len(BIASES), f"Reading step {step} with {describe_steering(((segment, bias),))}")
+        stops = (*sweep.stops, read_stop(loaded, case, segment, bias))
+        sweep = replace(sweep, stops=tuple(sorted(stops, key=lambda s: -math.inf if s.bias is None else s.bias)))
+        if kept:
+            kept.put_checkpoint(key, sweep)
+    return sweep

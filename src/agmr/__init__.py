@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from agmr.app.jobs.refine import run as run
     from agmr.app.jobs.repair import repair as repair
     from agmr.app.jobs.steer import steer as steer
+    from agmr.app.jobs.steer import steer_step as steer_step
     from agmr.app.jobs.usage import usage as usage
     from agmr.app.jobs.user_score import Command as Command
     from agmr.app.jobs.verify import verify as verify
