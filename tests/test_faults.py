@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from browsing import plots
 from helpers import scripted_refine, scripted_settings
 from hypothesis import given
 from hypothesis import strategies as st
@@ -126,7 +125,7 @@ def test_several_writers_share_a_store_beside_the_viewer(tmp_path, whole, page, 
     for writer in writers:
         writer.communicate()
     page.locator(".ag-row").first.click()
-    plots(page, 1, "#matrix")
+    page.wait_for_selector("#matrix .cursor")
     episodes, logs, trials = contents(tmp_path)
     assert [writer.returncode for writer in writers] == [0, 0, 0]
     assert whole[0] < episodes and whole[1].items() < logs.items() and whole[2] < trials

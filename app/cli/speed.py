@@ -179,17 +179,23 @@ def retrieval(
 @app.command()
 def viewer(
     episodes: Annotated[int, Option(min=1, help="How many the large store holds.")] = 10_000,
-    size: Annotated[int, Option(min=5, help="Segments and steps of its newest episode.")] = 200,
+    size: Annotated[int, Option(min=5, help="Steps of its newest episode.")] = 200,
+    rules: Annotated[int | None, Option(min=5, help="That episode's rules. By default, as many as steps.")] = None,
     repeats: RepeatsOption = 5,
     as_json: JsonOption = False,
 ) -> None:
     """Time the viewer in Chromium, on a large store beside a small one."""
-    report = measured(agmr.bench_viewer, as_json, episodes=episodes, size=size, repeats=repeats)
+    report = measured(agmr.bench_viewer, as_json, episodes=episodes, size=size, rules=rules, repeats=repeats)
     pairs = {
-        name: (getattr(report.small, name), getattr(report.large, name)) for name in ("first_page", "draw", "click")
+        name: (getattr(report.small, name), getattr(report.large, name))
+        for name in ("first_page", "draw", "click", "scale")
     }
     return print_table(
-        ("seconds", *(f"{t.episodes:,} episodes, {t.size} by {t.size}" for t in (report.small, report.large)), "ratio"),
+        (
+            "seconds",
+            *(f"{t.episodes:,} episodes, {t.drawn[0]} by {t.size}" for t in (report.small, report.large)),
+            "ratio",
+        ),
         (
             (name.replace("_", " "), f"{small:.3f}", f"{large:.3f}", f"{large / small:.1f}")
             for name, (small, large) in pairs.items()

@@ -23,12 +23,25 @@ def serve(
     token: Annotated[str | None, Option(envvar="AGMR_TOKEN", help="What visitors must give as ?token=...")] = None,
     model: Annotated[str, Option(help="The model that analyses uploads, in a process of its own.")] = DEFAULT_MODEL,
     env: OwnEnvOption = None,
+    endpoint: Annotated[
+        str | None, Option(help="Your agent's OpenAI-compatible URL. Its key is $AGMR_API_KEY.")
+    ] = None,
+    endpoint_model: Annotated[str | None, Option(help="The model's name at the endpoint.")] = None,
     browser: BrowserOption = True,
     store: StoreOption = STORE,
 ) -> None:
-    """Explore a store in the browser, verify edits, and analyse uploads."""
+    """Audit logs in the browser, see why a rule lost, and repair it."""
     with (
-        agmr.serve(store, port=port, host=host, token=token, model=model, env=env) as viewer,
+        agmr.serve(
+            store,
+            port=port,
+            host=host,
+            token=token,
+            model=model,
+            env=env,
+            endpoint=endpoint,
+            endpoint_model=endpoint_model,
+        ) as viewer,
         suppress(KeyboardInterrupt),
     ):
         _announce(f"{viewer.url}?token=YOUR_TOKEN" if token else viewer.url, browser and not token)

@@ -7,14 +7,19 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from contextlib import chdir
+from contextlib import AbstractContextManager, chdir
+from pathlib import Path
 from threading import Thread
 from typing import Any
 
 from agmr.app.jobs.ablate import ablate
 from agmr.app.jobs.analyze import analyze
+from agmr.app.jobs.audit import audit
+from agmr.app.jobs.explain import explain
 from agmr.app.jobs.find_heads import control_heads, find_heads
 from agmr.app.jobs.read_logs import read_logs
+from agmr.app.jobs.repair import repair
+from agmr.app.jobs.steer import steer_step
 from agmr.app.jobs.verify import verify
 from agmr.app.results.head_ranking import Heads
 from agmr.app.runtime.progress import Pace
@@ -38,14 +43,49 @@ def _ablate(job: Job, store: Store, progress: OnProgress, **how: Any) -> list[st
     return [ablate(store=store, progress=progress, **how).id]
 
 
-def _analyze(job: Job, store: Store, progress: OnProgress, *, logs: list[str], model: str, **how: Any) -> list[str]:
-    # Working among the uploads makes every name and source the user's own, with no folder of ours in it.
-    with chdir(job.folder / UPLOADS):
-        read_logs(logs, memory=how["memory"], insert_memory=how["insert_memory"])  # refuse before the model loads
+def _explain(job: Job, store: Store, progress: OnProgress, *, episode: str, **how: Any) -> list[str]:
+    explain(episode, store=store, progress=progress, **how)
+    return [episode]
+
+
+def _steer(job: Job, store: Store, progress: OnProgress, **how: Any) -> list[str]:
+    return [steer_step(store=store, progress=progress, **how).episode]
+
+
+def _repair(job: Job, store: Store, progress: OnProgress, *, episode: str, **how: Any) -> list[str]:
+    found = repair(episode, store=store, progress=progress, **how)
+    if found.verdict is None:
+        raise InputError(f"none of the {found.tried} edits that the search tried fixes this step. Write one yourself.")
+    return [found.verdict.episode]
+
+
+def _analyze(
+    job: Job, store: Store, progress: OnProgress, *, logs: list[str], model: str, uploads: str = "", **how: Any
+) -> list[str]:
+    """`uploads` is the earlier job whose files these are. `rule` is the text that `segment` had when it was named."""
+    rule, *_ = (how.pop(name, "") for name in ("rule", "source", "wanted"))  # the others are only for the pages
+    among = _among(store.job(uploads) if uploads else job)
+    with among:  # refuse before the model loads
+        episodes = read_logs(
+            logs, **{name: how[name] for name in ("memory", "insert_memory", "episode") if name in how}
+        )
+    if rule and not any((s.id, s.text) == (how["segment"], rule) for own in episodes for s in own.memory.segments):
+        raise InputError("the rule file has changed since then. Audit or analyze the log again.")
     progress(0, 0, "Loading the model")
     loaded = load_model(model)
-    with chdir(job.folder / UPLOADS):
+    with among:
         return [result.id for result in analyze(logs, model=loaded, store=store, progress=progress, **how)]
+
+
+def _audit(job: Job, store: Store, progress: OnProgress, **how: Any) -> list[str]:
+    progress(0, 0, "Reading the logs")
+    with _among(job):
+        return [store.audits.put(audit(store=store, progress=progress, **how))]
+
+
+def _among(job: Job) -> AbstractContextManager[None]:
+    """Working among the uploads makes every name and source the user's own, with no folder of ours in it."""
+    return chdir(job.folder / UPLOADS if (job.folder / UPLOADS).is_dir() else Path.cwd())
 
 
 def _heads(job: Job, store: Store, progress: OnProgress, **how: Any) -> list[str]:
@@ -64,7 +104,13 @@ def _controls(job: Job, store: Store, progress: OnProgress, *, key: str) -> list
 _COMMANDS: dict[str, Callable[..., list[str]]] = {
     "verify": _verify,
     "ablate": _ablate,
+    "influence": _explain,
+    "explain": _explain,
+    "steer": _steer,
+    "repair": _repair,
     "analyze": _analyze,
+    "audit": _audit,
+    "measure": _analyze,
     "heads": _heads,
     "controls": _controls,
 }

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from agmr.app.render.grid import MARK, PALETTE, SIGNED, Grid, shorten, widest
+from agmr.app.render.grid import PALETTE, Grid, shorten, widest
 
 # Plotly's default toolbar has a button that uploads the figure.
 CONFIG = {"showSendToCloud": False, "displaylogo": False, "modeBarButtons": [["toImage", "resetScale2d"]]}
@@ -24,31 +24,28 @@ _LABELLED_CELLS = 2500
 _CHARACTER = 6.6  # pixels; Plotly's own measuring of margins draws a large figure twice
 
 
-def heatmap(grid: Grid, top: float | None = None, label_width: int = 52, beside: Grid | None = None) -> go.Figure:
-    """`top` fixes the end of the colour scale, so that two figures can share one. `beside` shares the rows."""
+def heatmap(grid: Grid, top: float | None = None, label_width: int = 52) -> go.Figure:
+    """`top` fixes the end of the colour scale, so that two figures can share one."""
     rows, columns = _labels(grid.rows, label_width), _labels(grid.columns, 24)
-    every = math.ceil(len(columns) / (_MOST_COLUMN_LABELS / (1.5 if beside else 1)))
+    every = math.ceil(len(columns) / _MOST_COLUMN_LABELS)
     left = 12 + _CHARACTER * max(14, widest(grid.rows, label_width))
     bottom = 24 + 0.75 * _CHARACTER * widest(grid.columns, 24)
-    height = max(4, len(rows)) * (34 if len(rows) < 12 else 20 if len(rows) < 60 else 14)
     # Integer axes with tick text, because equal labels would merge into one row.
     axis = {"showgrid": False, "zeroline": False, "tickmode": "array", "ticks": ""}
-    steps = {**axis, "tickvals": list(range(0, len(columns), every)), "ticktext": columns[::every], "tickangle": -45}
     layout: dict[str, Any] = LOOK | {
-        "height": 60 + height + bottom,
+        "height": 60 + 22 * len(rows) + bottom,
         "margin": {"l": left, "r": 8, "t": 60, "b": bottom, "pad": 4, "autoexpand": False},
         "yaxis": {**axis, "tickvals": list(range(len(rows))), "ticktext": rows, "range": [len(rows) - 0.5, -0.5]},
-        "xaxis": steps | {"domain": [0, 0.485 if beside else 1]},
-        "shapes": outlines(grid) + (outlines(beside, "x2") if beside else []),
+        "xaxis": {
+            **axis,
+            "tickvals": list(range(0, len(columns), every)),
+            "ticktext": columns[::every],
+            "tickangle": -45,
+        },
+        "shapes": outlines(grid),
     }
-    traces = [_trace(grid, 0, 0.485 if beside else 0.6) | {"zmin": 0, "zmax": top or grid.top, "colorscale": PALETTE}]
-    if beside:
-        traces.append(
-            _trace(beside, 0.515, 0.485)
-            | {"xaxis": "x2", "zmin": -beside.top, "zmax": beside.top, "colorscale": SIGNED}
-        )
-        layout["xaxis2"] = steps | {"domain": [0.515, 1], "anchor": "y", "matches": "x"}
-    return go.Figure(traces, layout)
+    colours = [((n / (len(PALETTE) - 1)) ** (1 / grid.power), colour) for n, colour in enumerate(PALETTE)]
+    return go.Figure([_trace(grid) | {"zmin": 0, "zmax": top or grid.top, "colorscale": colours}], layout)
 
 
 def escaped(text: str) -> str:
@@ -59,8 +56,8 @@ def _labels(texts: Sequence[str], width: int) -> list[str]:
     return [escaped(shorten(text, width)) for text in texts]
 
 
-def _trace(grid: Grid, start: float, length: float) -> dict[str, Any]:
-    bar = {"orientation": "h", "x": start, "xanchor": "left", "y": 1, "yanchor": "bottom", "len": length}
+def _trace(grid: Grid) -> dict[str, Any]:
+    bar = {"orientation": "h", "x": 0, "xanchor": "left", "y": 1, "yanchor": "bottom", "len": 0.6}
     bar |= {"thickness": 8, "outlinewidth": 0, "xpad": 0, "ypad": 6, "nticks": 5, "tickangle": 0}
     trace = {
         "type": "heatmap",
@@ -75,9 +72,9 @@ def _trace(grid: Grid, start: float, length: float) -> dict[str, Any]:
     return trace | hover | {"xgap": 1, "ygap": 1}
 
 
-def outlines(grid: Grid, axis: str = "x") -> list[dict[str, Any]]:
+def outlines(grid: Grid) -> list[dict[str, Any]]:
     return [
-        {"type": "rect", "xref": axis, "line": {"color": MARK, "width": 3, "dash": "solid" if mark.faulty else "dot"}}
+        {"type": "rect", "line": {"color": mark.colour, "width": 3, "dash": "solid" if mark.faulty else "dot"}}
         | dict(zip(("x0", "x1", "y0", "y1"), (edge - 0.5 for edge in (*mark.columns, *mark.rows)), strict=True))
         for mark in grid.marks
     ]

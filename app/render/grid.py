@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from rich.cells import cell_len, set_cell_size
 
+from agmr.app.render.labels import action_label, rule_label
 from agmr.interp.context.edits import align
 from agmr.interp.evidence.utilization import utilization_matrix
 from agmr.interp.records import Ablation, Analysis, Finding, Floats, Head, HeadScores, Scale
@@ -16,7 +17,7 @@ from agmr.interp.records import Ablation, Analysis, Finding, Floats, Head, HeadS
 PALETTE = ("#f4f8fc", "#c6dbef", "#6baed6", "#2171b5", "#08306b")
 # Brown through white to teal, for values with a sign. It survives colour blindness, and differs from C's blue.
 SIGNED = ("#8c510a", "#dfc27d", "#f7f7f7", "#80cdc1", "#01665e")
-MARK = "#e8590c"
+MARK, BREACH = "#e8590c", "#c2255c"
 _SCALE_TITLES: dict[Scale, str] = {"raw": "C", "per-token": "C per token", "share": "share of memory attention"}
 
 
@@ -45,6 +46,26 @@ class Grid:
     def top(self) -> float:
         return float(np.abs(np.nan_to_num(self.values)).max(initial=0)) or 1.0
 
+    def part(self, rows: Sequence[int], columns: Sequence[int]) -> Grid:
+        """These rows and columns, in this order. A mark follows its cells."""
+
+        def moved(edges: tuple[int, int], kept: Sequence[int]) -> tuple[int, int] | None:
+            places = [place for place, old in enumerate(kept) if edges[0] <= old < edges[1]]
+            return (places[0], places[-1] + 1) if places else None
+
+        return replace(
+            self,
+            values=self.values[list(rows)][:, list(columns)],
+            ids=tuple(self.ids[row] for row in rows),
+            rows=tuple(self.rows[row] for row in rows),
+            columns=tuple(self.columns[column] for column in columns),
+            marks=tuple(
+                replace(mark, rows=down, columns=across)
+                for mark in self.marks
+                if (down := moved(mark.rows, rows)) and (across := moved(mark.columns, columns))
+            ),
+        )
+
 
 def shorten(text: str, width: int) -> str:
     """`width` is in the cells of a terminal, of which a Chinese or Japanese character takes two."""
@@ -64,7 +85,9 @@ def grid_of(analysis: Analysis, scale: Scale = "raw", heads: Sequence[Head] | No
 
 def ablation_grid(analysis: Analysis, ablation: Ablation) -> Grid:
     blank = " (blank: not run)" if np.isnan(ablation.drops).all(axis=1).any() else ""
-    return replace(grid_of(analysis), values=ablation.drops, title=f"fall in log-probability, nats{blank}", signed=True)
+    return replace(
+        grid_of(analysis), values=ablation.drops, title=f"fall in log-probability, nats{blank}", signed=True, power=1
+    )
 
 
 def evidence_grids(analysis: Analysis) -> dict[str, Grid]:
@@ -73,7 +96,7 @@ def evidence_grids(analysis: Analysis) -> dict[str, Grid]:
     if influence := analysis.influence:
         blank = " (blank: not run)" if np.isnan(influence.margins).any() else ""
         title = f"influence on the {'margin' if any(influence.wanted) else 'action'}{blank}"
-        grids["influence"] = replace(grid_of(analysis), values=influence.values, title=title, signed=True)
+        grids["influence"] = replace(grid_of(analysis), values=influence.values, title=title, signed=True, power=1)
     return grids | ({"ablation": ablation_grid(analysis, analysis.ablation)} if analysis.ablation else {})
 
 
@@ -113,9 +136,10 @@ def _grid(
         values.reshape(len(ids), len(steps)),
         _SCALE_TITLES[scale],
         ids,
-        tuple(f"{id_} · {text.removeprefix('- ').removeprefix('* ')}" for id_, text in rows),
-        tuple(f"{t} {'✗' if step.rejected else '·'} {step.action}" for t, step in enumerate(steps)),
+        tuple(f"{id_} · {rule_label(text)}" for id_, text in rows),
+        tuple(f"{t} {'✗' if step.rejected else '·'} {action_label(step.action)}" for t, step in enumerate(steps)),
         tuple(mark for finding in findings for mark in _marks(finding, ids, len(steps))),
+        power=0.5,  # a few cells hold most of the attention, and would leave all others white
     )
 
 

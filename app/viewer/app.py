@@ -4,19 +4,36 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from dash import ClientsideFunction, Dash, Input, Output, dcc, html, set_props
+from dash import MATCH, ClientsideFunction, Dash, Input, Output, dcc, html, set_props
 
-from agmr.app.viewer import job_bar
+from agmr.app.viewer import job_bar, logs
+from agmr.app.viewer.data import add_data
 from agmr.app.viewer.downloads import add_downloads
 from agmr.app.viewer.guard import guard
-from agmr.app.viewer.pages import episode, episodes, head_map, memory, runs, upload
+from agmr.app.viewer.pages import audit, episode, episodes, head_map, memory, runs, upload
 from agmr.app.viewer.site import Site, View, href, view_of
 from agmr.app.viewer.widgets import notice, problem
 from agmr.interp.errors import AgmrError, StoreError
 
 _POLL_MS = 2000
-_PAGES = {"episodes": episodes, "episode": episode, "memory": memory, "heads": head_map, "runs": runs, "upload": upload}
-_TABS = {"episodes": "Episodes", "memory": "Memory", "heads": "Heads", "runs": "Runs", "upload": "Analyze a log"}
+_LOST = "The viewer's server does not answer. Start it again with agmr serve; your drafts are kept in this browser."
+_PAGES = {
+    "audit": audit,
+    "episodes": episodes,
+    "episode": episode,
+    "memory": memory,
+    "heads": head_map,
+    "runs": runs,
+    "upload": upload,
+}
+_TABS = {
+    "episodes": "Episodes",
+    "audit": "Audit",
+    "memory": "Memory",
+    "heads": "Heads",
+    "runs": "Runs",
+    "upload": "Analyze a log",
+}
 
 
 def build_app(site: Site, token: str | None = None) -> Dash:
@@ -30,12 +47,12 @@ def build_app(site: Site, token: str | None = None) -> Dash:
         on_error=_report,
     )
     guard(app.server, token)
-    add_downloads(app.server, site.store)
+    add_downloads(app.server, site)
+    add_data(app.server, site)
     app.layout = html.Div(
         [
             dcc.Location(id="url", refresh=False),
             dcc.Store(id="view"),
-            html.Div(id="warm-up", hidden=True),
             dcc.Interval(id="poll", interval=_POLL_MS),
             html.Div(
                 [
@@ -47,6 +64,7 @@ def build_app(site: Site, token: str | None = None) -> Dash:
                             html.Span(str(site.store.path), className="muted store", title="The store"),
                         ]
                     ),
+                    html.P(_LOST, id="lost", role="alert"),
                     *job_bar.layout(),
                 ],
                 className="top",
@@ -55,6 +73,10 @@ def build_app(site: Site, token: str | None = None) -> Dash:
         ]
     )
     app.clientside_callback(ClientsideFunction("agmr", "navigate"), Output("view", "data"), Input("url", "href"))
+    # Dash runs a callback on a new page only if it has an output there, so this one names one that it leaves alone.
+    app.clientside_callback(
+        ClientsideFunction("agmr", "plant"), Output({"tree": MATCH}, "clear_data"), Input({"tree": MATCH}, "data")
+    )
 
     @app.callback(
         Output("page", "children"), Output("tabs", "children"), Output("trouble", "children"), Input("view", "data")
@@ -75,7 +97,7 @@ def build_app(site: Site, token: str | None = None) -> Dash:
                 return at.message + (f" ({at.done + 1} of {at.total})" if at.done < at.total else "")
         return ""
 
-    for module in (job_bar, *_PAGES.values()):
+    for module in (job_bar, logs, *_PAGES.values()):
         module.register(app, site)
     return app
 

@@ -1,23 +1,28 @@
-"""Accept, change or write edits to an episode's memory, and send them to be verified."""
+"""Accept, change or write edits to an episode's memory, and have them verified or searched for."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import asdict, replace
+from time import time
 from typing import Any, get_args
 
-from dash import ALL, MATCH, Dash, Input, Output, Patch, State, dcc, html, no_update
+from dash import ALL, MATCH, ClientsideFunction, Dash, Input, Output, Patch, State, ctx, dcc, html, no_update, set_props
 
-from agmr.app.memory.verdicts import suggestion
-from agmr.app.render.grid import shorten
+from agmr.app.memory.entries import entries_of
+from agmr.app.memory.verdicts import judged_edits, suggestion
 from agmr.app.results.episode import Result
 from agmr.app.results.origins import origin_of
 from agmr.app.viewer import job_bar
+from agmr.app.viewer.aim import Aim, rule_options
 from agmr.app.viewer.site import Site
-from agmr.app.viewer.widgets import card, field, muted, problem
-from agmr.interp.context.edits import apply_edits
+from agmr.app.viewer.widgets import field, muted, problem, stage
+from agmr.interp.context.edits import apply_edits, as_read
 from agmr.interp.errors import AgmrError, StoreError
 from agmr.interp.records import Edit, EditKind
 
 _FIELDS = ("kind", "segment", "text", "observation")
+COLUMNS = [({"texts": ALL, "of": name}, "value") for name in _FIELDS]
+_TITLE = "Change the rules"
 _END = " end"  # no segment's id starts with a space
 
 
@@ -25,117 +30,162 @@ def layout(site: Site, result: Result) -> Any:
     try:
         origin = origin_of(result.id, site.store)
     except StoreError as error:  # so it is not known whether this is a test task
-        return card("Refine", problem(error), id="refine")
+        return stage(3, _TITLE, problem(error), id="refine")
     if origin.held_out:
-        return card("Refine", html.P("This is a test task, and no edit may come from one."), id="refine")
-    if not result.episode.placements:
-        return card(
-            "Refine",
-            html.P("The memory was not in this episode's prompt, so an edit would change nothing."),
-            id="refine",
-        )
-    job, finding = site.launcher.latest("verify", episode=result.id), next(iter(result.findings), None)
-    last = job.spec().settings if job else {}
-    edits = [Edit(**edit) for edit in last.get("edits", ())] or suggestion(result)
+        return stage(3, _TITLE, html.P("This is a test task, and no edit may come from one."), id="refine")
     reruns = bool(origin.built_in or (origin.recipe and site.env))
     if reruns:
         how = "Verify plays the task again with the edited memory."
     else:
         how = "Verify replays the log under the edit: the wanted action must gain, and no other step may lose."
         how += " To re-run it instead, name its environment: agmr serve --env my_pkg:MyEnv." if origin.recipe else ""
-    start = "These are the edits last verified." if job else "The finding suggests this edit." if edits else ""
-    step = last.get("step", finding.step if finding else None)
-    wanted = last.get("wanted") or (finding.wanted if finding else "")
-    steps = [{"label": f"{t} · {shorten(s.action, 36)}", "value": t} for t, s in enumerate(result.steps)]
-    hint = 'Text, or tool_name({"argument": 1})'
-    aim = [
-        field("The step that went wrong", dcc.Dropdown(steps, step, id="wanted-step")),
-        field("The action wanted there", dcc.Textarea(wanted, id="wanted", placeholder=hint, rows=2), "wide"),
-    ]
     buttons = [
         html.Button("Verify", id="verify", className="primary"),
-        html.Button("Edit the selected segment", id="add-edit"),
+        html.Button("Edit a rule", id="add-edit"),
+        html.Button("Search for a repair", id="repair", title="Tries edits to the most influential rules"),
     ]
-    return card(
-        "Refine",
-        muted(f"{start} {how}"),
-        html.Div([_row(result, edit) for edit in edits], id="edits"),
-        html.Div(html.Div(aim, className="toolbar aim"), id="aim", hidden=reruns),
+    return stage(
+        3,
+        _TITLE,
+        muted(f"Write an edit, or let the search find one. {how}"),
+        dcc.Store(id="reruns", data=reruns),
+        dcc.Store(id="draft"),  # the edits to put in the editor, or none for the finding's suggestion
+        dcc.Store(id="suggested"),  # the suggestion's rows, which are no draft until they are changed
+        html.Div(id="edits"),
         html.Div(buttons, className="buttons"),
         html.Div(id="verify-status"),
         id="refine",
     )
 
 
+def _rows_of(result: Result, edits: Sequence[Edit]) -> list[list[str]]:
+    """What each edit's controls hold, in the order of _FIELDS. A draft is kept in this form."""
+    seen = (_own_observation(result, edit) if edit.observation is None else edit.observation for edit in edits)
+    return [[edit.kind, edit.segment or _END, edit.text, own] for edit, own in zip(edits, seen, strict=True)]
+
+
+def edits_of(result: Result, columns: Sequence[Any]) -> tuple[Edit, ...]:
+    """From the values of COLUMNS. A row that was left as it is makes no edit."""
+    edits = as_read(result.episode.memory, (_edit(result, *values) for values in zip(*columns, strict=True)))
+    idle = {Edit("correct", segment.id, segment.text) for segment in result.segments}
+    return tuple(edit for edit in edits if edit not in idle)
+
+
+def load(result: Result, edits: Sequence[Edit]) -> None:
+    """From a callback, put these edits in the editor."""
+    set_props("draft", {"data": {"rows": _rows_of(result, edits), "at": time()}})
+
+
 def register(app: Dash, site: Site) -> None:
-    @app.callback(
-        Output("edits", "children"),
-        Input("add-edit", "n_clicks"),
-        Input({"remove": ALL}, "n_clicks"),
-        State({"remove": ALL}, "id"),
-        State({"texts": ALL, "of": "segment"}, "value"),
-        State("cell", "data"),
+    app.clientside_callback(
+        ClientsideFunction("agmr", "loadDraft"),
+        Output("draft", "data"),
+        Input("reruns", "data"),
+        Input("changed", "data"),
         State("episode", "data"),
     )
-    def add_or_remove(
-        _: int, __: list[int], rows: list[Any], edited: list[str], cell: list[int], shown: dict[str, Any]
-    ) -> Any:
-        if not (button := job_bar.pressed()):
-            return no_update
-        change = Patch()
-        if button == "add-edit":
-            result = site.store.get(shown["id"])
-            segment = result.segments[cell[0]]
-            # A second rewrite of one segment would undo the first.
-            edit = Edit("add", segment.id) if segment.id in edited else Edit("correct", segment.id, segment.text)
-            change.append(_row(result, edit))
-        else:
-            del change[rows.index(button)]
-        return change
-
+    app.clientside_callback(
+        ClientsideFunction("agmr", "saveDraft"),
+        *(Input(*field_) for field_ in COLUMNS),
+        Input("edits", "children"),  # a row that is removed changes no value
+        State("suggested", "data"),
+    )
     app.clientside_callback(
         "kind => kind === 'prune'", Output({"texts": MATCH}, "hidden"), Input({"texts": MATCH, "of": "kind"}, "value")
     )
 
     @app.callback(
+        Output("edits", "children"), Output("suggested", "data"), Input("draft", "data"), State("episode", "data")
+    )
+    def show(draft: dict[str, Any] | None, shown: dict[str, Any]) -> Any:
+        if draft is None:
+            return no_update
+        result = site.store.get(shown["id"])
+        edits = suggestion(result)
+        judged = any(verdict.edits == edits for verdict in judged_edits(result.id, site.store))
+        suggested = [] if judged else _rows_of(result, edits)
+        rows = [_row(result, *values) for values in draft.get("rows", suggested)]
+        return rows, {"episode": result.id, "rows": suggested}
+
+    @app.callback(
+        Output("edits", "children", allow_duplicate=True),
+        Input("add-edit", "n_clicks"),
+        Input({"remove": ALL}, "n_clicks"),
+        Input("to-edit", "data"),
+        State({"remove": ALL}, "id"),
+        State({"texts": ALL, "of": "segment"}, "value"),
+        State("wanted-rule", "value"),
+        State("episode", "data"),
+        prevent_initial_call=True,
+    )
+    def add_or_remove(
+        _: int, __: list[int], sent: Any, rows: list[Any], edited: list[str], rule: str | None, shown: dict[str, Any]
+    ) -> Any:
+        change, button = Patch(), job_bar.pressed()
+        if isinstance(button, dict):
+            del change[rows.index(button)]
+        elif button or (sent and ctx.triggered_id == "to-edit"):
+            result = site.store.get(shown["id"])
+            rule = (rule or result.segments[0].id) if button else sent["segment"]
+            # A second rewrite of one segment would undo the first.
+            edit = Edit("add", rule) if rule in edited else _latest(site, result, rule)
+            change.append(_row(result, *_rows_of(result, [edit])[0]))
+        else:
+            return no_update
+        return change
+
+    @app.callback(
         Output("verify-status", "children"),
         Input("verify", "n_clicks"),
+        Input("repair", "n_clicks"),
         Input("changed", "data"),
+        State("aim", "data"),
+        State("reruns", "data"),
         State("episode", "data"),
-        State("aim", "hidden"),
-        State("wanted-step", "value"),
-        State("wanted", "value"),
-        *(State({"texts": ALL, "of": name}, "value") for name in _FIELDS),
+        *(State(*field_) for field_ in COLUMNS),
     )
-    def verify(_: int, __: float, shown: dict[str, Any], reruns: bool, step: int, wanted: str, *columns: Any) -> Any:
-        if not job_bar.pressed("verify"):
-            return job_bar.outcome(site.launcher.latest("verify", episode=shown["id"]))
-        result = site.store.get(shown["id"])
-        edits = [_edit(result, *values) for values in zip(*columns, strict=True)]
-        aim = {} if reruns else {"step": step, "wanted": (wanted or "").strip()}
-        if fault := _fault(result, edits, aim):
+    def verify(_: int, __: int, ___: float, aimed: Any, reruns: bool, shown: dict[str, Any], *columns: Any) -> Any:
+        if not (button := job_bar.pressed()):
+            return job_bar.outcome(site.launcher.latest("verify", "repair", episode=shown["id"]))
+        result, aim = site.store.get(shown["id"]), Aim.of(site, aimed)
+        if button == "repair":
+            fault = aim.fault(result, needs_wanted=True)
+            return problem(fault) if fault else job_bar.launch(site, "repair", aim.settings(result))
+        edits = edits_of(result, columns)
+        if not columns[0]:
+            return problem("There is no edit yet. Press Edit a rule, or Search for a repair.")
+        if fault := _fault(result, edits, None if reruns else aim):
             return problem(fault)
-        settings = {"episode": result.id, "edits": [asdict(edit) for edit in edits], "env": site.env}
-        return job_bar.launch(site, "verify", settings | aim)
+        settings = {"episode": result.id} if reruns else aim.settings(result) | aim.resampling
+        return job_bar.launch(site, "verify", settings | {"edits": [asdict(edit) for edit in edits], "env": site.env})
 
 
-def _row(result: Result, edit: Edit) -> Any:
+def _latest(site: Site, result: Result, rule: str) -> Edit:
+    """A rewrite that starts from the rule as the last kept edit left it."""
+    memory = result.episode.memory
+    entries = sorted(entries_of(result.id, memory, site.store), key=lambda entry: entry.decided)
+    kept = [edit for entry in entries if entry.state == "kept" for edit in entry.verdict.edits]
+    own = (edit for edit in reversed(kept) if edit.segment == rule and edit.kind not in ("add", "prune"))
+    return next(own, Edit("correct", rule, memory.segments[memory.row(rule)].text))
+
+
+def _row(result: Result, kind: str, segment: str, text: str, seen: str) -> Any:
     key = secrets.token_hex(4)
 
     def id_of(name: str) -> dict[str, str]:
         return {"texts": key, "of": name}
 
-    places = {s.id: f"{s.id} · {shorten(s.text, 36)}" for s in result.segments} | {_END: "at the end (add only)"}
+    places = [*rule_options(result), {"value": _END, "label": "at the end (add only)"}]
     kinds = {kind: "add before" if kind == "add" else kind for kind in get_args(EditKind)}
-    seen = _own_observation(result, edit) if edit.observation is None else edit.observation
     observation = field("What was seen after it", dcc.Textarea(seen, id=id_of("observation"), rows=1))
+    height = min(10, 2 + text.count("\n") + len(text) // 90)
     texts = [
-        field("New text", dcc.Textarea(edit.text, id=id_of("text"), rows=min(8, 2 + len(edit.text) // 90))),
-        html.Div(observation, hidden=not any(segment.observation for segment in result.segments)),
+        field("New text", dcc.Textarea(text, id=id_of("text"), rows=height)),
+        html.Div(observation, hidden=not any(own.observation for own in result.segments)),
     ]
     controls = [
-        field("Edit", dcc.Dropdown(kinds, edit.kind, id=id_of("kind"), clearable=False, searchable=False)),
-        field("Segment", dcc.Dropdown(places, edit.segment or _END, id=id_of("segment"), clearable=False)),
+        field("Edit", dcc.Dropdown(kinds, kind, id=id_of("kind"), clearable=False, searchable=False)),
+        field("Rule", dcc.Dropdown(places, segment, id=id_of("segment"), clearable=False)),
         html.Div(html.Div(texts, id={"texts": key})),
         html.Button("Remove", id={"remove": key}),
     ]
@@ -154,16 +204,12 @@ def _edit(result: Result, kind: EditKind, segment: str, text: str | None, observ
     return replace(edit, text=text or "", observation=None if seen == _own_observation(result, edit) else seen)
 
 
-def _fault(result: Result, edits: list[Edit], aim: dict[str, Any]) -> str:
-    """What the job would refuse, said at once and in the page's own words."""
-    if not edits:
-        return "There is no edit yet. Select a segment, and press Edit the selected segment."
+def _fault(result: Result, edits: Sequence[Edit], aim: Aim | None) -> str:
+    """What the job would refuse, said at once and in the page's own words. A re-run has no aim."""
     try:
         if apply_edits(result.episode.memory, edits).version == result.episode.memory.version:
             return "These edits change nothing."
     except AgmrError as error:
         return str(error)
     shortens = all(edit.kind in ("prune", "compress") for edit in edits)
-    if aim and (aim["wanted"] or not shortens) and (aim["step"] is None or not aim["wanted"]):
-        return "A replay needs the step that went wrong, and the action wanted there."
-    return ""
+    return aim.fault(result, not aim.resampling) if aim and (aim.wanted or not shortens) else ""

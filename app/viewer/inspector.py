@@ -1,57 +1,84 @@
-"""One cell of C in full: the segment shaded by token, the step's action, each head's part, and the step's split."""
+"""One cell of C in full: the segment shaded by token, each head's part, and the step's split."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
-from agmr.app.render.grid import shorten
 from agmr.app.render.svg import colour_of
 from agmr.app.results.episode import Result
-from agmr.app.viewer.widgets import node
+from agmr.app.viewer.shown import Shown
+from agmr.app.viewer.site import View
+from agmr.app.viewer.widgets import node, sender
 from agmr.interp.context.prompt import is_measured
+from agmr.interp.errors import InputError
 from agmr.interp.heads.names import format_heads
 from agmr.interp.records import REGIONS, Floats, Head
 
-_SHOWN_CHARACTERS = 1500
 _SHOWN_HEADS = 24
 
 
-def inspect(result: Result, row: int, step: int, heads: Sequence[Head]) -> list[Any]:
+def inspect(shown: Shown) -> list[Any]:
+    result, (row, step) = shown.result, cell_of(shown.result, shown.view)
     u, segment, turn = result.utilization, result.segments[row], result.steps[step]
-    chosen = [u.heads.index(head) for head in heads]
-    parts = [node("h2", f"{segment.id} at step {step}")]
-    blank = "This segment was not in that step's prompt." if u.arrival[row] > step else ""
-    blank = blank if is_measured(turn) else f"This step was not measured. `agmr analyze --steps {step}` measures it."
-    if blank:
-        parts += [node("p", blank), node("div", segment.text, class_="quote")]
+    if is_measured(turn):
+        onward = sender("Fix this step ↓", "pointed", {"step": step, "segment": segment.id}, id="fix", class_="primary")
     else:
-        own = np.flatnonzero(u.token_segment == row)
-        weights = u.token_attention[:, own, step][chosen].mean(axis=0)
-        parts += [
-            _numbers(result, row, step, heads),
-            node("h3", "The segment, shaded by token"),
-            node("div", list(_shaded([u.tokens[i] for i in own], weights)), class_="quote tokens"),
-            node("small", " · ".join(filter(None, [segment.source, segment.heading]))),
-        ]
-    parts += [
-        node("h3", "The action, which was refused" if turn.rejected else "The action"),
-        node("div", turn.action[:_SHOWN_CHARACTERS], class_="quote action"),
-        node("small", shorten(turn.observation, 200)),
+        asked = {"job": "measure", "step": step, "segment": segment.id}
+        onward = sender("Measure this step", "asked", asked, id="fix", class_="primary")
+    parts: list[Any] = [node("header", [node("h2", f"{segment.id} at step {step}"), onward])]
+    where = node(
+        "small", " · ".join(filter(None, [segment.heading, PurePath(segment.source).name])), title=segment.source
+    )
+    broken = [
+        node("p", [f"⚑ Broken here. {breach.why} ", node("code", breach.quote)], class_="breach")
+        for breach in shown.breaches
+        if (breach.rule, breach.step) == (segment.id, step)
     ]
     if not is_measured(turn):
-        return parts
-    if not blank:
-        parts += [node("h3", "Each head's part of C"), _parts(heads, u.attention[chosen, row, step])]
-    split = u.split[chosen, :, step].mean(axis=0)
-    return [*parts, node("h3", "Where the step's attention went"), _split(split)]
+        said = node("p", "This step was left out, to keep a long log quick to read.")
+        return [*parts, said, *broken, node("div", segment.text, class_="quote"), where]
+    if u.arrival[row] > step:
+        parts += [
+            node("p", "This rule was not in that step's prompt."),
+            node("div", segment.text, class_="quote"),
+            where,
+        ]
+    else:
+        own = np.flatnonzero(u.token_segment == row)
+        shaded = _shaded([u.tokens[i] for i in own], u.token_attention[:, own, step].mean(axis=0))
+        parts += [
+            _numbers(result, row, step),
+            *broken,
+            node("div", list(shaded), class_="quote tokens"),
+            segment.observation and node("p", segment.observation, class_="muted"),
+            where,
+            node("h3", "Each head's part of C"),
+            _parts(u.heads, u.attention[:, row, step]),
+        ]
+    parts += [node("h3", "Where the step's attention went"), _split(u.split[:, :, step].mean(axis=0))]
+    return list(filter(None, parts))
 
 
-def _numbers(result: Result, row: int, step: int, heads: Sequence[Head]) -> Any:
+def cell_of(result: Result, view: View) -> tuple[int, int]:
+    """The cell that the URL names, else the finding's, else the one with the most attention at that step."""
+    ids, finding = [segment.id for segment in result.segments], next(iter(result.findings), None)
+    if not (ids and result.steps):
+        raise InputError(f"episode {result.id} had no memory, or took no step")
+    first = next((t for t, step in enumerate(result.steps) if is_measured(step)), 0)
+    steps = [view.get("step"), str(finding and finding.step)]
+    step = next((t for wanted in steps for t in range(len(result.steps)) if str(t) == wanted), first)
+    named = (view.get("segment"), *(finding.segments if finding else ()))
+    strongest = int(np.nan_to_num(result.matrix[:, step]).argmax())
+    return next((ids.index(id_) for id_ in named if id_ in ids), strongest), step
+
+
+def _numbers(result: Result, row: int, step: int) -> Any:
     numbers = {
-        "C": f"{result.scaled('raw', heads)[row, step]:.4g}",
-        "per token": f"{result.scaled('per-token', heads)[row, step]:.3g}",
-        "share": f"{result.scaled('share', heads)[row, step]:.1%}",
+        "C": f"{result.matrix[row, step]:.4g}",
+        "per token": f"{result.scaled('per-token')[row, step]:.3g}",
+        "share": f"{result.scaled('share')[row, step]:.1%}",
     }
     if result.ablation and not np.isnan(drop := result.ablation.drops[row, step]):
         numbers["ablation"] = f"{drop:.2f}"

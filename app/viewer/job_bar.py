@@ -4,9 +4,9 @@ from contextlib import suppress
 from time import time
 from typing import Any
 
-from dash import Dash, Input, Output, State, ctx, dcc, html, no_update, set_props
+from dash import ClientsideFunction, Dash, Input, Output, State, ctx, dcc, html, no_update, set_props
 
-from agmr.app.viewer.site import Site
+from agmr.app.viewer.site import Site, href
 from agmr.app.viewer.widgets import problem
 from agmr.cache.jobs import Job
 from agmr.interp.errors import AgmrError, StoreError
@@ -15,7 +15,13 @@ _POLL_MS = 700
 _TITLES = {
     "verify": "Verifying an edit",
     "ablate": "Running the causal check",
+    "influence": "Measuring influence",
+    "explain": "Running the experiment",
+    "steer": "Steering a rule",
+    "repair": "Searching for a repair",
     "analyze": "Analyzing a log",
+    "measure": "Measuring a step",
+    "audit": "Auditing logs",
     "heads": "Scoring heads",
     "controls": "Running the controls",
 }
@@ -26,6 +32,9 @@ def layout() -> list[Any]:
     return [
         dcc.Store(id="job"),  # the id of the job that is being followed
         dcc.Store(id="changed"),  # when a job ended or a button wrote to the store: pages then read it again
+        dcc.Store(id="awaited"),  # the job whose result opens when it ends, unless the user has left the page
+        dcc.Store(id="onward"),
+        dcc.Store(id="returned"),  # when the user came back to this window, perhaps from editing a file
         dcc.Interval(id="job-poll", interval=_POLL_MS, disabled=True),
         html.Div([*bar, html.Button("Cancel", id="job-cancel")], id="job-bar", hidden=True, role="status"),
     ]
@@ -44,10 +53,27 @@ def pressed(button: str | None = None) -> Any:
 def launch(site: Site, command: str, settings: dict[str, Any], uploads: dict[str, bytes] | None = None) -> Any:
     """Start a job from a callback and follow it. Returns what to show if it cannot start."""
     try:
-        set_props("job", {"data": site.launcher.start(command, settings, uploads).id})
+        job = site.launcher.start(command, settings, uploads)
     except AgmrError as error:
         return problem(error)
+    set_props("job", {"data": job.id})
+    set_props("awaited", {"data": job.id})
     return None
+
+
+def go(address: str) -> None:
+    set_props("onward", {"data": {"address": address, "at": time()}})
+
+
+def result_href(job: Job | None) -> str | None:
+    """The page of the one episode or audit that a job made from logs."""
+    ending = job.ending() if job else None
+    if not job or not ending or len(ending.made) != 1 or "logs" not in (spec := job.spec()).settings:
+        return None
+    if spec.command == "audit":
+        return href(page="audit", audit=ending.made[0])
+    cell = {name: spec.settings.get(name) for name in ("step", "segment")}
+    return href(episode=ending.made[0], **cell, fix=spec.command == "measure" or None)
 
 
 def outcome(job: Job | None) -> Any:
@@ -89,6 +115,13 @@ def register(app: Dash, site: Site) -> None:
             set_props("job", {"data": None})
             announce_change()
         return True, True, *[no_update] * 4
+
+    @app.callback(Input("changed", "data"), State("awaited", "data"), prevent_initial_call=True)
+    def arrive(_: float, awaited: str | None) -> None:
+        if awaited and (address := result_href(site.store.job(awaited))):
+            go(address)
+
+    app.clientside_callback(ClientsideFunction("agmr", "follow"), Input("onward", "data"))
 
     @app.callback(Input("job-cancel", "n_clicks"), State("job", "data"), prevent_initial_call=True)
     def cancel(_: int, followed: str | None) -> None:

@@ -54,6 +54,14 @@ class Launcher:
                     return job
         return None
 
+    def maker(self, made: str) -> Job | None:
+        """The newest job that read logs and made this episode or audit. It holds the files that were uploaded."""
+        for job in self._store.jobs():
+            with suppress(StoreError):
+                if "logs" in job.spec().settings and (ending := job.ending()) and made in ending.made:
+                    return job
+        return None
+
     def close(self) -> None:
         for job, process in self._started:
             if process.poll() is None:

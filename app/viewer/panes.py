@@ -1,40 +1,57 @@
-"""The memory and the transcript. Their items carry a row or a step, by which viewer.js links them to the heatmap."""
+"""The transcript. Each step is a line that opens when it is selected, and workbench.js links it to the matrix."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
+from agmr.app.render.grid import shorten
+from agmr.app.render.labels import action_label
+from agmr.app.viewer.shown import Shown
 from agmr.app.viewer.widgets import node
-from agmr.interp.records import Analysis, Episode
+from agmr.interp.audit.rulings import Ruling
+from agmr.interp.context.prompt import is_measured
+from agmr.interp.records import Episode, Message
 
-_FOLDED_FROM = 600  # characters
-
-
-def panes(analysis: Analysis) -> dict[str, list[Any]]:
-    """The items of each pane, by its element's id."""
-    memory = [
-        _item(s.id, [node("div", s.text), _text(s.observation, "muted"), node("small", s.source)], data_row=row)
-        for row, s in enumerate(analysis.episode.memory.segments)
-    ]
-    return {"memory-pane": memory, "transcript-pane": list(_transcript(analysis.episode))}
+_LONGEST = 20_000  # characters of one text
 
 
-def _transcript(episode: Episode) -> Iterator[Any]:
-    steps = {step.message: t for t, step in enumerate(episode.steps)}
+def transcript(shown: Shown) -> list[Any]:
+    episode, items = shown.result.episode, []
+    steps, breaches = {step.message: t for t, step in enumerate(episode.steps)}, defaultdict(list)
+    for breach in shown.breaches:
+        breaches[breach.step].append(breach)
     for index, message in enumerate(episode.messages):
-        calls = (f"{call.name}({call.arguments})" for call in message.tool_calls)
-        text = "\n".join(filter(None, [message.content, *calls]))
-        if (t := steps.get(index)) is None:
-            yield _item(message.role, [_text(text, "muted")])
-        else:
-            yield _item(f"step {t}{' ✗' * episode.steps[t].rejected}", [node("div", text)], data_step=t)
+        if (t := steps.get(index)) is not None:
+            items.append(_step(episode, t, breaches[t]))
+        elif message.role != "tool":  # a tool's result stands in its step
+            items.append(_message(message))
+    return items
 
 
-def _item(label: str, body: list[Any], **attributes: int) -> Any:
-    return node("div", [node("b", label), node("div", body)], class_="item", **attributes)
+def _message(message: Message) -> Any:
+    summary = node("summary", [node("b", message.role), node("span", shorten(message.content, 160))])
+    return node("details", [summary, node("div", _clipped(message.content), class_="quote")], class_="message")
 
 
-def _text(text: str, class_name: str) -> Any:
-    if len(text) < _FOLDED_FROM:
-        return node("div", text, class_=class_name)
-    summary = node("summary", f"{' '.join(text[:120].split())}… ({len(text):,} characters)")
-    return node("details", [summary, text], class_=class_name)
+def _step(episode: Episode, t: int, breaches: Sequence[Ruling]) -> Any:
+    step = episode.steps[t]
+    turn = episode.messages[step.message]
+    flags = [
+        step.rejected and node("i", "✗", class_="failed", title="This step failed"),
+        breaches and node("i", "⚑", class_="breach", title="This step broke a rule"),
+    ]
+    line = node(
+        "div", [node("b", str(t)), node("span", shorten(action_label(step.action), 160)), *flags], class_="line"
+    )
+    whole = [
+        turn.content.strip() not in step.action and node("p", _clipped(turn.content.strip())),
+        node("div", _clipped(step.action), class_="quote action"),
+        *(node("p", f"⚑ Broke {breach.rule}. {breach.why}", class_="breach") for breach in breaches),
+        step.observation and node("div", _clipped(step.observation), class_=f"quote result {'failed' * step.rejected}"),
+    ]
+    classes = "step" if is_measured(step) else "step unmeasured"
+    return node("div", [line, node("div", whole, class_="whole")], class_=classes, data_step=t)
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}… ({len(text):,} characters in all)"

@@ -59,17 +59,24 @@ def serve(
     token: str | None = None,
     model: PathLike = DEFAULT_MODEL,
     env: str | None = None,
+    endpoint: str | None = None,
+    endpoint_model: str | None = None,
 ) -> Viewer:
     """Start the viewer in the background. With no `port` it takes 8050, or any free one if that is taken.
 
     Any `host` but loopback needs a `token`. `model` analyses uploads; `env` is your own environment's dotted path.
+    With an `endpoint`, the pages offer to judge rules and to resample steps on `endpoint_model` there.
     """
     if (token or host not in LOOPBACK) and len(token or "") < _SHORTEST_TOKEN:
         raise InputError(
             f"a viewer on {host} needs a token of at least {_SHORTEST_TOKEN} characters: set $AGMR_TOKEN or --token"
         )
+    if bool(endpoint) != bool(endpoint_model):
+        raise InputError("give --endpoint and --endpoint-model together")
+    own = {"endpoint": endpoint, "endpoint_model": endpoint_model} if endpoint and endpoint_model else {}
     viewed = ViewedStore(as_store(store).path)
-    return Viewer(Site(viewed, Launcher(viewed), os.fspath(model), env), _listen(host, port), token)
+    site = Site(viewed, Launcher(viewed), os.fspath(model), env, own, host in LOOPBACK)
+    return Viewer(site, _listen(host, port), token)
 
 
 def _listen(host: str, port: int | None) -> socket.socket:

@@ -1,17 +1,19 @@
 """What every page shares: the store, the jobs, and the view that the URL holds."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
-from typing import get_args
+from typing import Any, get_args
 from urllib.parse import parse_qsl, urlencode
 
 from agmr.app.results.episode import ResultStore
 from agmr.app.viewer.launcher import Launcher
 from agmr.cache import hdf5
 from agmr.cache.store import Listing
+from agmr.interp.errors import InputError
 from agmr.interp.records import Analysis, Scale, Trial
 
 View = Mapping[str, str]
@@ -51,12 +53,23 @@ def _episode(path: Path, changed: int) -> Analysis:
 
 @dataclass(frozen=True)
 class Site:
-    """`model` analyses uploads and scores heads. `env` is the user's own environment, if they named it."""
+    """`model` analyses uploads and scores heads. `env` is the user's own environment, if they named it.
+
+    `endpoint` holds the arguments that name the user's own model to a job, or nothing. Only a `local` viewer, which
+    listens on loopback, reads the paths that a visitor types and writes to rule files.
+    """
 
     store: ViewedStore
     launcher: Launcher
     model: str
     env: str | None
+    endpoint: Mapping[str, str] = field(default_factory=dict)
+    local: bool = True
+
+
+def endpoint_settings(site: Site, ticked: Sequence[str] | None) -> dict[str, Any]:
+    """Nothing goes to the endpoint unless its box on the page is ticked."""
+    return dict(site.endpoint) if ticked else {}
 
 
 def view_of(search: str | None) -> View:
@@ -65,6 +78,21 @@ def view_of(search: str | None) -> View:
 
 def href(**view: object) -> str:
     return f"/?{urlencode({name: value for name, value in view.items() if value not in (None, '')})}"
+
+
+def download_href(kind: str, **what: str) -> str:
+    return f"/download/{kind}?{urlencode(what)}"
+
+
+def typed_path(site: Site, typed: str | None) -> str | None:
+    """A path as people paste one: perhaps in quotes, or from `~`. It is made absolute, since jobs work elsewhere."""
+    if not (typed := (typed or "").strip().strip("\"'")):
+        return None
+    if not site.local:
+        raise InputError("this viewer is open to the network, so it reads no path: upload the files.")
+    if not os.path.exists(path := os.path.expanduser(typed)):  # noqa: PTH110, PTH111 (Path's raise on odd names)
+        raise InputError(f"there is no file or folder at {typed}")
+    return str(Path(path).absolute())
 
 
 def scale_of(view: View) -> Scale:

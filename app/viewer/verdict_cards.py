@@ -1,59 +1,74 @@
-"""Each judged edit: its diff, before and after on one scale, and the buttons that commit or discard it."""
+"""Each judged edit: its evidence, its diff, attention before and after, and the buttons that keep or undo it."""
 
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 from dash import ALL, Dash, Input, Output, State, dcc, html, set_props
 
-from agmr.app.memory import verdicts
+from agmr.app.memory.decisions import keep, undo
+from agmr.app.memory.entries import HistoryEntry, entries_of
+from agmr.app.memory.verdicts import commit, stored_memory
 from agmr.app.render.figures import heatmap
 from agmr.app.render.grid import paired_grids
 from agmr.app.results.episode import Result
-from agmr.app.viewer import job_bar
+from agmr.app.viewer import editor, job_bar
 from agmr.app.viewer.site import Site, href
-from agmr.app.viewer.widgets import TONES, chip, diff, graph, muted, notice, problem
-from agmr.interp.context.edits import apply_edits, describe_edits
+from agmr.app.viewer.widgets import caveat, chip, diff, graph, muted, notice, problem
+from agmr.interp.context.edits import align, apply_edits, describe_edits
 from agmr.interp.errors import AgmrError
-from agmr.interp.records import Scale, Verdict
+from agmr.interp.records import Memory, Verdict
 
-_SIDE_BY_SIDE_STEPS = 20
+_ROWS, _STEPS = 12, 12  # of each small matrix
+_DECISIONS = {"keep": keep, "commit": commit, "undo": undo}
 
 
-def judged(site: Site, episode_id: str) -> list[Verdict]:
-    """Newest first: the verdicts on this episode's edits, and the one that this episode is the re-run of."""
+def judged(site: Site, episode_id: str) -> list[HistoryEntry]:
+    """Newest first: this episode's edits, and the loop's edit that this episode is the re-run of."""
     store = site.store
-    own = verdicts.judged_edits(episode_id, store)
-    trials = [verdicts.trial_verdict(trial) for trial in store.trials() if trial.after == episode_id]
-    return list({verdict.id: verdict for verdict in (*trials, *own)}.values())[::-1]
+    sources = dict.fromkeys([*(trial.before for trial in store.trials() if trial.after == episode_id), episode_id])
+    entries = (entry for id_ in sources for entry in entries_of(id_, store.get(id_).episode.memory, store))
+    return [entry for entry in entries if episode_id in (entry.verdict.episode, entry.verdict.rerun)][::-1]
 
 
 def register(app: Dash, site: Site) -> None:
-    @app.callback(
-        Output("verdicts", "children"), Input("scale", "value"), Input("changed", "data"), State("episode", "data")
-    )
-    def show(scale: Scale, _: float, shown: dict[str, Any]) -> list[Any]:
-        return [_moved(site, shown["id"]), *(_card(site, verdict, scale) for verdict in judged(site, shown["id"]))]
+    @app.callback(Output("verdicts", "children"), Input("changed", "data"), Input("episode", "data"))
+    def show(_: float, shown: dict[str, Any]) -> list[Any]:
+        cards = (_card(site, entry, shown["id"], not n) for n, entry in enumerate(judged(site, shown["id"])))
+        return [_moved(site, shown["id"]), *cards]
 
-    @app.callback(Input({"decide": ALL, "verdict": ALL}, "n_clicks"), State("episode", "data"))
-    def decide(_: list[int | None], shown: dict[str, Any]) -> None:
-        button = job_bar.pressed()
-        for verdict in (v for v in judged(site, shown["id"]) if v.id == button["verdict"]) if button else ():
-            try:
+    @app.callback(
+        Input({"decide": ALL, "verdict": ALL}, "n_clicks"),
+        State("episode", "data", allow_optional=True),
+        *(State(*column) for column in editor.COLUMNS),
+    )
+    def decide(_: list[int | None], shown: dict[str, Any], *columns: Any) -> None:
+        if not (button := job_bar.pressed()):
+            return
+        said = None
+        try:
+            for verdict in (e.verdict for e in judged(site, shown["id"]) if e.id == button["verdict"]):
+                result = site.store.get(verdict.episode)
                 if button["decide"] == "again":
-                    set_props("verify-status", {"children": job_bar.launch(site, "verify", _again(site, verdict))})
-                    return
-                (verdicts.commit if button["decide"] == "commit" else verdicts.discard)(verdict, store=site.store)
-                job_bar.announce_change()
-            except AgmrError as error:
-                set_props("verify-status", {"children": problem(error)})
+                    said = job_bar.launch(site, "verify", _again(site, verdict))
+                elif button["decide"] == "edit":
+                    editor.load(result, verdict.edits)
+                else:
+                    _DECISIONS[button["decide"]](verdict, store=site.store)
+                    if editor.edits_of(result, columns) == verdict.edits:  # so that the next edit starts afresh
+                        editor.load(result, ())
+                    job_bar.announce_change()
+        except AgmrError as error:
+            said = problem(error)
+        set_props("decide-status", {"children": said})
 
 
 def _again(site: Site, verdict: Verdict) -> dict[str, Any]:
     """The job that made this verdict, now on the memory's current version."""
     edits = [asdict(edit) for edit in verdict.edits]
     job = site.launcher.latest("verify", episode=verdict.episode, edits=edits)
-    settings = job.spec().settings if job else {"episode": verdict.episode, "edits": edits}
-    return settings | {"env": site.env, "current": True}
+    aim = {name: value for name, value in (job.spec().settings if job else {}).items() if name in ("step", "wanted")}
+    return aim | {"episode": verdict.episode, "edits": edits, "env": site.env, "current": True}
 
 
 def _moved(site: Site, episode_id: str) -> Any:
@@ -65,65 +80,75 @@ def _moved(site: Site, episode_id: str) -> Any:
     return html.P(["The edit was verified on the memory's current version. ", link], className="card")
 
 
-def _card(site: Site, verdict: Verdict, scale: Scale) -> Any:
+def _card(site: Site, entry: HistoryEntry, shown: str, newest: bool) -> Any:
+    """Only the newest has its figures, which are slow to draw."""
+    verdict = entry.verdict
     try:
         before = site.store.get(verdict.episode)
-        sides = _sides(before, site.store.get(verdict.rerun), scale) if verdict.rerun else None
-        decision = _decision(site, before, verdict)
+        after = site.store.get(verdict.rerun) if verdict.rerun else None
+        banked = None if before.episode.memory_file else stored_memory(entry.memory, site.store)
     except AgmrError as error:
         return notice("An edit's episodes cannot be opened", str(error))
-    memory, by_loop = before.episode.memory, any(t.after == verdict.rerun for t in site.store.trials())
-    fate: str = "rolled back" if by_loop and verdict.decision == "discarded" else verdict.decision
-    if fate == "open" and verdict.unproven and not verdict.accepted:
-        state = chip("unproven")
-    elif fate == "open":
-        state = chip("passed", "good") if verdict.accepted else chip("did not pass", "bad")
-    else:
-        state = chip(fate, TONES.get(fate, ""))
     regressions = [f"step {r.step} of {r.episode} lost {r.drop:.2f} nats" for r in verdict.regressions]
+    buttons = _buttons(entry, banked)
+    if verdict.episode == shown:
+        buttons.append(_button("Change it", "edit", entry))
+    if after and not newest:
+        buttons.append(dcc.Link("Attention under the edit", href=href(episode=after.id)))
+    if banked:
+        buttons.append(dcc.Link(f"The versions of {banked.name}", href=href(page="memory", memory=banked.name)))
     body = [
-        html.H2([f"Edit: {describe_edits(verdict.edits)}", state]),
+        html.H2([f"Edit: {describe_edits(verdict.edits)}", _state(site, entry)]),
         html.P([chip(verdict.evidence, "lead"), verdict.explanation]),
         muted(f"Regressions: {'; '.join(regressions)}.") if regressions else None,
-        diff(memory, apply_edits(memory, verdict.edits)),
-        sides,
-        decision,
+        caveat(verdict.proxy),
+        diff(entry.memory, apply_edits(entry.memory, verdict.edits)),
+        html.Div(buttons, className="buttons"),
+        _sides(before, after) if after and newest else None,
     ]
     return html.Section(body, className="card trial")
 
 
-def _sides(before: Result, after: Result, scale: Scale) -> Any:
-    grids = paired_grids(before, after, scale)
-    top = max(grid.top for grid in grids)
-    narrow = max(len(grid.columns) for grid in grids) <= _SIDE_BY_SIDE_STEPS
+def _state(site: Site, entry: HistoryEntry) -> Any:
+    verdict = entry.verdict
+    if entry.state == "kept":
+        return chip("committed" if verdict.decision == "committed" else "kept", "good")
+    if entry.state == "undone":
+        by_loop = any(trial.after == verdict.rerun for trial in site.store.trials())
+        return chip("rolled back", "bad") if by_loop else chip("discarded" if entry.keeping is None else "undone")
+    if verdict.accepted:
+        return chip("passed", "good")
+    return chip("unproven") if verdict.unproven or verdict.evidence == "unverified" else chip("did not pass", "bad")
+
+
+def _button(text: str, action: str, entry: HistoryEntry, class_name: str = "") -> Any:
+    return html.Button(text, id={"decide": action, "verdict": entry.id}, className=class_name)
+
+
+def _buttons(entry: HistoryEntry, banked: Memory | None) -> list[Any]:
+    """A memory of the store's own bank is committed to. For a user's file, an edit is kept and later applied."""
+    if entry.state == "kept":
+        return [_button("Undo", "undo", entry)]
+    discard = [_button("Discard", "undo", entry)] * (entry.state == "tried")
+    if banked and banked.version not in (entry.memory.version, apply_edits(entry.memory, entry.verdict.edits).version):
+        again = _button("Verify on its current version", "again", entry, "primary")
+        return [muted("The memory has changed since this episode."), again, *discard]
+    verb, passed = "Commit" if banked else "Keep", entry.verdict.accepted
+    return [_button(verb if passed else f"{verb} anyway", verb.lower(), entry, "primary" * passed), *discard]
+
+
+def _sides(before: Result, after: Result) -> Any:
+    """The edited rules and the most attended ones, at the measured steps nearest to the finding's."""
+    grids, changes = paired_grids(before, after, "share"), align(before.episode.memory, after.episode.memory)
+    use = np.nan_to_num(grids[0].values).sum(axis=1)
+    rows = sorted(sorted(range(len(changes)), key=lambda row: (changes[row].kind == "same", -use[row]))[:_ROWS])
+    step, parts = next((finding.step for finding in before.findings), 0) or 0, []
+    for grid in grids:
+        measured = np.flatnonzero(~np.isnan(grid.values).all(axis=0)).tolist() or [0]
+        parts.append(grid.part(rows, sorted(sorted(measured, key=lambda t: abs(t - step))[:_STEPS])))
+    top = max(part.top for part in parts)
     sides = [
-        html.Div(
-            [
-                html.H3(dcc.Link(title, href=href(episode=shown.id, scale=scale))),
-                graph(heatmap(grid, top, 30 if narrow else 52)),
-            ]
-        )
-        for title, shown, grid in zip(("Before", "After"), (before, after), grids, strict=True)
+        html.Div([html.H3(dcc.Link(title, href=href(episode=own.id, scale="share"))), graph(heatmap(part, top, 34))])
+        for title, own, part in zip(("Before", "After"), (before, after), parts, strict=True)
     ]
-    return html.Div(sides, className="pair" if narrow else "")
-
-
-def _decision(site: Site, before: Result, verdict: Verdict) -> Any:
-    def button(text: str, action: str, class_name: str = "") -> Any:
-        return html.Button(text, id={"decide": action, "verdict": verdict.id}, className=class_name)
-
-    base = before.episode.memory
-    current = verdicts.stored_memory(base, site.store)
-    history = None
-    if current:
-        history = dcc.Link(f"The versions of {current.name}", href=href(page="memory", memory=current.name))
-    if verdict.decision != "open":
-        return html.Div(history, className="buttons")
-    if current and current.version not in (base.version, apply_edits(base, verdict.edits).version):
-        first = [
-            muted("The memory has changed since this episode."),
-            button("Verify on its current version", "again", "primary"),
-        ]
-    else:
-        first = [button("Commit", "commit", "primary") if verdict.accepted else button("Commit anyway", "commit")]
-    return html.Div([*first, button("Discard", "discard"), history], className="buttons")
+    return html.Div(sides, className="pair")

@@ -1,10 +1,12 @@
 """The pieces that pages are built from. Users' text only ever becomes a text node: nothing reads it as markup."""
 
+import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import plotly.graph_objects as go
-from dash import dcc, html
+from dash import dcc, html, stringify_id
 
 from agmr.app.render.figures import CONFIG
 from agmr.interp.context.edits import changed_lines
@@ -21,6 +23,11 @@ def card(title: Any, *body: Any, **attributes: Any) -> Any:
     return html.Section([html.H2(title), *body], className="card", **attributes)
 
 
+def stage(number: int, title: str, *body: Any, **attributes: Any) -> Any:
+    """A card in the numbered way from a wrong step to a changed file."""
+    return card([html.Span(str(number), className="number"), title], *body, **attributes)
+
+
 def chip(text: str, tone: str = "") -> Any:
     return html.Span(text, className=f"chip {tone}")
 
@@ -29,13 +36,20 @@ def muted(*text: Any) -> Any:
     return html.P(list(text), className="muted")
 
 
+def caveat(text: str) -> Any:
+    return html.P(text, className="caveat") if text else None
+
+
 def problem(error: object) -> Any:
     text = str(error)
     return html.P(text[:1].upper() + text[1:], className="problem", role="alert")
 
 
 def field(label: str, control: Any, class_name: str = "") -> Any:
-    return html.Div([html.Span(label, className="label"), control], className=f"field {class_name}")
+    """A control with an id gets the label as its name, for those who cannot see the two together."""
+    id_ = getattr(control, "id", None)
+    named = html.Label(label, htmlFor=stringify_id(id_) if id_ else None, className="label")
+    return html.Div([named, control], className=f"field {class_name}")
 
 
 def downloads(links: Mapping[str, str]) -> Any:
@@ -63,6 +77,15 @@ def diff(before: Memory, after: Memory) -> Any:
     return html.Div(lines, className="diff") if lines else None
 
 
+def unified(text: str) -> Any:
+    """A unified diff, without the lines that name its files."""
+    tones = {"-": "removed", "+": "added", "@": "hunk"}
+    lines = re.sub(r"(?m)^--- a/.*\n\+\+\+ b/.*\n", "", text).removesuffix("\n").split("\n")
+    return (
+        html.Div([html.Div(line, className=tones.get(line[:1])) for line in lines], className="diff") if text else None
+    )
+
+
 def with_sidebar(entries: Iterable[tuple[str, str, str, bool]], *body: Any) -> Any:
     """Each entry is a title, a line about it, its address, and whether it is the one shown."""
     links = [
@@ -73,6 +96,21 @@ def with_sidebar(entries: Iterable[tuple[str, str, str, bool]], *body: Any) -> A
 
 
 def node(tag: str, children: Any = (), **attributes: Any) -> list[Any]:
-    """An element that viewer.js builds by itself. Dash takes about a millisecond for each of its own components."""
-    names = {name.rstrip("_").replace("_", "-"): value for name, value in attributes.items()}
+    """An element that base.js builds by itself. Dash takes about a millisecond for each of its own components.
+
+    An attribute that is None or False is left out.
+    """
+    given = ((name, value) for name, value in attributes.items() if value is not None and value is not False)
+    names = {name.rstrip("_").replace("_", "-"): value for name, value in given}
     return [tag, names, [children] if isinstance(children, str) else [child for child in children if child]]
+
+
+def planted(id_: str, *nodes: Any) -> Any:
+    """A place on a Dash page for elements made by `node`."""
+    data = {"id": id_, "nodes": [own for own in nodes if own]}
+    return html.Div([dcc.Store(id={"tree": id_}, data=data), html.Div(id=id_)])
+
+
+def sender(text: str, store: str, data: Mapping[str, Any], **attributes: Any) -> list[Any]:
+    """A button made by `node`, which puts `data` in the Dash store with that id."""
+    return node("button", text, data_send=json.dumps([store, data]), **attributes)

@@ -8,15 +8,16 @@ from typing import Any, get_args
 import dash_ag_grid as dag
 from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html, no_update
 
+from agmr.app.memory.entries import entries_of
 from agmr.app.viewer.site import Site, View, href
 from agmr.app.viewer.widgets import field, notice, problem
 from agmr.cache.store import Listing, Store
-from agmr.interp.errors import StoreError
+from agmr.interp.errors import AgmrError
 from agmr.interp.records import Pattern, outcome_of
 
 _FILTERS = ("outcome", "pattern", "run")
 _TONES = {
-    "good": "['success', 'committed'].includes(params.value)",
+    "good": "['success', 'committed', 'kept'].includes(params.value)",
     "bad": "['failure', 'rolled back'].includes(params.value)",
 }
 _NUMBER = {"type": "rightAligned", "width": 84}
@@ -128,13 +129,17 @@ def _rows(store: Store, listing: Listing) -> list[dict[str, Any]]:
 
 
 def _edits(store: Store) -> dict[str, str]:
-    """What became of each episode's edits. A commit outranks the attempts before it."""
-    fates = [(t.before, t.after, "committed" if t.committed else "rolled back") for t in store.trials()]
+    """What became of each episode's edits. One that was kept outranks the attempts before it."""
+    fates = {t.after: "re-run" for t in store.trials()}
+    fates |= {
+        t.before: "committed" if t.committed else "rolled back"
+        for t in sorted(store.trials(), key=lambda t: t.committed)
+    }
     for id_ in store.judged():
-        with suppress(StoreError):
-            fates += [(id_, v.rerun, "undecided" if v.decision == "open" else v.decision) for v in store.verdicts(id_)]
-    fates.sort(key=lambda fate: fate[2] == "committed")
-    return {after: "re-run" for _, after, _ in fates} | {before: fate for before, _, fate in fates}
+        with suppress(AgmrError):
+            for entry in sorted(entries_of(id_, store.get(id_).episode.memory, store), key=lambda e: e.state == "kept"):
+                fates |= {entry.verdict.rerun: "re-run", id_: entry.state}
+    return fates
 
 
 def _notes(listing: Listing) -> list[Any]:
@@ -142,7 +147,13 @@ def _notes(listing: Listing) -> list[Any]:
     if len(listing.damaged) > 5:
         notes.append(problem(f"{len(listing.damaged) - 5} more files were skipped. agmr store check names them all."))
     if not listing.episodes:
-        how = ["Make some with ", html.Code("agmr demo"), " or ", html.Code("agmr refine"), ", or "]
-        upload = dcc.Link("analyze a log of your own", href=href(page="upload"))
+        how = [
+            "Make some with ",
+            html.Code("agmr demo"),
+            ", ",
+            dcc.Link("audit your logs", href=href(page="audit")),
+            " or ",
+        ]
+        upload = dcc.Link("analyze one", href=href(page="upload"))
         notes.append(notice("No episodes yet", "They appear here as they finish. ", *how, upload, "."))
     return notes

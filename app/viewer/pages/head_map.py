@@ -8,8 +8,7 @@ from dash import ALL, Dash, Input, Output, State, dcc, html
 from agmr.app.render.charts import control_chart, head_map
 from agmr.app.results.head_ranking import Heads
 from agmr.app.viewer import job_bar
-from agmr.app.viewer.downloads import download_href
-from agmr.app.viewer.site import Site, View, href
+from agmr.app.viewer.site import Site, View, download_href, href
 from agmr.app.viewer.widgets import card, downloads, field, graph, muted, notice, table, with_sidebar
 from agmr.cache.store import Store
 from agmr.interp.errors import StoreError

@@ -8,8 +8,7 @@ from dash import ALL, Dash, Input, Output, State, dcc, html, no_update
 from agmr.app.memory.verdicts import trial_verdict
 from agmr.app.results.episode import finding_text
 from agmr.app.viewer import job_bar
-from agmr.app.viewer.downloads import download_href
-from agmr.app.viewer.site import Site, View, href
+from agmr.app.viewer.site import Site, View, download_href, href
 from agmr.app.viewer.widgets import card, chip, diff, downloads, muted, notice, problem, table, with_sidebar
 from agmr.cache.memories import LogEntry, Memories
 from agmr.interp.errors import AgmrError

@@ -8,8 +8,7 @@ from dash import Dash, dcc, html
 
 from agmr.app.render.charts import pattern_chart, reward_chart
 from agmr.app.results.scores import score_methods, score_table
-from agmr.app.viewer.downloads import download_href
-from agmr.app.viewer.site import Site, View, href
+from agmr.app.viewer.site import Site, View, download_href, href
 from agmr.app.viewer.widgets import card, chip, downloads, graph, muted, notice, problem, table, with_sidebar
 from agmr.cache.files import skipping
 from agmr.cache.runs import Run

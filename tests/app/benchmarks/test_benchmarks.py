@@ -98,9 +98,10 @@ def test_value_norms_are_those_of_each_heads_own_values(tiny, tiny_folder):
 
 
 def test_the_viewer_benchmark_reaches_every_answer(chromium):
-    report = agmr.bench_viewer(episodes=30, size=60, repeats=1)
-    assert (report.small.drawn, report.large.drawn) == ((5, 5), (60, 60))
+    report = agmr.bench_viewer(episodes=30, size=60, rules=40, repeats=1)
+    assert (report.small.drawn, report.large.drawn) == ((5, 5), (40, 60))
     assert report.small.inspected == report.large.inspected == 5
+    assert (report.large.scaled, report.large.outside) == (3, 0)
 
 
 @pytest.mark.parametrize("decoding", ["choice", "free"])

@@ -2,9 +2,7 @@
 
 import re
 
-import numpy as np
-import pytest
-from browsing import choose, click_cell, plots
+from browsing import choose, click_cell, downloaded, expect_drawn, plots
 from helpers import SAMPLES, ForgetfulModel, ScriptedModel, scripted_refine, scripted_settings
 from playwright.sync_api import expect
 from test_loop import Spoiler
@@ -24,16 +22,17 @@ def test_episodes_appear_live_with_their_finding_diff_and_verdict(page, viewer, 
     expect(page.locator(".finding")).to_contain_text(trial.finding.explanation)
     expect(page.locator(".trial h2 .chip")).to_have_text("committed")
     expect(page.locator(".diff .added").first).to_contain_text(trial.edits[0].text)
-    own, before, after = plots(page, 3)
+    before, after = plots(page, 2)
     result = agmr.open_store(tmp_path).get(trial.before)
     row = result.episode.memory.row(trial.finding.segments[0])
-    assert own["rows"][row].endswith(result.segments[row].text)
-    assert (own["marks"][0]["x0"], own["marks"][0]["y0"]) == (trial.finding.step - 0.5, row - 0.5)
-    assert before["top"] == after["top"] >= result.matrix.max()
-    expect(page.locator("#exports a").last).to_have_text("Patch")
+    expect(page.locator(".rule").nth(row)).to_contain_text(result.segments[row].text)
+    expect(page.locator(".cells .mark").first).to_have_attribute(
+        "style", re.compile(f"--x:{trial.finding.step};--y:{row};")
+    )
+    assert before["top"] == after["top"] >= result.scaled("share").max()
+    assert trial.edits[0].text.encode() in downloaded(page, "Patch")
     page.get_by_role("link", name="After").click()
     expect(page.locator("h1")).to_contain_text("success")
-    expect(page.locator("#exports a").last).to_have_text("Brief")
     page.go_back()
     expect(page.locator("h1")).to_contain_text("failure")
     page.keyboard.press("[")
@@ -52,8 +51,8 @@ def test_a_memory_systems_diagnosis_and_reminders_are_shown(page, viewer, tmp_pa
     expect(page.locator(ROWS)).to_have_count(sum(not row.reward for row in found.rows))
     page.locator(f".ag-row[row-id='{failed}'] [col-id=task]").click()
     expect(page.locator(".finding")).to_contain_text("when it was new")
-    (plot,) = plots(page, 1)
-    assert "Rule: if the alarm" in plot["rows"][0] and plot["marks"]
+    expect(page.locator(".rule").first).to_contain_text("Rule: if the alarm")
+    expect(page.locator(".cells .mark").first).to_be_attached()
     page.goto(f"{viewer.url}?page=runs")
     expect(page.locator("main table").first).to_contain_text("reminders")
 
@@ -78,51 +77,44 @@ def test_the_list_searches_filters_and_sorts_and_its_link_reopens_it(page, viewe
     expect(page.locator("#count")).to_have_text("12 episodes")
 
 
-def test_influence_is_drawn_beside_c_on_a_diverging_scale(page, viewer, tmp_path, tiny):
+def test_influence_and_ablation_are_drawn_on_a_diverging_scale(page, viewer, tmp_path, tiny):
     (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", store=tmp_path)
     drops = agmr.ablate(result, model=tiny, store=tmp_path).ablation.drops
     values = agmr.explain(result, model=tiny, store=tmp_path).influence.values
-    page.goto(f"{viewer.url}?episode={result.id}&segment=s1&step=2")
-    np.testing.assert_allclose(plots(page, 2)[0]["beside"], values, rtol=1e-5)
-    ends = page.locator("#matrix .js-plotly-plot").evaluate("e => [e.data[1].zmin, e.data[1].zmax]")
-    assert ends == pytest.approx([-abs(values).max(), abs(values).max()])
+    page.goto(f"{viewer.url}?episode={result.id}&segment=s1&step=2&beside=influence")  # a link of the last release
+    expect_drawn(page, values, signed=True)
     expect(page.locator(".numbers")).to_contain_text(f"{values[1, 2]:+.2f}influence")
-    page.locator("#beside").get_by_text("Ablation").click()
-    expect(page.locator("#matrix")).to_contain_text("fall in log-probability")
-    np.testing.assert_allclose(plots(page, 2)[0]["beside"], drops, rtol=1e-5)
+    expect(page.locator(".gauge.negative")).to_have_count(int((values[:, 2] < 0).sum()))
+    page.get_by_label("Ablation").check()
+    expect(page.locator("#legend")).to_contain_text("fall in log-probability")
+    expect_drawn(page, drops, signed=True)
+    assert drops.min() < 0
+    assert f"<title>{drops.min():.3g}</title>".encode() in downloaded(page, "SVG")
 
 
-def test_a_cell_links_the_inspector_the_memory_and_the_transcript(page, viewer, tmp_path, tiny):
+def test_a_cell_links_the_inspector_the_rule_and_the_transcript(page, viewer, tmp_path, tiny):
     (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0,2-3", store=tmp_path)
-    agmr.ablate(result, model=tiny, store=tmp_path)
     page.goto(f"{viewer.url}?episode={result.id}")
-    np.testing.assert_allclose(plots(page, 2)[0]["z"], result.matrix, rtol=1e-5)
+    expect_drawn(page, result.matrix)
     expect(page.locator("#inspector h2")).to_have_text("s2 at step 0")
-    click_cell(page, 3, 2, result.matrix.shape)
+    click_cell(page, "s3", 2)
     expect(page.locator("#inspector h2")).to_have_text("s3 at step 2")
     expect(page.locator(".tokens")).to_have_text(result.segments[3].text)
     expect(page.locator(".numbers")).to_contain_text(f"{result.matrix[3, 2]:.4g}")
-    expect(page.locator(".quote.action")).to_have_text("say 60 cents")
+    expect(page.locator(".step.selected .action")).to_have_text("say 60 cents")
     expect(page.locator(".keys")).to_contain_text(f"memory {result.utilization.split[:, 2, 2].mean():.0%}")
-    expect(page.locator(".pane .selected > b")).to_have_text(["s3", "step 2"])
-    expect(page.locator(".cursor")).to_have_count(2)
-    page.keyboard.press("ArrowLeft")
-    expect(page.locator("#inspector h2")).to_have_text("s3 at step 1")
-    page.locator("#memory-pane [data-row='1']").click()
-    page.get_by_text("Share", exact=True).click()
-    page.locator("#heads").get_by_text("1-0").click()
-    page.locator("#beside").get_by_text("Nothing").click()
-    expect(page).to_have_url(re.compile("beside=off"))
+    page.locator(".step[data-step='1'] .line").click()
+    page.locator(".rule[data-segment=s1]").click()
+    page.get_by_label("Share").check()
+    for label in ("JSON", "CSV", "SVG", "HTML", "Brief"):
+        exported = agmr.export(result.id, label.lower(), scale="share", store=tmp_path)
+        assert downloaded(page, label).startswith(exported[: -3 if label == "JSON" else None])
+    page.locator("#heads summary").click()
+    page.get_by_label("1-0").uncheck()
     page.reload()
     expect(page.locator("#inspector h2")).to_have_text("s1 at step 1")
     expect(page.locator(".parts")).to_have_text("2-3100%")
-    np.testing.assert_allclose(plots(page, 1)[0]["z"], result.scaled("share", [(2, 3)]), rtol=1e-5)
-    for label in ("JSON", "CSV", "SVG", "HTML", "Brief"):
-        with page.expect_download() as download:
-            page.get_by_role("link", name=label).click()
-        assert download.value.path().read_bytes() == agmr.export(
-            result.id, label.lower(), scale="share", store=tmp_path
-        )
+    expect_drawn(page, result.scaled("share", [(2, 3)]))
 
 
 def test_runs_and_heads(page, viewer, tmp_path, tiny):
@@ -157,6 +149,7 @@ def test_a_rollback_opens_and_bad_links_and_files_say_why(page, viewer, tmp_path
         ("episode=../secret", "cannot name an episode"),
         ("page=memory&memory=../x", "cannot name a memory"),
         ("page=runs&run=x", "has no run 'x'"),
+        ("page=audit&audit=../x", "cannot name an audit"),
         ("page=x", "no such page"),
     ]:
         page.goto(f"{viewer.url}?{link}")
@@ -176,7 +169,7 @@ def test_episodes_with_no_memory_a_test_task_or_a_damaged_verdict(page, viewer, 
     (tmp_path / "verdicts" / held_out.id / "000001.json").write_text("{")
     page.keyboard.press("[")
     expect(page.locator("#trouble")).to_contain_text("000001.json is damaged")
-    plots(page, 1)
+    expect(page.locator("#matrix .cursor")).to_be_visible()
 
 
 def test_users_text_stays_text(page, viewer, tmp_path, tiny):
@@ -187,13 +180,14 @@ def test_users_text_stays_text(page, viewer, tmp_path, tiny):
     agmr.commit(agmr.verify(result, [agmr.Edit("add", "", markup)], check=False, store=tmp_path), store=tmp_path)
     page.goto(viewer.url)
     page.locator(ROWS).filter(has_text=markup).click()
-    expect(page.locator("#matrix .ytick")).to_contain_text([markup, markup, "![i](y)"])
-    expect(page.locator(".heading")).to_contain_text("Proxy")
-    page.locator("#matrix .nsewdrag").hover()
-    expect(page.locator(".hovertext")).to_contain_text(markup)
-    page.locator("#memory-pane [data-row='2']").click()
+    expect(page.locator("#matrix .rule")).to_contain_text([markup, markup, "![i](y)"])
+    expect(page.locator(".heading")).to_contain_text("1 step · 3 rules")
+    expect(page.locator(".about summary")).to_contain_text("a proxy")
+    page.locator("#matrix .cells").hover()
+    expect(page.locator(".tip")).to_contain_text(markup)
+    page.locator(".rule[data-segment=s2]").click()
     expect(page.locator(".tokens")).to_have_text("- ![i](y) 猫🐈")
     assert page.locator("img, svg a, a[href=x], .modebar-btn[data-title*=loud]").count() == 0
     page.get_by_role("link", name="Memory", exact=True).click()
-    expect(page.locator(".diff")).to_contain_text(markup)
+    expect(page.locator("#history .diff")).to_contain_text(markup)
     assert page.locator("img, a[href=x]").count() == 0

@@ -6,9 +6,13 @@ from contextlib import closing
 from urllib.parse import quote, urlsplit
 
 import pytest
+from editing import analyzed
 from helpers import SAMPLES, scripted_refine
 
 import agmr
+from agmr.app.viewer.app import build_app
+from agmr.app.viewer.launcher import Launcher
+from agmr.app.viewer.site import Site, ViewedStore
 from agmr.interp.errors import InputError
 
 TOKEN = "a-long-enough-test-token"
@@ -53,7 +57,7 @@ def test_no_download_reads_outside_the_store(tiny, tmp_path):
     with agmr.serve(store, port=0) as viewer:
         status, _, patch = ask(viewer, f"/download/episode?id={result.id}&format=patch")
         assert status == 200 and b"-- Waive" in patch and b"Added later" not in patch
-        for kind in ("episode", "memory", "heads", "run", "other"):
+        for kind in ("episode", "memory", "heads", "run", "patch", "file", "audit", "other"):
             assert {
                 ask(viewer, f"/download/{kind}?id={quote(id_)}")[0] for id_ in ("../../AGENTS.md", str(file), "")
             } == {404}
@@ -73,3 +77,28 @@ def test_a_token_is_needed_beyond_loopback_and_then_for_every_request(tmp_path, 
 def test_a_taken_port_is_named(viewer, tmp_path):
     with pytest.raises(InputError, match=f"cannot listen on port {urlsplit(viewer.url).port}"):
         agmr.serve(tmp_path, port=urlsplit(viewer.url).port)
+
+
+def test_a_viewer_that_is_open_to_the_network_touches_no_file_outside_the_store(tmp_path):
+    file, store = tmp_path / "AGENTS.md", ViewedStore(tmp_path / "store")
+    file.write_text("- One.\n- Two.\n")
+    result = analyzed(file, store=store)
+    agmr.verify(result, [agmr.Edit("prune", "s0")], check=False, accept=True, store=store)
+    file.write_text(later := "- One.\n- Two.\n- Later.\n")
+    button = {"at": "", "write": "apply"}
+    press = {
+        "output": "apply-status.children",
+        "outputs": {"id": "apply-status", "property": "children"},
+        "inputs": [[{"id": button, "property": "n_clicks", "value": 1}]],
+        "state": [
+            {"id": "episode", "property": "data", "value": {"id": result.id}},
+            {"id": "stand-in", "property": "value"},
+        ],
+        "changedPropIds": [f"{json.dumps(button, separators=(',', ':'))}.n_clicks"],
+    }
+    for local in (False, True):
+        client = build_app(Site(store, Launcher(store), "", None, local=local)).server.test_client()
+        assert (b"Later" in client.get(f"/download/patch?id={result.id}").data) == local
+        assert (client.get(f"/download/patch?id={result.id}&file={file}").status_code == 200) == local
+        client.post("/_dash-update-component", json=press)
+        assert (file.read_text() != later) == local

@@ -3,7 +3,7 @@
 import re
 
 import psutil
-from browsing import choose, plots
+from browsing import JOB, choose, downloaded, plots, press, upload
 from helpers import SAMPLES
 from playwright.sync_api import expect
 
@@ -12,8 +12,6 @@ from agmr.cache.jobs import Worker
 from agmr.cache.runs import Spec
 from agmr.interp.envs.runbook.env import Runbook
 
-JOB = {"timeout": 240_000}
-
 
 def workers():
     children = (p for p in psutil.process_iter(["ppid", "cmdline"]) if p.info["ppid"] == psutil.Process().pid)
@@ -21,10 +19,13 @@ def workers():
 
 
 def start_afresh(page):
+    expect(page.locator("#inspector h2")).to_be_visible()
+    press(page, "Fix this step ↓")
+    expect(page.locator("#wanted")).to_be_focused()
     while count := page.locator(".edit").count():
         page.get_by_role("button", name="Remove").first.click()
         expect(page.locator(".edit")).to_have_count(count - 1)
-    page.get_by_role("button", name="Edit the selected segment").click()
+    press(page, "Edit a rule")
 
 
 def test_edit_verify_reload_commit_and_roll_back_on_the_real_model(page, viewer, tmp_path, model, embedder):
@@ -33,7 +34,7 @@ def test_edit_verify_reload_commit_and_roll_back_on_the_real_model(page, viewer,
     store, memory, stale = agmr.open_store(tmp_path), result.episode.memory, Runbook().planted("server").segment
     right = Runbook().gold_memory("server").segments[memory.row(stale)]
     page.goto(f"{viewer.url}?episode={result.id}&segment={stale}")
-    expect(page.locator("#refine")).to_contain_text("The finding suggests this edit")
+    expect(page.locator(".edit").first).to_be_attached()  # the finding's suggestion
     start_afresh(page)
     expect(page.locator(".edit textarea").first).to_have_value(memory.segments[memory.row(stale)].text)
     page.locator("#verify").click()
@@ -46,7 +47,7 @@ def test_edit_verify_reload_commit_and_roll_back_on_the_real_model(page, viewer,
     expect(page.locator(".edit textarea").first).to_have_value(right.text)
     expect(page.locator(".trial")).to_contain_text(re.compile(r"re-run.*reward went from 0%.* tokens"), **JOB)
     before, after = plots(page, 2, ".trial")
-    assert before["top"] == after["top"] and after["rows"][memory.row(stale)].endswith(right.text)
+    assert before["top"] == after["top"] and right.text[:20] in after["rows"][memory.row(stale)]
     assert store.memories.get(memory.name) == memory
     page.get_by_role("button", name="Commit").click()
     expect(page.locator(".trial h2 .chip")).to_have_text("committed")
@@ -58,44 +59,45 @@ def test_edit_verify_reload_commit_and_roll_back_on_the_real_model(page, viewer,
     assert store.memories.get(memory.name) == memory and store.check() == []
 
 
-def test_upload_replay_and_download_a_patch(page, viewer, tmp_path):
-    def upload(id_, name, content):
-        page.locator(f"#{id_} input").set_input_files({"name": name, "mimeType": "text/plain", "buffer": content})
-        expect(page.locator(f"#{id_}-names")).to_have_text(name)
-
+def test_a_cut_log_is_refused_and_an_uploads_edit_is_downloaded_or_applied_to_a_named_file(page, viewer, tmp_path):
+    log, rules = ((SAMPLES / name).read_bytes() for name in ("desk.json", "AGENTS.md"))
     page.goto(f"{viewer.url}?page=upload")
-    log = (SAMPLES / "desk.json").read_bytes()
-    upload("logs", "../cut.json", log[:200])
+    upload(page, "logs", "../cut.json", log[:200])
     page.locator("#analyze").click()
     expect(page.locator("#analyzed")).to_contain_text(re.compile("cut.json, line 5.*cut off"), **JOB)
-    upload("logs", "desk.json", log)
-    upload("memory-file", "AGENTS.md", (SAMPLES / "AGENTS.md").read_bytes())
+    upload(page, "logs", "desk.json", log)
+    upload(page, "memory-file", "AGENTS.md", rules)
     page.locator("#analyze").click()
-    page.get_by_role("link", name="desk.json").click(**JOB)
-    expect(page.locator("#inspector")).to_contain_text("AGENTS.md:8")
+    expect(page.locator("#inspector")).to_contain_text("AGENTS.md:8", **JOB)
     start_afresh(page)
     page.locator(".edit textarea").first.fill("- Look up reservations first.")
     page.locator("#verify").click()
-    expect(page.locator("#verify-status")).to_contain_text("the action wanted there")
+    expect(page.locator("#verify-status")).to_contain_text("what the agent should have done")
     choose(page, "#wanted-step", "1 · Sorry")
     page.locator("#wanted").fill("It is reserved.")
     page.locator("#verify").click()
     expect(page.locator(".trial")).to_contain_text("replayed", **JOB)
     plots(page, 2, ".trial")
-    page.get_by_role("button", name="Commit").click()
-    with page.expect_download() as download:
-        page.get_by_role("link", name="Patch").click()
-    patch = download.value.path().read_text()
-    assert patch.startswith("--- a/AGENTS.md") and "+- Look up reservations first." in patch
-    assert not list(tmp_path.parent.glob("*cut.json"))
+    page.get_by_role("button", name="Keep").click()
+    edited = rules.replace(b"Never renew a book that another reader has reserved", b"Look up reservations first")
+    assert downloaded(page, "Patch").startswith(b"--- a/AGENTS.md") and downloaded(page, "AGENTS.md") == edited
+    assert not page.get_by_role("button", name="Apply").count() and not list(tmp_path.parent.glob("*cut.json"))
+    (file := tmp_path / "mine.md").write_bytes(rules)
+    page.locator("#stand-in").fill(str(file))
+    page.keyboard.press("Enter")
+    press(page, "Apply")
+    expect(page.locator("#apply-status")).to_contain_text("Written to")
+    assert file.read_bytes() == edited
 
 
-def test_discard_cancel_and_a_killed_job(page, viewer, tmp_path, tiny):
+def test_discard_and_a_draft_that_outlasts_a_cancelled_and_a_killed_job(page, viewer, tmp_path, tiny):
     (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", store=tmp_path)
     agmr.verify(result, [agmr.Edit("prune", "s4")], check=False, store=tmp_path)
-    page.goto(f"{viewer.url}?episode={result.id}")
-    page.get_by_role("button", name="Discard").click()
+    page.goto(f"{viewer.url}?episode={result.id}&layer=ablation")
+    press(page, "Discard")
     expect(page.locator(".trial h2 .chip")).to_have_text("discarded")
+    start_afresh(page)
+    page.locator(".edit textarea").first.fill("- Half a thought")
     for stop, said in [(page.locator("#job-cancel").click, "cancelled"), (lambda: workers()[0].kill(), "no result")]:
         page.locator("#ablate").click()
         expect(page.locator("#job-bar")).to_be_visible()
@@ -104,7 +106,8 @@ def test_discard_cancel_and_a_killed_job(page, viewer, tmp_path, tiny):
         expect(page.locator("#job-bar")).to_be_hidden()
     page.locator("#ablate").click()
     expect(page.locator(".finding")).to_contain_text(re.compile("Ablation: (confirmed|contradicted)"), **JOB)
-    assert plots(page, 2)[0]["traces"] == 2
+    expect(page.locator("#legend")).to_contain_text("fall in log-probability")
+    expect(page.locator(".edit textarea").first).to_have_value("- Half a thought")
 
 
 def test_closing_the_viewer_ends_its_job(tmp_path, tiny_folder):

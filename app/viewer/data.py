@@ -1,0 +1,68 @@
+"""What the episode page fetches as its view changes. These skip Dash, whose callbacks are too slow to follow a key."""
+
+from base64 import b64encode
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from flask import Flask, Response, jsonify, request
+
+from agmr.app.render.grid import PALETTE, SIGNED, Grid, shorten
+from agmr.app.viewer.inspector import inspect
+from agmr.app.viewer.panes import transcript
+from agmr.app.viewer.shown import Shown
+from agmr.app.viewer.site import Site
+from agmr.app.viewer.workbench import unmeasured
+from agmr.interp.errors import AgmrError
+
+
+def add_data(server: Flask, site: Site) -> None:
+    @server.get("/data/alive")
+    def alive() -> Response:
+        return jsonify(True)
+
+    @server.get("/data/<any(matrix, cell, transcript):kind>")
+    def data(kind: str) -> Response:
+        try:
+            return jsonify(_KINDS[kind](Shown.of(site.store, request.args.get("episode", ""), request.args)))
+        except AgmrError as error:
+            return Response(str(error), 404, mimetype="text/plain")
+
+
+def _matrix(shown: Shown) -> dict[str, Any]:
+    result, grid = shown.result, shown.grid
+    segments, grouped = [result.segments[row] for row in shown.rows], shown.order == "file"
+    rows = [
+        {"id": s.id, "label": shorten(label.removeprefix(f"{s.id} · "), 240), "heading": s.heading if grouped else ""}
+        for s, label in zip(segments, grid.rows, strict=True)
+    ]
+    columns = [
+        {"step": t, "label": shorten(label.split(" ", 2)[2], 120)}
+        for t, label in zip(shown.steps, grid.columns, strict=True)
+    ]
+    beside = [name for name in ("attention", "influence") if name in shown.layers]
+    return {
+        "rows": rows,
+        "columns": columns,
+        "grid": _numbers(grid) | {"marks": [asdict(mark) for mark in grid.marks]},
+        "bars": [_numbers(shown.layers[name].part(shown.rows, shown.steps)) | {"name": name} for name in beside],
+        "found": shown.found,
+        "failed": [t for t, step in enumerate(result.steps) if step.rejected],
+        "breaches": [{"segment": breach.rule, "step": breach.step} for breach in shown.breaches],
+        "offer": unmeasured(shown),
+    }
+
+
+def _numbers(grid: Grid) -> dict[str, Any]:
+    values = b64encode(np.ascontiguousarray(grid.values, "<f4").tobytes()).decode()
+    colours = {
+        "palette": SIGNED if grid.signed else PALETTE,
+        "top": grid.top,
+        "signed": grid.signed,
+        "power": grid.power,
+    }
+    return {"values": values, "title": grid.title, **colours}
+
+
+_KINDS: dict[str, Callable[[Shown], Any]] = {"matrix": _matrix, "cell": inspect, "transcript": transcript}

@@ -1,0 +1,183 @@
+"""Start an audit, read which rules were broken where, and go on from a breach to its step, measured."""
+
+import re
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Any
+
+from dash import Dash, Input, Output, State, ctx, dcc, html
+
+from agmr.app.render.grid import shorten
+from agmr.app.render.labels import counted, rule_label
+from agmr.app.viewer import job_bar, logs
+from agmr.app.viewer.site import Site, View, download_href, endpoint_settings, href
+from agmr.app.viewer.widgets import card, caveat, downloads, field, muted, node, planted, sender, with_sidebar
+from agmr.interp.audit.report import Audit, Breach, RuleAudit
+from agmr.interp.errors import StoreError
+
+_STATUSES = {
+    "broken": ("bad", "Measure a breach's step to see why the rule lost."),
+    "kept": ("good", "These applied, and no breach was found."),
+    "never applied": ("", "These were judged, and no step called for them."),
+    "not judged": (
+        "",
+        "Nothing could judge these, so they may have been broken. A judge on an endpoint reads any rule.",
+    ),
+}
+_JUDGES = {"check": "by a check", "llm": "by a model", "none": ""}
+_SHOWN_BREACHES, _BUDGET = 100, 200_000
+_TOKENS = re.compile(r"nothing was sent: judging takes about ([\d,]+) tokens")
+
+
+def layout(site: Site, view: View) -> Any:
+    audits = {}
+    for id_ in site.store.audits.ids():
+        with suppress(StoreError):  # it says why when it is opened
+            audits[id_] = site.store.audits.get(id_)
+    shown = view.get("audit") or next(iter(audits), "new")
+    body = _form(site) if shown == "new" else _report(shown, site.store.audits.get(shown))
+    if not audits:
+        return html.Div(body, className="narrow")
+    entries = [(_title(own), _summary(own), href(page="audit", audit=id_), id_ == shown) for id_, own in audits.items()]
+    return with_sidebar([("+ New audit", "", href(page="audit", audit="new"), shown == "new"), *entries], *body)
+
+
+def register(app: Dash, site: Site) -> None:
+    @app.callback(
+        Output("audit-status", "children"),
+        Input("run-audit", "n_clicks"),
+        Input("count-tokens", "n_clicks"),
+        Input("changed", "data"),
+        State("judge", "value"),
+        State("budget", "value"),
+        State("checks-path", "value"),
+        *logs.FORM,
+    )
+    def start(
+        _: int, __: int, ___: float, judge: list[str], budget: int | None, checks: str | None, *files: Any
+    ) -> Any:
+        if button := job_bar.pressed():
+            counting = button == "count-tokens"  # an audit that may send nothing stops, and says what it would take
+            own = endpoint_settings(site, ["on"] if counting else judge)
+            return logs.launch(site, "audit", files, own and own | {"budget": 0 if counting else budget}, checks=checks)
+        job = site.launcher.latest("audit")
+        if (ending := job and job.ending()) and (tokens := _TOKENS.search(ending.message)):
+            return caveat(f"Nothing was sent. Judging these logs takes about {tokens[1]} tokens.")
+        return job_bar.outcome(job)
+
+    @app.callback(
+        Output("breach-status", "children"), Input("breach", "data"), Input("changed", "data"), State("audit", "data")
+    )
+    def measure(breach: dict[str, Any] | None, _: float, id_: str) -> Any:
+        if not breach or ctx.triggered_id != "breach":
+            return job_bar.outcome(site.launcher.latest("measure", source=id_))
+        if breach["measured"] and breach["measured"] in site.store:
+            return job_bar.go(href(episode=breach["measured"], step=breach["step"], segment=breach["segment"], fix=1))
+        where = {name: breach[name] for name in ("episode", "step", "segment", "wanted", "rule") if breach[name] != ""}
+        return logs.measure(site, id_, breach["log"], site.store.audits.get(id_).memory, where)
+
+
+def _form(site: Site) -> list[Any]:
+    url, model = site.endpoint.get("endpoint"), site.endpoint.get("endpoint_model")
+    judge = dcc.Checklist(
+        {"on": f"Have {model} judge the rules that have no check, which sends the logs to {url}"}, [], id="judge"
+    )
+    checks = dcc.Input(id="checks-path", placeholder="By default, checks are drafted from the rules", persistence=True)
+    budget: list[Any] = [
+        html.Label("if that takes at most", htmlFor="budget"),
+        dcc.Input(_BUDGET, id="budget", type="number", min=0),
+        "tokens",
+        html.Button("Count the tokens", id="count-tokens"),
+    ]
+    alone = (
+        "Checks need no model, and the logs stay on this machine. "
+        "To have the other rules judged, start the viewer with --endpoint and --endpoint-model."
+    )
+    form = card(
+        "Which rules does your agent break?",
+        logs.form(site),
+        html.Div(field("The path of your own checks", checks), hidden=not site.local),
+        html.Div([judge, html.Div(budget, className="buttons")], hidden=not site.endpoint),
+        None if site.endpoint else muted(alone),
+        html.Button("Audit", id="run-audit", className="primary"),
+    )
+    return [form, html.Div(id="audit-status")]
+
+
+def _title(audit: Audit) -> str:
+    first, *others = [PurePath(path).name for path in audit.paths] or ["Logs"]
+    return f"{first} and {len(others)} more" if others else first
+
+
+def _summary(audit: Audit) -> str:
+    return f"{counted(audit.breaches, 'breach', 'breaches')} in {counted(audit.logs, 'log')}"
+
+
+def _report(id_: str, audit: Audit) -> list[Any]:
+    links = downloads({name: download_href("audit", id=id_, format=name.lower()) for name in ("HTML", "JSON")})
+    rules = ", ".join(PurePath(path).name for path in audit.memory) or "the logs' own prompts"
+    groups = {status: [rule for rule in audit.rules if rule.status == status] for status in _STATUSES}
+    groups["broken"].sort(key=lambda rule: -len(rule.broken))
+    tiles = [
+        node("div", [node("b", str(len(own)), class_=_STATUSES[status][0] if own else None), status], class_="card")
+        for status, own in groups.items()
+    ]
+    asides = [*audit.notes, *(f"Skipped {own.file}: {own.reason}" for own in audit.skipped)]
+    about = node("summary", f"{counted(len(audit.skipped), 'file')} skipped, {counted(len(audit.notes), 'note')}")
+    parts = [
+        node("div", tiles, class_="tiles"),
+        *(_group(status, own, not groups["broken"]) for status, own in groups.items() if own),
+        asides and node("details", [about, *(node("p", text, class_="muted") for text in asides)], class_="card"),
+    ]
+    heading = [
+        html.Div([html.H1(_title(audit)), links], className="title"),
+        muted(f"{_summary(audit)} · {counted(len(audit.rules), 'rule')} of {rules}"),
+    ]
+    stores = [dcc.Store(id="audit", data=id_), dcc.Store(id="breach")]
+    return [
+        *stores,
+        html.Section(heading, className="heading"),
+        html.Div(id="breach-status"),
+        planted("report", *parts),
+    ]
+
+
+def _group(status: str, rules: list[RuleAudit], clean: bool) -> Any:
+    summary = node(
+        "summary", [f"{status.capitalize()}: {counted(len(rules), 'rule')}", node("small", _STATUSES[status][1])]
+    )
+    own = [_rule(rule, n == 0) for n, rule in enumerate(rules)]
+    return node("details", [summary, *own], class_="card status", data_status=status, open=status == "broken" or clean)
+
+
+def _rule(rule: RuleAudit, first: bool) -> Any:
+    counts = (
+        f"{len(rule.broken):,} of {counted(rule.applied, 'step')}" if rule.broken else counted(rule.applied, "step")
+    )
+    line = [
+        node("b", rule.id),
+        node("span", shorten(rule_label(rule.text), 240)),
+        rule.broken and node("progress", value=len(rule.broken), max=rule.applied),
+        rule.applied and node("span", counts, class_="count"),
+    ]
+    where = " · ".join(
+        filter(
+            None, [rule.heading, PurePath(rule.source).name, _JUDGES[rule.judge] and f"judged {_JUDGES[rule.judge]}"]
+        )
+    )
+    more = len(rule.broken) - _SHOWN_BREACHES
+    body = [
+        node("div", rule.text, class_="quote"),
+        node("small", where, title=rule.source),
+        *(_breach(breach, rule) for breach in rule.broken[:_SHOWN_BREACHES]),
+        rule.unjudged and node("p", f"The judge gave no verdict for {counted(rule.unjudged, 'step')}.", class_="muted"),
+        more > 0 and node("p", f"The downloads hold {more:,} more.", class_="muted"),
+    ]
+    return node("details", [node("summary", line), *body], class_="audited", open=first and bool(rule.broken))
+
+
+def _breach(breach: Breach, rule: RuleAudit) -> Any:
+    place = node("small", f"{breach.episode or PurePath(breach.log).name}, step {breach.step}", title=breach.log)
+    said = [node("code", breach.quote), *(text and node("p", text) for text in (breach.why, breach.cause)), place]
+    onward = sender("See why", "breach", vars(breach) | {"rule": rule.text}, title="Measure this step")
+    return node("div", [node("div", said), onward], class_="broke")

@@ -1,0 +1,120 @@
+"""The part of an episode that a URL asks for. The page and its downloads are both made from it, so they agree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from agmr.app.render.grid import BREACH, Grid, Mark, evidence_grids, grid_of
+from agmr.app.results.episode import Result
+from agmr.app.viewer.site import View, ViewedStore, scale_of
+from agmr.cache.store import Store
+from agmr.interp.audit.rulings import Ruling
+from agmr.interp.context.prompt import is_measured
+from agmr.interp.errors import StoreError
+from agmr.interp.heads.names import format_heads
+from agmr.interp.records import Floats, Scale
+
+LAYERS = {"attention": "Attention", "influence": "Influence", "ablation": "Ablation"}
+SORTS = {"file": "As in the file", "use": "Most used", "unused": "Least used", "influence": "Most influential"}
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """`result` holds only the heads that the view names. `rows` and `steps` are those on screen, in their order."""
+
+    result: Result
+    breaches: Sequence[Ruling]
+    view: View
+
+    @classmethod
+    def of(cls, store: ViewedStore, episode_id: str, view: View) -> Shown:
+        result = store.get(episode_id)
+        return cls(_with_heads(result, view.get("heads", "").split(",")), breaches_of(result, store), view)
+
+    @property
+    def scale(self) -> Scale:
+        return scale_of(self.view)
+
+    @property
+    def layer(self) -> str:
+        return layer_of(self.view)
+
+    @property
+    def order(self) -> str:
+        return self.view["sort"] if self.view.get("sort") in SORTS else "file"
+
+    @cached_property
+    def layers(self) -> Mapping[str, Grid]:
+        """Each layer that has been measured, whole."""
+        return {"attention": grid_of(self.result, self.scale), **evidence_grids(self.result)}
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The chosen layer's cells on screen. A layer that has not been measured is blank."""
+        attention = self.layers["attention"]
+        blank = replace(
+            attention, values=attention.values * np.nan, title=f"{self.layer}: not measured", signed=True, power=1
+        )
+        whole, memory = self.layers.get(self.layer, blank), self.result.episode.memory
+        cells = ((memory.row(breach.rule), breach.step) for breach in self.breaches)
+        flags = (Mark((row, row + 1), (step, step + 1), colour=BREACH) for row, step in cells)
+        return replace(whole, marks=(*whole.marks, *flags)).part(self.rows, self.steps)
+
+    @cached_property
+    def found(self) -> list[int]:
+        """The steps that the search finds, measured or not."""
+        matches = _matcher(self.view.get("find", ""))
+        return [t for t, step in enumerate(self.result.steps) if matches(step.action, step.observation)]
+
+    @cached_property
+    def steps(self) -> list[int]:
+        return [t for t in self.found if self.view.get("steps") != "measured" or is_measured(self.result.steps[t])]
+
+    @cached_property
+    def rows(self) -> list[int]:
+        matches, rank = _matcher(self.view.get("q", "")), self._rank()
+        rows = (row for row, s in enumerate(self.result.segments) if matches(s.id, s.text, s.heading, s.observation))
+        return sorted(rows, key=lambda row: -rank[row])
+
+    def _rank(self) -> Floats:
+        """Use is summed over the steps on screen. Influence is the largest there, of either sign."""
+        use = np.nan_to_num(self.layers["attention"].values[:, self.steps]).sum(axis=1)
+        causal = [name for name in (self.layer, *LAYERS) if name != "attention" and name in self.layers]
+        if self.order == "influence" and causal:
+            use = np.abs(np.nan_to_num(self.layers[causal[0]].values[:, self.steps])).max(axis=1, initial=0)
+        return np.asarray(use * {"file": 0, "unused": -1}.get(self.order, 1), np.float32)
+
+
+def layer_of(view: View) -> str:
+    """Links of earlier releases call it `beside`."""
+    return next((name for name in (view.get("layer"), view.get("beside")) if name and name in LAYERS), "attention")
+
+
+def breaches_of(result: Result, store: Store) -> list[Ruling]:
+    ids = {segment.id for segment in result.segments}
+    with suppress(StoreError):  # `agmr store check` names a damaged file, and the episode is still worth showing
+        return [r for r in store.audits.breaches(result.id) if r.broken and r.rule in ids]
+    return []
+
+
+def _matcher(query: str) -> Callable[..., bool]:
+    words = query.casefold().split()
+    return lambda *texts: all(any(word in text.casefold() for text in texts) for word in words)
+
+
+def _with_heads(result: Result, names: Sequence[str]) -> Result:
+    """With none of its heads named, all count."""
+    u = result.utilization
+    kept = [n for n, head in enumerate(u.heads) if format_heads([head]) in names]
+    if not kept:
+        return result
+    heads = tuple(u.heads[n] for n in kept)
+    own = replace(
+        u, heads=heads, attention=u.attention[kept], token_attention=u.token_attention[kept], split=u.split[kept]
+    )
+    return replace(result, utilization=own)
