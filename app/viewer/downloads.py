@@ -11,8 +11,9 @@ from flask import Flask, Response, request, send_file
 from agmr.app.export.audit import audit_document
 from agmr.app.export.documents import as_csv
 from agmr.app.export.evidence import render
+from agmr.app.export.figures import FIGURES
 from agmr.app.memory.files import memory_document
-from agmr.app.render.svg import heatmap_svg
+from agmr.app.render.svg import heatmap_file
 from agmr.app.results.episode import plain_matrix
 from agmr.app.viewer.applying import history_of
 from agmr.app.viewer.shown import Shown
@@ -40,8 +41,8 @@ def _episode(site: Site, view: View) -> _File:
     """The address holds the page's own view, so the file has the heads, the scale and the cells that are on screen."""
     shown, format_ = Shown.of(site.store, view.get("id", ""), view), view.get("format", "json")
     result, grid = shown.result, shown.grid
-    if format_ == "svg":
-        content = heatmap_svg(grid).encode()
+    if format_ in FIGURES:
+        content = heatmap_file(format_, grid)
     elif format_ == "csv":
         cells = {(cell["segment"], cell["step"]): cell for cell in result.cells()}
         rows = [cells[id_, step] for id_ in grid.ids for step in shown.steps]

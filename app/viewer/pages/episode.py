@@ -18,7 +18,7 @@ from agmr.app.viewer.widgets import TONES, card, chip, downloads, muted, node, p
 from agmr.app.viewer.workbench import transcript_pane, workbench
 from agmr.interp.records import Finding
 
-_EXPORTS = {"JSON": "json", "CSV": "csv", "SVG": "svg", "HTML": "html", "Brief": "brief"}
+_EXPORTS = {"JSON": "json", "CSV": "csv", "SVG": "svg", "PDF": "pdf", "HTML": "html", "Brief": "brief"}
 _SENT = ("asked", "pointed", "to-steer", "to-edit")  # the stores that buttons made by `sender` write to
 
 

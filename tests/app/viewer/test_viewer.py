@@ -89,7 +89,7 @@ def test_influence_and_ablation_are_drawn_on_a_diverging_scale(page, viewer, tmp
     expect(page.locator("#legend")).to_contain_text("fall in log-probability")
     expect_drawn(page, drops, signed=True)
     assert drops.min() < 0
-    assert f"<title>{drops.min():.3g}</title>".encode() in downloaded(page, "SVG")
+    assert f">{-abs(drops).max():.3g}<".encode() in downloaded(page, "SVG")
 
 
 def test_a_cell_links_the_inspector_the_rule_and_the_transcript(page, viewer, tmp_path, tiny):

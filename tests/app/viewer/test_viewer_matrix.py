@@ -143,8 +143,10 @@ def test_a_download_holds_what_is_on_screen(page, result):
         np.testing.assert_allclose(json.loads(downloaded(page, "JSON"))["shown"]["matrix"], values, rtol=1e-5)
         table = csv.DictReader(downloaded(page, "CSV").decode("utf-8-sig").splitlines())
         np.testing.assert_allclose([float(row[column]) for row in table], values.ravel(), rtol=1e-5)
-        fills = re.findall(r'fill="(#\w{6})"><title>', downloaded(page, "SVG").decode())
-        np.testing.assert_allclose(list(map(rgb, fills)), colours(page).reshape(-1, 3), atol=1)
+        fills = re.findall(r"fill: (#\w{6}); stroke: #ffffff", downloaded(page, "SVG").decode())
+        np.testing.assert_allclose(list(map(rgb, fills)), colours(page).reshape(-1, 3), atol=5)  # it has 101 shades
+    page.get_by_label("Search rules").fill("absent")
+    assert downloaded(page, "PDF").startswith(b"%PDF")
 
 
 def test_drafts_outlast_a_reload_another_page_and_the_server(browser, measured, tmp_path):

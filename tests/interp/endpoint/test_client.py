@@ -65,7 +65,9 @@ def test_a_reasoning_model_gets_no_limit_of_ours_and_nothing_that_it_refuses(scr
 
     scripted.answer = answer
     assert ask(scripted) == 2 and set(scripted.requests[-1]) == {"model", "messages"}
-    endpoint = Endpoint(scripted.url, "m", max_tokens=900, options={"reasoning_effort": "low", "tool_choice": "required"})
+    endpoint = Endpoint(
+        scripted.url, "m", max_tokens=900, options={"reasoning_effort": "low", "tool_choice": "required"}
+    )
     assert endpoint.complete("?") and endpoint.complete("?")
     assert len(scripted.requests) == 2 + 3 + 1  # what was refused is not sent again
     assert scripted.requests[-1] | {"messages": 0} == {
