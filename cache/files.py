@@ -130,12 +130,12 @@ def append(folder: Path, record: Any) -> int:
 
 def last_number(folder: Path) -> int:
     """That of a log's last record, or 0. A log only grows, so it is listed once and then followed."""
-    number = _LAST.get(folder := folder.absolute(), 0)
+    number = _LAST.get(key := folder.absolute(), 0)
     if not numbered(folder, number).exists():
         number = max((int(path.stem) for path in log_paths(folder)), default=0)
     while numbered(folder, number + 1).exists():
         number += 1
-    _LAST[folder] = number
+    _LAST[key] = number
     return number
 
 

@@ -36,6 +36,7 @@ READ_ONLY = """
 import os, agmr, agmr.app.export.evidence
 store = agmr.open_store(".")
 agmr.cache.files.seal(agmr.Task("", ""))  # so that all is imported
+agmr.export(store.get(store.episodes()[0].id), "svg")  # and matplotlib too
 if os.getuid() == 0:  # root may write anywhere
     os.setuid(65534)
 episodes = store.episodes()
