@@ -66,7 +66,8 @@ class RuleFiles:
         return (real.relative_to(store.parent) if real.is_relative_to(store.parent) else real).as_posix()
 
     def path_of(self, place: str) -> Path:
-        return self._root.parent.resolve().parent / place
+        """It may have become a symlink since."""
+        return Path(os.path.realpath(self._root.parent.resolve().parent / place))
 
     def put_copies(self, episode_id: str, copies: Copies) -> None:
         publish(self._copies_path(episode_id), seal(copies), replace=True)

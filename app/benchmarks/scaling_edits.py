@@ -18,6 +18,7 @@ from agmr.app.memory.apply import apply, undo_apply
 from agmr.app.memory.decisions import track
 from agmr.app.memory.files import export_memory, import_memory
 from agmr.app.memory.history import history
+from agmr.app.memory.library import export_library, import_library
 from agmr.app.memory.sources import copy_files
 from agmr.cache.store import Store
 from agmr.interp.context.edits import apply_edits, changed_lines, net_edits
@@ -41,11 +42,13 @@ def edit_cases() -> Iterator[tuple[str, Case]]:
     yield "edits: a patch for a changed file", partial(_patch, together=False, changed=True)
     yield "edits: apply and undo", _apply
     yield "edits: take half out again", _take_out
+    yield "edits: export html of one verdict", _page
     yield "verdicts: store them", _verdicts
     yield "versions: commit, read and roll back", _versions
-    yield "rules: import and export a memory", _import
+    yield "segments: import and export a memory", _import
+    yield "segments: import and export a library", _library
     for format_ in ("json", "csv", "svg", "html", "brief"):
-        yield f"rules: export {format_}", partial(_export, format_, "rules")
+        yield f"segments: export {format_}", partial(_export, format_, "rules")
         yield f"steps: export {format_}", partial(_export, format_, "steps")
     for format_ in ("json", "html", "brief"):
         yield f"verdicts: export {format_}", partial(_export, format_, "verdicts")
@@ -125,6 +128,11 @@ def _take_out(folder: Path, size: int) -> Work:
     return partial(export, analysis.id, "patch", store=store)
 
 
+def _page(folder: Path, size: int) -> Work:
+    analysis, store = _kept(folder, size, together=True)
+    return partial(export, analysis.id, "html", store=store)
+
+
 def _verdicts(folder: Path, size: int) -> Work:
     analysis = _analysis(folder, _FEW)
 
@@ -156,6 +164,17 @@ def _import(folder: Path, size: int) -> Work:
     def work() -> None:
         store = mkdtemp(dir=folder)
         export_memory(import_memory(folder / "AGENTS.md", store=store).name, folder / "out.md", store=store)
+
+    return work
+
+
+def _library(folder: Path, size: int) -> Work:
+    _analysis(folder, size)
+
+    def work() -> None:
+        store = mkdtemp(dir=folder)
+        import_library("rules", folder / "AGENTS.md", store=store)
+        export_library("rules", mkdtemp(dir=folder), store=store)
 
     return work
 

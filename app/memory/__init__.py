@@ -1,1 +1,1 @@
-"""The user's memory files: versions, decisions on edits, and patches."""
+"""The user's memory files: the history of edits to each, and bringing the kept ones into it."""

@@ -39,7 +39,7 @@ def entries_of(episode_id: str, memory: Memory, store: Store, trials: bool = Tru
         entry = entries.get(id_ := verdict.id) or HistoryEntry(id_, verdict, "tried", memory, time, time)
         # The first release had no `kept`: it said so in words.
         if verdict.kept or verdict.decision == "committed" or (verdict.accepted and ON_REQUEST in verdict.explanation):
-            keeping = number if entry.state == "kept" or entry.keeping is None else entry.keeping
+            keeping = number if entry.state == "kept" else entry.keeping or 0
             entry = replace(entry, state="kept", decided=time, keeping=keeping)
         elif verdict.decision == "discarded":
             entry = replace(entry, state="undone", decided=time)

@@ -22,7 +22,7 @@ from agmr.interp.errors import InputError, StoreError
 from agmr.interp.records import Analysis
 
 _LEFT_OUT = "edit %s, to an earlier version of %s, is left out: %s. `agmr history` shows both versions"
-_ADVICE = "No file was changed. Drop the edit with `agmr undo EDIT`, then analyze the log and verify it again."
+_ADVICE = "No file was changed. `agmr undo EDIT` drops an edit; to make it again, analyze the log with today's file."
 
 
 @dataclass(frozen=True)
@@ -93,10 +93,10 @@ class History:
         return replace(self, files=files, entries=tuple(entry for entry in self.entries if entry.id in ids))
 
     def why_unchanged(self) -> str:
+        if passed := [entry for entry in self.entries if entry.state == "tried" and entry.verdict.accepted]:
+            return f"an edit that passed is not kept yet: `agmr keep {passed[-1].id[:8]}` keeps it"
         if any(entry.state == "kept" for entry in self.entries):
             return "every kept edit has been applied; `agmr keep EDIT` writes one again"
-        if passed := [entry for entry in self.entries if entry.state == "tried" and entry.verdict.accepted]:
-            return f"no edit is kept; `agmr keep {passed[-1].id[:8]}` keeps the last one that passed"
         return "there is no accepted edit; `agmr verify` judges one, and `agmr keep` keeps it"
 
     def patch(self) -> bytes:

@@ -105,7 +105,12 @@ def _others(episode_id: str, keys: Collection[str], store: Store) -> Iterator[tu
     """The other judged episodes that had one of these files. Most of the rest are told apart without being read."""
     for id_ in store.judged():
         copies = store.files.copies(id_)
-        elsewhere = copies and all(copy.place and copy.place not in keys for copy in copies.files)
+        places = (
+            [copy.place and store.files.place_of(store.files.path_of(copy.place)) for copy in copies.files]
+            if copies
+            else []
+        )
+        elsewhere = places and all(place and place not in keys for place in places)
         if id_ != episode_id and not elsewhere and id_ in store:
             parts = parts_of(analysis := store.get(id_), store)
             if any(part.key in keys for part in parts):

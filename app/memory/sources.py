@@ -59,6 +59,7 @@ def parts_of(analysis: Analysis, store: Store | None) -> list[Part]:
         elif store and name in copies:
             copy, place = Document(name, copies[name].content.encode("latin-1")), copies[name].place
             path = store.files.path_of(place) if place else None
+            place = store.files.place_of(path) if path else ""
         else:  # the first release kept no place, and a copy of the first file only
             source = store.source(first.id) if store and name == first.episode.memory_file else None
             copy = Document(name, source.content.encode("latin-1")) if source else None

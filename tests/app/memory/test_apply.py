@@ -143,6 +143,14 @@ def test_a_file_keeps_its_encoding_mode_and_symlink(tmp_path, monkeypatch, save)
     assert Path("AGENTS.md").read_bytes() == save(text)
 
 
+def test_a_file_that_became_a_symlink_keeps_its_history(result):
+    kept(result, EDITS[0])
+    Path("CLAUDE.md").rename("AGENTS.md")
+    Path("CLAUDE.md").symlink_to("AGENTS.md")
+    git_apply(analyzed("AGENTS.md"))
+    assert read("AGENTS.md") == EDITED["CLAUDE.md"] and Path("CLAUDE.md").is_symlink()
+
+
 def test_a_letter_that_the_encoding_lacks_is_refused(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write("- Vérifiez les règles déjà écrites.\n".encode("cp1252"))

@@ -111,7 +111,8 @@ class Project:
         if change := change or self.pick(lambda change: change.state != "undone"):
             print("undo", agmr.undo(change.verdict.id).id[:8])
             change.state = "undone"
-            if change.landed and change.disturbed:  # if it cannot be told that git wrote it, it counts as the user's
+            # After an outside edit it may not be clear that git wrote a change, which then counts as the user's.
+            if change.landed and change.disturbed and change.block.text == change.new:
                 change.landed = next(e.applied for e in agmr.history().entries if e.id == change.verdict.id)
 
     def edit_outside(self):
