@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import agmr
+from agmr.interp.agent.rollout import NO_MEMORY, Agent, act
 from agmr.interp.records import ModelInfo
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -93,6 +94,30 @@ class ForgetfulModel(ScriptedModel):
             row[rule] = (1 if len(turns) == 1 or "rings at" in turns[-1] else 0.01) / len(turns)
             row[0] = 1 - row[rule]
             yield np.tile(row, (len(heads), 1))
+
+
+class PathModel(ScriptedModel):
+    """Takes the given actions in turn, and fails if one is not among its options. `offered` keeps each step's."""
+
+    def __init__(self, actions):
+        super().__init__()
+        self.actions, self.offered = list(actions), []
+
+    def choose(self, ids, options, sample=0):
+        self.offered.append([self.tokenizer.decode(option[:-1]).strip() for option in options])
+        action = self.actions[len(self.offered) - 1]
+        assert action in self.offered[-1], f"step {len(self.offered) - 1} of {self.actions} is not on offer"
+        return self.offered[-1].index(action)
+
+
+def walk(env, task, actions, memory=NO_MEMORY):
+    """The episode in which our agent takes these actions, and the options that it had at each."""
+    model, limit = PathModel(actions), env.max_steps
+    env.max_steps = len(model.actions)
+    try:
+        return act(Agent(model, ((0, 0),)), env, task, memory)[0], model.offered
+    finally:
+        env.max_steps = limit
 
 
 class WordEmbedder:

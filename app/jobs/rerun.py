@@ -9,7 +9,7 @@ from agmr.app.setup.plugins import make_env, make_refiner, make_reflector
 from agmr.app.setup.settings import OnProgress, Settings
 from agmr.cache.runs import Recipe
 from agmr.cache.store import Store
-from agmr.interp.agent.rollout import Agent
+from agmr.interp.agent.rollout import Agent, state_key_of
 from agmr.interp.context.edits import apply_edits
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Environment, Model
@@ -37,6 +37,9 @@ def player(
         progress(step, made.max_steps, f"Re-running: {action}")
 
     def again(memory: Memory) -> Analysis:
+        # Where repeats are barred by state, the episode may be from before that rule, and is then no fair baseline.
+        if memory == analysis.episode.memory and not state_key_of(agent, made):
+            return analysis
         played = play(agent, made, store, analysis.episode.task, memory, stepped)
         if not played.findings:
             store.put_findings(played := diagnose(played, make_reflector(Settings(), model), make_refiner(Settings())))

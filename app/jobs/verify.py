@@ -97,7 +97,7 @@ def verify(
         verdict = evaluated(result, edits, scorer, kept)
     elif kept and origin.recipe and world and wanted is None:
         with player(result, world, origin.recipe, model_of(result, model), kept, progress) as again:
-            verdict = rerun(again, again(memory) if moved else result, edits)
+            verdict = rerun(again, again(memory if moved else result.episode.memory), edits)
         for id_ in (verdict.episode, verdict.rerun):
             share_origin(result.id, id_, kept)
     else:

@@ -20,7 +20,7 @@ from agmr.cache.runs import Played, Progress, Recipe, Run, Spec
 from agmr.cache.store import Store, as_store
 from agmr.interp.agent.cases import LabelReflector
 from agmr.interp.agent.retrieval import MIN_SIMILARITY, Retriever
-from agmr.interp.agent.rollout import NO_MEMORY, Agent, Decoding, OnStep, env_errors, episode_key, rollout
+from agmr.interp.agent.rollout import NO_MEMORY, Agent, Decoding, OnStep, env_errors, episode_key, rollout, state_key_of
 from agmr.interp.agent.scene import Companion
 from agmr.interp.errors import ClusterError, EnvError, InputError, StoreError
 from agmr.interp.protocols import Environment, Labelled, Model, Refiner, Reflector, Seeded
@@ -110,6 +110,9 @@ class Runner:
             "gate": s.gate,
             "confirm": s.confirm,
             **{name: value for name in ("budget", "max_memory_tokens") if (value := getattr(s, name)) is not None},
+            # Each is left out where it does not apply, so that a run from before it existed keeps its name.
+            **({"repeats": "by state"} if state_key_of(self.agent, self.env) else {}),
+            **({"retrieval": "by task type"} if self.retriever.task_type else {}),
             **details,
         }
         run = self.store.run(f"{command}-{digest(settings)[:10]}")
@@ -202,9 +205,8 @@ def open_runner(
         reflector, refiner = make_reflector(settings, pooled), make_refiner(settings, pooled)
         reflector = LabelReflector(reflector, made) if isinstance(made, Labelled) else reflector
         near = getattr(made, "min_similarity", MIN_SIMILARITY)
-        retriever = Retriever(
-            as_embedder(settings.embedder), near if settings.min_similarity is None else settings.min_similarity
-        )
+        near = near if settings.min_similarity is None else settings.min_similarity
+        retriever = Retriever(as_embedder(settings.embedder), near, getattr(made, "task_type", None))
         heads = pick_heads(pooled, settings.heads, settings.query, store, progress)
         agent = Agent(pooled, heads, settings.query, settings.decoding)
         yield Runner(agent, made, store, retriever, reflector, refiner, settings, recipe, progress, pool)

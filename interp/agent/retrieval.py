@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import bm25s
@@ -23,11 +23,17 @@ _UNSPACED = re.compile(
 
 @dataclass(frozen=True)
 class Retriever:
+    """`task_type` reads a type from a description. An embedding weighs a task's nouns more than what is to be done."""
+
     embedder: Embedder
     min_similarity: float = MIN_SIMILARITY
+    task_type: Callable[[str], str] | None = None
 
     def retrieve(self, task: Task, memories: Sequence[Memory]) -> Memory | None:
-        """The nearest memory, or None when nothing is near: a cold start."""
+        """The nearest memory that is not of another type, or None when nothing is near: a cold start."""
+        if self.task_type and (own := self.task_type(task.description)):
+            typed = [(self.task_type(memory.task), memory) for memory in memories]
+            memories = [m for kind, m in typed if kind == own] or [m for kind, m in typed if not kind]
         if not memories or (len(memories) == 1 and self.min_similarity <= -1):
             return next(iter(memories), None)
         vectors = self.embedder.embed([task.description, *(memory.task for memory in memories)])

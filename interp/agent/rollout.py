@@ -5,14 +5,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from agmr.interp.agent.options import open_options
 from agmr.interp.agent.scene import Companion, Scene
 from agmr.interp.context.actions import option_ids
 from agmr.interp.context.prompt import Prompt, open_prompt, visible
-from agmr.interp.context.trajectory import ACTION, action_of, system_message, task_message, transfer
+from agmr.interp.context.trajectory import ACTION, system_message, task_message
 from agmr.interp.errors import AgmrError, EnvError
 from agmr.interp.evidence.utilization import measure
 from agmr.interp.protocols import Environment, Model
-from agmr.interp.records import Analysis, Episode, Feedback, Head, Memory, Message, Placement, Query, Step, Task, digest
+from agmr.interp.records import Analysis, Episode, Feedback, Head, Memory, Message, Placement, Query, Task, digest
 
 Decoding = Literal["choice", "free"]
 OnStep = Callable[[int, str], None]
@@ -42,10 +43,16 @@ class Agent:
         return digest(self.model.info.identity, self.heads, self.query, self.decoding, limits)
 
 
+def state_key_of(agent: Agent, env: Environment) -> Callable[[], object] | None:
+    """What tells the environment's states apart, if it can and the agent's options depend on that."""
+    return getattr(env, "state_key", None) if agent.decoding == "choice" else None
+
+
 def episode_key(agent: Agent, env: Environment, task: Task, memory: Memory, companion: Companion | None = None) -> str:
     """Everything that decides an episode, so that one with a stored key need not run again."""
     world = (env.name, env.instructions, env.max_steps, task.id, task.description)
-    return digest(agent.key, *world, memory.version, *([companion.key] if companion else []))
+    rules = ["repeats barred by state"] if state_key_of(agent, env) else []
+    return digest(agent.key, *world, memory.version, *([companion.key] if companion else []), *rules)
 
 
 def rollout(
@@ -75,12 +82,16 @@ def act(
         feedback = _checked(env, env.reset(task))
     scene = Scene(agent.model, agent.heads, memory, (system, task_message(task, feedback.observation)), placements)
     watch, prompts = companion.start(task) if companion else None, []
+    state_key, states = state_key_of(agent, env), list[object]()
     while not feedback.done and len(scene.steps) < env.max_steps:
+        if state_key:
+            with env_errors(env, "tell its state"):
+                states.append((feedback.progress, state_key()))
         scene = replace(scene, options=tuple(feedback.options))
         scene = watch(scene) if watch else scene
         messages, shown = visible(scene.messages, scene.placements, scene.dropped)
         if scene.options and agent.decoding == "choice":
-            options = _options(feedback, scene.memory, task, scene.steps)
+            options = open_options(feedback, scene.memory, task, scene.steps, states)
             prompt, action = choose_action(agent.model, messages, options, shown, agent.sample)
             turn = f"{ACTION} {action}"
         else:
@@ -130,19 +141,6 @@ def _write(
     ids = line(prompt, action_tokens)
     action = tokenizer.decode(ids).strip().partition("\n")[0]
     return prompt.followed_by((), ids or [tokenizer.end_of_turn]), f"{lead} {action}".strip(), action
-
-
-def _options(feedback: Feedback, memory: Memory, task: Task, steps: Sequence[Step]) -> tuple[str, ...]:
-    """The valid actions, less those tried since the task last advanced: greedy decoding would repeat them for ever."""
-    options = list(feedback.options)
-    if not feedback.options_complete:
-        # The memory may know a wording that the list lacks. It is offered if it ends on something that is here.
-        things = {word for option in options for word in option.split()}
-        recalled = (transfer(action_of(segment), memory.task, task.description) for segment in memory.segments)
-        options += [action for action in recalled if action and action.split()[-1] in things]
-    advanced = [t for t in range(len(steps)) if steps[t].progress > (steps[t - 1].progress if t else 0)]
-    tried = {step.action for step in steps[max(advanced, default=0) :]}
-    return tuple(sorted(set(options) - tried or set(options)))
 
 
 @contextmanager

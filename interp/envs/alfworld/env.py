@@ -11,7 +11,7 @@ from threading import Lock
 from typing import Any
 
 from agmr.interp.context.trajectory import from_steps
-from agmr.interp.envs.alfworld.games import GOAL, TASK_TYPES, Game, Games, in_grammar, react_memories
+from agmr.interp.envs.alfworld.games import GOAL, TASK_TYPES, Game, Games, in_grammar, react_memories, task_type
 from agmr.interp.envs.extras import extra, in_turns
 from agmr.interp.errors import EnvError, InputError
 from agmr.interp.records import Feedback, Memory, Split, Task
@@ -28,7 +28,8 @@ class AlfWorld:
 
     name = "alfworld"
     instructions = "You do household tasks, with one action a turn. Do the same kinds of steps as in the past."
-    min_similarity = 0.25  # tasks of one type can share no noun, and any game is a guide to another
+    min_similarity = -1.0  # two tasks of one type need share no noun
+    task_type = staticmethod(task_type)
 
     def __init__(self, seed: int = 0, data: str | None = None, react: str | None = None, max_steps: int = 30) -> None:
         with extra("ALFWorld"):
@@ -70,6 +71,12 @@ class AlfWorld:
             state, _, _ = self._engine.step(in_grammar(" ".join(action.lower().rstrip(". ").split()), self._game.moves))
         # The older games name a place by a number that means nothing to the agent.
         return _feedback(state, re.sub(r"^You arrive at loc \d+\. ", "", state.feedback))
+
+    def state_key(self) -> frozenset[object]:
+        """The game's facts: where the agent and each object are, and what is open, hot or clean."""
+        facts = self._engine.unwrapped.state["_facts"]
+        # The rest are history: `checked` is what the agent has looked at, and `not_...` what once held.
+        return frozenset(fact for fact in facts if not fact.name.startswith(("not_", "checked")))
 
     def close(self) -> None:
         self._engine = self._game = None

@@ -19,6 +19,8 @@ TASK_TYPES = (
     "pick_cool_then_place_in_recep",
     "pick_two_obj_and_place",
 )
+# The words by which ALFWorld's two wordings of each goal tell its type. Most goals have `put`, so it comes last.
+_TYPE_WORDS = tuple(zip(TASK_TYPES, ("put", "look|examine", "clean", "heat|hot", "cool", "two"), strict=True))[::-1]
 # Papers report valid_unseen. valid_train is held-out games in the training rooms, and serves where train is absent.
 _FOLDERS: dict[Split, tuple[str, ...]] = {
     "train": ("train", "valid_train"),
@@ -71,6 +73,11 @@ class Games:
         if not goal or not {"pddl_domain", "pddl_problem"} <= data.keys():
             raise InputError(f"{path} is not an ALFWorld game: it needs a domain, a problem and a grammar with a task")
         return Game(id_, goal[1].strip(), "move {o} to {r}" in data["grammar"], data)
+
+
+def task_type(goal: str) -> str:
+    """The type that a goal's own words tell, if any."""
+    return next((kind for kind, words in _TYPE_WORDS if re.search(rf"\b(?:{words})\b", goal.lower())), "")
 
 
 def in_grammar(action: str, moves: bool) -> str:

@@ -54,6 +54,10 @@ class LongRunbook:
         said = "The alarm stops." if right else "Refused: that breaks the rule."
         return Feedback(said, float(right), True, 1 - (not right) / self._length, not right)
 
+    def state_key(self) -> int:
+        """Two tickets in a row can ask for the same action."""
+        return len(self._queue)
+
     def close(self) -> None:
         """Nothing to release."""
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Sequence
@@ -59,7 +60,7 @@ class ScienceWorld:
         self._task_types = tuple(task_types)
         self.max_steps = max_steps or (_SHORT_STEPS if set(task_types) <= set(SHORT_TASKS) else _LONG_STEPS)
         self._simulator: Any = None
-        self._progress = 0.0
+        self._progress, self._seen = 0.0, list[str]()
 
     def tasks(self, split: Split, count: int) -> list[Task]:
         # The first training variation of each type gives its seed memory, and is never a task.
@@ -80,6 +81,10 @@ class ScienceWorld:
     def step(self, action: str) -> Feedback:
         observation, _, done, info = self._call(lambda simulator: simulator.step(action))
         return self._feedback(observation, done, info)
+
+    def state_key(self) -> tuple[str, ...]:
+        """The words for the room and the inventory. They are sorted, since objects can change their order."""
+        return tuple(self._seen)
 
     def close(self) -> None:
         simulator, self._simulator = self._simulator, None
@@ -145,6 +150,7 @@ class ScienceWorld:
     def _feedback(self, observation: str, done: bool, info: dict[str, Any]) -> Feedback:
         score = info["score"] / 100
         self._progress = max(self._progress, score)
+        self._seen = [word for part in ("look", "inv") for word in sorted(re.findall(r"\w+", info[part]))]
         return Feedback(
             observation.strip(),
             reward=max(score, 0.0),

@@ -71,6 +71,10 @@ class WebShopClient(Shopping):
         # Every page repeats the task.
         return self._page([p for p in outcome.state.split(SEPARATOR) if p not in ("Instruction:", self._instruction)])
 
+    def state_key(self) -> tuple[object, ...]:
+        """The page, less the refusal that may stand in its place. The server does not show which options are chosen."""
+        return self._last.observation, self._last.options
+
     def close(self) -> None:
         """The server has no way to end an environment."""
         self._http.close()

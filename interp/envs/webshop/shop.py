@@ -3,6 +3,7 @@
 import os
 import random
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 from agmr.interp.context.trajectory import from_steps
@@ -87,6 +88,9 @@ class WebShop(Shopping):
         view = self._view(self._visit)
         return replace(view, observation=said or view.observation)
 
+    def state_key(self) -> object:
+        return self._visit
+
     def close(self) -> None:
         """Nothing to release."""
 
@@ -136,17 +140,20 @@ class WebShop(Shopping):
         """In each department, the first goal that can be met from the first page. One with options teaches more."""
         found = []
         for goals in self._by_department("train").values():
-            for goal in sorted(goals, key=lambda goal: not goal.options):
-                product, query = goal.product, queries(goal.instruction)[0]
-                picks = [value for name, value in goal.options if name]
-                if (
-                    product in self._catalog.search(query)[: self._page_size]
-                    and reward(goal, product, picks, self._catalog.price(product, self._seed), self._nouns) == 1
-                ):
-                    clicks = (f"click[{button}]" for button in (product.asin.lower(), *picks, BUY))
-                    found.append((goal, [f"search[{query}]", *clicks]))
-                    break
+            paths = ((goal, self._gold(goal)) for goal in sorted(goals, key=lambda goal: not goal.options))
+            found += islice(((goal, path) for goal, path in paths if path), 1)
         return found
+
+    def _gold(self, goal: Goal) -> list[str]:
+        """The straight way to the goal's own product, if that is on the first page and earns the whole reward."""
+        product, query = goal.product, queries(goal.instruction)[0]
+        picks = [value for name, value in goal.options if name]
+        if (
+            product not in self._catalog.search(query)[: self._page_size]
+            or reward(goal, product, picks, self._catalog.price(product, self._seed), self._nouns) < 1
+        ):
+            return []
+        return [f"search[{query}]", *(f"click[{button}]" for button in (product.asin.lower(), *picks, BUY))]
 
 
 def _task(goal: Goal) -> Task:

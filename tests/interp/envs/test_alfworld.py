@@ -5,11 +5,13 @@ import shutil
 import sys
 
 import pytest
+from helpers import ScriptedModel, WordEmbedder, scripted_settings, walk
 
 import agmr
+from agmr.interp.agent.retrieval import Retriever
 from agmr.interp.context.trajectory import action_of
 from agmr.interp.envs.alfworld.env import AlfWorld
-from agmr.interp.envs.alfworld.games import TASK_TYPES
+from agmr.interp.envs.alfworld.games import TASK_TYPES, task_type
 from agmr.interp.errors import EnvError, InputError
 
 
@@ -53,6 +55,44 @@ def test_either_grammar_takes_either_wording(solved, tmp_path, change, listed):
         assert [option.split()[0] + " " for option in ready.options if option.startswith(("put", "move"))] == [listed]
         assert env.step(wording).reward == 1
     assert sys.argv == arguments
+
+
+def test_the_agent_can_go_back_to_a_place_but_not_in_circles(solved):
+    file, gold = solved
+    env = AlfWorld(data=file.parents[4])
+    task = agmr.Task("/".join(file.parts[-4:-1]), "")
+    there, back = gold[0], next(action for action in gold[1:] if action.startswith("go to"))
+    # As in ReAct's examples, the search passes the place to which the object must later be brought.
+    episode, offered = walk(env, task, [back, "inventory", there, back, "look"])
+    assert "inventory" not in offered[2] and "inventory" in offered[3] and there not in offered[4]
+    assert not any(step.rejected for step in episode.steps) and walk(env, task, [back, *gold])[0].success
+
+
+def test_a_run_from_before_states_were_told_apart_is_kept_and_not_reused(small_games, tmp_path, monkeypatch):
+    def play():
+        settings = scripted_settings(seed_memory=False, batch=1, env_options={"data": str(small_games), "max_steps": 1})
+        return agmr.run("alfworld", model=ScriptedModel(), store=tmp_path, tasks=1, settings=settings)[0].id
+
+    with monkeypatch.context() as earlier:
+        earlier.delattr(AlfWorld, "state_key")
+        earlier.delattr(AlfWorld, "task_type")
+        old = play()
+    new, store = play(), agmr.open_store(tmp_path)
+    assert old != new and old in store and len(store.runs()) == 2
+
+
+def test_retrieval_brings_a_memory_of_the_tasks_own_type(alfworld_data, data):
+    env = AlfWorld(data=alfworld_data, react=data / "logs" / "react_alfworld_3prompts.json")
+    memories, tasks = env.seed_memories(), env.tasks("train", 999) + env.tasks("dev", 999)
+    assert all(task_type(task.description) == task.family for task in tasks)
+
+    def right(retriever):
+        return [task_type(retriever.retrieve(task, memories).task) == task.family for task in tasks]
+
+    assert all(right(Retriever(WordEmbedder(), -1, env.task_type))) and not all(right(Retriever(WordEmbedder(), -1)))
+    others = [memory for memory in memories if task_type(memory.task) != tasks[0].family]
+    typed, general = Retriever(WordEmbedder(), -1, env.task_type), agmr.Memory("mine", "Household chores", ())
+    assert typed.retrieve(tasks[0], others) is None and typed.retrieve(tasks[0], [*others, general]) == general
 
 
 def test_a_full_download_trains_on_train_and_skips_unsolvable_games(solved, tmp_path):

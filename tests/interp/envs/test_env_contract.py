@@ -1,9 +1,10 @@
 """What every environment promises, against its real simulator."""
 
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
-from helpers import WordEmbedder, write_topics
+from helpers import WordEmbedder, walk, write_topics
 
 import agmr
 from agmr.app.setup.plugins import make_env
@@ -61,16 +62,39 @@ def test_a_task_starts_afresh_and_nonsense_is_refused(world):
         env.reset(agmr.Task("nowhere/0", "Nothing."))
 
 
-def test_a_gold_path_wins_its_own_task_which_no_split_has(world):
+def test_our_agent_can_take_each_gold_path_and_wins_a_task_that_no_split_has(world):
     name, _, env = world
     assert isinstance(env, Seeded) == (name not in ("runbook-long", "webshop-http"))
-    for memory in env.seed_memories()[:2] if isinstance(env, Seeded) and name != "dataset" else ():
+    for memory in env.seed_memories() if isinstance(env, Seeded) and name != "dataset" else ():
         source = memory.segments[0].source.removeprefix("gold path of ").partition(",")[0]
         id_ = source if name != "runbook" else f"{source}/{''.join(filter(str.isdigit, memory.task))}"
         assert id_ not in {task.id for split in ("train", "dev", "test") for task in env.tasks(split, 6)}
-        env.reset(agmr.Task(id_, memory.task))
-        *before, last = (env.step(action_of(segment)) for segment in memory.segments)
-        assert (last.done, last.reward, last.progress) == (True, 1, 1) and not any(step.done for step in before)
+        episode, _ = walk(env, agmr.Task(id_, memory.task), map(action_of, memory.segments), memory)
+        assert (episode.reward, episode.steps[-1].progress, len(episode.steps)) == (1, 1, len(memory.segments))
+
+
+def test_our_agent_can_give_each_answer_of_a_dataset(tmp_path):
+    env = make_env("dataset", 0, dataset_options(tmp_path))
+    assert {walk(env, task, [env.answer(task)])[0].reward for task in env.tasks("train", 20)} == {1}
+
+
+def test_our_agent_can_do_every_ticket_even_one_that_comes_twice():
+    env, twice = make_env("runbook-long"), 0
+    for task in env.tasks("train", 300):
+        env.reset(task)
+        actions = list(map(" ".join, env._queue))
+        if any(a == b for a, b in pairwise(actions)):
+            episode, twice = walk(env, task, actions)[0], twice + 1
+            assert episode.success and not any(step.rejected for step in episode.steps)
+    assert twice
+
+
+def test_our_agent_can_take_a_gold_path_through_the_server(agentgym, webshop_data):
+    shop = make_env("webshop", 0, {"data": str(webshop_data)})
+    tasks = shop.tasks("test", 100)  # the server's goal n is the shop's task n
+    n, path = next((n, path) for n, task in enumerate(tasks) if len(path := shop._gold(shop._goals[task.id])) > 3)
+    with closing(make_env("webshop-http", 0, {"url": agentgym})) as env:
+        assert walk(env, agmr.Task(f"goal/{n}", tasks[n].description.partition(", and price")[0]), path)[0].success
 
 
 def test_a_batch_plays_it_and_measures_c(world, tiny, tmp_path):
