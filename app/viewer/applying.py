@@ -9,6 +9,7 @@ from agmr.app.memory.apply import apply, undo_apply
 from agmr.app.memory.conflicts import Conflict
 from agmr.app.memory.decisions import undo
 from agmr.app.memory.history import FileHistory, History, HistoryEntry, history
+from agmr.app.render.grid import shorten
 from agmr.app.viewer import job_bar
 from agmr.app.viewer.site import Site, download_href, href, typed_path
 from agmr.app.viewer.widgets import chip, downloads, field, muted, problem, stage, unified
@@ -115,6 +116,7 @@ def _entry(entry: HistoryEntry, state: str, episode_id: str) -> Any:
     parts = [
         chip(state, "lead good" if state == "applied" else "lead"),
         html.Span(describe_edits(entry.verdict.edits)),
+        html.Span(shorten(" ".join(edit.text for edit in entry.verdict.edits), 80), className="muted"),
         None if own == episode_id else dcc.Link("from another episode", href=href(episode=own)),
         _button("Undo", entry.id) if entry.state == "kept" else None,
     ]

@@ -47,7 +47,7 @@ def layout(site: Site, result: Result) -> Any:
     return stage(
         3,
         _TITLE,
-        muted(f"Write an edit, or let the search find one. {how}"),
+        muted(f"Take the finding's suggestion if there is one, write an edit, or let the search find one. {how}"),
         dcc.Store(id="reruns", data=reruns),
         dcc.Store(id="draft"),  # the edits to put in the editor, or none for the finding's suggestion
         dcc.Store(id="suggested"),  # the suggestion's rows, which are no draft until they are changed
@@ -102,8 +102,9 @@ def register(app: Dash, site: Site) -> None:
             return no_update
         result = site.store.get(shown["id"])
         edits = suggestion(result)
-        judged = any(verdict.edits == edits for verdict in judged_edits(result.id, site.store))
-        suggested = [] if judged else _rows_of(result, edits)
+        # A suggestion is for the rules as they were, so it would undo a kept edit.
+        stale = any(verdict.edits == edits or verdict.kept for verdict in judged_edits(result.id, site.store))
+        suggested = [] if stale else _rows_of(result, edits)
         rows = [_row(result, *values) for values in draft.get("rows", suggested)]
         return rows, {"episode": result.id, "rows": suggested}
 

@@ -185,6 +185,8 @@ window.agmr.Matrix = (() => {
       const parts = [scrollLeft / offsetWidth, scrollTop / offsetHeight, room.width / offsetWidth, room.height / offsetHeight];
       const [left, top, width, height] = parts.map((part) => `${100 * clamp(part || 0, 0, 1)}%`);
       Object.assign(this.window.style, { left, top, width, height });
+      const small = offsetWidth <= room.width && offsetHeight <= room.height && this.column >= LABELLED;
+      this.window.parentElement.style.visibility = small ? "hidden" : "";
     }
 
     lineOf(row) {

@@ -11,9 +11,10 @@ from agmr.app.render.grid import shorten
 from agmr.app.render.labels import counted, rule_label
 from agmr.app.viewer import job_bar, logs
 from agmr.app.viewer.site import Site, View, download_href, endpoint_settings, href
-from agmr.app.viewer.widgets import card, caveat, downloads, field, muted, node, planted, sender, with_sidebar
+from agmr.app.viewer.widgets import card, caveat, downloads, field, muted, node, planted, problem, sender, with_sidebar
 from agmr.interp.audit.report import Audit, Breach, RuleAudit
 from agmr.interp.errors import StoreError
+from agmr.interp.records import digest
 
 _STATUSES = {
     "broken": ("bad", "Measure a breach's step to see why the rule lost."),
@@ -68,13 +69,23 @@ def register(app: Dash, site: Site) -> None:
     @app.callback(
         Output("breach-status", "children"), Input("breach", "data"), Input("changed", "data"), State("audit", "data")
     )
-    def measure(breach: dict[str, Any] | None, _: float, id_: str) -> Any:
-        if not breach or ctx.triggered_id != "breach":
+    def measure(sent: dict[str, str] | None, _: float, id_: str) -> Any:
+        if not sent or ctx.triggered_id != "breach":
             return job_bar.outcome(site.launcher.latest("measure", source=id_))
-        if breach["measured"] and breach["measured"] in site.store:
-            return job_bar.go(href(episode=breach["measured"], step=breach["step"], segment=breach["segment"], fix=1))
-        where = {name: breach[name] for name in ("episode", "step", "segment", "wanted", "rule") if breach[name] != ""}
-        return logs.measure(site, id_, breach["log"], site.store.audits.get(id_).memory, where)
+        audit = site.store.audits.get(id_)
+        # The page names a breach by its hash, so that it cannot name a file, nor a breach of a later audit.
+        found = ((rule, own) for rule in audit.rules for own in rule.broken if _key(own) == sent["breach"])
+        if not (pair := next(found, None)):
+            return problem("These logs have been audited again. Reload the page.")
+        rule, breach = pair
+        if breach.measured and breach.measured in site.store:
+            return job_bar.go(href(episode=breach.measured, step=breach.step, segment=breach.segment, fix=1))
+        where = {"episode": breach.episode or None, "step": breach.step, "segment": breach.segment or rule.id}
+        return logs.measure(site, id_, breach.log, audit.memory, where | {"wanted": breach.wanted, "rule": rule.text})
+
+
+def _key(breach: Breach) -> str:
+    return digest(breach.log, breach.episode, breach.step, breach.segment)
 
 
 def _form(site: Site) -> list[Any]:
@@ -169,15 +180,15 @@ def _rule(rule: RuleAudit, first: bool) -> Any:
     body = [
         node("div", rule.text, class_="quote"),
         node("small", where, title=rule.source),
-        *(_breach(breach, rule) for breach in rule.broken[:_SHOWN_BREACHES]),
+        *map(_breach, rule.broken[:_SHOWN_BREACHES]),
         rule.unjudged and node("p", f"The judge gave no verdict for {counted(rule.unjudged, 'step')}.", class_="muted"),
         more > 0 and node("p", f"The downloads hold {more:,} more.", class_="muted"),
     ]
     return node("details", [node("summary", line), *body], class_="audited", open=first and bool(rule.broken))
 
 
-def _breach(breach: Breach, rule: RuleAudit) -> Any:
+def _breach(breach: Breach) -> Any:
     place = node("small", f"{breach.episode or PurePath(breach.log).name}, step {breach.step}", title=breach.log)
     said = [node("code", breach.quote), *(text and node("p", text) for text in (breach.why, breach.cause)), place]
-    onward = sender("See why", "breach", vars(breach) | {"rule": rule.text}, title="Measure this step")
+    onward = sender("See why", "breach", {"breach": _key(breach)}, title="Measure this step")
     return node("div", [node("div", said), onward], class_="broke")

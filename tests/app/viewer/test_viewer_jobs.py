@@ -110,6 +110,27 @@ def test_discard_and_a_draft_that_outlasts_a_cancelled_and_a_killed_job(page, vi
     expect(page.locator(".edit textarea").first).to_have_value("- Half a thought")
 
 
+def test_a_left_out_step_is_measured_then_its_influence_and_a_repair_is_searched_for(page, viewer, tmp_path, tiny):
+    (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", steps=[0], store=tmp_path)
+    page.goto(f"{viewer.url}?episode={result.id}&step=1&segment=s2")
+    expect(page.locator(".steps b")).to_have_text(["0"])
+    press(page, "Measure this step")
+    expect(page.locator("#wanted-step")).to_contain_text("1 · Sorry", **JOB)
+    expect(page.locator(".numbers")).to_be_visible()
+    page.get_by_label("Influence", exact=True).check()
+    press(page, "Measure influence")
+    expect(page.locator(".numbers")).to_contain_text("influence", **JOB)
+    expect(page.locator("#job-bar")).to_be_hidden(**JOB)
+    press(page, "Search for a repair")
+    expect(page.locator("#verify-status")).to_contain_text("what the agent should have done")
+    page.locator("#wanted").fill("It is reserved.")
+    press(page, "Search for a repair")
+    # A random model may or may not be mended, and the page tells either.
+    expect(page.locator("main")).to_contain_text(
+        re.compile(r"search tried \d+ edits|\d+ edits that the search tried"), **JOB
+    )
+
+
 def test_closing_the_viewer_ends_its_job(tmp_path, tiny_folder):
     with agmr.serve(tmp_path, port=0) as viewer:
         job = viewer._site.launcher.start("heads", {"model": str(tiny_folder)})
