@@ -136,7 +136,7 @@ def _timed(browser: Browser, store: Store) -> Timings:
         page.wait_for_timeout(1000)
         page.locator("#matrix").evaluate("e => e.scrollTo(0, 0)")
         cells = (
-            answer(page.locator(_CELLS), "#inspector h2", "#inspector", 10 + 50 * n, 10 + 22 * n) for n in range(5)
+            answer(page.locator(_CELLS), "#inspector h2", "#inspector", 10 + 22 * n, 10 + 22 * n) for n in range(5)
         )
         clicks, texts = zip(*cells, strict=True)
         scales = page.locator("#scale label")

@@ -165,7 +165,7 @@ window.agmr.Matrix = (() => {
     zoom(width) {
       const [count, whole] = [this.data.columns.length || 1, this.element.clientWidth];
       // The rules' labels get whatever the steps leave.
-      const rules = clamp(whole - SLANT - count * USUAL, clamp(0.42 * whole, 200, 460), 640);
+      const rules = clamp(whole - SLANT - count * 1.5 * USUAL, clamp(0.42 * whole, 200, 460), 640);
       this.element.style.setProperty("--rules", `${Math.floor(rules)}px`);
       const [fit, snug] = [16, SLANT].map((spare) => (this.room.width - spare) / count);
       const middle = (this.element.scrollLeft + this.room.width / 2) / (this.column ?? 1);
