@@ -54,6 +54,7 @@ class Row:
     memory_tokens: int
     reminders: int = 0
     memory: str = ""
+    synthetic: bool = False
 
 
 @dataclass(frozen=True)

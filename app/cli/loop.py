@@ -172,7 +172,7 @@ def _print_evaluation(evaluation: "Evaluation") -> None:
     first = next(iter(scores))
     say(f"{evaluation.env}, {evaluation.model}, {evaluation.split} split; 95% bootstrap intervals\n")
     print_records(score_table(scores))
-    say()
+    say(f"\n{evaluation.caveat}\n" if evaluation.caveat else "")
     print_table(
         ("family: reward (memory tokens)", *scores),
         (

@@ -48,6 +48,12 @@ class Evaluation:
     notes: dict[str, str]
     rows: tuple[Row, ...]
 
+    @property
+    def caveat(self) -> str:
+        """A sentence on how many of the tasks are synthetic, if any are."""
+        tasks = {row.task: row.synthetic for row in self.rows}
+        return f"Synthetic tasks: {sum(tasks.values())} of {len(tasks)}." if any(tasks.values()) else ""
+
     def to_pandas(self) -> DataFrame:
         """One row for each method and held-out task."""
         return frame(map(asdict, self.rows))
@@ -69,7 +75,8 @@ class Evaluation:
         return write_bytes(Path(path), text.encode())
 
     def _repr_html_(self) -> str:
-        return html_table(frame(score_table(self.methods)), f"{self.env}, {self.split} split; 95% intervals")
+        caption = f"{self.env}, {self.split} split; 95% intervals. {self.caveat}".strip()
+        return html_table(frame(score_table(self.methods)), caption)
 
 
 def check_output(path: PathLike) -> str:
@@ -154,8 +161,9 @@ class _Comparison:
             tasks = (self.training, (self.split, self.held_out))
             played, reruns = live(self.runner, self.job, method, self.seeds, *tasks, self._matched(method))
         seeds = self.runner.nearest(self.held_out, self.seeds.memories())
+        is_synthetic = getattr(self.runner.env, "is_synthetic", lambda _: False)
         rows = (
-            _row(method, one, seed.name.removeprefix(self.seeds.prefix))
+            _row(method, one, seed.name.removeprefix(self.seeds.prefix), is_synthetic(one.episode.task))
             for one, seed in zip(played, seeds.values(), strict=True)
         )
         return Scored(method, self.split, reruns, tuple(rows))
@@ -181,11 +189,13 @@ class _Comparison:
         return {"rate": round(sum(row.reminders for row in rows) / max(1, sum(row.steps - 1 for row in rows)), 3)}
 
 
-def _row(method: str, analysis: Analysis, seed: str) -> Row:
+def _row(method: str, analysis: Analysis, seed: str, synthetic: bool) -> Row:
     """Tasks are grouped by the seed memory that they retrieve, or by family if they use one that was learned."""
     episode, tokens = analysis.episode, analysis.utilization.memory_tokens
     reminders = sum(segment.source.startswith(REMINDER) for segment in episode.memory.segments)
     reward = 100 * (episode.reward or 0.0)
     task, learned = episode.task, any(placement.message == 0 for placement in episode.placements)
     group = seed or (learned and task.family) or task.id
-    return Row(method, task.id, task.family, analysis.id, reward, len(episode.steps), tokens, reminders, group)
+    return Row(
+        method, task.id, task.family, analysis.id, reward, len(episode.steps), tokens, reminders, group, synthetic
+    )

@@ -51,6 +51,7 @@ class Runner:
         name = slug(self.env.name, "env")
         name += "" if name.endswith(f"-{self.recipe.seed}") else f"-{self.recipe.seed}"
         name += f"-{digest(repr(sorted(self.settings.env_options.items())))[:6]}" if self.settings.env_options else ""
+        name += f"-{split}" if (split := getattr(self.env, "split_name", "")) else ""
         return name if self.settings.seed_memory else f"{name}-cold"
 
     def tasks(self, split: Split, count: int) -> Sequence[Task]:
@@ -113,6 +114,7 @@ class Runner:
             # Each is left out where it does not apply, so that a run from before it existed keeps its name.
             **({"repeats": "by state"} if state_key_of(self.agent, self.env) else {}),
             **({"retrieval": "by task type"} if self.retriever.task_type else {}),
+            **({"revision": revision} if (revision := getattr(self.env, "loop_revision", 0)) else {}),
             **details,
         }
         run = self.store.run(f"{command}-{digest(settings)[:10]}")

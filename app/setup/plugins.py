@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from agmr.app.setup.settings import ENVIRONMENTS, Settings
 from agmr.interp.envs.scienceworld.routes import routes
+from agmr.interp.envs.webshop.purchase import bad_purchase
 from agmr.interp.errors import InputError
 from agmr.interp.importers.validation import validated
 from agmr.interp.protocols import Environment, Model, Refiner, Reflector
@@ -46,7 +47,8 @@ def make_refiner(settings: Settings, model: Model | None = None) -> Refiner:
 
 
 def _offer(settings: Settings, model: Model | None) -> dict[str, Any]:
-    return {"model": lambda: model, "endpoint": lambda: make_endpoint(settings), "routes": lambda: routes}
+    readers = {"routes": lambda: routes, "hindsight": lambda: bad_purchase}
+    return {"model": lambda: model, "endpoint": lambda: make_endpoint(settings), **readers}
 
 
 def make_endpoint(settings: Settings, max_tokens: int | None = None) -> Endpoint:

@@ -4,7 +4,7 @@ Its evidence is the environment's feedback and the agent's own later actions; wh
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from agmr.interp.agent.rollout import choose_action
@@ -15,8 +15,11 @@ from agmr.interp.records import Episode, Message, Reflection, Segment, Step
 
 @dataclass(frozen=True)
 class LocalReflector:
+    """`hindsight` reads a failure that shows neither in refusals nor in progress, or returns None."""
+
     model: Model | None = None
     routes: RouteFinder = field(default=lambda _: ())
+    hindsight: Callable[[Episode], Reflection | None] = field(default=lambda _: None)
 
     def reflect(self, episode: Episode) -> Reflection:
         segments = episode.memory.segments
@@ -24,6 +27,8 @@ class LocalReflector:
         used = [any(_calls_for(episode, segment, action) for action in accepted) for segment in segments]
         if episode.success:
             return Reflection(irrelevant=tuple(s.id for s, seen in zip(segments, used, strict=True) if not seen))
+        if found := self.hindsight(episode):
+            return found
         step = _critical_step(episode)
         if step is None:
             return Reflection()

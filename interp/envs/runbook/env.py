@@ -83,6 +83,9 @@ class Runbook:
             return self._feedback(f"Unknown command. Try one of: {', '.join(map(self._action, self._open))}.", True)
         return self._feedback(f"Refused: the {self._family.noun} {self._family.operations[due]}.", True)
 
+    def is_synthetic(self, task: Task) -> bool:
+        return True
+
     def close(self) -> None:
         """Nothing to release."""
 

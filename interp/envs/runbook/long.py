@@ -58,6 +58,9 @@ class LongRunbook:
         """Two tickets in a row can ask for the same action."""
         return len(self._queue)
 
+    def is_synthetic(self, task: Task) -> bool:
+        return True
+
     def close(self) -> None:
         """Nothing to release."""
 

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable
 
-from agmr.interp.records import Feedback
+from agmr.interp.records import Feedback, Split, Task, digest
 
 SEPARATOR = " [SEP] "
 REFUSAL = "Nothing happens."
 BUY = "buy now"
+_SPLITS: tuple[Split, ...] = ("test", "dev", "train", "train", "train")
 _ACTION = re.compile(r"\s*(search|click)\s*\[(.+)\][\s.]*", re.IGNORECASE | re.DOTALL)
 
 
@@ -18,6 +19,23 @@ class Shopping:
     )
     min_similarity = 0.25  # any purchase is a guide to another, however unlike the products
     max_action_tokens = 96  # a search can repeat the whole task
+    loop_revision = 2  # since the first, a purchase that misses the reward is diagnosed
+
+    def is_synthetic(self, task: Task) -> bool:
+        return bool(template_of(task.description))
+
+
+def template_of(instruction: str) -> str:
+    """What all the templated goals for one product share. Nothing for a person's, which WebShop has in lower case."""
+    if not instruction.startswith("Find me "):
+        return ""
+    wish = re.sub(r",? and price lower than .*", "", instruction)
+    return wish.partition(": ")[0].rpartition(" with ")[0] or wish
+
+
+def split_of(product: str) -> Split:
+    """A fifth of the products are for test and a fifth for dev, whatever the seed."""
+    return _SPLITS[int(digest(product), 16) % len(_SPLITS)]
 
 
 def parse(action: str) -> tuple[str, str]:

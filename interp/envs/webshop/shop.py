@@ -9,14 +9,13 @@ from pathlib import Path
 from agmr.interp.context.trajectory import from_steps
 from agmr.interp.envs.extras import in_turns
 from agmr.interp.envs.webshop.catalog import Goal, Product, open_catalog
-from agmr.interp.envs.webshop.pages import BUY, REFUSAL, Shopping, bought, browsing, parse, queries
+from agmr.interp.envs.webshop.pages import BUY, REFUSAL, Shopping, bought, browsing, parse, queries, split_of
 from agmr.interp.envs.webshop.reward import noun_tagger, reward
 from agmr.interp.errors import EnvError, InputError
 from agmr.interp.records import Feedback, Memory, Split, Task, digest
 
 _BACK, _PREVIOUS, _NEXT = "Back to Search", "< Prev", "Next >"
 _DETAILS = ("Description", "Features", "Reviews")
-_SPLITS: tuple[Split, ...] = ("test", "dev", "train", "train", "train")
 
 
 @dataclass
@@ -131,14 +130,14 @@ class WebShop(Shopping):
         return browsing(page, map(str.lower, buttons), visit.goal.instruction, visit.results is None)
 
     def _by_department(self, split: Split) -> dict[str, list[Goal]]:
-        goals = [g for g in self._goals.values() if _SPLITS[int(digest(g.product.asin), 16) % len(_SPLITS)] == split]
+        goals = [g for g in self._goals.values() if split_of(g.product.asin) == split]
         random.Random(f"{self._seed}/{split}").shuffle(goals)
         names = sorted({goal.product.department for goal in goals})
         return {name: [goal for goal in goals if goal.product.department == name] for name in names}
 
     def _demonstrations(self) -> list[tuple[Goal, list[str]]]:
         """In each department, the first goal that can be met from the first page. One with options teaches more."""
-        found = []
+        found: list[tuple[Goal, list[str]]] = []
         for goals in self._by_department("train").values():
             paths = ((goal, self._gold(goal)) for goal in sorted(goals, key=lambda goal: not goal.options))
             found += islice(((goal, path) for goal, path in paths if path), 1)

@@ -1,12 +1,15 @@
 """The shop on WebShop's own data, and the client on AgentGym's recorded protocol."""
 
+import itertools
 import json
+import random
 import time
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 from flask import Flask, jsonify, request
+from helpers import PathModel, scripted_settings, walk
 from worlds import serving
 
 import agmr
@@ -15,6 +18,8 @@ from agmr.cache.runs import Recipe
 from agmr.interp.context.trajectory import action_of
 from agmr.interp.envs.webshop.catalog import Goal, Product, open_catalog
 from agmr.interp.envs.webshop.client import WebShopClient
+from agmr.interp.envs.webshop.pages import queries, template_of
+from agmr.interp.envs.webshop.purchase import bad_purchase
 from agmr.interp.envs.webshop.reward import noun_tagger, reward, type_reward
 from agmr.interp.envs.webshop.shop import WebShop
 from agmr.interp.errors import EnvError, InputError
@@ -99,6 +104,105 @@ def test_the_seed_decides_limits_and_no_product_is_in_two_splits(shop, webshop_d
     assert sum(map(len, products)) == len(set.union(*products))
     assert other.name != shop.name and set(other.tasks("test", 999)) != set(shop.tasks("test", 999))
     assert len(shop._goals) == 415 + 13
+
+
+def shopping(shop, split="dev"):
+    """Each templated task with a gold path that chooses an option, and that path."""
+    tasks = (task for task in shop.tasks(split, 999) if shop.is_synthetic(task))
+    return ((task, path) for task in tasks if len(path := shop._gold(shop._goals[task.id])) > 3)
+
+
+def test_a_purchase_without_an_option_or_with_another_is_diagnosed(shop):
+    memory = shop.seed_memories()[0]
+    options = {segment.id for segment in memory.segments[2:-1]}
+    for task, path in itertools.islice(shopping(shop), 6):
+        whole, offered = walk(shop, task, path, memory)
+        assert whole.success and bad_purchase(whole) is None
+        found = bad_purchase(walk(shop, task, [*path[:-2], path[-1]], memory)[0])
+        assert (found.step, found.wanted) == (len(path) - 2, path[-2]) and set(found.relevant) <= options != set()
+        goal = shop._goals[task.id]
+        for value in goal.product.options[goal.options[0][0]][:3]:
+            episode, _ = walk(shop, task, [*path[:2], f"click[{value}]", *path[3:]], memory)
+            found = bad_purchase(episode)
+            assert episode.success or (found.step, found.wanted) == (2, path[2])
+        assert bad_purchase(walk(shop, task, path[:-1], memory)[0]) is None and path[-1] in offered[-1]
+
+
+def test_a_wrong_product_or_a_loose_search_is_diagnosed(shop):
+    memory, (task, path) = shop.seed_memories()[0], next(shopping(shop))
+    results = [f"click[{product.asin.lower()}]" for product in shop._catalog.search(path[0][7:-1])]
+    found = bad_purchase(walk(shop, task, [path[0], results[9], path[-1]], memory)[0])
+    assert (found.step, found.wanted, found.relevant) == (1, path[1], ("s1",))
+    for task in shop.tasks("dev", 999):
+        whole, loose = queries(task.description)[0], queries(task.description)[-1]
+        goal, top = shop._goals[task.id], shop._catalog.search(loose)[0]
+        if top != goal.product and not top.options and top.prices[0] < goal.price_limit and loose != whole:
+            episode, _ = walk(shop, task, [f"search[{loose}]", f"click[{top.asin.lower()}]", path[-1]], memory)
+            if not episode.success:
+                break
+    found = bad_purchase(episode)
+    assert (found.step, found.wanted, found.relevant) == (0, f"search[{whole}]", ("s0",))
+
+
+def test_a_run_names_the_pattern_of_a_partial_reward_and_eval_labels_templated_goals(shop, tmp_path, monkeypatch):
+    task, path = next(shopping(shop))
+    human = next(task for task in shop.tasks("dev", 999) if not task.id.endswith("/0"))
+    assert not shop.is_synthetic(human)
+    monkeypatch.setattr(shop, "tasks", lambda split, count: [task if split == "dev" else human])
+    how = {"model": PathModel([*path[:2], path[-1]]), "store": tmp_path, "split": "dev"}
+    (result,) = agmr.run(shop, **how, settings=scripted_settings(min_similarity=0))
+    (finding,) = result.findings
+    assert 0 < result.episode.reward < 1 and finding.pattern != "inconclusive" and finding.wanted in path[2:-1]
+    evaluation = agmr.evaluate(shop, "traj", **how, settings=scripted_settings(min_similarity=0, retries=0))
+    assert evaluation.caveat == "Synthetic tasks: 1 of 1." and evaluation.to_pandas().synthetic.all()
+
+
+@pytest.fixture
+def url():
+    with serving(Flask(__name__)) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def templated(webshop_data):
+    """As the server has them: a goal for every combination of a product's options, shuffled."""
+    catalog, goals = open_catalog(webshop_data), []
+    for asin, wish in catalog._templated.items():
+        options = sorted(catalog.products[asin].options.items()) if wish.instruction else None
+        for values in itertools.product(*(values for _, values in options)) if options is not None else ():
+            named = ", and ".join(f"{name}: {value}" for (name, _), value in zip(options, values, strict=True))
+            goals.append(
+                (asin, f"{wish.instruction}{' with ' * bool(named)}{named}, and price lower than 9.00 dollars")
+            )
+    random.Random(0).shuffle(goals)
+    return goals
+
+
+def test_the_servers_templated_goals_are_split_by_product(templated, url, monkeypatch):
+    monkeypatch.setattr(WebShopClient, "_open", lambda _, n: templated[n][1])
+    assert len(templated) == 6910 and len({(asin, template_of(text)) for asin, text in templated}) == 415
+
+    def products(**options):
+        with closing(WebShopClient(url, **options)) as env:
+            tasks = [env.tasks(split, 9999) for split in ("test", "dev", "train")]
+            assert sum(map(len, tasks)) == 6910 and len(tasks[0]) >= 500 and all(map(env.is_synthetic, tasks[0]))
+            return [{templated[int(task.id[5:])][0] for task in own} for own in tasks], env.split_name
+
+    (own, name), (official, earlier_name) = products(), products(by_product=False)
+    assert sum(map(len, own)) == 415 < sum(map(len, official)) and name != earlier_name == ""
+
+
+def test_listed_test_goals_are_kept_out_of_training_and_must_be_peoples(url, tmp_path, monkeypatch):
+    (file := tmp_path / "test_indices.json").write_text("[1600, 700, 3]")
+    monkeypatch.setattr(WebShopClient, "_open", lambda _, n: f"i need thing {n}")
+    with closing(WebShopClient(url, goals=1700, test_goals=file)) as env:
+        test, dev, train = ({task.id for task in env.tasks(split, 9999)} for split in ("test", "dev", "train"))
+        assert test == {"goal/3", "goal/700", "goal/1600"} and not test & (dev | train) and not dev & train
+        monkeypatch.setattr(WebShopClient, "_open", lambda _, n: "Find me a mug")
+        with pytest.raises(EnvError, match="is templated"):
+            env.tasks("test", 1)
+    with pytest.raises(InputError, match="goals from 0 to 999"):
+        WebShopClient(url, goals=1000, test_goals=file)
 
 
 def test_missing_or_damaged_data_is_named(tmp_path, monkeypatch):
