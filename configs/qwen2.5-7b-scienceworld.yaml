@@ -1,4 +1,6 @@
 # The paper's Qwen2.5-7B on ScienceWorld. The counts of tasks and steps are ours.
+# This draws from all 30 task types, allows 100 steps, and counts the last score. ETO's protocol, in
+# eto/scienceworld.yaml, has 211 fixed variations of 24 types, allows 10 to 120 steps, and counts the best score.
 # Needs the scienceworld extra, and Java.
 model: Qwen/Qwen2.5-7B-Instruct
 methods: [traj, awm, dc, agmr]

@@ -1,4 +1,6 @@
 # The paper's Qwen2.5-7B on WebShop. The counts of tasks and steps are ours.
+# On the server as it comes, the goals are synthetic, over 1,000 products, and this allows 15 steps. ETO's protocol, in
+# eto/webshop.yaml, has 200 human goals over all products, and 10 steps.
 # Needs AgentGym's webshop server at the url below.
 model: Qwen/Qwen2.5-7B-Instruct
 methods: [traj, awm, dc, agmr]
@@ -7,5 +9,5 @@ env: webshop-http
 env_options:
   url: http://127.0.0.1:36001
   max_steps: 15
-tasks: 500  # all of WebShop's test goals
+tasks: 500  # for products that no training goal has
 train_tasks: 200

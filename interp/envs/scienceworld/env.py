@@ -1,6 +1,7 @@
 """ScienceWorld (Wang et al., 2022), with its own train, dev and test variations."""
 
 import contextlib
+import math
 import os
 import random
 import re
@@ -8,12 +9,14 @@ import shutil
 import subprocess
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from itertools import islice
 from threading import Lock, Thread
 from typing import Any, TypeVar
 
 from agmr.interp.context.trajectory import from_steps
 from agmr.interp.envs.extras import extra, in_turns
+from agmr.interp.envs.scienceworld import eto
 from agmr.interp.errors import EnvError, InputError
 from agmr.interp.records import Feedback, Memory, Split, Task
 
@@ -40,14 +43,24 @@ class ScienceWorld:
 
     The reward is ScienceWorld's score over 100. A wrong `focus` ends the episode at -100, which counts as 0.
     `task_types` are names, `short` or `all`. Short ones get 14 steps, and any other set 100.
+    `protocol="eto"` takes ETO's task types, test variations and steps by type, and rewards an episode's best score.
     """
 
     name = "scienceworld"
     instructions = "You do science experiments in a house, with one action a turn. Do the same steps as in the past."
 
     def __init__(
-        self, seed: int = 0, task_types: Sequence[str] = "short", max_steps: int | None = None, timeout: float = 120
+        self,
+        seed: int = 0,
+        task_types: Sequence[str] | None = None,
+        max_steps: int | None = None,
+        timeout: float = 120,
+        protocol: str | None = None,
     ) -> None:
+        if protocol not in (None, "eto"):
+            raise InputError(f"unknown protocol {protocol!r}: use eto, or leave it out")
+        self._eto = bool(protocol)
+        task_types = task_types or (tuple(eto.STEPS) if self._eto else "short")
         with extra("ScienceWorld"):
             import scienceworld
         if not shutil.which("java"):
@@ -59,6 +72,11 @@ class ScienceWorld:
             task_types = sets.get(task_types) or [name.strip() for name in task_types.split(",")]
         self._task_types = tuple(task_types)
         self.max_steps = max_steps or (_SHORT_STEPS if set(task_types) <= set(SHORT_TASKS) else _LONG_STEPS)
+        if self._eto:
+            if others := [kind for kind in task_types if kind not in eto.STEPS]:
+                raise InputError(f"ETO's protocol has no task type {others[0]!r}. It has: {', '.join(eto.STEPS)}")
+            self.name, self.max_steps = "scienceworld-eto", max_steps or max(eto.STEPS.values())
+        self._steps_left: float = math.inf
         self._simulator: Any = None
         self._progress, self._seen = 0.0, list[str]()
 
@@ -75,10 +93,14 @@ class ScienceWorld:
         kind, _, variation = task.id.partition("/")
         self._load(kind, int(variation))
         observation, info = self._call(lambda simulator: simulator.reset())
-        self._progress = 0.0
+        self._progress, self._steps_left = 0.0, eto.STEPS.get(kind, math.inf) if self._eto else math.inf
         return self._feedback(observation, False, info)
 
     def step(self, action: str) -> Feedback:
+        feedback, self._steps_left = self._step(action), self._steps_left - 1
+        return replace(feedback, done=feedback.done or self._steps_left <= 0)
+
+    def _step(self, action: str) -> Feedback:
         observation, _, done, info = self._call(lambda simulator: simulator.step(action))
         return self._feedback(observation, done, info)
 
@@ -133,6 +155,8 @@ class ScienceWorld:
     def _variations(self, kind: str, split: Split) -> list[int]:
         self._load(kind, 0)
         variations = list(self._call(lambda simulator: getattr(simulator, f"get_variations_{split}")()))
+        if self._eto and split == "test":
+            variations = sorted(variations)[: eto.TEST_VARIATIONS]
         random.Random(f"{self._seed}/{kind}/{split}").shuffle(variations)
         return variations
 
@@ -141,7 +165,7 @@ class ScienceWorld:
         self._call(lambda simulator: simulator.reset())
         steps = []
         for action in self._call(lambda simulator: simulator.get_gold_action_sequence()):
-            feedback = self.step(action)
+            feedback = self._step(action)  # a gold path may be longer than the protocol allows
             steps.append((action, feedback.observation))
             if feedback.done:
                 break
@@ -153,7 +177,7 @@ class ScienceWorld:
         self._seen = [word for part in ("look", "inv") for word in sorted(re.findall(r"\w+", info[part]))]
         return Feedback(
             observation.strip(),
-            reward=max(score, 0.0),
+            reward=self._progress if self._eto else max(score, 0.0),
             done=done,
             progress=self._progress,
             rejected=score < 0 or observation.startswith(_REFUSALS),

@@ -22,6 +22,13 @@ def test_the_papers_six_pairs_have_configs_that_their_environments_take():
         assert {"traj", "awm", "dc", "agmr"} == set(config["methods"].split(",")) < set(METHODS)
 
 
+@pytest.mark.parametrize(("name", "tasks"), [("alfworld", 134), ("scienceworld", 211), ("webshop", 200)])
+def test_etos_protocol_has_a_config_for_each_benchmark(name, tasks):
+    config = agmr.read_config(CONFIGS[0].parent / "eto" / f"{name}.yaml")
+    inspect.signature(pkgutil.resolve_name(ENVIRONMENTS[config["env"]])).bind(**config["settings"].env_options)
+    assert config["tasks"] == tasks
+
+
 def test_a_flag_wins_over_the_file_and_env_options_are_merged(cli, tiny_folder, tmp_path):
     file = tmp_path / "mine.yaml"
     text = f"model: {tiny_folder}\nmethods: [none, traj]\nheads: 1-0\ntasks: 9\ntrain-tasks: 1\n"

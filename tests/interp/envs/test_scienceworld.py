@@ -1,6 +1,7 @@
 """Against the real simulator."""
 
 import sys
+from contextlib import closing
 
 import psutil
 import pytest
@@ -51,6 +52,26 @@ def test_all_is_every_task_type_that_the_simulator_has(env):
         14,
         100,
     )
+
+
+def test_etos_protocol_has_its_variations_its_steps_and_the_best_score(env):
+    with closing(ScienceWorld(protocol="eto")) as eto:
+        variations = {kind: sorted(eto._variations(kind, "test")) for kind in eto._task_types}
+        assert (len(variations), sum(map(len, variations.values()))) == (24, 211)
+        # Where each type starts in ETO's eval_agent/data/sciworld/test_indices.json.
+        starts = [21, 21, 21, 21, 327, 405, 15, 15, 675, 450, 225, 225, 225, 225, 93, 93, 24, 27, 27, 93, 93, 93, 9, 6]
+        assert [own[0] for own in variations.values()] == starts and eto.name != env.name
+        task = agmr.Task(f"{KIND}/93", "")
+        for world, kept in ((eto, True), (env, False)):
+            world.reset(task)
+            best, fatal = world.step("teleport to outside").reward, world.step("focus on air")
+            assert best > 0 and (fatal.done, fatal.reward) == (True, best * kept)
+        eto.reset(task)
+        assert [eto.step("inventory").done for _ in range(10)] == [False] * 9 + [True]
+    with pytest.raises(InputError, match="no task type 'inclined"):
+        ScienceWorld(protocol="eto", task_types="inclined-plane-determine-angle")
+    with pytest.raises(InputError, match="unknown protocol"):
+        ScienceWorld(protocol="other")
 
 
 def test_the_loop_runs_on_it(env, model, embedder, tmp_path):
