@@ -7,8 +7,9 @@ from functools import cache
 from agmr.interp.audit.panel import Panel
 from agmr.interp.context.actions import is_taken
 from agmr.interp.context.prompt import action_text
-from agmr.interp.endpoint.client import Endpoint
+from agmr.interp.endpoint.client import Endpoint, Request, ServerError
 from agmr.interp.endpoint.conversation import turn_request
+from agmr.interp.endpoint.replies import Completion
 from agmr.interp.errors import EndpointError, InputError
 from agmr.interp.evidence.rates import Rate
 from agmr.interp.records import Case, Episode, Message
@@ -54,7 +55,7 @@ class Resampler:
             drawn = []
             for draw in draws:
                 self.report(len(rates) * self.samples + draw, len(questions) * self.samples, "Sampling")
-                drawn.append(self.endpoint.send(request, draw))
+                drawn.append(self._drawn(request, draw))
             # Judging comes after all the draws, so that a server keeps each prompt's KV cache between them.
             test = cache(lambda turn, q=question: q.fault.test(_taking(q.case, turn)))
             judged = [test(Message("assistant", own.text, own.calls)) for own in drawn if not own.fault]
@@ -63,6 +64,12 @@ class Resampler:
                 raise EndpointError(f"no sample of step {question.case.step} by {self.endpoint.model} counts: {cause}")
             rates.append(Rate(sum(counted), len(counted)))
         return rates
+
+    def _drawn(self, request: Request, draw: int) -> Completion:
+        try:
+            return self.endpoint.send(request, draw)
+        except ServerError as error:  # llama.cpp answers 500 to a sample whose tool call it cannot parse
+            return Completion("", fault=str(error))
 
     def breach(self, rule: str | None = None) -> Fault:
         """Of one rule, or of any."""

@@ -30,6 +30,10 @@ class InvalidReplyError(EndpointError):
     """The endpoint answered, but never in the form that was asked for."""
 
 
+class ServerError(EndpointError):
+    """The endpoint took the request, and failed at it."""
+
+
 class Replies(Protocol):
     """Where completions are kept, so that no request is paid for twice."""
 
@@ -144,6 +148,8 @@ class Endpoint:
                 self._refused.add(refused)
                 return self._completion(request)
             cause = f"answered {error.status_code}: {self._hidden(error.response.text)[:300]}"
+            if isinstance(error, openai.InternalServerError):
+                raise ServerError(f"the endpoint {self.url} {cause}") from None
         except (openai.APIError, ValueError):
             cause = "answered with something that is not a chat completion"
         else:

@@ -103,7 +103,9 @@ def test_nothing_that_is_sampled_is_executed(scripted, how, tmp_path):
     assert agmr.verify(**how, edits=FIX, samples=2).unproven and not (tmp_path / "ran").exists()
 
 
-def test_samples_that_are_cut_off_count_for_nothing(scripted, how):
+def test_samples_that_are_cut_off_or_that_the_server_fails_at_count_for_nothing(scripted, how):
+    scripted.replies, scripted.answer = [500] * 3, agent(lambda request: "IMPORTANT" not in prompt(request))
+    assert "from 9 of 9 to 0 of 10" in agmr.verify(**how | {"endpoint_model": "another"}, edits=FIX).explanation
     scripted.answer = lambda _: completion("<think>pnpm", "length")
     with pytest.raises(EndpointError, match=r"no sample of step 1 .* cut off"):
         agmr.verify(**how, edits=FIX)
