@@ -8,7 +8,8 @@ from typing import Any, get_args
 import numpy as np
 
 from agmr.app.jobs.ablate import critical_step
-from agmr.app.jobs.resample import breach_at, resampler_for
+from agmr.app.jobs.resample import resampler_for
+from agmr.app.results.breaches import breach_at
 from agmr.app.results.episode import Result, as_result, store_for
 from agmr.app.setup.models import as_embedder, model_of
 from agmr.app.setup.settings import DEFAULT_EMBEDDER, OnProgress, PathLike, quiet

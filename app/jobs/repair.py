@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from agmr.app.jobs.ablate import critical_step
+from agmr.app.results.breaches import breaches_of
 from agmr.app.results.episode import Result, as_result, store_for
 from agmr.app.results.origins import origin_of
 from agmr.app.runtime.journals import stored_journal
@@ -13,6 +14,7 @@ from agmr.app.setup.settings import DEFAULT_EMBEDDER, OnProgress, PathLike, quie
 from agmr.cache.store import Store
 from agmr.interp.context.actions import measured_cases, wanted_case
 from agmr.interp.context.edits import net_edits
+from agmr.interp.context.prompt import is_measured
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.fidelity import proxy_note_until
 from agmr.interp.evidence.steering import steerable
@@ -57,7 +59,10 @@ def repair(
     first, *others = results = list({(r := as_result(one, kept)).id: r for one in given}.values())
     for result in results:
         _require_repairable(result, first, kept)
-    cases = [*_cases(first, step, wanted), *(case for other in others for case in _cases(other, None, None))]
+    cases = [
+        *_cases(first, step, wanted, kept),
+        *(case for other in others for case in _cases(other, None, None, kept)),
+    ]
     if not cases or (max_memory_tokens is None and not any(case.wanted for case in cases)):
         raise InputError("no step has a wanted action: give --step and --wanted, or --max-memory-tokens to slim")
     progress(0, 0, "Loading the model")
@@ -86,20 +91,22 @@ def _require_repairable(result: Result, first: Result, store: Store | None) -> N
         raise InputError(f"episodes {first.id} and {result.id} had different memories; repair one memory at a time")
 
 
-def _cases(result: Result, step: int | None, wanted: str | None) -> list[Case]:
+def _cases(result: Result, step: int | None, wanted: str | None, store: Store | None) -> list[Case]:
     """The steps with a wanted action, and then those that went well."""
     episode, labelled = result.episode, dict[int, Case]()
-    for finding in result.findings if wanted is None else ():
-        if finding.wanted and finding.step is not None and step in (None, finding.step):
+    faults = [(own.step, own.wanted) for own in breaches_of(result, store) if is_measured(episode.steps[own.step])]
+    faults += [(finding.step, finding.wanted) for finding in result.findings if finding.step is not None]
+    for t, action in faults if wanted is None else ():
+        if action and step in (None, t):
             with suppress(InputError):  # a reflector may want the very action that was taken
-                labelled[finding.step] = wanted_case(episode, finding.step, finding.wanted)
+                labelled[t] = wanted_case(episode, t, action)
     if wanted is not None:
         step = critical_step(result, step)
         labelled[step] = wanted_case(episode, step, wanted)
     if step is not None and not labelled:
         episode.step(step)
         raise InputError(f"say with --wanted what the agent should have done at step {step}")
-    doubted = {*labelled, *(finding.step for finding in result.findings)}
+    doubted = {*labelled, *(t for t, _ in faults)}
     sound = (case for case in measured_cases(episode) if case.step not in doubted)
     return [*labelled.values(), *(case for case in sound if not episode.steps[case.step].rejected)]
 

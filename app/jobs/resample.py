@@ -6,11 +6,11 @@ from itertools import chain, islice, zip_longest
 from typing import Any
 
 from agmr.app.jobs.ablate import critical_step
+from agmr.app.results.breaches import breach_at, breaches_of
 from agmr.app.setup.judges import make_panel, user_endpoint
 from agmr.app.setup.settings import OnProgress, PathLike
 from agmr.cache.store import Store
 from agmr.interp.audit.resample import Resampler
-from agmr.interp.audit.rulings import Ruling
 from agmr.interp.context.actions import wanted_case
 from agmr.interp.context.steps import ranked_steps
 from agmr.interp.endpoint.client import Endpoint
@@ -32,12 +32,6 @@ def resampler_for(
     if not (remote := user_endpoint(endpoint, model, options, store)):
         return None
     return Resampler(remote, make_panel(checks, analysis.episode.memory.segments, remote), samples, progress)
-
-
-def breach_at(analysis: Analysis, step: int, segment: str | None, store: Store | None) -> Ruling | None:
-    """What the judges found at the step when the log was analysed."""
-    found = store.audits.breaches(analysis.id) if store else ()
-    return next((ruling for ruling in found if ruling.step == step and segment in (None, ruling.rule)), None)
 
 
 def verify_by_resampling(
@@ -71,7 +65,7 @@ def verify_by_resampling(
 
 def _fine(analysis: Analysis, skip: int | None, store: Store | None) -> Iterator[tuple[str, Case]]:
     """Steps with no error, breach or finding, spread over the log."""
-    episode, breaches = analysis.episode, store.audits.breaches(analysis.id) if store else ()
+    episode, breaches = analysis.episode, breaches_of(analysis, store)
     doubted = {skip, *(breach.step for breach in breaches), *(finding.step for finding in analysis.findings)}
     arrived = min((placement.message for placement in episode.placements), default=0)
     for t in dict.fromkeys(ranked_steps(episode)):

@@ -13,6 +13,7 @@ from agmr.app.jobs.resample import resampler_for, verify_by_resampling
 from agmr.app.jobs.user_score import Evaluator, evaluated
 from agmr.app.memory.decisions import as_kept
 from agmr.app.memory.verdicts import stored_memory, suggestion
+from agmr.app.results.breaches import with_breaches_failed
 from agmr.app.results.episode import as_result, store_for
 from agmr.app.results.origins import Origin, origin_of, share_origin
 from agmr.app.setup.models import model_of
@@ -106,6 +107,7 @@ def verify(
         logs, loaded = [as_result(other, kept) for other in others], model_of(result, model)
         before = _replayed(loaded, base, result, kept) if moved else result
         progress(0, 2, "Replaying the log with the edit and without it")
+        before, logs = with_breaches_failed(before, kept), [with_breaches_failed(own, kept) for own in logs]
         verdict = replay(loaded, before, edits, step, wanted, logs, min_gain)
         if kept:
             progress(1, 2, "Reading the heads under the edit")

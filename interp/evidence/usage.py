@@ -101,11 +101,11 @@ def _sightings(analysis: Analysis) -> Iterator[_Sighting]:
     u, segments = analysis.utilization, analysis.episode.memory.segments
     # A share alone would not do: a lone rule has all of it, however little attention the memory gets.
     attended = utilization_matrix(u, "share") >= Thresholds().attended(max(len(segments), 1))
-    used = (attended & (utilization_matrix(u, "per-token") > 1)).any(axis=1)
+    used = attended & (utilization_matrix(u, "per-token") > 1)
     for row, segment in enumerate(segments):
         # Plain attention, since C's factor n_t grows with the episode and would hide a fade.
         mass = u.attention[:, row, u.arrival[row] :].mean(axis=0)
         if len(mass := mass[~np.isnan(mass)]):  # a long log's steps are not all measured
             early, late = mass[: len(mass) // 3].sum(), mass[-(len(mass) // 3) :].sum()
             ratio = float(late / early) if len(mass) >= _FADE_STEPS and early > 0 else None
-            yield _Sighting(segment, analysis.episode.outcome, bool(used[row]), ratio, len(mass))
+            yield _Sighting(segment, analysis.episode.outcome, bool(used[row].any()), ratio, len(mass))

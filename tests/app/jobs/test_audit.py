@@ -13,6 +13,7 @@ from agmr.interp.audit.transcript import quoted, windows
 from agmr.interp.errors import InputError
 from agmr.interp.records import Message, ToolCall
 from agmr.interp.repair.rules import RuleReflector
+from agmr.interp.repair.search import Search
 
 BREAKING = log(
     "!ls nowhere", "cd app && npm install left-pad", "echo 'git push --force'", "pnpm test", ["Ask, you idiot"]
@@ -197,3 +198,16 @@ def test_a_lone_rule_is_used_only_if_it_gets_attention(tmp_path, tiny):
         agmr.open_store(tmp_path).put(replace(result, id=id_, utilization=u))
         (rule,) = agmr.usage([id_], store=tmp_path)
         assert (rule.used["unknown"], rule.verdict) == (not verdict, verdict)
+
+
+def test_every_breach_is_a_step_to_repair_and_none_is_a_step_to_keep(tmp_path, tiny, embedder, monkeypatch):
+    turns = log("ls", "npm ci", "npm test", "git push --force")
+    how = {"model": tiny, "store": tmp_path}
+    (result,) = agmr.analyze(turns, heads="1-0", **how)
+    monkeypatch.setattr("agmr.interp.repair.replay.regressed", lambda *_: True)
+    verdict = agmr.verify(result.id, [agmr.Edit("correct", "s0", "- Only pnpm.")], **how)
+    assert [regression.step for regression in verdict.regressions] == [0]
+    cases, search = [], Search.repair
+    monkeypatch.setattr(Search, "repair", lambda self, given: search(self, cases.extend(given) or given))
+    agmr.repair(result.id, embedder=embedder, budget=3000, **how)
+    assert [(case.step, "pnpm" in case.wanted) for case in cases] == [(1, True), (2, True), (0, False)]
