@@ -1,5 +1,6 @@
 """The actions among which an agent chooses. Greedy decoding would repeat one for ever, so repeats are barred."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -15,7 +16,7 @@ def open_options(
     `states` has the state before each step, and then the present one. Without it, all the steps since the task last
     advanced count as taken in one state.
     """
-    recalled = _recalled(feedback, memory, task)
+    recalled = _recalled(feedback, memory, task, task.description if states else "")
     options = {*feedback.options, *recalled}
     if states:
         here = [step for step, state in zip(steps, states, strict=False) if state == states[-1]]
@@ -28,10 +29,13 @@ def open_options(
     return tuple(sorted(options - barred or options))
 
 
-def _recalled(feedback: Feedback, memory: Memory, task: Task) -> Counter[str]:
-    """The memory may know a wording that an incomplete list lacks. It is offered if it ends on something here."""
+def _recalled(feedback: Feedback, memory: Memory, task: Task, named: str) -> Counter[str]:
+    """The memory may know a wording that an incomplete list lacks. It is offered if it ends on a thing here or `named`.
+
+    ScienceWorld's task can say `recipe` for what its list calls otherwise.
+    """
     if feedback.options_complete:
         return Counter()
-    things = {word for option in feedback.options for word in option.split()}
+    things = {word for option in feedback.options for word in option.split()} | set(re.findall(r"\w+", named))
     actions = (transfer(action_of(segment), memory.task, task.description) for segment in memory.segments)
     return Counter(action for action in actions if action and action.split()[-1] in things)

@@ -21,3 +21,9 @@ def test_where_the_list_is_incomplete_an_accepted_action_is_repeated_as_often_as
     wait = Step(0, "wait")
     assert offered([wait], "aa", False) == ("look", "wait")
     assert offered([wait, wait], "aaa", False) == offered([Step(0, "wait", rejected=True)], "aa", False) == ("look",)
+
+
+def test_a_remembered_action_is_offered_if_the_list_or_the_task_names_its_object():
+    memory = from_steps("m", TASK.description, [(f"pour {thing}", "") for thing in ("water", "cup", "lava")])
+    feedback = Feedback("", options=("take cup",), options_complete=False)
+    assert open_options(feedback, memory, TASK, [], "a") == ("pour cup", "pour water", "take cup")
