@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from dash import Dash, Input, Output, State, dcc, html
@@ -62,28 +63,36 @@ def launch(site: Site, command: str, values: Sequence[Any], settings: dict[str, 
     return job_bar.launch(site, command, {"logs": logs, "memory": memory or None} | others | settings, uploads)
 
 
-def measure(site: Site, source: str, log: str, memory: Sequence[str], settings: dict[str, Any]) -> Any:
+def measure(site: Site, source: str, logs: list[str], memory: Sequence[str], settings: dict[str, Any]) -> Any:
     """Measure a step of a log that the episode or audit `source` was made from, and open it."""
-    if done := job_bar.result_href(site.launcher.latest("measure", source=source, logs=[log], **settings)):
+    if done := job_bar.result_href(site.launcher.latest("measure", source=source, logs=logs, **settings)):
         return job_bar.go(done)
     job = site.launcher.maker(source)
     if not (job or site.local):
         return problem("This viewer is open to the network, so it reads only logs that were uploaded to it.")
     earlier = job.spec().settings if job else {}
     same = {name: earlier[name] for name in ("memory", "insert_memory", "window", "checks") if name in earlier}
-    files = {"logs": [log], "memory": list(memory) or None, "uploads": earlier.get("uploads", job.id if job else "")}
+    files = {"logs": logs, "memory": list(memory) or None, "uploads": earlier.get("uploads", job.id if job else "")}
     return job_bar.launch(site, "measure", {"source": source, "model": site.model} | files | same | settings)
 
 
 def measure_again(site: Site, result: Result, step: int, segment: str) -> Any:
     """A step that a long log's episode left out, on the same model and heads."""
-    episode, u = result.episode, result.utilization
+    episode, u, job = result.episode, result.utilization, site.launcher.maker(result.id)
+    if not (logs := job.spec().settings["logs"] if job else _audited(site, episode.origin)):
+        how = f"Audit its folder here, or run agmr analyze with --step {step}."
+        return problem(f"The store does not know where {episode.origin} is. {how}")
     memory = [part.name for part in parts_of(result, site.store) if part.name != PROMPT_NAME]
     same = {"model": result.model.name, "heads": format_heads(u.heads), "query": u.query}
     same["rule"] = result.segments[episode.memory.row(segment)].text
-    return measure(
-        site, result.id, episode.origin, memory, same | {"episode": episode.task.id, "step": step, "segment": segment}
-    )
+    return measure(site, result.id, logs, memory, same | {"episode": episode.task.id, "step": step, "segment": segment})
+
+
+def _audited(site: Site, name: str) -> list[str]:
+    """An episode keeps only its file's name, and an audit the paths that it was given."""
+    paths = (Path(path) for id_ in site.store.audits.ids() for path in site.store.audits.get(id_).paths)
+    files = (path / name if path.is_dir() else path for path in paths)
+    return [str(file) for file in files if file.name == Path(name).name and file.is_file()][:1]
 
 
 def _files(

@@ -81,7 +81,7 @@ def register(app: Dash, site: Site) -> None:
         if breach.measured and breach.measured in site.store:
             return job_bar.go(href(episode=breach.measured, step=breach.step, segment=breach.segment, fix=1))
         where = {"episode": breach.episode or None, "step": breach.step, "segment": breach.segment or rule.id}
-        return logs.measure(site, id_, breach.log, audit.memory, where | {"wanted": breach.wanted, "rule": rule.text})
+        return logs.measure(site, id_, [breach.log], audit.memory, where | {"wanted": breach.wanted, "rule": rule.text})
 
 
 def _key(breach: Breach) -> str:

@@ -111,9 +111,12 @@ def test_discard_and_a_draft_that_outlasts_a_cancelled_and_a_killed_job(page, vi
 
 
 def test_a_left_out_step_is_measured_then_its_influence_and_a_repair_is_searched_for(page, viewer, tmp_path, tiny):
-    (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", steps=[0], store=tmp_path)
+    (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", steps=[0, 2], store=tmp_path)
     page.goto(f"{viewer.url}?episode={result.id}&step=1&segment=s2")
-    expect(page.locator(".steps b")).to_have_text(["0"])
+    expect(page.locator(".steps b")).to_have_text(["0", "2"])
+    press(page, "Measure this step")
+    expect(page.locator("#ablate-status")).to_contain_text("does not know where desk.json is")
+    agmr.audit(SAMPLES / "desk.json", store=tmp_path)
     press(page, "Measure this step")
     expect(page.locator("#wanted-step")).to_contain_text("1 · Sorry", **JOB)
     expect(page.locator(".numbers")).to_be_visible()
