@@ -68,7 +68,7 @@ def bench_proxy(
         labelled = table_cases(env, Path(options["data"]), split)[:decisions]
 
     def stored(model: Model, name: object, compute: Callable[[], Floats]) -> Floats:
-        key = f"proxy-{digest({'template': ''} | model.info.identity, env.name, split, decisions, name)}"
+        key = f"proxy-{digest(model.info.identity, env.name, split, decisions, name)}"
         if (found := kept.checkpoint(key, dict)) is None:
             kept.put_checkpoint(key, found := {"values": compute().tolist()})
         return np.array(found["values"], np.float32)
