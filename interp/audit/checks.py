@@ -65,9 +65,9 @@ class _Ban:
             near = (a for a in acts if _first(a, check.use) or any(is_near(a, deed) for deed in check.never))
             return Ruling("", 0, False, act.quote) if (act := next(near, None)) else None
         act, deed = breaches[0]
-        advice = f"; it says to {_either(check.use)}" if check.use else ""
+        why = f"The rule says to {_either(check.use)} instead." if check.use else f"The rule says never to {deed}."
         wanted = wanted_action(turn, [(own, self._mended(own, banned)) for own, banned in breaches])
-        return Ruling("", 0, True, act.quote or _said(act, deed), f"The rule says never to {deed}{advice}.", wanted)
+        return Ruling("", 0, True, act.quote or _said(act, deed), why, wanted)
 
     def _banned(self, act: Act) -> Deed | None:
         deed = _first(act, self._check.never)
