@@ -11,7 +11,7 @@ from agmr.app.memory.entries import HistoryEntry, entries_of
 from agmr.app.memory.verdicts import commit, stored_memory
 from agmr.app.render.figures import heatmap
 from agmr.app.render.grid import paired_grids
-from agmr.app.results.episode import Result
+from agmr.app.results.episode import Result, regression_size
 from agmr.app.viewer import editor, job_bar
 from agmr.app.viewer.site import Site, href
 from agmr.app.viewer.widgets import caveat, chip, diff, graph, muted, notice, problem
@@ -89,7 +89,9 @@ def _card(site: Site, entry: HistoryEntry, shown: str, newest: bool) -> Any:
         banked = None if before.episode.memory_file else stored_memory(entry.memory, site.store)
     except AgmrError as error:
         return notice("An edit's episodes cannot be opened", str(error))
-    regressions = [f"step {r.step} of {r.episode} lost {r.drop:.2f} nats" for r in verdict.regressions]
+    regressions = [
+        f"step {r.step} of {r.episode} got worse: {regression_size(verdict, r)}" for r in verdict.regressions
+    ]
     buttons = _buttons(entry, banked)
     if verdict.episode == shown:
         buttons.append(_button("Change it", "edit", entry))
