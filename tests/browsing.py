@@ -95,3 +95,9 @@ def press(page, name):
 def choose(page, dropdown, option):
     page.locator(dropdown).click()
     page.get_by_role("option", name=option).click()
+
+
+def type_draft(page, text):
+    """Dash saves a draft a moment after the key, and a test would reload sooner than any person."""
+    page.locator(".edit textarea").first.fill(text)
+    page.wait_for_function("text => Object.values(localStorage).join().includes(text)", arg=text)

@@ -75,7 +75,7 @@ def load_model(
 def as_model(model: PathLike | Model) -> Model:
     if isinstance(model, ModelSpec):
         return load_model(**vars(model))
-    if isinstance(model, str | os.PathLike) or not hasattr(model, "attend"):  # the user's own transformers model, too
+    if isinstance(model, str | os.PathLike) or not hasattr(model, "info"):  # the user's own transformers model, too
         return load_model(cast("Module", model))
     if hasattr(model, "refresh"):
         model.refresh()

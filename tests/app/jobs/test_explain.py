@@ -13,6 +13,7 @@ from helpers import SAMPLES, ScriptedModel
 
 import agmr
 from agmr.app.viewer.inspector import inspect
+from agmr.app.viewer.shown import Shown
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.experiments import redundancy
 
@@ -159,6 +160,9 @@ def test_a_log_with_unmeasured_steps_is_explained_steered_counted_and_shown(tiny
     assert np.isnan(agmr.explain(result, model=tiny).influence.margins).tolist() == left_out
     assert np.isnan(agmr.steer(result, {"s1": 1}, model=tiny).matrix[0]).tolist() == left_out
     assert all(rule.late_over_early > 0 for rule in agmr.rule_usage([result]))
-    assert "not measured" in (shown := str(inspect(result, 0, 3, [(1, 0)]))) and "nan" not in shown
+    assert (
+        "not measured" in (shown := str(inspect(Shown(result, (), {"segment": "s0", "step": "3"}))))
+        and "nan" not in shown
+    )
     with pytest.raises(InputError, match="not measured"):
         agmr.explain(result, 3, model=tiny)

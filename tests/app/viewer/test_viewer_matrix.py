@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from browsing import choose, colours, downloaded, expect_drawn, press, rgb
+from browsing import choose, colours, downloaded, expect_drawn, press, rgb, type_draft
 from helpers import ScriptedModel
 from playwright.sync_api import expect
 
@@ -159,14 +159,14 @@ def test_drafts_outlast_a_reload_another_page_and_the_server(browser, measured, 
             expect(page.locator("#wanted")).to_have_value("")
             page.locator("#wanted").fill("close file2")
             press(page, "Edit a rule")
-            page.locator(".edit textarea").first.fill("- Before")
+            type_draft(page, "- Before")
             page.get_by_role("link", name="Runs").click()
             expect(page.locator("main")).to_contain_text("No runs yet")
             page.go_back()
             expect(page.locator(".edit textarea").first).to_have_value("- Before")
             expect(page.locator("#lost")).to_be_hidden()
         expect(page.locator("#lost")).to_be_visible()
-        page.locator(".edit textarea").first.fill("- Meanwhile")
+        type_draft(page, "- Meanwhile")
         with agmr.serve(tmp_path, port=int(viewer.url.strip("/").rpartition(":")[2])):
             expect(page.locator("#lost")).to_be_hidden()
             page.reload()

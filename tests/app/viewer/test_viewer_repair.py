@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from browsing import JOB, choose, downloaded, press, upload
+from browsing import JOB, choose, downloaded, press, type_draft, upload
 from editing import analyzed
 from helpers import SMALL_MODEL
 from playwright.sync_api import expect
@@ -137,7 +137,7 @@ def test_a_second_edit_to_a_rule_starts_from_the_first_and_replaces_it(page, vie
     for old, new in [("- Be kind.", "- Be brief."), ("- Be brief.", "- Be exact.")]:
         press(page, "Edit a rule")
         expect(page.locator(".edit textarea").first).to_have_value(old)
-        page.locator(".edit textarea").first.fill(new)
+        type_draft(page, new)
         agmr.verify(result, [agmr.Edit("correct", "s2", new)], check=False, store=tmp_path)
         page.reload()
         expect(page.locator(".edit textarea").first).to_have_value(new)
