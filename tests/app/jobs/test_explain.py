@@ -160,9 +160,7 @@ def test_a_log_with_unmeasured_steps_is_explained_steered_counted_and_shown(tiny
     assert np.isnan(agmr.explain(result, model=tiny).influence.margins).tolist() == left_out
     assert np.isnan(agmr.steer(result, {"s1": 1}, model=tiny).matrix[0]).tolist() == left_out
     assert all(rule.late_over_early > 0 for rule in agmr.rule_usage([result]))
-    assert (
-        "not measured" in (shown := str(inspect(Shown(result, (), {"segment": "s0", "step": "3"}))))
-        and "nan" not in shown
-    )
+    shown = str(inspect(Shown(result, (), {"segment": "s0", "step": "3"})))
+    assert "This step was left out" in shown and "nan" not in shown
     with pytest.raises(InputError, match="not measured"):
         agmr.explain(result, 3, model=tiny)
