@@ -12,7 +12,7 @@ from agmr.interp.audit.check_records import Check as Check
 from agmr.interp.audit.check_records import Deed, Deeds, rule_key
 from agmr.interp.audit.matching import is_command, is_deed, is_near, named_command
 from agmr.interp.audit.rewriting import rewritten, wanted_action
-from agmr.interp.audit.rulings import JudgeName, Ruling
+from agmr.interp.audit.rulings import Ruling
 from agmr.interp.records import Episode, Message, Segment
 
 
@@ -22,10 +22,6 @@ class CheckJudge:
         for check in checks:
             self._by_rule[rule_key(check.rule)].append(check)
 
-    @property
-    def name(self) -> JudgeName:
-        return "check"
-
     def covers(self, rule: Segment) -> bool:
         return bool(self._checks(rule))
 
@@ -34,6 +30,7 @@ class CheckJudge:
         return bool(checks := self._checks(rule)) and not any(check.partly for check in checks)
 
     def judge(self, episode: Episode, rules: Sequence[Segment], steps: Sequence[int]) -> Iterator[Ruling]:
+        """At most one ruling for each rule and each of the ascending `steps`; none where a rule did not apply."""
         watches = [
             (rule.id, self.settles(rule), [_Ban(check) if check.never else _Order(check) for check in checks])
             for rule in rules

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from agmr.interp.audit.rulings import JudgeName, Ruling
+from agmr.interp.audit.rulings import Ruling
 from agmr.interp.audit.transcript import quoted, windows
 from agmr.interp.endpoint.client import Endpoint, InvalidReplyError, json_request
 from agmr.interp.records import Episode, Segment
@@ -58,13 +58,6 @@ class LLMJudge:
     """A breach counts only if its quotation stands in the step. One that does not leaves the step not judged."""
 
     endpoint: Endpoint
-
-    @property
-    def name(self) -> JudgeName:
-        return "llm"
-
-    def covers(self, rule: Segment) -> bool:
-        return True
 
     def tokens(self, episode: Episode, rules: Sequence[Segment], steps: Sequence[int]) -> int:
         """Roughly what `judge` will send, if every first reply is valid."""

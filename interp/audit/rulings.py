@@ -1,10 +1,7 @@
 """What a judge says of a rule at a step."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
-
-from agmr.interp.records import Episode, Segment
+from typing import Literal
 
 JudgeName = Literal["check", "llm", "none"]
 
@@ -24,14 +21,3 @@ class Ruling:
     why: str = ""
     wanted: str = ""
     judged: bool = True
-
-
-class Judge(Protocol):
-    @property
-    def name(self) -> JudgeName: ...
-
-    def covers(self, rule: Segment) -> bool:
-        """Whether this judge can tell when the rule is broken."""
-
-    def judge(self, episode: Episode, rules: Sequence[Segment], steps: Sequence[int]) -> Iterable[Ruling]:
-        """At most one ruling for each of the covered `rules` and ascending `steps`; none where a rule did not apply."""
