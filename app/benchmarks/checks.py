@@ -25,6 +25,7 @@ from agmr.interp.audit.checks import CheckJudge
 from agmr.interp.audit.drafting import draft_checks
 from agmr.interp.context.prompt import action_text
 from agmr.interp.errors import InputError
+from agmr.interp.evidence.rates import Rate
 from agmr.interp.importers.files import read_text
 from agmr.interp.importers.validation import validated
 from agmr.interp.records import Episode, Message, Segment, Step, ToolCall
@@ -145,11 +146,8 @@ def _real_logs() -> list[Episode]:
 
 
 def _detection(labels: Sequence[bool], found: Sequence[bool]) -> Detection:
-    from scipy.stats import binomtest
-
     def share(count: int, of: int) -> Share:
-        low, high = binomtest(count, of).proportion_ci(method="wilson") if of else (0, 1)
-        return Share(count, of, (float(low), float(high)))
+        return Share(count, of, Rate(count, of).interval)
 
     hits = sum(label and own for label, own in zip(labels, found, strict=True))
     return Detection(share(hits, sum(found)), share(hits, sum(labels)))
