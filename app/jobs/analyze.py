@@ -98,10 +98,8 @@ def analyze(
         episode_prompts(loaded, episode)  # refuse any that is too long before the first is measured
         return episode, reflector
 
-    episodes, remote = (
-        _each(checked, episodes, on_skip),
-        user_endpoint(endpoint, endpoint_model, endpoint_options, kept),
-    )
+    episodes = _each(checked, episodes, on_skip)
+    remote = user_endpoint(endpoint, endpoint_model, endpoint_options, kept)
     panel = make_panel(checks, [rule for own in episodes for rule in own.memory.segments], remote)
     if remote:
         remote.announce(sum(map(panel.tokens, episodes)))

@@ -6,7 +6,7 @@ from agmr.app.jobs.analyze import read_episode
 from agmr.app.results.comparison import Comparison
 from agmr.app.results.episode import as_result, store_for
 from agmr.app.runtime.head_choice import named_heads, pick_heads
-from agmr.app.setup.models import as_model
+from agmr.app.setup.models import as_model, require_unsteered
 from agmr.app.setup.settings import OnProgress, PathLike, quiet
 from agmr.cache.store import Store
 from agmr.interp.errors import InputError
@@ -34,8 +34,7 @@ def compare(
         if (first.segments, first.episode.messages) != (second.segments, second.episode.messages):
             raise InputError(f"{first.id} and {second.id} are not the same episode: their memories or messages differ")
         return Comparison(first, second)
-    if first.steering:
-        raise InputError(f"episode {first.id} is steered: use the episode that it was made from, which its note names")
+    require_unsteered(first)
     progress(0, 0, "Loading the model")
     loaded, u = as_model(model), first.utilization
     if heads is None and (loaded.info.name, all_heads(loaded.info)) == (first.model.name, all_heads(first.model)):

@@ -127,11 +127,15 @@ def require_hooked(model: Model) -> HookedModel:
     return model
 
 
-def model_of(analysis: Analysis, model: PathLike | Model | None) -> Model:
+def require_unsteered(analysis: Analysis) -> None:
     if analysis.steering:
         raise InputError(
             f"episode {analysis.id} is steered: use the episode that it was made from, which its note names"
         )
+
+
+def model_of(analysis: Analysis, model: PathLike | Model | None) -> Model:
+    require_unsteered(analysis)
     return same_model(analysis.model, model, f"episode {analysis.id}")
 
 
