@@ -11,10 +11,11 @@ from agmr.app.setup.plugins import make_endpoint
 from agmr.app.setup.policies import is_verified, make_system, policy_names
 from agmr.cache.bank import DraftBank, StoredBank
 from agmr.cache.runs import Played, Run
-from agmr.interp.policies.entries import Entry, episodic
+from agmr.interp.policies.entries import Entry, episodic, from_memory
 from agmr.interp.policies.files import unique
 from agmr.interp.policies.keeper import Keeper, LLMKeeper, RuleKeeper
 from agmr.interp.policies.training import PolicyLoop
+from agmr.interp.policies.write import ReadOnly
 from agmr.interp.records import Analysis, Split, Task, digest, slug
 
 
@@ -42,7 +43,8 @@ def live(
     policy_loop.start(entries)
     bank = StoredBank(runner.store.memories, draft.prefix.removesuffix("."), run)
     bank.apply(draft.changes)
-    learns = any(system.policies[name].needs_training for name in policy_names(method))
+    named = [system.policies[name] for name in policy_names(method)]
+    learns = any(policy.needs_training for policy in named) and ReadOnly() not in named
     finished = Training(runner, run, bank, policy_loop, method).on(training) if learns else []
     library, (split, tasks) = policy_loop.library(bank.memories()), held_out
     recalled = {task: policy_loop.recall(task, library) for task in tasks}
@@ -53,9 +55,11 @@ def live(
 
 
 def _first_entries(runner: Runner, seeds: StoredBank) -> list[Entry]:
-    """The user's files, then the gold paths. Each of those has its name as its family."""
-    gold = [episodic(memory, memory.name.removeprefix(seeds.prefix)) for memory in seeds.memories()]
-    return unique([*read_library(runner.settings.library), *gold])
+    """The user's files, then the seeds. A gold path has its name as its family, and a file gives an entry a segment."""
+    entries = read_library(runner.settings.library)
+    for memory in seeds.memories():
+        entries += [episodic(memory, memory.name.removeprefix(seeds.prefix))] if memory.task else from_memory(memory)
+    return unique(entries)
 
 
 def _keeper(runner: Runner) -> Keeper:

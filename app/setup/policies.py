@@ -13,6 +13,7 @@ from agmr.interp.policies.policy import Policy, System
 VERIFIED = "verified"  # not a policy: it has every manager's change checked by a re-run
 POLICIES: dict[str, Callable[..., Policy]] = {
     "gate": write.ImportanceGate,
+    "read-only": write.ReadOnly,
     "merge": manage.Merge,
     "contradictions": manage.FlagContradictions,
     "consolidate": manage.Consolidate,

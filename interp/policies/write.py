@@ -17,3 +17,11 @@ class ImportanceGate(Policy):
         known = max((overlap(words(entry.text), words(other.text)) for other in library.entries), default=0.0)
         importance = entry.importance * (1 - known)
         return replace(entry, importance=importance) if importance >= self.min_importance else None
+
+
+@dataclass(frozen=True)
+class ReadOnly(Policy):
+    """Keeps no episode. In `eval`, the library then stays as it started, and no training task is played through it."""
+
+    def write(self, entry: Entry, library: Library) -> None:
+        return None
