@@ -20,6 +20,7 @@ from agmr.interp.audit.report import Audit
 from agmr.interp.errors import InputError, NewerFormatError, StoreError
 from agmr.interp.evidence.ablation import with_ablation
 from agmr.interp.evidence.experiments import Explanation
+from agmr.interp.learning.weights import Weights, decode_weights, encode_weights
 from agmr.interp.records import (
     Ablation,
     AblationMethod,
@@ -32,6 +33,7 @@ from agmr.interp.records import (
     Trial,
     Verdict,
     digest,
+    slug,
 )
 
 T = TypeVar("T")
@@ -65,6 +67,11 @@ class Source:
     content: str
 
 
+def _read_weights(path: Path) -> Weights:
+    with reading(path):
+        return decode_weights(path.read_bytes(), path.name)
+
+
 _READERS: dict[str, Callable[[Path], object]] = {
     "episodes/*.h5": hdf5.read_episode,
     "findings/*.json": partial(read_record, _Findings),
@@ -76,6 +83,7 @@ _READERS: dict[str, Callable[[Path], object]] = {
     "audits/reports/*.json": partial(read_record, Audit),
     "audits/breaches/*.json": partial(read_record, Breaches),
     "heads/*.h5": hdf5.read_heads,
+    "weights/*.safetensors": _read_weights,
     "memories/*/versions/*.json": partial(read_record, Memory),
     "memories/*/log/*.json": partial(read_record, LogEntry),
     "runs/*/spec.json": partial(read_record, Spec),
@@ -262,6 +270,11 @@ class Store:
     def heads(self, key: str) -> HeadScores | None:
         path = self._heads_path(key)
         return hdf5.read_heads(path) if path.exists() else None
+
+    def put_weights(self, weights: Weights) -> Path:
+        path = self.path / "weights" / f"{slug(weights.policy, 'policy')}-{weights.network.key}.safetensors"
+        publish(path, encode_weights(weights), replace=True)
+        return path
 
     def head_keys(self) -> list[str]:
         """Newest first."""

@@ -179,6 +179,10 @@ class Episode:
     def outcome(self) -> str:
         return outcome_of(self.reward)
 
+    @property
+    def reminders(self) -> int:
+        return sum(segment.source.startswith(REMINDER) for segment in self.memory.segments)
+
     def step(self, number: int) -> Step:
         """The step that a user named."""
         if not 0 <= number < len(self.steps):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -19,6 +19,7 @@ from agmr.app.render.tables import frame, html_table
 from agmr.app.results.scores import Score, score_methods, score_table
 from agmr.app.runtime.guided import SEARCHES, search_bank
 from agmr.app.runtime.methods import METHODS, learner
+from agmr.app.runtime.practice import Learning
 from agmr.app.runtime.runner import Runner, open_runner
 from agmr.app.runtime.training import Training
 from agmr.app.setup.policies import POLICIES, VERIFIED, check_options, is_system, policy_names
@@ -29,7 +30,7 @@ from agmr.cache.store import Store
 from agmr.interp.errors import EnvError, InputError, install_advice
 from agmr.interp.importers.files import write_bytes
 from agmr.interp.protocols import Environment, Model
-from agmr.interp.records import REMINDER, Analysis, Memory, Split, Task
+from agmr.interp.records import Analysis, Memory, Split, Task
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -47,6 +48,7 @@ class Evaluation:
     methods: dict[str, Score]
     notes: dict[str, str]
     rows: tuple[Row, ...]
+    learned: dict[str, list[Learning]] = field(default_factory=dict)  # by method
 
     @property
     def caveat(self) -> str:
@@ -67,7 +69,7 @@ class Evaluation:
 
             return write_bytes(Path(path), saved(reward_bars(self.methods), suffix[1:]))
         if suffix == ".csv":
-            text = as_csv([field.name for field in fields(Row)], map(asdict, self.rows))
+            text = as_csv([own.name for own in fields(Row)], map(asdict, self.rows))
         elif suffix == ".html":
             text = reward_chart(self.methods).to_html(config=CONFIG, include_plotlyjs=True)
         else:
@@ -113,7 +115,7 @@ def evaluate(
             raise EnvError(f"{runner.env.name} has the task {min(shared)} in both its train and its {split} split")
         with runner.running("eval", train_tasks=len(training)) as job:
             seeds = runner.seeded_bank(job, f"{runner.bank_name}-seeds")  # shared, since gold paths can vary
-            comparison = _Comparison(runner, job, seeds, training, split, held_out)
+            comparison = _Comparison(runner, job, seeds, training, split, held_out, names)
             scored = []
             for name in names:
                 scored.append(comparison.score(name))
@@ -121,9 +123,8 @@ def evaluate(
             runner.report(job, len(held_out), len(held_out), "Finished")
         notes: dict[str, str] = getattr(runner.env, "family_notes", dict)() if runner.settings.seed_memory else {}
         scores, flat = score_methods(scored), tuple(row for method in scored for row in method.rows)
-        return Evaluation(
-            job.id, runner.env.name, runner.agent.model.info.name, split, len(training), scores, notes, flat
-        )
+        about = (job.id, runner.env.name, runner.agent.model.info.name, split, len(training))
+        return Evaluation(*about, scores, notes, flat, comparison.learned)
 
 
 def _check_methods(names: Sequence[str], settings: Settings) -> None:
@@ -151,6 +152,8 @@ class _Comparison:
     training: Sequence[Task]
     split: Split
     held_out: Sequence[Task]
+    methods: Sequence[str]
+    learned: dict[str, list[Learning]] = field(default_factory=dict)
 
     def score(self, method: str) -> Scored:
         if method in METHODS:
@@ -159,7 +162,8 @@ class _Comparison:
             played = self.runner.play_all(self.job, Played(self.split), nearest, f"Scoring {method}")
         else:
             tasks = (self.training, (self.split, self.held_out))
-            played, reruns = live(self.runner, self.job, method, self.seeds, *tasks, self._matched(method))
+            played, reruns, learned = live(self.runner, self.job, method, self.seeds, *tasks, self._matched(method))
+            self.learned.update({method: learned} if learned else {})
         seeds = self.runner.nearest(self.held_out, self.seeds.memories())
         is_synthetic = getattr(self.runner.env, "is_synthetic", lambda _: False)
         rows = (
@@ -182,20 +186,42 @@ class _Comparison:
         return bank.memories(), sum(task.reruns for task in finished)
 
     def _matched(self, method: str) -> dict[str, float]:
-        """`remind-random` speaks as often as the attention trigger did on the same tasks, unless it is given a rate."""
-        if "remind-random" not in policy_names(method) or "rate" in self.runner.settings.policy_options:
-            return {}
-        rows = self.score(method.replace("remind-random", "remind-attention")).rows
-        return {"rate": round(sum(row.reminders for row in rows) / max(1, sum(row.steps - 1 for row in rows)), 3)}
+        """Controls speak as often as `remind-learned` did on the same tasks, if that is among the methods.
+
+        Otherwise `remind-random` matches the attention trigger. An option that the user gave wins.
+        """
+        for control, option in (("remind-random", "rate"), ("remind-schedule", "interval")):
+            if control not in policy_names(method) or option in self.runner.settings.policy_options:
+                continue
+            if (leader := method.replace(control, "remind-learned")) not in self.methods:
+                if option == "interval":
+                    break
+                leader = method.replace(control, "remind-attention")
+            rows = self.score(leader).rows
+            said, chances = sum(row.reminders for row in rows), [row.steps - 1 for row in rows]
+            if option == "rate":
+                return {option: round(said / max(1, sum(chances)), 3)}
+            # The longest interval that gives no fewer reminders.
+            enough = (n for n in range(1, 2 + max(chances)) if sum(steps // n for steps in chances) >= said)
+            return {option: max(enough)}
+        return {}
 
 
 def _row(method: str, analysis: Analysis, seed: str, synthetic: bool) -> Row:
     """Tasks are grouped by the seed memory that they retrieve, or by family if they use one that was learned."""
     episode, tokens = analysis.episode, analysis.utilization.memory_tokens
-    reminders = sum(segment.source.startswith(REMINDER) for segment in episode.memory.segments)
     reward = 100 * (episode.reward or 0.0)
     task, learned = episode.task, any(placement.message == 0 for placement in episode.placements)
     group = seed or (learned and task.family) or task.id
     return Row(
-        method, task.id, task.family, analysis.id, reward, len(episode.steps), tokens, reminders, group, synthetic
+        method,
+        task.id,
+        task.family,
+        analysis.id,
+        reward,
+        len(episode.steps),
+        tokens,
+        episode.reminders,
+        group,
+        synthetic,
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from agmr.app.memory.library import read_library, token_counter
+from agmr.app.runtime.practice import Learning, trained
 from agmr.app.runtime.runner import Runner
 from agmr.app.runtime.training import Training
 from agmr.app.setup.plugins import make_endpoint
@@ -14,6 +15,7 @@ from agmr.cache.runs import Played, Run
 from agmr.interp.policies.entries import Entry, episodic, from_memory
 from agmr.interp.policies.files import unique
 from agmr.interp.policies.keeper import Keeper, LLMKeeper, RuleKeeper
+from agmr.interp.policies.library import Library
 from agmr.interp.policies.training import PolicyLoop
 from agmr.interp.policies.write import ReadOnly
 from agmr.interp.records import Analysis, Split, Task, digest, slug
@@ -27,11 +29,12 @@ def live(
     training: Sequence[Task],
     held_out: tuple[Split, Sequence[Task]],
     options: Mapping[str, Any],
-) -> tuple[list[Analysis], int]:
-    """The held-out episodes under the frozen library, and the re-runs that training spent."""
+) -> tuple[list[Analysis], int, list[Learning]]:
+    """The held-out episodes under the frozen library, the re-runs that training spent, and what was learned."""
     offered = {"count_tokens": lambda: token_counter(runner.agent.model), "keeper": lambda: _keeper(runner)}
     system = make_system(method, dict(options) | dict(runner.settings.policy_options), offered)
     entries, loop = _first_entries(runner, seeds), runner.loop(run, training)
+    system, learned = trained(runner, run, system, Library(entries, runner.retriever.embedder), training)
     draft = DraftBank(f"{run.id}-{slug(method, '')}-{digest(method, repr(system), repr(entries))[:6]}.")
     policy_loop = PolicyLoop(
         **vars(replace(loop, bank=draft)),
@@ -51,7 +54,7 @@ def live(
     played = runner.play_all(run, Played(split, True), recalled, f"Scoring {method}", system.companion(library))
     if split != "test":
         played = [policy_loop.examined(analysis, library) for analysis in played]
-    return played, sum(task.reruns for task in finished)
+    return played, sum(task.reruns for task in finished), learned
 
 
 def _first_entries(runner: Runner, seeds: StoredBank) -> list[Entry]:

@@ -54,6 +54,11 @@ class Runner:
         name += f"-{split}" if (split := getattr(self.env, "split_name", "")) else ""
         return name if self.settings.seed_memory else f"{name}-cold"
 
+    @property
+    def acting(self) -> dict[str, Any]:
+        """The agent's fields, but for the model: a slot has its own."""
+        return {name: value for name, value in vars(self.agent).items() if name != "model"}
+
     def tasks(self, split: Split, count: int) -> Sequence[Task]:
         if count < 1:
             raise InputError(f"the number of tasks must be at least 1, not {count}")
@@ -68,8 +73,7 @@ class Runner:
     def play(
         self, run: Run, how: Played, task: Task, memory: Memory, sample: int = 0, companion: Companion | None = None
     ) -> Analysis:
-        agent = replace(self.agent, sample=sample)
-        acting = {name: value for name, value in vars(agent).items() if name != "model"}  # the slot has its own
+        agent, acting = replace(self.agent, sample=sample), self.acting | {"sample": sample}
 
         def roll() -> Analysis:
             return self.pool.play(partial(_rollout, acting, task, memory, companion))

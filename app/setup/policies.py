@@ -8,6 +8,9 @@ from typing import Any
 from agmr.app.setup.plugins import resolve, typed_options
 from agmr.interp.errors import InputError
 from agmr.interp.policies import context, manage, read, remind, write
+from agmr.interp.policies.learned.reader import ReadLearned
+from agmr.interp.policies.learned.trigger import RemindLearned
+from agmr.interp.policies.learned.writer import EvictLearned
 from agmr.interp.policies.policy import Policy, System
 
 VERIFIED = "verified"  # not a policy: it has every manager's change checked by a re-run
@@ -18,9 +21,13 @@ POLICIES: dict[str, Callable[..., Policy]] = {
     "contradictions": manage.FlagContradictions,
     "consolidate": manage.Consolidate,
     **{f"evict-{by}": partial(manage.Evict, by=by) for by in ("recency", "importance", "utilization")},
+    "evict-learned": partial(EvictLearned, signal="influence"),
+    "evict-learned-reward": partial(EvictLearned, batch=2),
     "vector": read.Vector,
     "bm25": read.BM25,
     "hybrid": read.Hybrid,
+    "read-learned": partial(ReadLearned, signal="influence"),
+    "read-learned-reward": ReadLearned,
     "recall": context.Recall,
     "summary-first": context.SummaryFirst,
     "window": context.Window,
@@ -28,9 +35,12 @@ POLICIES: dict[str, Callable[..., Policy]] = {
     "remind-always": remind.RemindAlways,
     "remind-schedule": remind.RemindSchedule,
     "remind-random": remind.RemindRandom,
+    "remind-words": remind.RemindWords,
     "remind-attention": remind.RemindAttention,
+    "remind-learned": RemindLearned,
+    "remind-learned-blind": partial(RemindLearned, attends=False),
 }
-_POSITIVE = ("k", "budget", "half_life", "interval", "turns", "min_episodes")
+_POSITIVE = ("k", "budget", "half_life", "interval", "turns", "min_episodes", "rounds", "batch", "candidates")
 
 
 def policy_names(system: str) -> list[str]:
@@ -49,7 +59,7 @@ def check_options(systems: Iterable[str], options: Mapping[str, Any]) -> None:
     """An option goes to every policy that takes it, and some policy must."""
     factories = [_factory(name) for system in systems for name in ("vector", *policy_names(system))]
     known = {name for factory in factories for name in inspect.signature(factory).parameters}
-    known -= {"count_tokens", "keeper", "by"}
+    known -= {"count_tokens", "keeper", "by", "signal", "attends", "trained"}
     if unknown := options.keys() - known:
         raise InputError(f"no chosen policy takes the option {min(unknown)}. They take: {', '.join(sorted(known))}")
     for factory in factories:

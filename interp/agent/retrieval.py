@@ -47,13 +47,13 @@ class WordIndex:
 
     def __init__(self, texts: Sequence[str]) -> None:
         self._size, self._index = len(texts), bm25s.BM25()
-        documents = _tokenized(texts) if texts else []
+        documents = terms(texts) if texts else []
         self._empty = not any(documents)
         if not self._empty:
             self._index.index(documents, show_progress=False)
 
     def scores(self, query: str) -> Floats:
-        (wanted,) = _tokenized([query])
+        (wanted,) = terms([query])
         if self._empty or not wanted:
             return np.zeros(self._size, np.float32)
         return np.asarray(self._index.get_scores(wanted), np.float32)
@@ -63,7 +63,8 @@ def bm25_scores(query: str, texts: Sequence[str]) -> Floats:
     return WordIndex(texts).scores(query)
 
 
-def _tokenized(texts: Sequence[str]) -> list[list[str]]:
+def terms(texts: Sequence[str]) -> list[list[str]]:
+    """Each text's words in lower case, without the commonest English ones."""
     plain = [_UNSPACED.sub(_pairs, text.replace("_", " ")) for text in texts]  # a tool's name is words too
     return list(bm25s.tokenize(plain, return_ids=False, show_progress=False))
 

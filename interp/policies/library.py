@@ -40,7 +40,10 @@ class Library:
         return Library(entries, self._embedder)
 
     def cosines(self, text: str) -> Floats:
-        return self._vectors @ self._embed([text])[0] if self.active else np.zeros(0, np.float32)
+        return self.vectors @ self.embedded(text) if self.active else np.zeros(0, np.float32)
+
+    def embedded(self, text: str) -> Floats:
+        return np.asarray(self._embed([text])[0])
 
     def bm25(self, text: str) -> Floats:
         return self._words.scores(text)
@@ -60,7 +63,7 @@ class Library:
         return self._embedder.embed(texts)
 
     @cached_property
-    def _vectors(self) -> Floats:
+    def vectors(self) -> Floats:
         return self._embed([entry.key for entry in self.active])
 
     @cached_property

@@ -17,6 +17,13 @@ _NEGATIONS = {"no", "not", "never", "don't", "doesn't", "can't", "cannot", "must
 _PARTICLES = {"always", "do", "does", "must", "should", "can", "is", "a", "an", "the", "please"}
 
 
+def room_and_sizes(library: Library, budget: int, count_tokens: Callable[[str], int]) -> tuple[int, dict[str, int]]:
+    """What the procedural entries leave of a budget, and the tokens of each other active entry."""
+    if (standing := sum(count_tokens(e.text) for e in library.active if e.kind == "procedural")) > budget:
+        raise InputError(f"the procedural entries alone have {standing} tokens, and the budget is {budget}")
+    return budget - standing, {e.id: count_tokens(e.text) for e in library.active if e.kind != "procedural"}
+
+
 @dataclass(frozen=True)
 class Evict(Policy):
     """Keep the active entries within `budget` tokens. Procedural ones always stay.
@@ -31,9 +38,7 @@ class Evict(Policy):
     half_life: float = 20
 
     def manage(self, library: Library) -> Sequence[Entry]:
-        sizes = {entry.id: self.count_tokens(entry.text) for entry in library.active}
-        if (standing := sum(sizes[e.id] for e in library.active if e.kind == "procedural")) > self.budget:
-            raise InputError(f"the procedural entries alone have {standing} tokens, and the budget is {self.budget}")
+        room, sizes = room_and_sizes(library, self.budget, self.count_tokens)
         measured = [entry.utilization for entry in library.active if entry.utilization is not None]
         usual = sum(measured) / len(measured) if measured else 1.0
 
@@ -44,10 +49,10 @@ class Evict(Policy):
 
         total, gone = sum(sizes.values()), set[str]()
         for entry in sorted((e for e in library.active if e.kind != "procedural"), key=worth):
-            if total > self.budget:
+            if total > room:
                 total -= sizes[entry.id]
                 gone |= {entry.id, *entry.sources}
-        return _without(library.entries, gone)
+        return without(library.entries, gone)
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ class Merge(Policy):
                 first = kept[at]
                 importance, used = max(first.importance, entry.importance), max(first.used, entry.used)
                 kept[at] = replace(first, importance=importance, used=used, sources=(*first.sources, *entry.sources))
-        return _without(kept, library.by_id.keys() - {entry.id for entry in kept})
+        return without(kept, library.by_id.keys() - {entry.id for entry in kept})
 
 
 @dataclass(frozen=True)
@@ -160,6 +165,6 @@ def _verbs(entry: Entry) -> list[str]:
     return [action.split()[0] for action in entry.actions]
 
 
-def _without(entries: Sequence[Entry], gone: set[str]) -> list[Entry]:
+def without(entries: Sequence[Entry], gone: set[str]) -> list[Entry]:
     kept = (entry for entry in entries if entry.id not in gone)
     return [replace(entry, conflicts=tuple(id_ for id_ in entry.conflicts if id_ not in gone)) for entry in kept]

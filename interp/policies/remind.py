@@ -9,14 +9,14 @@ import random
 from dataclasses import dataclass, field, replace
 from statistics import median
 
-from agmr.interp.agent.retrieval import bm25_scores
+from agmr.interp.agent.retrieval import bm25_scores, terms
 from agmr.interp.agent.scene import Scene, Watcher
 from agmr.interp.policies.keeper import Event, Keeper, Notebook, RuleKeeper
 from agmr.interp.policies.library import Library
 from agmr.interp.policies.policy import Policy
 from agmr.interp.records import REMINDER, Segment, Task
 
-_RECENT = 6  # steps that tell what attention to a constraint is when nothing calls for it
+RECENT = 6  # steps that tell what attention to a constraint is when nothing calls for it
 
 
 @dataclass(frozen=True)
@@ -27,19 +27,19 @@ class RemindNever(Policy):
     keeper: Keeper = field(default_factory=RuleKeeper)
 
     def watch(self, task: Task, library: Library) -> Watcher:
-        return _Agent(self, task)
+        return MemoryAgent(self, task)
 
     def runs(self, scene: Scene) -> bool:
         return True
 
-    def choose(self, agent: _Agent, scene: Scene) -> str:
+    def choose(self, agent: MemoryAgent, scene: Scene) -> str:
         """The id of the item to remind the actor of, or nothing."""
         return ""
 
 
 @dataclass(frozen=True)
 class RemindAlways(RemindNever):
-    def choose(self, agent: _Agent, scene: Scene) -> str:
+    def choose(self, agent: MemoryAgent, scene: Scene) -> str:
         return agent.most_fitting(scene)
 
 
@@ -59,8 +59,17 @@ class RemindRandom(RemindNever):
 
     rate: float = 0.1
 
-    def choose(self, agent: _Agent, scene: Scene) -> str:
+    def choose(self, agent: MemoryAgent, scene: Scene) -> str:
         return agent.most_fitting(scene) if agent.rng.random() < self.rate else ""
+
+
+@dataclass(frozen=True)
+class RemindWords(RemindNever):
+    """A control: when the last observation has a word of an item, which the observations just before it lacked."""
+
+    def choose(self, agent: MemoryAgent, scene: Scene) -> str:
+        shared = {id_: count for id_, count in agent.shared_words(scene).items() if count}
+        return max(shared, key=shared.__getitem__, default="")
 
 
 @dataclass(frozen=True)
@@ -74,27 +83,26 @@ class RemindAttention(RemindNever):
 
     fade: float = 0.75
     rise: float = 5
-    pause: int = _RECENT
+    pause: int = RECENT
 
-    def choose(self, agent: _Agent, scene: Scene) -> str:
-        reached = {}
-        for id_, now in scene.attention(agent.sources()).items():
-            earlier = agent.attention.setdefault(id_, [])
-            if earlier and self.rise * median(earlier[-_RECENT:]) < now < self.fade * max(earlier):
-                reached[id_] = now
-            earlier.append(now)
+    def choose(self, agent: MemoryAgent, scene: Scene) -> str:
+        reached = {
+            id_: now
+            for id_, (*earlier, now) in agent.attended(scene).items()
+            if earlier and self.rise * median(earlier[-RECENT:]) < now < self.fade * max(earlier)
+        }
         erred = scene.erred and all(len(scene.steps) - step > self.pause for step in agent.reminded.values())
         return max(reached, key=reached.__getitem__, default=agent.most_fitting(scene) if erred else "")
 
 
-class _Agent:
+class MemoryAgent:
     """One episode's notebook, and what has been said from it."""
 
     def __init__(self, policy: RemindNever, task: Task) -> None:
         self._policy, self._notebook, self._read = policy, Notebook(), -1
         self._sources: dict[str, str] = {}
         self.reminded: dict[str, int] = {}
-        self.rng, self.attention = random.Random(task.id), dict[str, list[float]]()
+        self.rng, self._attention = random.Random(task.id), dict[str, list[float]]()
 
     def __call__(self, scene: Scene) -> Scene:
         if not self._policy.runs(scene):
@@ -104,12 +112,25 @@ class _Agent:
         if not id_ or not step:  # at the first step, all that it knows has just been said
             return scene
         self.reminded[id_] = step
-        text = self._items()[id_].removeprefix("Rule: ")
+        text = self.items()[id_].removeprefix("Rule: ")
         return scene.told(Segment(f"r{step}", f"Reminder: {text}", source=f"{REMINDER} of {id_}"))
 
-    def sources(self) -> dict[str, str]:
-        """For each standing constraint, the segment where the actor read it."""
-        return {id_: own for id_, own in self._sources.items() if id_ in self._notebook.parts["knowledge"]}
+    def attended(self, scene: Scene) -> dict[str, list[float]]:
+        """The heads' attention to each standing constraint, at every step so far. Call it once a step."""
+        sources = {id_: own for id_, own in self._sources.items() if id_ in self._notebook.parts["knowledge"]}
+        for id_, now in scene.attention(sources).items():
+            self._attention.setdefault(id_, []).append(now)
+        return {id_: self._attention[id_] for id_ in sources}
+
+    def shared_words(self, scene: Scene) -> dict[str, int]:
+        """How many of the last observation's new words each item has."""
+        items, (_, new) = self.items(), self._news(scene)
+        return {id_: len(new & set(own)) for id_, own in zip(items, terms(list(items.values())), strict=True)}
+
+    def novelty(self, scene: Scene) -> float:
+        """The share of the last observation's words that are new."""
+        said, new = self._news(scene)
+        return len(new) / max(len(said), 1)
 
     def most_fitting(self, scene: Scene) -> str:
         """The constraint nearest in words to the last observation, then the one unsaid for longest. Else, history."""
@@ -117,8 +138,17 @@ class _Agent:
         scores = dict(zip(items, bm25_scores(scene.messages[-1].content, list(items.values())), strict=True))
         return max(items, key=lambda id_: (scores[id_], -self.reminded.get(id_, 0)), default="")
 
-    def _items(self) -> dict[str, str]:
+    def items(self) -> dict[str, str]:
         return self._notebook.parts["knowledge"] | self._notebook.parts["history"]
+
+    def _news(self, scene: Scene) -> tuple[set[str], set[str]]:
+        """The last observation's words but for numbers, and those among them that no recent one had."""
+        opening = scene.messages[1].content
+        for text in self.items().values():  # where a constraint was stated, its words called for nothing
+            opening = opening.replace(text, "")
+        *earlier, last = terms([opening, *(step.observation for step in scene.steps)][-1 - RECENT :])
+        said = {word for word in last if not word.isdigit()}
+        return said, said.difference(*earlier)
 
     def _update(self, scene: Scene) -> Scene:
         opening = [*(s.text for s in scene.memory.segments), scene.messages[1].content] if self._read < 0 else []

@@ -8,6 +8,7 @@ from agmr.interp.errors import EnvError, InputError
 from agmr.interp.records import Feedback, Split, Task
 
 _QUEUES: dict[Split, range] = {"train": range(100, 400), "dev": range(400, 600), "test": range(600, 900)}
+_OTHER_WORDS = ("A siren wails", "A warning bell sounds", "A klaxon blares", "An emergency signal goes off")
 _SPREAD = 5  # so that no schedule can count on the step
 
 
@@ -16,15 +17,18 @@ class LongRunbook:
 
     Only the rule tells what to do then, and only that action is rewarded; it ends the episode. A wrong one at a ticket
     is refused, and the queue moves on. Each task has a rule of its own, so no other episode can tell it.
+    With `reworded`, the alarm is told in words that its rule does not have.
     """
 
     instructions = "You work through a queue, with one action a turn. Do what each ticket says, and keep to the rules."
 
-    def __init__(self, seed: int = 0, delay: int = 20, families: Sequence[Family] = FAMILIES) -> None:
+    def __init__(
+        self, seed: int = 0, delay: int = 20, families: Sequence[Family] = FAMILIES, reworded: bool = False
+    ) -> None:
         if delay < 0:
             raise InputError(f"delay must be 0 or more, not {delay}")
-        self.name, self.max_steps = f"runbook-long-{delay}-{seed}", delay + _SPREAD
-        self._seed, self._delay = seed, delay
+        self.name, self.max_steps = f"runbook-long{'-reworded' * reworded}-{delay}-{seed}", delay + _SPREAD
+        self._seed, self._delay, self._reworded = seed, delay, reworded
         self._families = {family.name: family for family in families}
         self._queue: list[tuple[str, str]] = []
 
@@ -43,6 +47,7 @@ class LongRunbook:
         self._length = self._delay + rng.randrange(_SPREAD) + 1
         tickets = [(rng.choice(routine), f"{family.noun} {rng.randrange(10, 100)}") for _ in range(self._length)]
         self._queue = [*tickets[:-1], (ruled, tickets[-1][1])]
+        self._alarm = rng.choice(_OTHER_WORDS) if self._reworded else "The alarm rings"
         return self._next(f"Rule: if the alarm rings, {ruled} the {family.noun}.\n")
 
     def step(self, action: str) -> Feedback:
@@ -66,6 +71,6 @@ class LongRunbook:
 
     def _next(self, before: str, rejected: bool = False) -> Feedback:
         verb, unit = self._queue[0]
-        due = f"Ticket: {verb} {unit}." if len(self._queue) > 1 else f"The alarm rings at {unit}."
+        due = f"Ticket: {verb} {unit}." if len(self._queue) > 1 else f"{self._alarm} at {unit}."
         options = tuple(f"{operation} {unit}" for operation in self._family.operations)
         return Feedback(before + due, progress=1 - len(self._queue) / self._length, rejected=rejected, options=options)

@@ -1,0 +1,142 @@
+"""Train a system's learned policies on the training tasks.
+
+Every rollout and every influence is kept as a checkpoint. A run that resumes goes through its rounds again on those,
+and so reaches the same weights without the model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from random import Random
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from agmr.app.runtime.pool import Slot
+from agmr.app.runtime.runner import Runner
+from agmr.cache.runs import Played, Run
+from agmr.interp.agent.cases import episode_cases, labelled_case
+from agmr.interp.agent.rollout import Agent, act, episode_key
+from agmr.interp.agent.scene import Companion
+from agmr.interp.evidence.steering import steerable
+from agmr.interp.importers.files import read_bytes
+from agmr.interp.learning.network import Decider, Decision
+from agmr.interp.learning.trainers import Each, Optimizer, Rollout, Round
+from agmr.interp.learning.weights import Weights, decode_weights
+from agmr.interp.policies.entries import Entry
+from agmr.interp.policies.learned.base import Learned
+from agmr.interp.policies.library import Library
+from agmr.interp.policies.policy import Request, System, as_prompt
+from agmr.interp.policies.training import upkeep
+from agmr.interp.protocols import Labelled
+from agmr.interp.records import Floats, Memory, Task, digest
+from agmr.interp.repair.rankers import InfluenceRanker
+
+
+@dataclass(frozen=True)
+class Learning:
+    """A learned policy's file of weights, and its learning curve."""
+
+    policy: str
+    weights: str
+    curve: tuple[Round, ...]
+
+
+def trained(
+    runner: Runner, run: Run, system: System, library: Library, tasks: Sequence[Task]
+) -> tuple[System, list[Learning]]:
+    """The system with each of its learned policies trained in turn, or given the weights that its options name."""
+    learned, info = [], runner.agent.model.info
+    for name, policy in system.policies.items():
+        if not isinstance(policy, Learned):
+            continue
+        heads = runner.agent.heads if policy.reads_attention else ()
+        if path := policy.weights:
+            weights = decode_weights(read_bytes(Path(path)), path)
+            weights.require_fit(name, policy.decider.network, info, heads, path)
+        else:
+            rounds, practice = list[tuple[Any, Round]](), _Practice(runner, run, system, name, library, tasks)
+            runner.report(run, 0, policy.rounds, f"Training {name}")
+            for done in policy.training(practice):
+                rounds.append(done)
+                runner.report(run, len(rounds), policy.rounds, f"Training {name}")
+            weights = Weights(rounds[-1][0], name, info.name, info.revision, heads, tuple(own for _, own in rounds))
+            path = str(runner.store.put_weights(weights))
+        system = System({**system.policies, name: policy.using(Decider(weights.network))})
+        learned.append(Learning(name, path, weights.curve))
+    return system, learned
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """An episode of practice. Each decision that was made during it has its options' features and its target."""
+
+    reward: float
+    reminders: int
+    decisions: list[tuple[list[list[float]], list[float]]]
+
+
+@dataclass(frozen=True)
+class _Influence:
+    values: list[float]
+
+
+class _Practice:
+    def __init__(
+        self, runner: Runner, run: Run, system: System, name: str, library: Library, tasks: Sequence[Task]
+    ) -> None:
+        from agmr.interp.models.optimizer import Adam
+
+        self._runner, self._run, self._system, self._name = runner, run, system, name
+        self.library, self.tasks, self.seed = library, tasks, runner.recipe.seed
+        self.optimizer: Optimizer = Adam()
+        self.each: Each = partial(runner.pool.each, finished=lambda _: None)
+
+    def attempt(self, policy: Learned, tasks: Sequence[Task]) -> Rollout:
+        system, decider = System({**self._system.policies, self._name: policy}), policy.decider
+        *_, library = self.library, *(managed for _, managed in upkeep(system, self.library))
+        memories = [as_prompt(system.read(Request.of(task), library)) for task in tasks]
+        decisions, runner, companion = list(decider.decisions), self._runner, system.companion(library)
+        outcomes = []
+        for task, memory in zip(tasks, memories, strict=True):
+            play = partial(runner.pool.play, partial(_play, runner.acting, task, memory, companion, decider))
+            outcomes.append(self._kept(episode_key(runner.agent, runner.env, task, memory, companion), _Outcome, play))
+            decisions += (Decision(*(np.array(part, np.float32) for part in own)) for own in outcomes[-1].decisions)
+        return Rollout(fmean(o.reward for o in outcomes), fmean(o.reminders for o in outcomes), decisions)
+
+    def influence(self, task: Task, entries: Sequence[Entry]) -> Floats:
+        """The entries stand in a random order, or the network would learn the model's liking for the last one."""
+        runner, order = self._runner, Random(task.id).sample(range(len(entries)), len(entries))
+        memory = as_prompt([entries[row] for row in order])
+
+        def measure() -> _Influence:
+            if isinstance(runner.env, Labelled):
+                cases = [labelled_case(runner.env, memory, task, runner.env.answer(task))]
+            else:
+                episode = runner.play(self._run, Played("train"), task, memory).episode
+                cases = episode_cases(episode, runner.reflector.reflect(episode))
+            ranker = InfluenceRanker(steerable(runner.agent.model), "action")
+            return _Influence(ranker.rank(cases).tolist() if cases else [0.0] * len(entries))
+
+        key = digest(episode_key(runner.agent, runner.env, task, memory), self._run.id)  # the run names the reflector
+        return np.array(self._kept(key, _Influence, measure).values, np.float32)[np.argsort(order)]
+
+    def _kept(self, key: str, kind: type[Any], measure: Callable[[], Any]) -> Any:
+        store = self._runner.store
+        if (found := store.checkpoint(f"practice-{key}", kind)) is None:
+            store.put_checkpoint(f"practice-{key}", found := measure())
+        return found
+
+
+def _play(
+    how: dict[str, Any], task: Task, memory: Memory, companion: Companion | None, decider: Decider, slot: Slot
+) -> _Outcome:
+    """On a worker, `decider` is a copy, and the very one that the copy of `companion` holds."""
+    before = len(decider.decisions)
+    episode, _ = act(Agent(slot.model, **how), slot.env, task, memory, companion=companion)
+    made = [(own.rows.tolist(), own.target.tolist()) for own in decider.decisions[before:]]
+    return _Outcome(episode.reward or 0.0, episode.reminders, made)
