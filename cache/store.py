@@ -190,6 +190,12 @@ class Store:
             return read_record(kind, self._checkpoint_path(key))
         return None
 
+    def remembered(self, key: str, kind: type[T], measure: Callable[[], T]) -> T:
+        """The checkpoint with this key, which `measure` makes if there is none."""
+        if (found := self.checkpoint(key, kind)) is None:
+            self.put_checkpoint(key, found := measure())
+        return found
+
     def put_verdict(self, verdict: Verdict) -> None:
         append(self._verdict_folder(verdict.episode), verdict)
 

@@ -7,12 +7,22 @@ import typer
 from typer import Option
 
 import agmr
-from agmr.app.cli import bench_audit, bench_checks, bench_logs, bench_repair, bench_replay, bench_scaling, speed
+from agmr.app.cli import (
+    bench_audit,
+    bench_checks,
+    bench_logs,
+    bench_loop,
+    bench_repair,
+    bench_replay,
+    bench_scaling,
+    speed,
+)
 from agmr.app.cli.options import STORE, HeadsOption, JsonOption, ModelOptions, QueryOption, StoreOption, grouped
 from agmr.app.cli.output import measured, print_table, say
 
 app = typer.Typer(no_args_is_help=True, help="Measure the figures that the docs quote. Time on idle cores.")
 app.add_typer(bench_repair.app)
+app.add_typer(bench_loop.app)
 app.add_typer(speed.app)
 app.command()(bench_replay.replay)
 app.command()(bench_checks.checks)

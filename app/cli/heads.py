@@ -1,13 +1,23 @@
-"""`agmr heads`."""
+"""`agmr heads` and `mine`."""
 
 from pathlib import Path
+from shlex import quote
 from typing import Annotated, Literal
 
 from typer import Option
 
 import agmr
-from agmr.app.cli.options import STORE, JsonOption, ModelOptions, QueryOption, StoreOption
-from agmr.app.cli.output import print_json, print_records, progress_display, say
+from agmr.app.cli.options import (
+    STORE,
+    EnvOption,
+    JsonOption,
+    LoopOptions,
+    ModelOptions,
+    QueryOption,
+    SeedOption,
+    StoreOption,
+)
+from agmr.app.cli.output import measured, print_json, print_records, progress_display, say
 
 
 def heads(
@@ -62,3 +72,22 @@ def heads(
         say("\nRetrieval accuracy:")
         print_records(found.control_table())
     return say(f"\n{found.title}: --heads {format_heads(found.top(top))}")
+
+
+def mine(
+    model: ModelOptions,
+    loop: LoopOptions,
+    output: Annotated[Path, Option("--output", "-o", help="The JSONL file to write.")],
+    env: EnvOption = "runbook",
+    tasks: Annotated[int, Option(min=1, help="How many training tasks to play.")] = 40,
+    seed: SeedOption = 0,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Mine supervision for `agmr heads` from tasks that fail without memory and succeed with it, as the paper does."""
+    found = measured(
+        agmr.mine_supervision, as_json, env=env, output=output, model=model.lazy(), store=store, tasks=tasks, seed=seed,
+        settings=loop.settings(),
+    )  # fmt: skip
+    say(f"Memory decided {found.helped} of {found.tasks} tasks, which gave {found.pairs} pairs.")
+    say(f"To score heads on them, with the same model: agmr heads --query last --supervision {quote(str(output))}")

@@ -114,8 +114,7 @@ def evaluate(
         if shared := {task.id for task in training} & {task.id for task in held_out}:
             raise EnvError(f"{runner.env.name} has the task {min(shared)} in both its train and its {split} split")
         with runner.running("eval", train_tasks=len(training)) as job:
-            seeds = runner.seeded_bank(job, f"{runner.bank_name}-seeds")  # shared, since gold paths can vary
-            comparison = _Comparison(runner, job, seeds, training, split, held_out, names)
+            comparison = _Comparison(runner, job, runner.seeds(job), training, split, held_out, names)
             scored = []
             for name in names:
                 scored.append(comparison.score(name))

@@ -6,7 +6,7 @@ and so reaches the same weights without the model.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -104,7 +104,8 @@ class _Practice:
         outcomes = []
         for task, memory in zip(tasks, memories, strict=True):
             play = partial(runner.pool.play, partial(_play, runner.acting, task, memory, companion, decider))
-            outcomes.append(self._kept(episode_key(runner.agent, runner.env, task, memory, companion), _Outcome, play))
+            key = episode_key(runner.agent, runner.env, task, memory, companion)
+            outcomes.append(runner.store.remembered(f"practice-{key}", _Outcome, play))
             decisions += (Decision(*(np.array(part, np.float32) for part in own)) for own in outcomes[-1].decisions)
         return Rollout(fmean(o.reward for o in outcomes), fmean(o.reminders for o in outcomes), decisions)
 
@@ -123,13 +124,8 @@ class _Practice:
             return _Influence(ranker.rank(cases).tolist() if cases else [0.0] * len(entries))
 
         key = digest(episode_key(runner.agent, runner.env, task, memory), self._run.id)  # the run names the reflector
-        return np.array(self._kept(key, _Influence, measure).values, np.float32)[np.argsort(order)]
-
-    def _kept(self, key: str, kind: type[Any], measure: Callable[[], Any]) -> Any:
-        store = self._runner.store
-        if (found := store.checkpoint(f"practice-{key}", kind)) is None:
-            store.put_checkpoint(f"practice-{key}", found := measure())
-        return found
+        found = runner.store.remembered(f"influence-{key}", _Influence, measure)
+        return np.array(found.values, np.float32)[np.argsort(order)]
 
 
 def _play(

@@ -134,6 +134,10 @@ class Runner:
             bank.seed(seeds)
         return bank
 
+    def seeds(self, run: Run) -> StoredBank:
+        """The unedited seed memories. All of a store's evaluations share them, since gold paths can vary."""
+        return self.seeded_bank(run, f"{self.bank_name}-seeds")
+
     def report(self, run: Run, done: int, total: int, message: str) -> None:
         run.report(Progress(done, total, self.pace.described(done, total, message)))
         self.progress(done, total, message)

@@ -1,5 +1,6 @@
 """A supervision set for the head score, from JSONL: one (prompt, key context) pair a line."""
 
+import json
 import re
 from typing import Any
 
@@ -13,6 +14,7 @@ from agmr.interp.records import Episode, Memory, Message, Placement, Segment, St
 def read_pairs(text: str, name: str, need_action: bool = True, whole: bool = False) -> list[Example]:
     """Each pair has `prompt` (text) or `messages`, the `key` that stands once in it, and the right `action`.
 
+    A key that stands more often needs `at`: the numbers of its message and of its first character, both from 0.
     With `whole`, the other lines of the key's message are segments too.
     """
     values = [
@@ -25,6 +27,18 @@ def read_pairs(text: str, name: str, need_action: bool = True, whole: bool = Fal
     return [_example(value, f"{name}, line {line}", need_action, whole) for line, value in values]
 
 
+def write_pair(episode: Episode, step: int, segment: str) -> str:
+    """A line for one step of a rollout, whose key is that segment."""
+    turn, place = episode.step(step).message, next(p for p in episode.placements if p.segment == segment)
+    pair = {
+        "messages": [{"role": message.role, "content": message.content} for message in episode.messages[:turn]],
+        "key": episode.messages[place.message].content[place.start : place.end],
+        "at": [place.message, place.start],
+        "action": episode.messages[turn].content,
+    }
+    return json.dumps(pair, ensure_ascii=False) + "\n"
+
+
 def _example(value: Any, where: str, need_action: bool, whole: bool) -> Example:
     pair = lowered(value) if isinstance(value, dict) else {}
     prompt, key, action = pair.get("messages", pair.get("prompt")), pair.get("key"), pair.get("action") or ""
@@ -34,11 +48,15 @@ def _example(value: Any, where: str, need_action: bool, whole: bool) -> Example:
         raise InputError(f'{where}: this score needs an "action"; add one, or use --method paper --query last')
     messages = (Message("user", prompt),) if isinstance(prompt, str) else read_messages(prompt, "", where).messages
     key = key.strip()
-    if (count := sum(message.content.count(key) for message in messages)) != 1:
-        raise InputError(f"{where}: the key stands {count} times in the prompt, and must stand exactly once")
-    index = next(i for i, message in enumerate(messages) if key in message.content)
-    text = messages[index].content
-    start, end = text.index(key), text.index(key) + len(key)
+    places = [
+        [n, match.start()] for n, own in enumerate(messages) for match in re.finditer(re.escape(key), own.content)
+    ]
+    if "at" in pair and pair["at"] not in places:
+        raise InputError(f'{where}: the key does not stand "at" {pair["at"]}, but at {places or "no place"}')
+    if "at" not in pair and len(places) != 1:
+        raise InputError(f"{where}: the key stands {len(places)} times in the prompt, and must stand exactly once")
+    index, start = places[places.index(pair["at"]) if "at" in pair else 0]
+    text, end = messages[index].content, start + len(key)
     spans = {"key": (start, end)}
     if whole:
         lines = (match.span() for match in re.finditer(r"\S(.*\S)?", text))

@@ -68,7 +68,7 @@ class LLMReflector:
         def check(reply: _ReflectionReply) -> None:
             if not episode.success and reply.step is not None and not 0 <= reply.step < len(episode.steps):
                 raise ValueError(f"step must be from 0 to {len(episode.steps) - 1}")
-            _check_ids(episode.memory, [*reply.relevant, *reply.irrelevant, *filter(None, [reply.before])])
+            check_ids(episode.memory, [*reply.relevant, *reply.irrelevant, *filter(None, [reply.before])])
 
         example = _ReflectionReply(step=1, wanted="add leaves to pot 4", relevant=["s1"])
         try:
@@ -125,7 +125,7 @@ def _edits(reply: _EditsReply) -> list[Edit]:
     return [Edit(**edit.model_dump()) for edit in reply.edits]
 
 
-def _check_ids(memory: Memory, ids: Iterable[str]) -> None:
+def check_ids(memory: Memory, ids: Iterable[str]) -> None:
     known = [segment.id for segment in memory.segments]
     if unknown := [id_ for id_ in ids if id_ not in known]:
         raise ValueError(f"{unknown[0]!r} is not a segment id; the ids are {', '.join(known)}")
@@ -141,11 +141,13 @@ def describe_memory(memory: Memory) -> str:
     return "\n".join([f"Memory, for the task: {memory.task}", *lines])
 
 
+def describe_steps(episode: Episode) -> list[str]:
+    return [f"Step {t}: {step.action} -> {_short(step.observation)}" for t, step in enumerate(episode.steps)]
+
+
 def describe(episode: Episode) -> str:
-    lines = [describe_memory(episode.memory)]
-    lines += [f"Episode, for the task: {episode.task.description}"]
-    lines += [f"Step {t}: {step.action} -> {_short(step.observation)}" for t, step in enumerate(episode.steps)]
-    return "\n".join([*lines, f"Result: {episode.outcome}"])
+    opening = [describe_memory(episode.memory), f"Episode, for the task: {episode.task.description}"]
+    return "\n".join([*opening, *describe_steps(episode), f"Result: {episode.outcome}"])
 
 
 def _attention(analysis: Analysis, finding: Finding) -> str:

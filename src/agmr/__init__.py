@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.capture import bench_capture as bench_capture
     from agmr.app.benchmarks.capture import bench_memory as bench_memory
     from agmr.app.benchmarks.checks import bench_checks as bench_checks
+    from agmr.app.benchmarks.controls import bench_controls as bench_controls
     from agmr.app.benchmarks.diagnosis import bench_diagnosis as bench_diagnosis
     from agmr.app.benchmarks.explain import bench_explain as bench_explain
     from agmr.app.benchmarks.explain_cost import bench_explain_cost as bench_explain_cost
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.long_logs import bench_int8 as bench_int8
     from agmr.app.benchmarks.long_logs import bench_length as bench_length
     from agmr.app.benchmarks.long_logs import bench_shortening as bench_shortening
+    from agmr.app.benchmarks.losses import bench_losses as bench_losses
     from agmr.app.benchmarks.proxy import bench_proxy as bench_proxy
     from agmr.app.benchmarks.repair import bench_repair as bench_repair
     from agmr.app.benchmarks.replay_check import bench_replay as bench_replay
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
     from agmr.app.jobs.find_heads import control_heads as control_heads
     from agmr.app.jobs.find_heads import find_heads as find_heads
     from agmr.app.jobs.find_heads import import_heads as import_heads
+    from agmr.app.jobs.mine import mine_supervision as mine_supervision
     from agmr.app.jobs.read_logs import read_logs as read_logs
     from agmr.app.jobs.record import Recording as Recording
     from agmr.app.jobs.record import record as record

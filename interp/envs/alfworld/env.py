@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, cast
 
 from agmr.interp.context.trajectory import from_steps
 from agmr.interp.envs.alfworld.games import GOAL, TASK_TYPES, Game, Games, in_grammar, react_memories, task_type
@@ -54,6 +54,10 @@ class AlfWorld:
         if self._react:
             return react_memories(self._react, any(game.moves for game in games))
         return [self._solved(game) for game in games]
+
+    def own_path(self, task: Task) -> Memory:
+        self.reset(task)
+        return self._solved(cast(Game, self._game))
 
     def reset(self, task: Task) -> Feedback:
         if (game := self._games.read(task.id)) is None:

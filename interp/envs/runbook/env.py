@@ -46,10 +46,12 @@ class Runbook:
         return [self.planted(name).memory for name in self._families]
 
     def gold_memory(self, family: str) -> Memory:
-        task = self._task(family, self._units(family, "train")[0])
+        return self.own_path(self._task(family, self._units(family, "train")[0]))
+
+    def own_path(self, task: Task) -> Memory:
         self.reset(task)
         steps = [(action, self.step(action).observation) for action in list(map(self._action, self._todo))]
-        return from_steps(family, task.description, steps)
+        return from_steps(task.family, task.description, steps)
 
     def planted(self, family: str, fault: Fault | None = None) -> Planted:
         """A faulty memory with its answer key. Only benchmarks and tests may read the key."""

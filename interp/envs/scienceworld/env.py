@@ -87,7 +87,11 @@ class ScienceWorld:
         return [self._load(kind, variation) for kind, variation in islice(in_turns(queues), count)]
 
     def seed_memories(self) -> list[Memory]:
-        return [self._gold_memory(kind) for kind in self._task_types]
+        return [self._gold_memory(kind, self._variations(kind, "train")[0]) for kind in self._task_types]
+
+    def own_path(self, task: Task) -> Memory:
+        kind, _, variation = task.id.partition("/")
+        return self._gold_memory(kind, int(variation))
 
     def reset(self, task: Task) -> Feedback:
         kind, _, variation = task.id.partition("/")
@@ -160,8 +164,8 @@ class ScienceWorld:
         random.Random(f"{self._seed}/{kind}/{split}").shuffle(variations)
         return variations
 
-    def _gold_memory(self, kind: str) -> Memory:
-        task = self._load(kind, self._variations(kind, "train")[0], gold=True)
+    def _gold_memory(self, kind: str, variation: int) -> Memory:
+        task = self._load(kind, variation, gold=True)
         self._call(lambda simulator: simulator.reset())
         steps = []
         for action in self._call(lambda simulator: simulator.get_gold_action_sequence()):

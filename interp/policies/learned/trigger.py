@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 from agmr.interp.agent.scene import Scene
+from agmr.interp.errors import InputError
 from agmr.interp.learning.trainers import Rollout
 from agmr.interp.policies.learned.base import Learned
 from agmr.interp.policies.remind import RECENT, MemoryAgent, RemindNever
@@ -21,6 +22,11 @@ class RemindLearned(Learned, RemindNever):
     batch: int = 4
     cost: float = 0.02
     attends: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.cost >= 0:
+            raise InputError(f"a reminder's cost must be 0 or more, not {self.cost}")
 
     def prior(self) -> Mapping[str, float]:
         """Untrained, it tries a reminder at about one step in four."""
