@@ -1,5 +1,7 @@
-"""The commands of `agmr bench` that experiment on the paper's loop in an environment."""
+"""The commands of `agmr bench` that play episodes: experiments on the paper's loop, and memory systems."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -7,15 +9,18 @@ from typer import Option
 
 import agmr
 from agmr.app.cli.bench_repair import spread
+from agmr.app.cli.loop import print_evaluation
 from agmr.app.cli.options import (
     STORE,
     EnvOption,
     JsonOption,
     LoopOptions,
     ModelOptions,
+    PolicyOption,
     SeedOption,
     StoreOption,
     grouped,
+    named_values,
 )
 from agmr.app.cli.output import measured, print_table, say
 
@@ -70,3 +75,30 @@ def losses(
         ("task", "its family's memory", "wanted", "followed", "first", "action forced", "edited", "own gold path"),
         [*rows, ("mean", "", "", "", *map(spread, report.reward.values()))],
     )
+
+
+@app.command()
+@grouped
+def library(
+    model: ModelOptions,
+    loop: LoopOptions,
+    methods: Annotated[
+        str, Option(help="As in eval. Gains are over the first.")
+    ] = "vector+read-only,read-learned+read-only",
+    policy_option: PolicyOption = None,
+    data: Annotated[Path | None, Option(help="Banking77's folder. By default, in $AGMR_TEST_DATA.")] = None,
+    entries: Annotated[int, Option(min=1, help="The cases in the library.")] = 1000,
+    tasks: Annotated[int, Option(min=1, help="How many held-out queries to score, of 308.")] = 154,
+    train_tasks: Annotated[int, Option(min=1, help="How many training queries there are, of 308.")] = 96,
+    split: Annotated[Literal["dev", "test"], Option(help="The held-out split. Tune on dev.")] = "test",
+    seed: SeedOption = 0,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Compare memory systems on a library of cases from Banking77 (by PolyAI). It resumes."""
+    settings = replace(loop.settings(), policy_options=named_values("--policy-option", policy_option))
+    report = measured(
+        agmr.bench_library, as_json, methods=methods, data=data, entries=entries, tasks=tasks, train_tasks=train_tasks,
+        seed=seed, split=split, model=model.lazy(), settings=settings, store=store,
+    )  # fmt: skip
+    print_evaluation(report)

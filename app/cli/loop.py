@@ -145,7 +145,7 @@ def evaluate(
         evaluation.write(path)
     if as_json:
         return print_json(asdict(evaluation))
-    _print_evaluation(evaluation)
+    print_evaluation(evaluation)
     viewer_hint(store)
 
 
@@ -165,7 +165,7 @@ def print_refinement(refinement: "Refinement", as_json: bool) -> None:
     say(f"\n{refinement.commits} committed and {refinement.rollbacks} rolled back, in the bank {refinement.bank}.")
 
 
-def _print_evaluation(evaluation: "Evaluation") -> None:
+def print_evaluation(evaluation: "Evaluation") -> None:
     from agmr.app.results.scores import score_table
 
     scores = evaluation.methods

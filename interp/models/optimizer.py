@@ -14,7 +14,7 @@ from agmr.interp.learning.network import Decision, Network, forward
 
 _CLIP = 0.2
 _KL = 0.02
-_DECAY = 0.02  # of the squared weights, against the summed log-likelihood
+_DECAY = 0.5  # of the squared weights, against the summed log-likelihood
 _NO_OPTION = -1e4  # the score of padding
 Objective = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # of log-probabilities, and the weights end to end
 
