@@ -2,15 +2,9 @@
 
 from __future__ import annotations
 
-import logging
-
 import torch
 
 from agmr.interp.errors import InputError
-
-# Where torchao is installed, transformers imports it, and it warns that its GPU kernels do not load.
-logging.getLogger("torchao").setLevel(logging.ERROR)
-logging.getLogger("torch.utils._pytree").setLevel(logging.ERROR)
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
