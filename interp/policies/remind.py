@@ -65,11 +65,11 @@ class RemindRandom(RemindNever):
 
 @dataclass(frozen=True)
 class RemindWords(RemindNever):
-    """A control: when the last observation has a word of an item, which the observations just before it lacked."""
+    """A control: when the last observation has a word of a constraint, which the observations just before it lacked."""
 
     def choose(self, agent: MemoryAgent, scene: Scene) -> str:
-        shared = {id_: count for id_, count in agent.shared_words(scene).items() if count}
-        return max(shared, key=shared.__getitem__, default="")
+        shared = agent.shared_words(scene)
+        return max(filter(shared.get, agent.constraints), key=shared.__getitem__, default="")
 
 
 @dataclass(frozen=True)
@@ -115,9 +115,13 @@ class MemoryAgent:
         text = self.items()[id_].removeprefix("Rule: ")
         return scene.told(Segment(f"r{step}", f"Reminder: {text}", source=f"{REMINDER} of {id_}"))
 
+    @property
+    def constraints(self) -> dict[str, str]:
+        return self._notebook.parts["knowledge"]
+
     def attended(self, scene: Scene) -> dict[str, list[float]]:
         """The heads' attention to each standing constraint, at every step so far. Call it once a step."""
-        sources = {id_: own for id_, own in self._sources.items() if id_ in self._notebook.parts["knowledge"]}
+        sources = {id_: own for id_, own in self._sources.items() if id_ in self.constraints}
         for id_, now in scene.attention(sources).items():
             self._attention.setdefault(id_, []).append(now)
         return {id_: self._attention[id_] for id_ in sources}
@@ -134,12 +138,12 @@ class MemoryAgent:
 
     def most_fitting(self, scene: Scene) -> str:
         """The constraint nearest in words to the last observation, then the one unsaid for longest. Else, history."""
-        items = self._notebook.parts["knowledge"] or self._notebook.parts["history"]
+        items = self.constraints or self._notebook.parts["history"]
         scores = dict(zip(items, bm25_scores(scene.messages[-1].content, list(items.values())), strict=True))
         return max(items, key=lambda id_: (scores[id_], -self.reminded.get(id_, 0)), default="")
 
     def items(self) -> dict[str, str]:
-        return self._notebook.parts["knowledge"] | self._notebook.parts["history"]
+        return self.constraints | self._notebook.parts["history"]
 
     def _news(self, scene: Scene) -> tuple[set[str], set[str]]:
         """The last observation's words but for numbers, and those among them that no recent one had."""

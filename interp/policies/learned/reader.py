@@ -25,7 +25,7 @@ class ReadLearned(Learned):
     candidates: int = 12
 
     def prior(self) -> Mapping[str, float]:
-        return {"cosine": 1, "bm25": 0, "support": 0, "peers": 0, "centre": 0}
+        return {"cosine": 1, "bm25": 0, "support": 0, "like nearest": 0, "peers": 0, "centre": 0}
 
     def read(self, request: Request, library: Library, found: Sequence[Entry]) -> Sequence[Entry]:
         found, decider = list(found), self.decider
@@ -59,6 +59,7 @@ class ReadLearned(Learned):
                 "cosine": near,
                 "bm25": bm25[rows] / (bm25[rows].max() or 1),
                 "support": alike @ first_hop,
+                "like nearest": 1.0 * alike[near.argmax()],
                 "peers": alike.mean(axis=1),
                 "centre": _SHARPNESS * (centres - centres.max()),
             }
