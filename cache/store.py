@@ -13,6 +13,7 @@ from agmr.cache.audits import Audits, Breaches
 from agmr.cache.files import append, publish, read_log, read_record, reading, require_format, safe_name, seal, skipping
 from agmr.cache.hdf5 import Summary
 from agmr.cache.jobs import JOB, Ending, Job, Worker
+from agmr.cache.keys import KeyFolder, read_keys
 from agmr.cache.memories import LogEntry, Memories
 from agmr.cache.rule_files import Application, Copies, RuleFiles
 from agmr.cache.runs import Draft, Finished, Played, Progress, Run, Scored, Spec
@@ -84,6 +85,7 @@ _READERS: dict[str, Callable[[Path], object]] = {
     "audits/breaches/*.json": partial(read_record, Breaches),
     "heads/*.h5": hdf5.read_heads,
     "weights/*.safetensors": _read_weights,
+    "keys/*/*.safetensors": read_keys,
     "memories/*/versions/*.json": partial(read_record, Memory),
     "memories/*/log/*.json": partial(read_record, LogEntry),
     "runs/*/spec.json": partial(read_record, Spec),
@@ -113,6 +115,7 @@ class Store:
                 require_format(int(marker.read_text()))
         self.memories = Memories(self.path / "memories")
         self.audits = Audits(self.path / "audits")
+        self.keys = KeyFolder(self.path.absolute() / "keys")  # a worker has its own working directory
         self.files = RuleFiles(self.path / "files")
         self._index: _Index | None = None
         self._trials: dict[Path, Trial] = {}

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import ClassVar, Protocol, runtime_checkable
 
+import numpy as np
+
 from agmr.interp.records import (
     Analysis,
     Case,
@@ -84,6 +86,14 @@ class Steerable(Model, Protocol):
 
         `weights` is [sum, pick], with all readings' picks end to end. Each sum takes a backward pass of its own.
         """
+
+
+class KeyArchive(Protocol):
+    """Keeps the keys and values of external entries, as named arrays. `key` stands for the tokens that were encoded."""
+
+    def get(self, model: ModelInfo, key: str) -> dict[str, np.ndarray] | None: ...
+
+    def put(self, model: ModelInfo, key: str, arrays: Mapping[str, np.ndarray]) -> None: ...
 
 
 class Embedder(Protocol):

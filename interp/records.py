@@ -130,13 +130,17 @@ class Message:
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a segment stands in a message: its text is `start:end`, and its observation runs on to `tail`."""
+    """Where a segment stands in a message: its text is `start:end`, and its observation runs on to `tail`.
+
+    An `external` segment is not read there: the model attends to its stored keys and values.
+    """
 
     segment: str
     message: int
     start: int
     end: int
     tail: int
+    external: bool = False
 
 
 @dataclass(frozen=True)
@@ -182,6 +186,16 @@ class Episode:
     @property
     def reminders(self) -> int:
         return sum(segment.source.startswith(REMINDER) for segment in self.memory.segments)
+
+    @property
+    def external(self) -> list[str]:
+        """The segments that the model had as stored keys and values."""
+        return [placement.segment for placement in self.placements if placement.external]
+
+    @property
+    def identity(self) -> dict[str, object]:
+        """What keys hash. `external` is left out where it is false, so that keys from before that field hold."""
+        return asdict(self, dict_factory=lambda pairs: dict(pair for pair in pairs if pair != ("external", False)))
 
     def step(self, number: int) -> Step:
         """The step that a user named."""

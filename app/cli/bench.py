@@ -10,6 +10,7 @@ import agmr
 from agmr.app.cli import (
     bench_audit,
     bench_checks,
+    bench_kv,
     bench_logs,
     bench_loop,
     bench_repair,
@@ -26,6 +27,7 @@ app.add_typer(bench_loop.app)
 app.add_typer(speed.app)
 app.command()(bench_replay.replay)
 app.command()(bench_checks.checks)
+app.command()(bench_kv.kv)
 app.add_typer(bench_logs.app)
 app.add_typer(bench_audit.app)
 app.add_typer(bench_scaling.app)

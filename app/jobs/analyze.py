@@ -135,7 +135,7 @@ def analyze(
 
 
 def log_key(model: ModelInfo, heads: Sequence[Head], query: Query, episode: Episode) -> str:
-    return digest(model.identity, heads, query, asdict(episode))
+    return digest(model.identity, heads, query, episode.identity)
 
 
 def read_episode(model: Model, episode: Episode, heads: Sequence[Head], query: Query, store: Store | None) -> Result:

@@ -31,6 +31,8 @@ def resampler_for(
 ) -> Resampler | None:
     if not (remote := user_endpoint(endpoint, model, options, store)):
         return None
+    if analysis.episode.external:
+        raise InputError(f"episode {analysis.id} attended to stored keys and values, and an endpoint takes only text")
     return Resampler(remote, make_panel(checks, analysis.episode.memory.segments, remote), samples, progress)
 
 

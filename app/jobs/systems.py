@@ -32,6 +32,7 @@ def live(
 ) -> tuple[list[Analysis], int, list[Learning]]:
     """The held-out episodes under the frozen library, the re-runs that training spent, and what was learned."""
     offered = {"count_tokens": lambda: token_counter(runner.agent.model), "keeper": lambda: _keeper(runner)}
+    offered["archive"] = lambda: runner.store.keys
     system = make_system(method, dict(options) | dict(runner.settings.policy_options), offered)
     entries, loop = _first_entries(runner, seeds), runner.loop(run, training)
     system, learned = trained(runner, run, system, Library(entries, runner.retriever.embedder), training)

@@ -15,6 +15,7 @@ from agmr.app.render.svg import heatmap_svg
 from agmr.app.render.tables import frame, notebook_html
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike
 from agmr.cache.store import Store, as_store
+from agmr.interp.context.external import unmarked
 from agmr.interp.context.prompt import Prompt
 from agmr.interp.evidence.utilization import utilization_matrix
 from agmr.interp.heads.names import format_heads
@@ -98,7 +99,7 @@ class Result(Analysis):
                 spans = (p.segments[segment["id"]] for p in reversed(self.prompts) if segment["id"] in p.segments)
                 segment["tokens"] = list(next(spans, ()))
             for step, prompt in zip(data["steps"], self.prompts, strict=True):
-                step |= {"input_ids": list(prompt.ids), "query_tokens": list(prompt.queries(u.query))}
+                step |= {"input_ids": unmarked(prompt.ids), "query_tokens": list(prompt.queries(u.query))}
         return data | {
             "id": self.id,
             "model": self.model.name,
@@ -113,6 +114,7 @@ class Result(Analysis):
             "ablation": self.ablation and {"method": self.ablation.method, "matrix": plain_matrix(self.ablation.drops)},
             "influence": self.influence and _plain_influence(self.influence),
             "steering": dict(self.steering),
+            "external": self.episode.external,
             "findings": [asdict(finding) | {"segments": list(finding.segments)} for finding in self.findings],
         }
 
@@ -203,6 +205,8 @@ def provenance(analysis: Analysis) -> str:
     read = f"{analysis.model.name} ({analysis.model.dtype}), heads {heads}, query {u.query}."
     if layers := analysis.model.attention_layers:
         read += f" Only {len(layers)} of its {analysis.model.layers} layers attend; C and biases miss the others."
+    if external := analysis.episode.external:
+        read += f" Segments given as stored keys and values: {len(external)}."
     return (
         f"Proxy: the log was written by {analysis.episode.agent or 'another model'} and replayed on {read}"
         if analysis.proxy

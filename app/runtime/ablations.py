@@ -43,7 +43,7 @@ def _filled(
 
 def whole_ablation(model: Model, episode: Episode, store: Store | None, progress: OnProgress = quiet) -> Ablation:
     """The full masking matrix of an episode that is not itself in the store."""
-    key, ids = digest(model.info.identity, asdict(episode)), [segment.id for segment in episode.memory.segments]
+    key, ids = digest(model.info.identity, episode.identity), [segment.id for segment in episode.memory.segments]
     if (ablation := _filled(model, episode, "mask", ids, key, store, progress)) is None:
         raise InputError(f"{episode.task.id} has no memory to ablate")
     return ablation

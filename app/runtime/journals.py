@@ -17,5 +17,7 @@ def stored_journal(store: Store | None, model: ModelInfo, cases: Sequence[Case],
         ([asdict(m) for m in c.episode.messages], c.episode.tools, asdict(c.episode.steps[c.step]), c.wanted)
         for c in cases
     ]
+    if any(external := [case.episode.external for case in cases]):
+        settings = (*settings, external)
     key = f"search-{digest(model.identity, cases[0].episode.memory.version, decisions, *settings)}"
     return Journal(store.checkpoint(key, dict) or {}, partial(store.put_checkpoint, key))

@@ -7,7 +7,7 @@ from typing import Any
 
 from agmr.app.setup.plugins import resolve, typed_options
 from agmr.interp.errors import InputError
-from agmr.interp.policies import context, manage, read, remind, write
+from agmr.interp.policies import context, external, manage, read, remind, write
 from agmr.interp.policies.learned.reader import ReadLearned
 from agmr.interp.policies.learned.trigger import RemindLearned
 from agmr.interp.policies.learned.writer import EvictLearned
@@ -26,6 +26,7 @@ POLICIES: dict[str, Callable[..., Policy]] = {
     "vector": read.Vector,
     "bm25": read.BM25,
     "hybrid": read.Hybrid,
+    "kv": external.KeyValues,
     "read-learned": partial(ReadLearned, signal="influence"),
     "read-learned-reward": ReadLearned,
     "recall": context.Recall,
@@ -59,7 +60,7 @@ def check_options(systems: Iterable[str], options: Mapping[str, Any]) -> None:
     """An option goes to every policy that takes it, and some policy must."""
     factories = [_factory(name) for system in systems for name in ("vector", *policy_names(system))]
     known = {name for factory in factories for name in inspect.signature(factory).parameters}
-    known -= {"count_tokens", "keeper", "by", "signal", "attends", "trained"}
+    known -= {"count_tokens", "keeper", "archive", "by", "signal", "attends", "trained"}
     if unknown := options.keys() - known:
         raise InputError(f"no chosen policy takes the option {min(unknown)}. They take: {', '.join(sorted(known))}")
     for factory in factories:

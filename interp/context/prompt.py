@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
+from agmr.interp.context.external import marked
 from agmr.interp.context.marks import ESCAPE, TASK_END, Point, Tokens, call_span, carried, render_marked, thought_closed
 from agmr.interp.errors import InputError, PromptTooLongError
 from agmr.interp.protocols import Model, Tokenizer
@@ -23,7 +24,7 @@ _ANY_TASK = Message("user", "Go on.")
 class Prompt:
     """One step as the model sees it: the prompt, then the action."""
 
-    ids: tuple[int, ...]
+    ids: tuple[int, ...]  # those of an external entry are marked
     length: int  # n_t: the tokens before the action
     segments: Mapping[str, range]  # each segment's scored tokens
     memory: tuple[range, ...]  # each segment with its observation
@@ -259,12 +260,16 @@ def _points(messages: Sequence[Message], placements: Sequence[Placement]) -> set
 def _prompt(
     tokens: Tokens, marks: Mapping[Point, int], placements: Sequence[Placement], action: tuple[int, int] | None
 ) -> Prompt:
-    segments, memory, floor = {}, [], 0
+    segments, memory, external, floor = {}, [], [], 0
     for p in sorted((p for p in placements if (p.message, p.start) in marks), key=lambda p: marks[p.message, p.start]):
         start = marks[p.message, p.start]
         segments[p.segment] = tokens.covering(start, marks[p.message, p.end], floor)
         memory.append(tokens.covering(start, marks[p.message, p.tail], floor))
+        if p.external:  # with its line end, or that one token between two entries would need a forward pass
+            tail = marks[p.message, p.tail]
+            external.append(tokens.covering(start, tail + tokens.text.startswith("\n", tail), floor))
         floor = segments[p.segment].stop  # a token that straddles two segments counts once
     span = tokens.covering(*action) if action else range(len(tokens.ids), len(tokens.ids))
     history = tokens.covering(0, marks[TASK_END]).stop
-    return Prompt(tokens.ids[: span.stop], span.start, segments, tuple(memory), history)
+    ids = marked(tokens.ids, external) if external else tokens.ids
+    return Prompt(ids[: span.stop], span.start, segments, tuple(memory), history)

@@ -62,6 +62,9 @@ def with_memory(episode: Episode, after: Memory, slots: Slots | None = None) -> 
         held = replace(before, segments=(*(old[span.segment] for span in own), before.segments[-1]))
         content, placed = splice(messages[index].content, own, held, after, slots)
         messages[index] = replace(messages[index], content=content)
+        if any(span.external for span in own):  # a new segment among external ones is external too
+            read = {span.segment for span in own if not span.external}
+            placed = [replace(span, external=span.segment not in read) for span in placed]
         placements += placed
     return replace(episode, memory=after, messages=tuple(messages), placements=tuple(placements))
 

@@ -5,6 +5,7 @@ from typing import get_args
 
 import numpy as np
 
+from agmr.interp.context.external import unmarked
 from agmr.interp.context.prompt import Prompt, passes
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.steering import steered
@@ -78,7 +79,7 @@ def measure(
     ids = [segment.id for segment in memory.segments]
     holders = [[t for t, prompt in enumerate(prompts) if id_ in prompt.segments] for id_ in ids]
     pieces = [
-        [prompts[steps[-1]].ids[j] for j in prompts[steps[-1]].segments[id_]] if steps else []
+        unmarked(prompts[steps[-1]].ids[j] for j in prompts[steps[-1]].segments[id_]) if steps else []
         for id_, steps in zip(ids, holders, strict=True)
     ]
     first = np.cumsum([0, *map(len, pieces)])

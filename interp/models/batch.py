@@ -184,6 +184,9 @@ class BatchedEngine(FusedEngine):
         self._batcher.shelf.put(self._ids, self._cache)
         return blocks
 
+    def _take_external(self, ids: Sequence[int]) -> None:
+        self._batcher.alone(partial(super()._take_external, ids))
+
     def _attention(self, *arguments: Any, **how: Any) -> torch.Tensor:
         if self._batcher.closed:  # a pass can take a CPU many seconds, so Ctrl-C does not wait for its end
             raise CancelledError

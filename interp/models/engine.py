@@ -8,8 +8,10 @@ from typing import Any
 
 import torch
 
+from agmr.interp.context.external import external_spans, is_external
 from agmr.interp.context.prompt import shared_prefix
 from agmr.interp.errors import InputError
+from agmr.interp.models.external import ExternalKeys, require_attention_only
 from agmr.interp.models.footprint import require_cache_fits
 from agmr.interp.models.kv import GrowingCache, HybridCache
 from agmr.interp.models.layout import is_recurrent, long_rope, resumes, sharing_layers, short_context
@@ -73,6 +75,7 @@ class Engine(ABC):
 
     def clear(self) -> None:
         self.clears += 1
+        self.external = ExternalKeys()
         self._cache = self._new_cache()
         self._ids: list[int] = []
         self._masked: frozenset[int] = frozenset()
@@ -82,11 +85,16 @@ class Engine(ABC):
     def is_long(self, length: int) -> bool:
         return 0 < self.short_context < length
 
+    @property
+    def reads_long(self) -> bool:
+        return self._long
+
     def reach(self, length: int) -> None:
         """Get ready for a sequence of this length. Under LongRoPE, a long one shares no keys with a short one."""
         if self.is_long(length) != self._long:
-            self._long = not self._long
+            self._long, archived = not self._long, self.external.archived
             self.clear()
+            self.external.archived = archived
 
     def rope(self) -> AbstractContextManager[None]:
         """Wrap each chunk in this, so that it is encoded as part of the whole sequence."""
@@ -134,9 +142,15 @@ class Engine(ABC):
 
     def _feed(self, ids: Sequence[int], positions: Sequence[int] = ()) -> Iterator[torch.Tensor]:
         require_cache_fits(self.hf, len(ids) - len(self._ids), self._depth)
+        if any(is_external(ids[p]) for p in positions):
+            raise InputError("an external entry is not read in the prompt, so its tokens have no logits")
         self._cache.planned = len(ids)
         while (start := len(self._ids)) < len(ids):
+            if is_external(ids[start]):
+                self._take_external(ids)
+                continue
             stop = min(len(ids), start + self.chunk) if self._resumes else len(ids)
+            stop = next((p for p in range(start, stop) if is_external(ids[p])), stop)
             wanted = [p - start for p in positions if start <= p < stop]
             mask = torch.ones(1, stop, dtype=torch.long)
             mask[0, [p for p in self._masked if p < stop]] = 0
@@ -161,6 +175,20 @@ class Engine(ABC):
                 self.on_chunk(stop)
             if wanted:
                 yield logits.float()
+
+    def _take_external(self, ids: Sequence[int]) -> None:
+        """Add the external entries that come next in `ids` to the KV cache, with no forward pass."""
+        require_attention_only(self)
+        try:
+            for span in (span for span in external_spans(ids) if len(self._ids) in span):
+                known = len(self._ids) - span.start
+                for index, states in enumerate(self.external.states(self, ids, span)[: self._depth]):
+                    keys, values = (own[:, :, known:].to(self._cache.layers[index].keys.device) for own in states)
+                    self._cache.update(keys, values, index)
+                self._ids += ids[len(self._ids) : span.stop]
+        except BaseException:
+            self.clear()  # some layers took the entry and some did not
+            raise
 
     def _bias(self, queries: int, keys: int) -> Bias | None:
         if not any(position < keys for position in self._steering):

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from agmr.interp.context.external import unmarked
 from agmr.interp.context.prompt import require_fit
 from agmr.interp.errors import InputError
 from agmr.interp.heads.names import check_heads
@@ -23,10 +24,12 @@ from agmr.interp.models.batch import BatchedEngine, Batcher
 from agmr.interp.models.bridged import BridgedEngine, boot_bridge
 from agmr.interp.models.chat import ChatTokenizer
 from agmr.interp.models.engine import Engine, Hooks
+from agmr.interp.models.external import Archived, require_attention_only
 from agmr.interp.models.fused import FusedEngine, UnsupportedAttentionError
 from agmr.interp.models.kernels import tune_for_cpu
 from agmr.interp.models.scorer import Scorer
 from agmr.interp.models.whole import WholeScorer
+from agmr.interp.protocols import KeyArchive
 from agmr.interp.records import Floats, Head, ModelInfo, Reading, digest
 
 _TEMPERATURE = 0.7
@@ -106,6 +109,12 @@ class HookedModel:
         self.engine.clear()
         self._scorer = _scorer(self.engine)
         self.tokenizer.encode_with_offsets("")
+
+    def keep_keys(self, archive: KeyArchive | None) -> None:
+        """Until `forget`, take external entries' keys and values from the archive, and add those that it lacks."""
+        require_attention_only(self.engine)
+        usable = None if self.is_altered else archive  # no later run has the same hooks
+        self.engine.external.archived = Archived(usable, self.info, self.tokenizer) if usable else None
 
     def turn(self) -> AbstractContextManager[None]:
         """Wrap each episode that a lane plays in this, so that the batch waits for it."""
@@ -220,7 +229,7 @@ class HookedModel:
         guesses = not (self.is_altered or self.engine.is_recurrent or self.engine.short_context)
         while True:
             require_fit(len(known) + 1, self.info)
-            guess = copied_ahead(known)[: end - len(known) - 1] if guesses else []
+            guess = copied_ahead(unmarked(known))[: end - len(known) - 1] if guesses else []
             self.engine.expect(positions := range(len(known) - 1, len(known) + len(guess)))
             rows = torch.cat(list(self.engine.logits([*known, *guess], positions)))
             for logits, guessed in zip(rows, [*guess, None], strict=True):

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from transformers import DynamicCache
 
+from agmr.interp.context.external import external_spans
 from agmr.interp.models.attention import additive
 from agmr.interp.models.engine import MASKED, Bias, Engine
 from agmr.interp.models.footprint import require_cache_fits
@@ -124,14 +125,26 @@ class Scorer:
             self._stored[name] = state[:, :, rows.clip(0)]
         biases = torch.tensor(list(bias), device=self._engine.hf.device).clamp(min=MASKED) if any(bias) else None
         found = np.zeros(sum(map(len, tree.picks)), np.float32)
-        for chunk in self._chunks(tree, np.union1d(missing, needed)):
-            with torch.no_grad():
-                own, which, values = self._run(tree, readings, chunk, biases, None)
-            found[which] = values.cpu().numpy()
-            for name, state in own.items():
-                if name not in self._stored:
-                    self._stored[name] = state.new_zeros(*state.shape[:2], len(rows), state.shape[3])
-                self._stored[name][:, :, chunk] = state
+
+        def compute(nodes: Ints) -> None:
+            for chunk in self._chunks(tree, nodes):
+                with torch.no_grad():
+                    own, which, values = self._run(tree, readings, chunk, biases, None)
+                found[which] = values.cpu().numpy()
+                for name, state in own.items():
+                    if name not in self._stored:
+                        self._stored[name] = state.new_zeros(*state.shape[:2], len(rows), state.shape[3])
+                    self._stored[name][:, :, chunk] = state
+
+        todo = np.union1d(missing, needed)
+        for nodes, ids, span in _external_entries(tree, readings):
+            if (rows[nodes] < 0).any():
+                compute(todo[todo < nodes[0]])
+                for index, layer in enumerate(self._engine.external.states(self._engine, ids, span)):
+                    for part, state in enumerate(layer):
+                        self._stored[index, part][:, :, nodes] = state.to(self._stored[index, part].device)
+                todo = np.setdiff1d(todo[todo > nodes[0]], nodes)
+        compute(todo)
         self._known = known
         return np.split(found, np.cumsum([len(picks) for picks in tree.picks])[:-1])
 
@@ -184,6 +197,16 @@ class Scorer:
         engine.tokens_read += len(chunk)
         tokens = np.array([token for reading in readings for _, token in reading.picks])[which]
         return states.own, which, logits[row, tokens] - logits.logsumexp(dim=-1)[row]
+
+
+def _external_entries(tree: Tree, readings: Sequence[Reading]) -> list[tuple[Ints, Sequence[int], range]]:
+    """Each external entry's nodes, in their order, with a reading's ids that hold it and its span in those."""
+    found = {}
+    for reading, picks in zip(readings, tree.picks, strict=True):
+        path = tree.path(picks.max())
+        for span in external_spans(reading.ids[: len(path)]):
+            found[path[span.start], path[span.stop - 1]] = (path[span.start : span.stop], reading.ids, span)
+    return [found[ends] for ends in sorted(found)]
 
 
 @contextmanager

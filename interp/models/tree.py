@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from agmr.interp.context.external import is_external
 from agmr.interp.records import Ints, Reading
 
 
@@ -41,6 +42,10 @@ class Tree:
         token, position, segment, reached = np.concatenate(nodes).T
         return cls(token, position, np.array(parents), np.array(ends), segment, reached, picks)
 
+    def path(self, node: int) -> Ints:
+        """The node's ancestors and the node, by position."""
+        return np.flatnonzero(node < self.end[: node + 1])
+
     def chunks(self, nodes: Ints, size: int, branching: bool) -> Iterator[Ints]:
         """The ascending `nodes` in groups. Without `branching`, each group is a plain run of tokens."""
         breaks = np.flatnonzero(self.parent[nodes[1:]] != nodes[:-1])[: 0 if branching else None] + 1
@@ -68,4 +73,6 @@ def _path(reading: Reading) -> Ints:
     segment, position = np.full(length, -1), np.arange(length)
     for row, span in enumerate(reading.spans):
         segment[span.start : span.stop] = row
-    return np.stack([np.array(reading.ids[:length]), position, segment, position >= reading.reach], axis=1)
+    ids = reading.ids[:length]
+    reached = (position >= reading.reach) & ~np.array(list(map(is_external, ids)))  # stored keys take no bias
+    return np.stack([np.array(ids), position, segment, reached], axis=1)

@@ -1,0 +1,81 @@
+"""The keys and values of external entries: one safetensors file for each model and entry."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from agmr.cache.files import publish, reading, seal, unseal
+from agmr.interp.errors import NewerFormatError, StoreError
+from agmr.interp.records import ModelInfo, digest
+
+_ADVICE = "Delete it, and its entry is encoded again."
+
+
+@dataclass(frozen=True)
+class _Record:
+    """A file's metadata. `key` stands for the tokens that were encoded."""
+
+    model: ModelInfo
+    key: str
+    checksum: str
+
+
+@dataclass(frozen=True)
+class KeyFolder:
+    path: Path
+
+    def get(self, model: ModelInfo, key: str) -> dict[str, np.ndarray] | None:
+        if not (path := self.file(model, key)).exists():
+            return None
+        record, arrays = read_keys(path)
+        if record.model != model:
+            raise StoreError(f"{path} is from {_named(record.model)}, not from {_named(model)}. {_ADVICE}")
+        if record.key != key:
+            raise StoreError(f"{path} has the keys and values of another entry. {_ADVICE}")
+        return arrays
+
+    def put(self, model: ModelInfo, key: str, arrays: Mapping[str, np.ndarray]) -> None:
+        record = seal(_Record(model, key, _checksum(arrays))).decode()
+        plain = {name: np.ascontiguousarray(own) for name, own in arrays.items()}
+        publish(self.file(model, key), save(plain, metadata={"record": record}))
+
+    def file(self, model: ModelInfo, key: str) -> Path:
+        return self.path / digest(model.identity) / f"{key}.safetensors"
+
+
+def read_keys(path: Path) -> tuple[_Record, dict[str, np.ndarray]]:
+    try:
+        with reading(path):
+            return _read(path)
+    except NewerFormatError:
+        raise
+    except StoreError as error:
+        raise StoreError(f"{error}. {_ADVICE}") from error
+
+
+def _read(path: Path) -> tuple[_Record, dict[str, np.ndarray]]:
+    try:
+        with safe_open(path, "np") as file:
+            record = unseal(_Record, file.metadata()["record"].encode())
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise ValueError(str(error)) from error
+    if _checksum(arrays) != record.checksum:
+        raise ValueError("its checksum does not match")
+    return record, arrays
+
+
+def _checksum(arrays: Mapping[str, np.ndarray]) -> str:
+    total = hashlib.sha256()
+    for name, own in sorted(arrays.items()):
+        total.update(f"{name} {own.dtype.str} {own.shape}".encode() + own.tobytes())
+    return total.hexdigest()
+
+
+def _named(model: ModelInfo) -> str:
+    return f"{model.name} ({model.dtype}, revision {model.revision[:12]})"
