@@ -1,7 +1,6 @@
 """The keys and values of external entries: one safetensors file for each model and entry."""
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,26 +28,25 @@ class _Record:
 class KeyFolder:
     path: Path
 
-    def get(self, model: ModelInfo, key: str) -> dict[str, np.ndarray] | None:
+    def get(self, model: ModelInfo, key: str) -> np.ndarray | None:
         if not (path := self.file(model, key)).exists():
             return None
-        record, arrays = read_keys(path)
+        record, states = read_keys(path)
         if record.model != model:
             raise StoreError(f"{path} is from {_named(record.model)}, not from {_named(model)}. {_ADVICE}")
         if record.key != key:
             raise StoreError(f"{path} has the keys and values of another entry. {_ADVICE}")
-        return arrays
+        return states
 
-    def put(self, model: ModelInfo, key: str, arrays: Mapping[str, np.ndarray]) -> None:
-        record = seal(_Record(model, key, _checksum(arrays))).decode()
-        plain = {name: np.ascontiguousarray(own) for name, own in arrays.items()}
-        publish(self.file(model, key), save(plain, metadata={"record": record}))
+    def put(self, model: ModelInfo, key: str, states: np.ndarray) -> None:
+        record = seal(_Record(model, key, _checksum(states))).decode()
+        publish(self.file(model, key), save({"states": states}, metadata={"record": record}))
 
     def file(self, model: ModelInfo, key: str) -> Path:
         return self.path / digest(model.identity) / f"{key}.safetensors"
 
 
-def read_keys(path: Path) -> tuple[_Record, dict[str, np.ndarray]]:
+def read_keys(path: Path) -> tuple[_Record, np.ndarray]:
     try:
         with reading(path):
             return _read(path)
@@ -58,23 +56,20 @@ def read_keys(path: Path) -> tuple[_Record, dict[str, np.ndarray]]:
         raise StoreError(f"{error}. {_ADVICE}") from error
 
 
-def _read(path: Path) -> tuple[_Record, dict[str, np.ndarray]]:
+def _read(path: Path) -> tuple[_Record, np.ndarray]:
     try:
         with safe_open(path, "np") as file:
             record = unseal(_Record, file.metadata()["record"].encode())
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            states = file.get_tensor("states")
     except SafetensorError as error:
         raise ValueError(str(error)) from error
-    if _checksum(arrays) != record.checksum:
+    if _checksum(states) != record.checksum:
         raise ValueError("its checksum does not match")
-    return record, arrays
+    return record, states
 
 
-def _checksum(arrays: Mapping[str, np.ndarray]) -> str:
-    total = hashlib.sha256()
-    for name, own in sorted(arrays.items()):
-        total.update(f"{name} {own.dtype.str} {own.shape}".encode() + own.tobytes())
-    return total.hexdigest()
+def _checksum(states: np.ndarray) -> str:
+    return digest(states.dtype.str, states.shape, hashlib.sha256(states.data).hexdigest())
 
 
 def _named(model: ModelInfo) -> str:

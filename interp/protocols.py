@@ -89,11 +89,11 @@ class Steerable(Model, Protocol):
 
 
 class KeyArchive(Protocol):
-    """Keeps the keys and values of external entries, as named arrays. `key` stands for the tokens that were encoded."""
+    """Keeps the keys and values of external entries, as [token, width]. `key` stands for the tokens that were encoded."""
 
-    def get(self, model: ModelInfo, key: str) -> dict[str, np.ndarray] | None: ...
+    def get(self, model: ModelInfo, key: str) -> np.ndarray | None: ...
 
-    def put(self, model: ModelInfo, key: str, arrays: Mapping[str, np.ndarray]) -> None: ...
+    def put(self, model: ModelInfo, key: str, states: np.ndarray) -> None: ...
 
 
 class Embedder(Protocol):

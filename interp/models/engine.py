@@ -179,16 +179,16 @@ class Engine(ABC):
     def _take_external(self, ids: Sequence[int]) -> None:
         """Add the external entries that come next in `ids` to the KV cache, with no forward pass."""
         require_attention_only(self)
+        start = len(self._ids)
+        stop = next((p for p in range(start, len(ids)) if not is_external(ids[p])), len(ids))
+        spans = [span for span in external_spans(ids[:stop]) if span.stop > start]
         try:
-            for span in (span for span in external_spans(ids) if len(self._ids) in span):
-                known = len(self._ids) - span.start
-                for index, states in enumerate(self.external.states(self, ids, span)[: self._depth]):
-                    keys, values = (own[:, :, known:].to(self._cache.layers[index].keys.device) for own in states)
-                    self._cache.update(keys, values, index)
-                self._ids += ids[len(self._ids) : span.stop]
+            states = self.external.states(self, ids, spans, self._cache.states())
+            self._cache.extend([own[:, :, start - spans[0].start :] for own in states])
         except BaseException:
-            self.clear()  # some layers took the entry and some did not
+            self.clear()  # some layers may have taken them
             raise
+        self._ids += ids[start:stop]
 
     def _bias(self, queries: int, keys: int) -> Bias | None:
         if not any(position < keys for position in self._steering):

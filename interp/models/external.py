@@ -8,23 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 
 from agmr.interp.context.external import is_external, unmarked
 from agmr.interp.errors import InputError
 from agmr.interp.models.footprint import require_cache_fits
-from agmr.interp.models.kv import GrowingCache
+from agmr.interp.models.kv import GrowingCache, States
 from agmr.interp.protocols import KeyArchive, Tokenizer
 from agmr.interp.records import ModelInfo, digest
 
 if TYPE_CHECKING:
     from agmr.interp.models.engine import Engine
 
-States = list[tuple[torch.Tensor, torch.Tensor]]  # each layer's keys and values, as [1, kv head, token, d_head]
-_PARTS = ("keys", "values")
 _RECENT_BYTES = 1 << 28
 
 
@@ -47,35 +45,42 @@ class ExternalKeys:
 
     def __init__(self) -> None:
         self.archived: Archived | None = None
-        self._recent: dict[str, States] = {}
+        self._recent: dict[str, torch.Tensor] = {}
         self._opening: tuple[list[int], States] = ([], [])
 
-    def states(self, engine: Engine, ids: Sequence[int], span: range) -> States:
-        """Those of the external entry at `span` of `ids`, on the CPU."""
+    def states(self, engine: Engine, ids: Sequence[int], spans: Sequence[range], like: States) -> States:
+        """Those of the entries at `spans` of `ids`, end to end, with the layers, shapes and devices of `like`."""
         opening = list(ids[: next(n for n, id_ in enumerate(ids) if is_external(id_))])
-        entry, kept = unmarked(ids[span.start : span.stop]), self.archived
+        rows = torch.cat([self._rows(engine, opening, unmarked(ids[s.start : s.stop]))[: len(s)] for s in spans])
+        ends = accumulate(own.shape[1] * own.shape[3] for own in like)
+        return [
+            rows[:, start:stop].view(1, len(rows), own.shape[1], -1).transpose(1, 2).to(own.device)
+            for own, (start, stop) in zip(like, pairwise([0, *ends]), strict=True)
+        ]
+
+    def _rows(self, engine: Engine, opening: list[int], entry: list[int]) -> torch.Tensor:
+        """An entry as it is kept: a row for each token, with all its keys and values, on the CPU."""
+        kept = self.archived
         entry = kept.whole(entry) if kept else entry
         key = digest(opening, entry, engine.reads_long)
-        if kept and (arrays := kept.archive.get(kept.model, key)):
-            states = _tensors(arrays, engine.hf.dtype)
-        else:
-            states = self._recent.pop(key, None) or self._encode(engine, opening, entry)
-            if kept:
-                kept.archive.put(kept.model, key, _arrays(states))
-            else:
-                self._remember(key, states)
-        return [(keys[:, :, : len(span)], values[:, :, : len(span)]) for keys, values in states]
+        if kept is None:
+            rows = self._recent.pop(key) if key in self._recent else self._encode(engine, opening, entry)
+            self._recent[key] = rows
+            while sum(own.nbytes for own in self._recent.values()) > _RECENT_BYTES:
+                del self._recent[next(iter(self._recent))]
+            return rows
+        if (stored := kept.archive.get(kept.model, key)) is not None:
+            return torch.from_numpy(stored).view(engine.hf.dtype)
+        rows = self._encode(engine, opening, entry)
+        bits = rows.view(torch.int16) if rows.dtype == torch.bfloat16 else rows  # numpy has no bfloat16
+        kept.archive.put(kept.model, key, bits.numpy())
+        return rows
 
-    def _encode(self, engine: Engine, opening: list[int], entry: list[int]) -> States:
+    def _encode(self, engine: Engine, opening: list[int], entry: list[int]) -> torch.Tensor:
         if self._opening[0] != opening:
             self._opening = (opening, _extended(engine, [], opening))
-        states, start = _extended(engine, self._opening[1], entry), len(opening)
-        return [(k[:, :, start:].cpu().clone(), v[:, :, start:].cpu().clone()) for k, v in states]
-
-    def _remember(self, key: str, states: States) -> None:
-        self._recent[key] = states
-        while sum(k.nbytes + v.nbytes for own in self._recent.values() for k, v in own) > _RECENT_BYTES:
-            del self._recent[next(iter(self._recent))]
+        states = _extended(engine, self._opening[1], entry)
+        return torch.cat([own[0, :, len(opening) :].transpose(0, 1).flatten(1).cpu() for own in states], dim=1)
 
 
 def require_attention_only(engine: Engine) -> None:
@@ -91,22 +96,10 @@ def _extended(engine: Engine, past: States, ids: Sequence[int]) -> States:
     require_cache_fits(engine.hf, len(ids), engine.layers)
     cache, device = GrowingCache(), engine.hf.device
     with torch.no_grad(), engine.rope():
-        for index, (keys, values) in enumerate(past):
-            cache.update(keys, values, index)
+        cache.extend(past)
         for start in range(0, len(ids), engine.chunk):
             chunk = torch.tensor([ids[start : start + engine.chunk]], device=device)
             mask = chunk.new_ones(1, cache.get_seq_length() + chunk.shape[1])
             engine.run([], None, None, input_ids=chunk, attention_mask=mask, past_key_values=cache, use_cache=True)
     engine.tokens_read += len(ids)
-    return [(layer.keys, layer.values) for layer in cache.layers]
-
-
-def _arrays(states: States) -> dict[str, np.ndarray]:
-    """numpy has no bfloat16, so its bits go as int16."""
-    named = {f"{part}.{n}": own[0] for n, layer in enumerate(states) for part, own in zip(_PARTS, layer, strict=True)}
-    return {name: (own.view(torch.int16) if own.dtype == torch.bfloat16 else own).numpy() for name, own in named.items()}
-
-
-def _tensors(arrays: dict[str, np.ndarray], dtype: torch.dtype) -> States:
-    named = {name: torch.from_numpy(own)[None].view(dtype) for name, own in arrays.items()}
-    return [(named[f"keys.{n}"], named[f"values.{n}"]) for n in range(len(named) // 2)]
+    return cache.states()

@@ -15,6 +15,7 @@ _HEADROOM = 256  # tokens
 _CHECKPOINTS = 8
 _SHELF_BYTES = 1 << 30
 _Entry = list[tuple[torch.Tensor, torch.Tensor]]
+States = list[torch.Tensor]  # each layer's keys and then its values, as [1, kv head, token, d_head]
 
 
 class _GrowingLayer(DynamicLayer):  # type: ignore[misc]
@@ -50,6 +51,13 @@ class GrowingCache(DynamicCache):  # type: ignore[misc]
         while len(self.layers) <= index:
             self.layers.append(_GrowingLayer())
         return self.layers[index].update(keys, values, self.planned)
+
+    def states(self) -> States:
+        return [own for layer in self.layers for own in (layer.keys, layer.values)]
+
+    def extend(self, states: States) -> None:
+        for index, (keys, values) in enumerate(zip(states[::2], states[1::2], strict=True)):
+            self.update(keys, values, index)
 
     def rewind(self, length: int) -> int:
         """Keep at most `length` tokens, and say how many are kept."""

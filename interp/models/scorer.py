@@ -140,9 +140,10 @@ class Scorer:
         for nodes, ids, span in _external_entries(tree, readings):
             if (rows[nodes] < 0).any():
                 compute(todo[todo < nodes[0]])
-                for index, layer in enumerate(self._engine.external.states(self._engine, ids, span)):
-                    for part, state in enumerate(layer):
-                        self._stored[index, part][:, :, nodes] = state.to(self._stored[index, part].device)
+                whole = [self._stored[name] for name in sorted(self._stored)]
+                entry = self._engine.external.states(self._engine, ids, [span], whole)
+                for stored, state in zip(whole, entry, strict=True):
+                    stored[:, :, nodes] = state
                 todo = np.setdiff1d(todo[todo > nodes[0]], nodes)
         compute(todo)
         self._known = known
