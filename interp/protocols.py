@@ -89,7 +89,7 @@ class Steerable(Model, Protocol):
 
 
 class KeyArchive(Protocol):
-    """Keeps the keys and values of external entries, as [token, width]. `key` stands for the tokens that were encoded."""
+    """Keeps the keys and values of external entries, as [token, width]. `key` stands for the encoded tokens."""
 
     def get(self, model: ModelInfo, key: str) -> np.ndarray | None: ...
 

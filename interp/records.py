@@ -140,7 +140,7 @@ class Placement:
     start: int
     end: int
     tail: int
-    external: bool = False
+    external: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ class FirstToken:
 
 @dataclass(frozen=True)
 class KVReport:
-    """`gain` is the reward of `kv` less that of `vector`, paired. `entry_bytes` is the mean of the timed entries' files."""
+    """`gain` is the reward of `kv` less that of `vector`, paired. `entry_bytes` is a timed entry's mean file size."""
 
     model: str
     dtype: str
@@ -127,7 +127,12 @@ def _nearest_reward(env: Dataset, library: Library, task: Task) -> float:
 
 
 def _first_tokens(
-    model: Model, env: Dataset, library: Library, systems: dict[str, System], tasks: Sequence[Task], progress: OnProgress
+    model: Model,
+    env: Dataset,
+    library: Library,
+    systems: dict[str, System],
+    tasks: Sequence[Task],
+    progress: OnProgress,
 ) -> dict[str, FirstToken]:
     """The ways take turns, so each finds the instructions in the KV cache, and none of its entries."""
 

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from agmr.app.benchmarks.explain_cost import bench_explain_cost as bench_explain_cost
     from agmr.app.benchmarks.failing_step import bench_failing_step as bench_failing_step
     from agmr.app.benchmarks.faithfulness import bench_faithfulness as bench_faithfulness
-    from agmr.app.benchmarks.library import bench_library as bench_library
     from agmr.app.benchmarks.kv import bench_kv as bench_kv
+    from agmr.app.benchmarks.library import bench_library as bench_library
     from agmr.app.benchmarks.long_logs import bench_int8 as bench_int8
     from agmr.app.benchmarks.long_logs import bench_length as bench_length
     from agmr.app.benchmarks.long_logs import bench_shortening as bench_shortening

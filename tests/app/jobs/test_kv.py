@@ -100,11 +100,12 @@ def test_standing_rules_stay_in_the_prompt_and_training_episodes_are_diagnosed(t
     assert all(r.episode.external == [s.id for s in r.segments if s.text != "- Be brief."] != [] for r in results)
 
 
-def test_what_takes_only_text_is_refused(external, tmp_path):
+def test_what_takes_only_text_is_refused(external, scripted, tmp_path):
     with pytest.raises(InputError, match="scripted takes no stored keys"):
         played(VotingModel(), tmp_path, [KV], heads="0-0")
     with pytest.raises(InputError, match="an endpoint takes only text"):
-        agmr.explain(external[0], 0, endpoint="http://127.0.0.1:1/v1", endpoint_model="unused")
+        agmr.explain(external[0], 0, **scripted.arguments)
+    assert scripted.requests == []
     with pytest.raises(InputError, match="no chosen policy takes the option archive"):
         agmr.evaluate(methods="kv", settings=agmr.Settings(policy_options={"archive": "x"}))
 

@@ -17,7 +17,11 @@ from agmr.interp.errors import InputError, StoreError
 from agmr.interp.evidence.utilization import measure
 from agmr.interp.records import Memory, Reading, Segment, Task
 
-TEXTS = ("- My card is lost -> freeze", "- Où est mon argent? 💸\n  Second line -> trace", "- I forgot the PIN -> reset")
+TEXTS = (
+    "- My card is lost -> freeze",
+    "- Où est mon argent? 💸\n  Second line -> trace",
+    "- I forgot the PIN -> reset",
+)
 HEADS = ((0, 1), (2, 3))
 
 
@@ -89,7 +93,9 @@ def test_c_masks_and_influence_over_several_entries_equal_eager_attention(pair):
         return
 
     def expected(bias):
-        by_key = sum(b * torch.isin(torch.arange(len(prompt.ids)), torch.tensor(s)) for b, s in zip(bias, spans, strict=True))
+        by_key = sum(
+            b * torch.isin(torch.arange(len(prompt.ids)), torch.tensor(s)) for b, s in zip(bias, spans, strict=True)
+        )
         output = eager_pass(eager, prompt.ids, by_key)
         return output.logits[0].log_softmax(-1)[queries, list(prompt.ids[prompt.length :])], output.attentions
 
