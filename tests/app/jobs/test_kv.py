@@ -10,6 +10,9 @@ from helpers import VotingModel, WordEmbedder, scripted_settings, write_topics
 import agmr
 from agmr.app.jobs.analyze import read_episode
 from agmr.app.runtime.journals import stored_journal
+from agmr.app.viewer.app import build_app
+from agmr.app.viewer.launcher import Launcher
+from agmr.app.viewer.site import Site, ViewedStore
 from agmr.interp.context.splice import edit_episode
 from agmr.interp.errors import InputError
 from agmr.interp.policies.external import KeyValues
@@ -77,6 +80,13 @@ def test_evidence_on_a_stored_episode_is_of_its_external_entries(external, tiny)
         assert np.isfinite(found := evidence(result)).all() and not np.allclose(found, evidence(plain), rtol=1e-2)
     masked = [effect.masked for effect in agmr.explain(result, 0, model=tiny).segments]
     np.testing.assert_allclose(masked, -agmr.ablate(result, model=tiny).ablation.drops[:, 0], atol=1e-3)
+
+
+def test_the_viewer_has_a_row_for_each_external_entry(external, tmp_path):
+    store, result = ViewedStore(tmp_path), external[0]
+    store.put(result)
+    client = build_app(Site(store, Launcher(store), "", None, local=True)).server.test_client()
+    assert [row["id"] for row in client.get(f"/data/matrix?episode={result.id}").json["rows"]] == result.episode.external
 
 
 def test_an_edit_leaves_entries_external_and_a_search_keeps_its_own_journal(external, tmp_path):
