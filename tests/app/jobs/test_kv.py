@@ -86,7 +86,9 @@ def test_the_viewer_has_a_row_for_each_external_entry(external, tmp_path):
     store, result = ViewedStore(tmp_path), external[0]
     store.put(result)
     client = build_app(Site(store, Launcher(store), "", None, local=True)).server.test_client()
-    assert [row["id"] for row in client.get(f"/data/matrix?episode={result.id}").json["rows"]] == result.episode.external
+    assert [
+        row["id"] for row in client.get(f"/data/matrix?episode={result.id}").json["rows"]
+    ] == result.episode.external
 
 
 def test_an_edit_leaves_entries_external_and_a_search_keeps_its_own_journal(external, tmp_path):
