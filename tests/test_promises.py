@@ -14,6 +14,8 @@ import typer
 import agmr
 from agmr.app.cli.main import app
 from agmr.app.jobs.analyze import log_key
+from agmr.app.runtime.head_choice import heads_key
+from agmr.interp.heads.supervision import generate_examples
 
 KEPT = Path(__file__).parent / "kept"
 
@@ -72,7 +74,11 @@ def test_a_store_of_format_1_opens_whole(tmp_path):
     assert agmr.apply_edits(store.memories.get(trial.memory, "1"), trial.edits) == store.memories.get(trial.memory)
     (run,) = store.runs()
     assert {scored.method: scored.rows[0].reward for scored in run.scored()} == {"agmr": 100, "hybrid": 0}
-    assert store.heads(*store.head_keys()).scores.shape == (3, 4)
+    heads = store.heads(*store.head_keys())
+    assert heads.scores.shape == (3, 4)
+    assert store.head_keys() == [
+        heads_key(heads.model, heads.method, heads.query, generate_examples(heads.supervision))
+    ]
     assert agmr.export(log.id, "patch", store=tmp_path).startswith(b"---")
 
 

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import get_args
 
@@ -21,7 +20,7 @@ from agmr.interp.heads.scores import head_scores
 from agmr.interp.heads.supervision import KINDS, Example, generate_examples
 from agmr.interp.importers.files import read_text
 from agmr.interp.protocols import Model
-from agmr.interp.records import Head, HeadMethod, HeadScores, Query, digest
+from agmr.interp.records import Head, HeadMethod, HeadScores, ModelInfo, Query, digest
 
 # The published scores were defined on needle questions. A fit needs segments that compete.
 _SUPERVISION = {"paper": "chores", "copy": "needles", "qr": "needles", "fitted": "searches"}
@@ -46,11 +45,15 @@ def scored_heads(
         needs_action = method in ("copy", "fitted") or (method == "paper" and query == "action")
         examples = read_pairs(read_text(Path(name)), name, needs_action, whole=method == "fitted")
     model = as_model(model)
-    key = digest(model.info.identity, method, query, [asdict(example) for example in examples])
+    key = heads_key(model.info, method, query, examples)
     found = next(filter(None, (_kept(place, key) for place in _places(store))), None)
     scores = found or head_scores(model, _reported(examples, progress), query, method, Path(name).name)
     keep_heads(scores, key, store)
     return scores, key
+
+
+def heads_key(model: ModelInfo, method: str, query: Query, examples: Sequence[Example]) -> str:
+    return digest(model.identity, method, query, [{"episode": e.episode.identity, "keys": e.keys} for e in examples])
 
 
 def named_heads(heads: str | Sequence[Head] | None) -> str | Sequence[Head] | None:
