@@ -51,11 +51,13 @@ def _example(value: Any, where: str, need_action: bool, whole: bool) -> Example:
     places = [
         [n, match.start()] for n, own in enumerate(messages) for match in re.finditer(re.escape(key), own.content)
     ]
-    if "at" in pair and pair["at"] not in places:
-        raise InputError(f'{where}: the key does not stand "at" {pair["at"]}, but at {places or "no place"}')
-    if "at" not in pair and len(places) != 1:
+    if len(places) > 1 and "at" in pair:
+        if pair["at"] not in places:
+            raise InputError(f'{where}: the key does not stand "at" {pair["at"]}, but at {places}')
+        places = [places[places.index(pair["at"])]]
+    if len(places) != 1:
         raise InputError(f"{where}: the key stands {len(places)} times in the prompt, and must stand exactly once")
-    index, start = places[places.index(pair["at"]) if "at" in pair else 0]
+    ((index, start),) = places
     text, end = messages[index].content, start + len(key)
     spans = {"key": (start, end)}
     if whole:

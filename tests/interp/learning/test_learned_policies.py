@@ -11,6 +11,7 @@ from agmr.app.runtime import practice
 from agmr.interp.agent.retrieval import terms
 from agmr.interp.envs.runbook.long import LongRunbook
 from agmr.interp.errors import InputError
+from agmr.interp.learning.weights import decode_weights
 from agmr.interp.records import ModelInfo
 
 TOPICS = ("fruit", "tool", "bird")
@@ -128,3 +129,18 @@ def test_a_real_model_trains_a_reader_on_influence(tmp_path, model, embedder):
     assert len(learning.curve) == 2 and learning.curve[-1].score > 0.5
     result = agmr.open_store(tmp_path).get(found.rows[0].episode)
     assert [segment.source for segment in result.episode.memory.segments] == ["retrieved"] * 2
+
+
+def test_the_trigger_reaches_the_same_weights_on_ray(tmp_path, tiny_folder, monkeypatch):
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # or the other tests would starve it
+
+    def weights(**scale):
+        options = {"env_options": {"delay": 2}, "policy_options": {"rounds": 1, "batch": 2}}
+        how = {"model": tiny_folder, "store": tmp_path / str(len(scale)), "tasks": 1, "train_tasks": 2}
+        found = agmr.evaluate(
+            "runbook-long", "remind-learned-blind", **how, settings=scripted_settings(**options, **scale)
+        )
+        return decode_weights(Path(found.learned["remind-learned-blind"][0].weights).read_bytes(), "weights").network
+
+    here = weights(batch=1)
+    assert here.weights["outer"].any() and weights(workers=1, batch=2).key == here.key
