@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -93,7 +94,8 @@ def estimate(
             telling = RuleReflector(step, None, panel.breaches(log)).telling_step(log)
             fitted[n] = extent.fitted(tokenizer, log, _ANY_CONTEXT, telling)
         except InputError as error:
-            found[n] = Estimate(log, (), (*log.notes, str(error)), log_size(log), 0, 0, bool(speed))
+            why = re.sub(rf"^{re.escape(log.task.id)} ", "it ", str(error))  # so that logs with one cause share a note
+            found[n] = Estimate(log, (), (*log.notes, why), log_size(log), 0, 0, bool(speed))
     order = sorted(fitted, key=lambda n: opening(fitted[n]))
     for n, load in zip(order, loads(prompts_of(tokenizer, fitted[n]) for n in order), strict=True):
         seconds, own = load.work / (speed or _TWO_CORES).work_per_second, fitted[n]

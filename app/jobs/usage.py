@@ -37,8 +37,8 @@ def usage(
         e.id for e in reversed(kept.episodes()) if (e.origin == origin if origin else e.origin != REPLAY)
     ]
     if not ids:
-        where = f" from {origin}" if origin else ""
-        raise InputError(f"{kept.path} has no episodes{where}; `agmr store list` shows them all")
+        hint = f" from {origin}; `agmr store list` shows them all" if origin else "; `agmr analyze LOG` makes some"
+        raise InputError(f"{kept.path} has no episodes{hint}")
     audited: dict[RuleKey, RuleAudit] = {}
     for audit in each_that_opens(kept.audits.get, kept.audits.ids()):
         audited = _by_key(audit) | audited

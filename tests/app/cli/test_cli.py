@@ -107,12 +107,20 @@ def test_store_check_exits_1_on_damage(cli, tmp_path):
         (["eval", "--methods", "traj,magic"], "choose among none, traj, awm"),
         (["memory", "show", "nothing"], "no memory 'nothing'"),
         (["store", "list", "--store", LOG], "is a file"),
+        (["usage"], "has no episodes; `agmr analyze LOG` makes some"),
     ],
 )
 def test_bad_input_exits_2_with_its_cause(cli, arguments, cause):
     code, out, err = cli(*arguments)
     assert (code, out) == (2, "")
     assert cause in err and "Traceback" not in err
+
+
+def test_a_dry_run_says_once_that_several_logs_have_no_memory(cli, tmp_path):
+    logs = [[{"role": "user", "content": text}, {"role": "assistant", "content": "Done."}] for text in ("One", "Two")]
+    (tmp_path / "bare.json").write_text(json.dumps([{"messages": messages} for messages in logs]))
+    err = cli("analyze", "bare.json", "--dry-run")[2]
+    assert err.count("note:") == 1 and "and 1 more: it has no memory to measure" in err
 
 
 def test_users_text_stays_text_in_the_terminal_and_in_a_notebook(cli, tmp_path, tiny):
