@@ -1,13 +1,13 @@
 """Train a system's learned policies on the training tasks.
 
-Every rollout and every influence is kept as a checkpoint. A run that resumes goes through its rounds again on those,
-and so reaches the same weights without the model.
+Every rollout, influence and update of GRPO is kept as a checkpoint. A run that resumes goes through its rounds again on
+those, and so reaches the same weights without the model.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -19,12 +19,13 @@ import numpy as np
 from agmr.app.runtime.pool import Slot
 from agmr.app.runtime.runner import Runner
 from agmr.cache.runs import Played, Run
+from agmr.cache.store import Store
 from agmr.interp.agent.cases import episode_cases, labelled_case
 from agmr.interp.agent.rollout import Agent, act, episode_key
 from agmr.interp.agent.scene import Companion
 from agmr.interp.evidence.steering import steerable
 from agmr.interp.importers.files import read_bytes
-from agmr.interp.learning.network import Decider, Decision
+from agmr.interp.learning.network import Decider, Decision, Network
 from agmr.interp.learning.trainers import Each, Optimizer, Rollout, Round
 from agmr.interp.learning.weights import Weights, decode_weights
 from agmr.interp.policies.entries import Entry
@@ -85,6 +86,30 @@ class _Influence:
     values: list[float]
 
 
+@dataclass(frozen=True)
+class _Update:
+    weights: dict[str, list[Any]]
+
+
+class _Checkpointed:
+    """An update's last bits vary with the CPU and its threads, and the next round's rollouts are keyed by them."""
+
+    def __init__(self, optimizer: Optimizer, store: Store) -> None:
+        self._optimizer, self._store = optimizer, store
+
+    def reinforce(self, network: Network, decisions: Sequence[Decision], advantages: Sequence[float]) -> Network:
+        def update() -> _Update:
+            weights = self._optimizer.reinforce(network, decisions, advantages).weights
+            return _Update({name: values.tolist() for name, values in weights.items()})
+
+        key = digest(network.key, [(own.rows.tolist(), own.target.tolist()) for own in decisions], advantages)
+        found = self._store.remembered(f"update-{key}", _Update, update)
+        return replace(network, weights={name: np.array(own, np.float32) for name, own in found.weights.items()})
+
+    def fit(self, network: Network, decisions: Sequence[Decision]) -> Network:
+        return self._optimizer.fit(network, decisions)
+
+
 class _Practice:
     def __init__(
         self, runner: Runner, run: Run, system: System, name: str, library: Library, tasks: Sequence[Task]
@@ -93,7 +118,7 @@ class _Practice:
 
         self._runner, self._run, self._system, self._name = runner, run, system, name
         self.library, self.tasks, self.seed = library, tasks, runner.recipe.seed
-        self.optimizer: Optimizer = Adam()
+        self.optimizer: Optimizer = _Checkpointed(Adam(), runner.store)
         self.each: Each = partial(runner.pool.each, finished=lambda _: None)
 
     def attempt(self, policy: Learned, tasks: Sequence[Task]) -> Rollout:

@@ -1,6 +1,6 @@
 """The objectives that train a small network, climbed by Adam.
 
-It runs on the CPU: the networks have about a hundred weights, and a run that resumes must reach the same ones again.
+It runs on the CPU: the networks have about a hundred weights.
 """
 
 from collections.abc import Callable, Sequence

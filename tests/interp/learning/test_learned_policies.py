@@ -1,8 +1,10 @@
 """The learned reader, writer and trigger as methods of `eval`."""
 
 import random
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import ForgetfulModel, VotingModel, scripted_settings, write_topics
 
@@ -12,6 +14,7 @@ from agmr.interp.agent.retrieval import terms
 from agmr.interp.envs.runbook.long import LongRunbook
 from agmr.interp.errors import InputError
 from agmr.interp.learning.weights import decode_weights
+from agmr.interp.models.optimizer import Adam
 from agmr.interp.records import ModelInfo
 
 TOPICS = ("fruit", "tool", "bird")
@@ -111,6 +114,20 @@ def test_training_resumes_to_the_same_weights_and_those_can_be_given(tmp_path, m
     assert not store.check()
     Path(first.weights).write_bytes(Path(first.weights).read_bytes()[:-4])
     assert Path(first.weights).name in "".join(store.check())
+
+
+def test_training_resumes_on_a_machine_that_rounds_differently(tmp_path, monkeypatch):
+    def train():
+        return evaluate("runbook-long", "remind-learned", ForgetfulModel(), tmp_path, SHORT, 2, rounds=2).learned
+
+    def rounded(*arguments):
+        network = reinforce(*arguments)
+        return replace(network, weights={name: np.nextafter(own, own + 1) for name, own in network.weights.items()})
+
+    first, reinforce, act, played = train(), Adam.reinforce, practice.act, []
+    monkeypatch.setattr(Adam, "reinforce", rounded)
+    monkeypatch.setattr(practice, "act", lambda *given, **named: played.append(1) or act(*given, **named))
+    assert train() == first and not played
 
 
 @pytest.mark.parametrize("option", [{"rounds": 0}, {"group": 1}, {"batch": -1}, {"cost": -1}, {"weights": "absent"}])
