@@ -21,6 +21,7 @@ POLICIES: dict[str, Callable[..., Policy]] = {
     "contradictions": manage.FlagContradictions,
     "consolidate": manage.Consolidate,
     **{f"evict-{by}": partial(manage.Evict, by=by) for by in ("recency", "importance", "utilization")},
+    "evict-typical": manage.EvictTypical,
     "evict-learned": partial(EvictLearned, signal="influence"),
     "evict-learned-reward": partial(EvictLearned, batch=2),
     "vector": read.Vector,

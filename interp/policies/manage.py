@@ -1,7 +1,7 @@
 """Upkeep between episodes: a budget, duplicates, contradictions and summaries."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
@@ -9,6 +9,7 @@ from typing import Literal
 
 from agmr.interp.context.trajectory import ACTION, transfer
 from agmr.interp.errors import InputError
+from agmr.interp.policies.endings import Endings
 from agmr.interp.policies.entries import Entry, entry_id, overlap, words
 from agmr.interp.policies.library import Library
 from agmr.interp.policies.policy import Policy
@@ -52,6 +53,31 @@ class Evict(Policy):
             if total > room:
                 total -= sizes[entry.id]
                 gone |= {entry.id, *entry.sources}
+        return without(library.entries, gone)
+
+
+@dataclass(frozen=True)
+class EvictTypical(Policy):
+    """Within `budget` tokens, keep the most typical entry of each ending, then the next of each, and so on."""
+
+    count_tokens: Callable[[str], int] = field(repr=False)
+    budget: int = 2000
+
+    def manage(self, library: Library) -> Sequence[Entry]:
+        room, sizes = room_and_sizes(library, self.budget, self.count_tokens)
+        if sum(sizes.values()) <= room:
+            return library.entries
+        endings, seen, turns = Endings.of(library), Counter[int](), dict[str, int]()
+        for row in (-(library.vectors * endings.centres[endings.group]).sum(axis=1)).argsort(kind="stable"):
+            if (id_ := library.active[row].id) in sizes:
+                seen[endings.group[row]] += 1
+                turns[id_] = seen[endings.group[row]]
+        gone = set[str]()
+        for id_ in sorted(turns, key=turns.__getitem__):
+            if sizes[id_] <= room:
+                room -= sizes[id_]
+            else:
+                gone |= {id_, *library.by_id[id_].sources}
         return without(library.entries, gone)
 
 

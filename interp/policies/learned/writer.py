@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from agmr.interp.policies.endings import Endings
 from agmr.interp.policies.entries import Entry
 from agmr.interp.policies.learned.base import Learned, Practice
-from agmr.interp.policies.learned.endings import Endings
 from agmr.interp.policies.library import Library
 from agmr.interp.policies.manage import room_and_sizes, without
 from agmr.interp.policies.read import top

@@ -63,6 +63,14 @@ def test_eviction_keeps_the_budget_and_the_rules(by, gone):
         managed(f"evict-{by}", entries, budget=1)
 
 
+@pytest.mark.parametrize(("budget", "kept"), [(2, ""), (8, "13"), (11, "123"), (14, "0123")])
+def test_every_ending_keeps_its_most_typical_entry_before_any_keeps_a_second(budget, kept):
+    cases = facts("big apple fruit", "red apple fruit", "red red fruit", "old saw tool")
+    library = Library([Entry("rule", "a b", "procedural"), *cases], WordEmbedder())
+    rule, *left = system("evict-typical", budget=budget).policies["evict-typical"].manage(library)
+    assert rule.id == "rule" and "".join(entry.id[1] for entry in left) == kept
+
+
 def test_merging_joins_only_what_says_the_same():
     said = facts("The port is 80.", "- the PORT is 80", "The port is 81.", "The port is not 80.", "x < y", "x > y")
     jobs = [job(1, "vent", "flush"), replace(job(2, "vent", "flush"), used=9), job(3, "flush", "vent")]
