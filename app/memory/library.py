@@ -15,10 +15,12 @@ from agmr.interp.importers.files import read_text, staged
 from agmr.interp.importers.memories import memory_text
 from agmr.interp.policies.entries import Entry, from_memory, to_memory
 from agmr.interp.policies.files import FILES, read_entries, unique, write_entries
+from agmr.interp.policies.learned.base import Learned
 from agmr.interp.policies.library import Library
 from agmr.interp.policies.policy import Request, System
 from agmr.interp.policies.training import upkeep
 from agmr.interp.protocols import Embedder, Model
+from agmr.interp.records import Floats
 
 
 def read_library(files: PathLike | Sequence[PathLike]) -> list[Entry]:
@@ -69,12 +71,13 @@ def manage_library(
     *,
     options: Mapping[str, Any] | None = None,
     model: PathLike | Model = DEFAULT_MODEL,
+    embedder: str | Embedder = DEFAULT_EMBEDDER,
     store: PathLike | Store = DEFAULT_STORE,
 ) -> list[LogEntry]:
     """Apply managing policies, such as `merge+contradictions`. Each change is a version. `model` counts tokens."""
     memories, system = as_store(store).memories, _system(policies, options, model, "manage")
     current, log = memories.get(name), []
-    for reason, library in upkeep(system, Library(from_memory(current))):
+    for reason, library in upkeep(system, Library(from_memory(current), _OnDemand(embedder))):
         changed = to_memory(name, library.entries)
         log.append(memories.commit(changed, current.version, reason))
         current = changed
@@ -92,17 +95,27 @@ def search_library(
 ) -> list[Entry]:
     """The entries that a task with this description would be given."""
     system, entries = _system(policies, options, DEFAULT_MODEL, "read"), from_memory(as_store(store).memories.get(name))
-    return system.read(Request(query), Library(entries, as_embedder(embedder)))
+    return system.read(Request(query), Library(entries, _OnDemand(embedder)))
 
 
 def token_counter(model: Model) -> Callable[[str], int]:
     return cache(lambda text: len(model.tokenizer.encode([text])[0]))
 
 
+class _OnDemand:
+    """Most policies need no embedder, and so do not wait for one to load."""
+
+    def __init__(self, embedder: str | Embedder) -> None:
+        self._load = cache(lambda: as_embedder(embedder))
+
+    def embed(self, texts: Sequence[str]) -> Floats:
+        return self._load().embed(texts)
+
+
 def _system(policies: str, options: Mapping[str, Any] | None, model: PathLike | Model, job: str) -> System:
     check_options([policies], options or {})
     system = make_system(policies, options or {}, {"count_tokens": lambda: token_counter(as_model(model))})
     for name in map(str.strip, policies.split("+")):
-        if name not in system.policies or not system.policies[name].does(job):
+        if (policy := system.policies.get(name)) is None or not policy.does(job) or isinstance(policy, Learned):
             raise InputError(f"{name} is no policy that can {job} a library by itself; it works in `agmr eval`")
     return system

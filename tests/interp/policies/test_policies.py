@@ -174,7 +174,12 @@ def test_the_commands_version_each_change_and_overwrite_nothing(cli, tmp_path):
     file.write_text(file.read_text().replace("<!-- /agmr -->\n", "", 1))
     code, _, err = cli("library", "import", "team", file)
     assert code == 2 and "MEMORY.md, line 3: an agmr comment has lost its other half" in err
-    assert "no policy that can manage" in cli("library", "manage", "team", "gate")[2]
+    for policy in ("gate", "evict-learned"):  # the second would be untrained
+        assert "no policy that can manage" in cli("library", "manage", "team", policy)[2]
+    how = {"options": {"budget": 1}, "model": ScriptedModel(), "embedder": WordEmbedder()}
+    assert [entry.reason[:22] for entry in agmr.manage_library("team", "evict-typical", **how)] == [
+        "evict-typical: removed"
+    ]
 
 
 def evaluate(store, methods, env=None, **changes):
