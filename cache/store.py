@@ -3,25 +3,26 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar, get_args
 
 from agmr.cache import hdf5
-from agmr.cache.audits import Audits, Breaches
+from agmr.cache.audits import Audits
 from agmr.cache.files import append, publish, read_log, read_record, reading, require_format, safe_name, seal, skipping
 from agmr.cache.hdf5 import Summary
-from agmr.cache.jobs import JOB, Ending, Job, Worker
-from agmr.cache.keys import KeyFolder, read_keys
-from agmr.cache.memories import LogEntry, Memories
-from agmr.cache.rule_files import Application, Copies, RuleFiles
-from agmr.cache.runs import Draft, Finished, Played, Progress, Run, Scored, Spec
-from agmr.interp.audit.report import Audit
-from agmr.interp.errors import InputError, NewerFormatError, StoreError
+from agmr.cache.index import Index, Listing
+from agmr.cache.jobs import JOB, Job
+from agmr.cache.keys import KeyFolder
+from agmr.cache.kinds import READERS, Findings, Source
+from agmr.cache.memories import Memories
+from agmr.cache.rule_files import RuleFiles
+from agmr.cache.runs import Progress, Run
+from agmr.interp.errors import InputError, StoreError
 from agmr.interp.evidence.ablation import with_ablation
 from agmr.interp.evidence.experiments import Explanation
-from agmr.interp.learning.weights import Weights, decode_weights, encode_weights
+from agmr.interp.learning.weights import Weights, encode_weights
 from agmr.interp.records import (
     Ablation,
     AblationMethod,
@@ -29,7 +30,6 @@ from agmr.interp.records import (
     Finding,
     HeadScores,
     Influence,
-    Memory,
     Reach,
     Trial,
     Verdict,
@@ -38,69 +38,6 @@ from agmr.interp.records import (
 )
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Listing:
-    """The episodes that open, newest first, and a message for each file that does not."""
-
-    episodes: tuple[Summary, ...]
-    damaged: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class _Index:
-    """Each summary with its file's stamp. It is disposable: whatever it lacks is read from the files."""
-
-    entries: dict[str, tuple[str, Summary]]
-
-
-@dataclass(frozen=True)
-class _Findings:
-    findings: tuple[Finding, ...]
-
-
-@dataclass(frozen=True)
-class Source:
-    """The first release's copy of a log's first memory file. `content` has one character for each byte."""
-
-    name: str
-    content: str
-
-
-def _read_weights(path: Path) -> Weights:
-    with reading(path):
-        return decode_weights(path.read_bytes(), path.name)
-
-
-_READERS: dict[str, Callable[[Path], object]] = {
-    "episodes/*.h5": hdf5.read_episode,
-    "findings/*.json": partial(read_record, _Findings),
-    "ablations/*.h5": hdf5.read_ablation,
-    "influence/*.h5": hdf5.read_influence,
-    "explanations/*/*.json": partial(read_record, Explanation),
-    "checkpoints/*.json": partial(read_record, dict),
-    "verdicts/*/*.json": partial(read_record, Verdict),
-    "audits/reports/*.json": partial(read_record, Audit),
-    "audits/breaches/*.json": partial(read_record, Breaches),
-    "heads/*.h5": hdf5.read_heads,
-    "weights/*.safetensors": _read_weights,
-    "keys/*/*.safetensors": read_keys,
-    "memories/*/versions/*.json": partial(read_record, Memory),
-    "memories/*/log/*.json": partial(read_record, LogEntry),
-    "runs/*/spec.json": partial(read_record, Spec),
-    "runs/*/progress.json": partial(read_record, Progress),
-    "runs/*/drafts/*.json": partial(read_record, Draft),
-    "runs/*/tasks/*.json": partial(read_record, Finished),
-    "runs/*/trials/*.json": partial(read_record, Trial),
-    "runs/*/episodes/*.json": partial(read_record, Played),
-    "runs/*/scores/*.json": partial(read_record, Scored),
-    "runs/*/worker.json": partial(read_record, Worker),
-    "runs/*/ending.json": partial(read_record, Ending),
-    "sources/*.json": partial(read_record, Source),
-    "files/copies/*.json": partial(read_record, Copies),
-    "files/applied/*.json": partial(read_record, Application),
-}
 
 
 class Store:
@@ -117,7 +54,7 @@ class Store:
         self.audits = Audits(self.path / "audits")
         self.keys = KeyFolder(self.path.absolute() / "keys")  # a worker has its own working directory
         self.files = RuleFiles(self.path / "files")
-        self._index: _Index | None = None
+        self._index = Index(self.path, self._findings)
         self._trials: dict[Path, Trial] = {}
 
     def __contains__(self, episode_id: str) -> bool:
@@ -131,7 +68,7 @@ class Store:
 
     def put_findings(self, analysis: Analysis) -> None:
         """Findings live beside the immutable episode, since another reflector may read it differently."""
-        publish(self._findings_path(analysis.id), seal(_Findings(analysis.findings)), replace=True)
+        publish(self._findings_path(analysis.id), seal(Findings(analysis.findings)), replace=True)
 
     def get(self, episode_id: str) -> Analysis:
         """An episode, by its id or the start of it. If later evidence on it is damaged, a note says so."""
@@ -222,24 +159,7 @@ class Store:
         return self.listing().episodes
 
     def listing(self) -> Listing:
-        """A store in which every episode is of a newer format is refused."""
-        known, entries, damaged, newer = self._known(), {}, list[str](), None
-        findings = _stamps(self.path / "findings", ".json")
-        for id_, own in _stamps(self.path / "episodes", ".h5").items():
-            stamp, cached = f"{own}/{findings.get(id_, '')}", known.get(id_)
-            try:
-                entries[id_] = cached if cached and cached[0] == stamp else self._entry(id_, stamp, damaged)
-            except (StoreError, InputError) as error:
-                damaged.append(str(error))
-                newer = error if isinstance(error, NewerFormatError) else newer
-        if newer and not entries:
-            raise newer
-        self._index = _Index(entries)
-        if entries != known:
-            with suppress(StoreError):  # a read-only store still lists
-                publish(self.path / "index.json", seal(self._index), replace=True)
-        summaries = sorted((summary for _, summary in entries.values()), key=lambda s: -s.created)
-        return Listing(tuple(summaries), tuple(sorted(damaged)))
+        return self._index.listing()
 
     def trials(self) -> list[Trial]:
         """Every run's trials that open, oldest first. `check` names any that do not."""
@@ -293,7 +213,7 @@ class Store:
         """Read every file whole, and return a message for each that is damaged or missing."""
         problems = list[str]()
         readers: list[Callable[[], object]] = [
-            partial(read, path) for pattern, read in _READERS.items() for path in sorted(self.path.glob(pattern))
+            partial(read, path) for pattern, read in READERS.items() for path in sorted(self.path.glob(pattern))
         ]
         readers += [partial(self._check_versions, name) for name in self.memories.names()]
         for read in readers:
@@ -317,23 +237,11 @@ class Store:
 
     def _findings(self, episode_id: str) -> tuple[Finding, ...]:
         path = self._findings_path(episode_id)
-        return read_record(_Findings, path).findings if path.exists() else ()
-
-    def _entry(self, episode_id: str, stamp: str, damaged: list[str]) -> tuple[str, Summary]:
-        summary = hdf5.read_summary(self._episode_path(episode_id))
-        with skipping(damaged.append):
-            return stamp, replace(summary, patterns=tuple(finding.pattern for finding in self._findings(episode_id)))
-        return "", summary  # with no stamp, its damaged findings are named again next time
+        return read_record(Findings, path).findings if path.exists() else ()
 
     def _check_versions(self, name: str) -> None:
         for entry in self.memories.log(name):
             self.memories.get(name, entry.version)
-
-    def _known(self) -> dict[str, tuple[str, Summary]]:
-        if self._index is None:
-            with suppress(StoreError):
-                self._index = read_record(_Index, self.path / "index.json")
-        return self._index.entries if self._index else {}
 
     def _episode_path(self, episode_id: str) -> Path:
         return self.path / "episodes" / f"{safe_name(episode_id, 'an episode')}.h5"
@@ -359,12 +267,3 @@ class Store:
 
 def as_store(store: str | os.PathLike[str] | Store) -> Store:
     return store if isinstance(store, Store) else Store(store)
-
-
-def _stamps(folder: Path, suffix: str) -> dict[str, str]:
-    """Each file's size and time, by its stem. A change in either makes the index read it again."""
-    if not folder.is_dir():
-        return {}
-    with os.scandir(folder) as files:
-        found = [(file.name, file.stat()) for file in files if file.name.endswith(suffix) and file.name[0] != "."]
-    return {name.removesuffix(suffix): f"{status.st_size}-{status.st_mtime_ns}" for name, status in found}

@@ -12,7 +12,8 @@ from agmr.app.memory.documents import Document
 from agmr.app.memory.history import file_patch
 from agmr.app.memory.plan import as_written, edited
 from agmr.app.memory.sources import Anchors, parts_of
-from agmr.cache.store import Source, Store
+from agmr.cache.kinds import Source
+from agmr.cache.store import Store
 from agmr.interp.errors import InputError
 from agmr.interp.importers.files import read_bytes
 from agmr.interp.records import Analysis, Edit, Episode, Memory

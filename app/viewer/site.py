@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlencode
 from agmr.app.results.episode import ResultStore
 from agmr.app.viewer.launcher import Launcher
 from agmr.cache import hdf5
-from agmr.cache.store import Listing
+from agmr.cache.index import Listing
 from agmr.interp.errors import InputError
 from agmr.interp.records import Analysis, Scale, Trial
 
@@ -36,7 +36,7 @@ class ViewedStore(ResultStore):
 
     def neighbours(self, episode_id: str) -> tuple[str, str]:
         """The next newer and the next older episode, or "". The last listing serves, if it has this one."""
-        known = self._index.entries if self._index else {}
+        known = self._index.loaded
         episodes = [summary for _, summary in known.values()] if episode_id in known else self.episodes()
         ids = ["", *(e.id for e in sorted(episodes, key=lambda e: -e.created)), ""]
         at = ids.index(episode_id) if episode_id in ids else 0

@@ -11,7 +11,8 @@ from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html, no_u
 from agmr.app.memory.entries import entries_of
 from agmr.app.viewer.site import Site, View, href
 from agmr.app.viewer.widgets import field, notice, problem
-from agmr.cache.store import Listing, Store
+from agmr.cache.index import Listing
+from agmr.cache.store import Store
 from agmr.interp.errors import AgmrError
 from agmr.interp.records import Pattern, outcome_of
 

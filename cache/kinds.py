@@ -1,0 +1,67 @@
+"""The kinds of file that a store holds, and how each is read whole."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from agmr.cache import hdf5
+from agmr.cache.audits import Breaches
+from agmr.cache.files import read_record, reading
+from agmr.cache.jobs import Ending, Worker
+from agmr.cache.keys import read_keys
+from agmr.cache.memories import LogEntry
+from agmr.cache.rule_files import Application, Copies
+from agmr.cache.runs import Draft, Finished, Played, Progress, Scored, Spec
+from agmr.interp.audit.report import Audit
+from agmr.interp.evidence.experiments import Explanation
+from agmr.interp.learning.weights import Weights, decode_weights
+from agmr.interp.records import Finding, Memory, Trial, Verdict
+
+
+@dataclass(frozen=True)
+class Findings:
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class Source:
+    """The first release's copy of a log's first memory file. `content` has one character for each byte."""
+
+    name: str
+    content: str
+
+
+def _read_weights(path: Path) -> Weights:
+    with reading(path):
+        return decode_weights(path.read_bytes(), path.name)
+
+
+READERS: dict[str, Callable[[Path], object]] = {
+    "episodes/*.h5": hdf5.read_episode,
+    "findings/*.json": partial(read_record, Findings),
+    "ablations/*.h5": hdf5.read_ablation,
+    "influence/*.h5": hdf5.read_influence,
+    "explanations/*/*.json": partial(read_record, Explanation),
+    "checkpoints/*.json": partial(read_record, dict),
+    "verdicts/*/*.json": partial(read_record, Verdict),
+    "audits/reports/*.json": partial(read_record, Audit),
+    "audits/breaches/*.json": partial(read_record, Breaches),
+    "heads/*.h5": hdf5.read_heads,
+    "weights/*.safetensors": _read_weights,
+    "keys/*/*.safetensors": read_keys,
+    "memories/*/versions/*.json": partial(read_record, Memory),
+    "memories/*/log/*.json": partial(read_record, LogEntry),
+    "runs/*/spec.json": partial(read_record, Spec),
+    "runs/*/progress.json": partial(read_record, Progress),
+    "runs/*/drafts/*.json": partial(read_record, Draft),
+    "runs/*/tasks/*.json": partial(read_record, Finished),
+    "runs/*/trials/*.json": partial(read_record, Trial),
+    "runs/*/episodes/*.json": partial(read_record, Played),
+    "runs/*/scores/*.json": partial(read_record, Scored),
+    "runs/*/worker.json": partial(read_record, Worker),
+    "runs/*/ending.json": partial(read_record, Ending),
+    "sources/*.json": partial(read_record, Source),
+    "files/copies/*.json": partial(read_record, Copies),
+    "files/applied/*.json": partial(read_record, Application),
+}
