@@ -1,1 +1,1 @@
-"""What users touch: the API, the command line, the viewer and the benchmarks."""
+"""What users touch: the API, the command line and the viewer."""

@@ -25,12 +25,9 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Spec:
-    """`default_model` is that of the agmr that began the run. It is empty for the first release."""
-
     command: str
     settings: dict[str, Any]
     recipe: Recipe | None = None
-    default_model: str = ""
 
 
 @dataclass(frozen=True)

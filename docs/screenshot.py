@@ -13,7 +13,7 @@ from pathlib import Path
 import yaml
 
 import agmr
-from agmr.app.benchmarks.browser import open_browser
+from benchmarks.browser import open_browser
 
 DOCS = Path(__file__).resolve().parent
 DATA = Path(os.environ.get("AGMR_TEST_DATA", DOCS.parents[1] / "shared" / "data")).resolve() / "coding"

@@ -5,8 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 import agmr
-from agmr.app.benchmarks.browser import open_browser
 from agmr.app.render.svg import colour_of
+from benchmarks.browser import open_browser
 
 PLOTS = """plots => plots.map(p => ({top: p.data[0].zmax, rows: p.layout.yaxis.ticktext}))"""
 PIXELS = "canvas => [canvas.width, [...canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data]]"

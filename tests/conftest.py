@@ -1,5 +1,6 @@
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ from helpers import SMALL_MODEL
 from hypothesis import Phase, settings
 
 import agmr
-from agmr.app.benchmarks.browser import find_chromium
+from benchmarks.browser import find_chromium
 
 pytest_plugins = ["browsing", "servers", "worlds"]
 settings.register_profile(
@@ -78,11 +79,10 @@ def chromium():
 
 
 @pytest.fixture
-def cli(monkeypatch, capsys, tmp_path):
-    """Runs the command in this process, in an empty folder, and returns (exit code, stdout, stderr)."""
-    from agmr.app.cli.main import main
+def run_main(monkeypatch, capsys, tmp_path):
+    """Runs a program's `main` in this process, in an empty folder, and returns (exit code, stdout, stderr)."""
 
-    def run(*arguments):
+    def run(main, *arguments):
         monkeypatch.setattr("sys.argv", ["agmr", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
             main()
@@ -91,3 +91,17 @@ def cli(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signal.signal", lambda *_: None)
     return run
+
+
+@pytest.fixture
+def cli(run_main):
+    from agmr.app.cli.main import main
+
+    return partial(run_main, main)
+
+
+@pytest.fixture
+def bench(run_main):
+    from benchmarks.__main__ import main
+
+    return partial(run_main, main)

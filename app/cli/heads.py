@@ -44,12 +44,11 @@ def heads(
     as_json: JsonOption = False,
 ) -> None:
     """Find a model's retrieval heads, with their stability over bootstrap resamples. The scores are cached."""
-    from agmr.app.setup.models import as_model, on_earlier_default
+    from agmr.app.setup.models import as_model
     from agmr.interp.heads.names import format_heads
 
     with progress_display() as progress:
-        named = on_earlier_default(model.lazy()) if import_ else model.lazy()  # a list's heads are numbered ones
-        loaded = as_model(named) if controls or k else named
+        loaded = as_model(model.lazy()) if controls or k else model.lazy()
         if import_:
             found = agmr.import_heads(import_, loaded, store=store)
         else:

@@ -10,7 +10,6 @@ import typer
 import agmr
 from agmr.app.cli import (
     audit,
-    bench,
     compare,
     evidence,
     explain,
@@ -54,7 +53,6 @@ app.command("eval")(grouped(loop.evaluate))
 app.add_typer(memory.app, name="memory")
 app.add_typer(library.app, name="library")
 app.add_typer(store.app, name="store")
-app.add_typer(bench.app, name="bench")
 
 
 def _print_version(asked: bool) -> None:
@@ -71,12 +69,16 @@ def _root(
 
 
 def main() -> None:
+    run(app, "agmr")
+
+
+def run(commands: typer.Typer, name: str) -> None:
     # A termination unwinds as Ctrl-C does, so that simulators are closed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text may not fit the terminal's encoding
     try:
-        app(prog_name="agmr")
+        commands(prog_name=name)
     except AgmrError as error:
         warn(f"agmr: error: {error}")
         sys.exit(2)

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from agmr.app.setup.settings import PathLike
+from agmr.app.setup.writing import write_bytes
 from agmr.interp.audit.report import Audit, Breach, RuleAudit
 from agmr.interp.errors import InputError
-from agmr.interp.importers.files import write_bytes
 
 _STYLE = (
     "body{font:14px/1.45 system-ui,sans-serif;color:#1c2430;max-width:1100px;margin:24px auto;padding:0 16px}"

@@ -18,9 +18,9 @@ from agmr.app.render.svg import heatmap_file
 from agmr.app.results.comparison import Comparison
 from agmr.app.results.episode import Result, as_result, store_for
 from agmr.app.setup.settings import PathLike
+from agmr.app.setup.writing import write_bytes
 from agmr.cache.store import Store
 from agmr.interp.errors import InputError
-from agmr.interp.importers.files import write_bytes
 from agmr.interp.records import REGIONS, Analysis, HeadScores, Scale, Verdict
 
 Format = Literal["json", "csv", "pdf", "png", "svg", "html", "brief", "patch"]

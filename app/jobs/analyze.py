@@ -18,7 +18,7 @@ from agmr.app.results.episode import Result
 from agmr.app.runtime.ablations import fill_ablation
 from agmr.app.runtime.head_choice import check_query, named_heads, pick_heads
 from agmr.app.setup.judges import make_panel, user_endpoint
-from agmr.app.setup.models import as_model, model_for_heads
+from agmr.app.setup.models import as_model
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
 from agmr.interp.audit.panel import Panel
@@ -106,7 +106,7 @@ def analyze(
         progress(0, 0, "Judging the rules")
     judged = {id(own): RuleReflector(step, segment, panel.breaches(own)) for own in episodes}  # before any shortening
     progress(0, 0, "Loading the model")
-    loaded = as_model(model_for_heads(model, heads))
+    loaded = as_model(model)
     ready = _each(fitted, episodes, on_skip)
     episodes = [own for own, _ in ready]
     chosen, results = pick_heads(loaded, heads, query, kept, progress), {}

@@ -11,6 +11,7 @@ from agmr.app.jobs.read_logs import Logs, OnSkip, each_log, memory_choice, named
 from agmr.app.setup.judges import make_panel, user_endpoint
 from agmr.app.setup.models import as_model
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
+from agmr.app.setup.writing import write_bytes
 from agmr.cache.store import Store, as_store
 from agmr.interp.audit.check_files import dump_checks
 from agmr.interp.audit.drafting import draft_checks as drafted
@@ -18,7 +19,6 @@ from agmr.interp.audit.report import Audit, Breach, Skipped
 from agmr.interp.audit.tally import Tally
 from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.errors import InputError
-from agmr.interp.importers.files import write_bytes
 from agmr.interp.protocols import Model
 from agmr.interp.records import Episode, Segment
 

@@ -24,11 +24,11 @@ from agmr.app.runtime.runner import Runner, open_runner
 from agmr.app.runtime.training import Training
 from agmr.app.setup.policies import POLICIES, VERIFIED, check_options, is_system, policy_names
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
+from agmr.app.setup.writing import write_bytes
 from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Played, Row, Run, Scored
 from agmr.cache.store import Store
 from agmr.interp.errors import EnvError, InputError, install_advice
-from agmr.interp.importers.files import write_bytes
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import Analysis, Memory, Split, Task
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from agmr.app.results.head_ranking import Heads
 from agmr.app.runtime.head_choice import keep_heads, scored_heads
-from agmr.app.setup.models import as_model, model_for_heads, require_hooked, same_model
+from agmr.app.setup.models import as_model, require_hooked, same_model
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store
 from agmr.interp.errors import InputError
@@ -44,7 +44,7 @@ def import_heads(
 ) -> Heads:
     """A list in Retrieval_Head's or QRHead's format, as this model's scores. A head that it lacks ranks last."""
     listed, _ = read_head_list(read_text(Path(file)), str(file))
-    info = as_model(model_for_heads(model, list(listed))).info
+    info = as_model(model).info
     scores = np.full((info.layers, info.heads), min(0, 2 * min(listed.values())), np.float32)
     for head in check_heads(list(listed), info):
         scores[head] = listed[head]

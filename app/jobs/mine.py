@@ -7,12 +7,12 @@ from pathlib import Path
 from agmr.app.runtime.runner import open_runner
 from agmr.app.setup.plugins import make_endpoint
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
+from agmr.app.setup.writing import write_bytes
 from agmr.cache.runs import Played
 from agmr.cache.store import Store
 from agmr.interp.agent.rollout import NO_MEMORY
 from agmr.interp.errors import InputError
 from agmr.interp.heads.pairs import write_pair
-from agmr.interp.importers.files import write_bytes
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.repair.key_steps import key_step_by_model, key_step_by_rules
 

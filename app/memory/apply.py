@@ -12,10 +12,11 @@ from agmr.app.memory.history import history, text_diff
 from agmr.app.memory.lines import merged
 from agmr.app.memory.marks import written
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike
+from agmr.app.setup.writing import staged, write_bytes
 from agmr.cache.rule_files import Application, Mark, Written
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import AgmrError, InputError
-from agmr.interp.importers.files import read_bytes, staged, write_bytes
+from agmr.interp.importers.files import read_bytes
 from agmr.interp.records import Analysis
 
 _Contents = Mapping[Path, tuple[bytes, bytes]]  # each file as it is, and as it will be

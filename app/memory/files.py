@@ -6,10 +6,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike
+from agmr.app.setup.writing import write_bytes
 from agmr.cache.store import Store, as_store
 from agmr.interp.context.trajectory import with_observation
 from agmr.interp.errors import InputError
-from agmr.interp.importers.files import read_text, write_bytes
+from agmr.interp.importers.files import read_text
 from agmr.interp.importers.markdown import heading_lines
 from agmr.interp.importers.memories import cut, memory_text, to_segments
 from agmr.interp.importers.text import json_values

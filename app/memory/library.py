@@ -8,10 +8,11 @@ from typing import Any
 from agmr.app.setup.models import as_embedder, as_model
 from agmr.app.setup.policies import check_options, make_system
 from agmr.app.setup.settings import DEFAULT_EMBEDDER, DEFAULT_MODEL, DEFAULT_STORE, PathLike
+from agmr.app.setup.writing import staged
 from agmr.cache.memories import LogEntry
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
-from agmr.interp.importers.files import read_text, staged
+from agmr.interp.importers.files import read_text
 from agmr.interp.importers.memories import memory_text
 from agmr.interp.policies.entries import Entry, from_memory, to_memory
 from agmr.interp.policies.files import FILES, read_entries, unique, write_entries

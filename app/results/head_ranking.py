@@ -15,9 +15,9 @@ from agmr.app.render.grid import head_grid
 from agmr.app.render.svg import heatmap_svg
 from agmr.app.render.tables import frame, notebook_html
 from agmr.app.setup.settings import PathLike
+from agmr.app.setup.writing import write_bytes
 from agmr.interp.heads.names import all_heads, format_heads
 from agmr.interp.heads.published import ListFormat, write_head_list
-from agmr.interp.importers.files import write_bytes
 from agmr.interp.records import HeadScores
 
 if TYPE_CHECKING:

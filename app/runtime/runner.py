@@ -12,9 +12,9 @@ from agmr.app.runtime.head_choice import pick_heads
 from agmr.app.runtime.local import LocalPool
 from agmr.app.runtime.pool import Pool, PooledModel, Slot
 from agmr.app.runtime.progress import Pace
-from agmr.app.setup.models import as_embedder, as_model, as_spec, is_unnamed, model_for_heads, on_earlier_default
+from agmr.app.setup.models import as_embedder, as_model, as_spec
 from agmr.app.setup.plugins import make_env, make_refiner, make_reflector
-from agmr.app.setup.settings import DEFAULT_MODEL, EARLIER_MODEL, ENVIRONMENTS, OnProgress, PathLike, Settings, quiet
+from agmr.app.setup.settings import ENVIRONMENTS, OnProgress, PathLike, Settings, quiet
 from agmr.cache.bank import DraftBank, StoredBank
 from agmr.cache.runs import Played, Progress, Recipe, Run, Spec
 from agmr.cache.store import Store, as_store
@@ -22,7 +22,7 @@ from agmr.interp.agent.cases import LabelReflector
 from agmr.interp.agent.retrieval import MIN_SIMILARITY, Retriever
 from agmr.interp.agent.rollout import NO_MEMORY, Agent, Decoding, OnStep, env_errors, episode_key, rollout, state_key_of
 from agmr.interp.agent.scene import Companion
-from agmr.interp.errors import ClusterError, EnvError, InputError, StoreError
+from agmr.interp.errors import ClusterError, EnvError, InputError
 from agmr.interp.protocols import Environment, Labelled, Model, Refiner, Reflector, Seeded
 from agmr.interp.records import Analysis, Memory, Split, Task, digest, slug
 from agmr.interp.repair.gates import BestGain, Confirmed, NoHarm, Success
@@ -122,7 +122,7 @@ class Runner:
             **details,
         }
         run = self.store.run(f"{command}-{digest(settings)[:10]}")
-        with run.hold(Spec(command, settings, self.recipe, DEFAULT_MODEL)):
+        with run.hold(Spec(command, settings, self.recipe)):
             yield run
 
     def seeded_bank(self, run: Run, name: str) -> StoredBank:
@@ -204,12 +204,6 @@ def open_runner(
         made, recipe = make_env(env, seed, settings.env_options), _recipe(env, seed, settings)
         if isinstance(env, str):
             stack.callback(made.close)
-        resumed = (
-            any(_began_on_earlier_default(run, command, recipe) for run in store.runs()) if is_unnamed(model) else False
-        )
-        if resumed:
-            progress(0, 0, f"Resuming on {EARLIER_MODEL}, with which this run began; --model chooses another")
-        model = on_earlier_default(model) if resumed else model_for_heads(model, settings.heads)
         pool = stack.enter_context(closing(_pool(model, made, recipe, settings, progress)))
         pooled = cast(Model, PooledModel(pool))
         reflector, refiner = make_reflector(settings, pooled), make_refiner(settings, pooled)
@@ -220,18 +214,6 @@ def open_runner(
         heads = pick_heads(pooled, settings.heads, settings.query, store, progress)
         agent = Agent(pooled, heads, settings.query, settings.decoding)
         yield Runner(agent, made, store, retriever, reflector, refiner, settings, recipe, progress, pool)
-
-
-def _began_on_earlier_default(run: Run, command: str, recipe: Recipe) -> bool:
-    with suppress(StoreError):
-        spec = run.spec()
-        return (spec.command, spec.recipe, spec.settings.get("model"), spec.default_model) == (
-            command,
-            recipe,
-            EARLIER_MODEL,
-            "",
-        )
-    return False
 
 
 def _pool(model: PathLike | Model, env: Environment, recipe: Recipe, s: Settings, progress: OnProgress) -> Pool:

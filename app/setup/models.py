@@ -5,16 +5,15 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, cast, get_args
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, cast
 
-from agmr.app.setup.settings import DEFAULT_MODEL, EARLIER_MODEL, PathLike, UnnamedModel
+from agmr.app.setup.settings import DEFAULT_MODEL, PathLike
 from agmr.interp.errors import InputError
-from agmr.interp.heads.names import ALL
 from agmr.interp.protocols import Embedder, Model
-from agmr.interp.records import LOADED, Analysis, Head, HeadMethod, ModelInfo
+from agmr.interp.records import LOADED, Analysis, ModelInfo
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -80,22 +79,6 @@ def as_model(model: PathLike | Model) -> Model:
     if hasattr(model, "refresh"):
         model.refresh()
     return model
-
-
-def is_unnamed(model: PathLike | Model) -> bool:
-    return isinstance(model.name if isinstance(model, ModelSpec) else model, UnnamedModel)
-
-
-def on_earlier_default(model: PathLike | Model) -> PathLike | Model:
-    """The first release's default, if the user named no model."""
-    if not is_unnamed(model):
-        return model
-    return replace(model, name=EARLIER_MODEL) if isinstance(model, ModelSpec) else EARLIER_MODEL
-
-
-def model_for_heads(model: PathLike | Model, heads: str | Sequence[Head] | None) -> PathLike | Model:
-    """Heads' numbers belong to one model. Given with none, they mean the one that they meant in the first release."""
-    return model if heads is None or heads in (*get_args(HeadMethod), ALL) else on_earlier_default(model)
 
 
 def as_embedder(embedder: str | Embedder) -> Embedder:

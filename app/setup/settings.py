@@ -11,12 +11,7 @@ if TYPE_CHECKING:
     from agmr.interp.protocols import Embedder, Refiner, Reflector
 
 
-class UnnamedModel(str):
-    """The default's name, told apart from the same name given by the user."""
-
-
-DEFAULT_MODEL: str = UnnamedModel("ibm-granite/granite-4.0-350m")
-EARLIER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"  # the first release's default, which its heads and runs mean
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_STORE = ".agmr"
 DEFAULT_PORT = 8050

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +18,7 @@ from agmr.interp.importers.memories import cut, memory_text
 
 _IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s`#])+)")
 _MAX_HOPS = 5  # as in Claude Code and Gemini CLI
+_only_within: ContextVar[Path | None] = ContextVar("only_within", default=None)
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,16 @@ class MemoryFile:
         return [piece for piece, own in words if not (own and own <= self.imports)]
 
 
+@contextmanager
+def imports_within(folder: Path) -> Iterator[None]:
+    """For someone else's rule files: within the block, `@path` reaches nothing outside this folder."""
+    token = _only_within.set(folder.resolve())
+    try:
+        yield
+    finally:
+        _only_within.reset(token)
+
+
 def read_rule_files(paths: Iterable[str]) -> list[MemoryFile]:
     """A file that is reached twice, by a symlink or an import, keeps the name by which it was reached first."""
     seen: set[str] = set()
@@ -65,6 +78,8 @@ def _load(name: str, hops: int, seen: set[str]) -> Iterator[MemoryFile]:
     for match in _IMPORT.finditer(live) if hops < _MAX_HOPS else ():
         written = match[1].replace("\\ ", " ").rstrip(".,;:!?)")
         target = os.path.normpath(folder / os.path.expanduser(written))  # noqa: PTH111  Path's raises on `~nobody`
+        if (within := _only_within.get()) and not Path(os.path.realpath(target)).is_relative_to(within):
+            continue  # with no note, which would tell whether the file exists
         # Any other `@word` is a mention, a decorator or a package's scope.
         if os.path.isfile(target) or written.lower().endswith(".md"):  # noqa: PTH113  Path's raises on a long name
             try:

@@ -139,13 +139,13 @@ def test_the_index_finds_what_an_exact_search_finds():
     assert {0, 10} < sizes and KeyValues().read(request, agmr.Library([], WordEmbedder()), ()) == []
 
 
-def test_the_benchmark_scores_times_and_weighs(cli, tiny_folder, data):
-    how = ("bench", "kv", "--model", tiny_folder, "--data", data / "labelled", "--entries", 77, "--timed", 2)
-    code, out, _ = cli(*how, "--tasks", 2, "--heads", "0-0", "--split", "dev", "--json")
+def test_the_benchmark_scores_times_and_weighs(bench, tiny_folder, data):
+    how = ("kv", "--model", tiny_folder, "--data", data / "labelled", "--entries", 77, "--timed", 2)
+    code, out, _ = bench(*how, "--tasks", 2, "--heads", "0-0", "--split", "dev", "--json")
     report = json.loads(out)
     assert code == 0 and report["tasks"] == 2 and {"vector", "kv"} < report["reward"].keys()
     read = {way: own["tokens"] for way, own in report["first_token"].items()}
     assert 0 < read["kv"] < read["vector"] / 2
     assert report["entry_bytes"] > 5 * 3 * 2 * 16 * 4  # 5 tokens of 3 layers' keys and values, in float32
-    code, _, error = cli(*how, "--entries", 9999)
+    code, _, error = bench(*how, "--entries", 9999)
     assert code == 2 and "entries" in error

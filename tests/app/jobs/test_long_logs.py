@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from tiny_models import save_tiny
 
 import agmr
-from agmr.app.benchmarks.long_logs import compared
 from agmr.app.jobs.analyze import log_key
 from agmr.interp.context.clip import ELLIPSIS, clip_message
 from agmr.interp.context.fit import Extent
@@ -22,6 +21,7 @@ from agmr.interp.context.steps import format_steps, named_steps
 from agmr.interp.errors import InputError, PromptTooLongError
 from agmr.interp.evidence.utilization import measure
 from agmr.interp.records import Message, ToolCall
+from benchmarks.long_logs import bench_length, bench_shortening, compared
 
 RULES = "- Run the tests first.\n- Never read a locked file.\n- Keep answers short.\n"
 HEADS = ((1, 0),)
@@ -218,9 +218,9 @@ def test_the_command_takes_several_rule_files(cli, tiny_folder, tmp_path):
 
 
 def test_the_benchmarks_count_tokens_and_notice_a_different_top(tiny, short):
-    (row,) = agmr.bench_shortening(session(22), model=tiny, heads=HEADS).logs
+    (row,) = bench_shortening(session(22), model=tiny, heads=HEADS).logs
     assert row.tokens[0] > 2 * row.tokens[1] and row.steps == 22
-    report = agmr.bench_length(model=tiny, tokens=40_000, heads=HEADS)
+    report = bench_length(model=tiny, tokens=40_000, heads=HEADS)
     assert 35_000 < report.log_tokens[0] <= 40_000 and report.tokens_read[0] < 8192
     opposite = replace(short, utilization=replace(short.utilization, attention=1 / short.utilization.attention))
     same, different = (compared(short, other, (1, 1), (1, 1)) for other in (short, opposite))

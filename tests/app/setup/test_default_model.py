@@ -1,4 +1,4 @@
-"""What the first release's users meant when they named no model."""
+"""The model that is meant when none is named."""
 
 import json
 import os
@@ -6,12 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from helpers import ScriptedModel, WordEmbedder
+from helpers import ScriptedModel
 
 import agmr
 from agmr.app.runtime.head_choice import pick_heads
-from agmr.app.setup.settings import DEFAULT_MODEL, EARLIER_MODEL, quiet
-from agmr.cache.files import seal
+from agmr.app.setup.settings import DEFAULT_MODEL, quiet
 from agmr.interp.heads.published import SHIPPED
 
 
@@ -25,7 +24,7 @@ def _scripted_models(monkeypatch):
     monkeypatch.setattr("agmr.app.setup.models.load_model", load)
     monkeypatch.setattr(
         "agmr.app.runtime.head_choice.SHIPPED",
-        {(name, "1", "action"): ((0, 0),) for name in (DEFAULT_MODEL, EARLIER_MODEL)},
+        {(name, "1", "action"): ((0, 0),) for name in (DEFAULT_MODEL, "other")},
     )
 
 
@@ -33,24 +32,14 @@ def _scripted_models(monkeypatch):
     ("flags", "name"),
     [
         ([], DEFAULT_MODEL),
-        (["--heads", "0-0"], EARLIER_MODEL),
-        (["--heads", "0-0", "--model", "".join(DEFAULT_MODEL)], DEFAULT_MODEL),
+        (["--heads", "0-0"], DEFAULT_MODEL),
+        (["--heads", "0-0", "--model", "other"], "other"),
     ],
 )
-def test_numbered_heads_with_no_model_mean_the_earlier_default(cli, flags, name):
+def test_numbered_heads_with_no_model_mean_the_default_model(cli, flags, name):
     turns = (("system", "Be brief."), ("user", "Go?"), ("assistant", "Yes."))
     Path("log.json").write_text(json.dumps([{"role": role, "content": text} for role, text in turns]))
     assert f'"model": "{name}"' in cli("analyze", "log.json", "--json", *flags)[1]
-
-
-def test_a_run_of_the_first_release_resumes_on_its_model(tmp_path):
-    how = {"store": tmp_path, "tasks": 1, "settings": agmr.Settings(embedder=WordEmbedder())}
-    began = agmr.refine(model=EARLIER_MODEL, **how)
-    assert agmr.refine(**how).run != began.run  # this release began it, so its model was the user's own choice
-    run = agmr.open_store(tmp_path).run(began.run)
-    (run.folder / "spec.json").write_bytes(seal(replace(run.spec(), default_model="")))
-    assert agmr.refine(**how) == began
-    assert agmr.run(seed=1, **how)[0].model.name == DEFAULT_MODEL
 
 
 def test_the_shipped_heads_are_those_that_the_default_model_scores(monkeypatch):

@@ -4,10 +4,10 @@ import pytest
 from helpers import VotingModel, scripted_settings, write_topics
 
 import agmr
-from agmr.app.benchmarks.banking import write_task
 from agmr.interp.envs.dataset import Dataset
 from agmr.interp.errors import EnvError, InputError
 from agmr.interp.importers.labelled import read_labelled
+from benchmarks.banking import write_task
 
 CLEAN = 'input,answer\n"Lost, or stolen?",card\n"Two\nlines",1\n'
 

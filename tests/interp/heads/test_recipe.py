@@ -7,13 +7,15 @@ import pytest
 from helpers import SMALL_MODEL, ScriptedModel, scripted_settings
 
 import agmr
-from agmr.app.benchmarks import controls
 from agmr.interp.context.trajectory import from_steps, replayed
 from agmr.interp.errors import InputError
 from agmr.interp.heads.pairs import read_pairs, write_pair
 from agmr.interp.records import Task
 from agmr.interp.repair.key_steps import KeyStep, key_step_by_rules
 from agmr.interp.repair.refiner import LocalRefiner
+from benchmarks import controls
+from benchmarks.controls import bench_controls
+from benchmarks.losses import bench_losses
 
 CLEAN = {"faults": False}
 
@@ -84,13 +86,13 @@ def test_the_controls_play_under_their_masks_and_resume(tmp_path, tiny, monkeypa
 
     monkeypatch.setattr(controls, "act", watched)
     how = {"tasks": 1, "draws": 1, "model": tiny, "store": tmp_path}
-    report = agmr.bench_controls(**how, settings=scripted_settings(heads="1-0", env_options=CLEAN))
+    report = bench_controls(**how, settings=scripted_settings(heads="1-0", env_options=CLEAN))
     assert len(report.reward) == 6 and report.change["intact"].mean == 0
     assert [(altered, bool(masked)) for altered, masked in seen] == [(True, False)] * 2 + [(True, True)] * 2
-    assert agmr.bench_controls(**how, settings=scripted_settings(heads="1-0", env_options=CLEAN)) == report
+    assert bench_controls(**how, settings=scripted_settings(heads="1-0", env_options=CLEAN)) == report
     assert len(seen) == 4 and not tiny.is_altered
     with pytest.raises(InputError, match="others to set them against"):
-        agmr.bench_controls(**how, settings=scripted_settings(heads="all", env_options=CLEAN))
+        bench_controls(**how, settings=scripted_settings(heads="all", env_options=CLEAN))
 
 
 def test_the_losses_are_laid_at_the_stage_that_is_broken(tmp_path):
@@ -104,7 +106,7 @@ def test_the_losses_are_laid_at_the_stage_that_is_broken(tmp_path):
 
     def rewards(**parts):
         how = {"tasks": 5, "model": ScriptedModel(), "store": tmp_path, "settings": scripted_settings(**parts)}
-        return [own.mean for own in agmr.bench_losses("runbook", **how).reward.values()]
+        return [own.mean for own in bench_losses("runbook", **how).reward.values()]
 
     first, forced, edited, own_path = rewards()
     assert first == 0 < min(forced, edited) and own_path == 100
@@ -113,4 +115,4 @@ def test_the_losses_are_laid_at_the_stage_that_is_broken(tmp_path):
     with pytest.raises(InputError, match="no gain is lost"):
         rewards(env_options=CLEAN)
     with pytest.raises(InputError, match="has no own_path"):
-        agmr.bench_losses("runbook-long", model=ScriptedModel(), store=tmp_path, settings=scripted_settings())
+        bench_losses("runbook-long", model=ScriptedModel(), store=tmp_path, settings=scripted_settings())

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import agmr
-from agmr.app.benchmarks.sample_logs import FORMATS, TASK
 from agmr.interp.errors import InputError
 from agmr.interp.importers.formats.inspect_ai import zipfile
+from benchmarks.sample_logs import FORMATS, TASK
 
 CASES = SAMPLES / "cases"
 RULES = [

@@ -8,6 +8,7 @@ from tiny_models import save_tiny
 
 import agmr
 from agmr.interp.errors import InputError
+from benchmarks.long_logs import bench_int8
 
 
 def test_int8_is_close_to_float32_under_a_key_of_its_own(model):
@@ -26,7 +27,7 @@ def test_a_stored_int8_result_is_checked_in_int8(cli, tiny_folder):
     by_dtype = {d: agmr.ablate(stored, model=agmr.load_model(tiny_folder, dtype=d)) for d in ("int8", "float32")}
     assert np.allclose(found, by_dtype["int8"].ablation.log_probs)
     assert not np.allclose(found, by_dtype["float32"].ablation.log_probs)
-    assert agmr.bench_int8(SAMPLES / "desk.json", model=tiny_folder, heads="1-0").logs[0].moved > 0
+    assert bench_int8(SAMPLES / "desk.json", model=tiny_folder, heads="1-0").logs[0].moved > 0
 
 
 def test_int8_is_refused_where_it_would_do_nothing(tiny_folder, tmp_path):

@@ -6,12 +6,12 @@ from helpers import WordTokenizer
 
 import agmr
 from agmr import Edit
-from agmr.app.benchmarks.replay_check import edit_sets
 from agmr.interp.context.actions import is_taken
 from agmr.interp.errors import InputError
 from agmr.interp.records import ModelInfo
 from agmr.interp.repair.placebos import mentioned, placebos
 from agmr.interp.repair.replay import choice_at, replay_step
+from benchmarks.replay_check import bench_replay, edit_sets
 
 
 class Suggestible:
@@ -112,12 +112,12 @@ def test_the_benchmarks_halves_are_apart_and_every_set_can_be_replayed():
 
 
 def test_the_benchmark_counts_by_kind_beside_the_rule_of_gain_alone():
-    report = agmr.bench_replay(model=Suggestible(), half="tuning", sets=1)  # pnpm is mentioned by three of the edits
+    report = bench_replay(model=Suggestible(), half="tuning", sets=1)  # pnpm is mentioned by three of the edits
     assert [report.kinds[kind].by_gain for kind in ("right", "opposite", "quoting", "irrelevant")] == [1, 1, 1, 0]
     wrong = report.kinds["wrong"]
     assert (wrong.n, wrong.accepted) == (3, 0) and wrong.interval == pytest.approx((0, 1 - 0.025 ** (1 / 3)))
 
 
-def test_the_benchmarks_command(cli, tiny_folder):
-    code, out, _ = cli("bench", "replay", "--model", tiny_folder, "--sets", 1)
+def test_the_benchmarks_command(bench, tiny_folder):
+    code, out, _ = bench("replay", "--model", tiny_folder, "--sets", 1)
     assert code == 0 and "0 of 3" in out and "held-out half" in out

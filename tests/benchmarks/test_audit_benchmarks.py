@@ -1,0 +1,36 @@
+"""The audit's benchmarks at a small size."""
+
+import json
+
+import pytest
+
+import agmr
+from agmr.interp.repair.rules import RuleReflector
+from benchmarks.audit_scaling import bench_audit_scaling
+from benchmarks.failing_step import bench_failing_step
+from benchmarks.proxy import bench_proxy
+
+
+def test_agentrx_labels_are_joined_to_their_steps(data, bench, monkeypatch):
+    monkeypatch.setenv("AGMR_TEST_DATA", str(data))
+    report = json.loads(bench("failing-step", "--json")[1])
+    assert (report["runs"], report["by_the_agent"], report["right"]["first tool error"]["hits"]) == (29, 20, 2)
+    assert bench_failing_step(runs="airline", count=20).right["reflector"].hits > 15
+    monkeypatch.setattr(RuleReflector, "reflect", lambda *_: agmr.Reflection(0))
+    assert bench_failing_step(runs="airline", count=20).right["reflector"].hits == 0
+
+
+def test_ten_times_the_logs_have_ten_times_the_breaches(data, monkeypatch):
+    monkeypatch.setenv("AGMR_TEST_DATA", str(data))
+    report = bench_audit_scaling(logs=10)
+    assert report.breaches[100] == 10 * report.breaches[10] > 0
+
+
+def test_the_proxy_benchmark_resumes(data, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmarks.proxy.pick_heads", lambda *_: ((1, 0),))
+    how = {"agent": tiny, "proxies": [tiny], "data": data / "labelled", "decisions": 4, "store": tmp_path}
+    report, read = bench_proxy(**how), tiny.tokens_read
+    assert (report.decisions, report.rules, len(report.top3)) == (4, 24, 5)
+    assert all(report.top1[way].mean <= report.top3[way].mean for way in report.top3)
+    assert bench_proxy(**how).top3["text"].mean == pytest.approx(report.top3["text"].mean)
+    assert tiny.tokens_read == read

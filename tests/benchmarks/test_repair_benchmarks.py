@@ -1,0 +1,68 @@
+"""That the benchmarks of `explain` and of the search, and the demo, measure what they say."""
+
+import json
+
+import pytest
+from helpers import SAMPLES, VotingModel, WordEmbedder, write_topics
+
+import agmr
+from agmr.app.runtime.guided import table_cases
+from agmr.interp.envs.dataset import Dataset
+from benchmarks.explain import bench_explain
+from benchmarks.explain_cost import bench_explain_cost
+from benchmarks.repair import bench_repair, calibrated
+
+
+def test_the_search_benchmark_scores_held_out_rows_halves_and_resumes(tiny, data, tmp_path):
+    how = {"data": data / "labelled", "seeds": [0], "kinds": ["rulebook"], "budget": 6000, "store": tmp_path}
+    how |= {"methods": ["traj", "guided", "guided-half"], "settings": agmr.Settings(embedder=WordEmbedder())}
+    report = bench_repair(model=tiny, **how)
+    unedited, guided, half = report.rows
+    assert 0.4 * unedited.tokens < half.tokens <= unedited.tokens / 2
+    assert report.lead["traj"].mean == pytest.approx(guided.accuracy - unedited.accuracy)
+    assert all((row.accuracy * 72 / 100) == pytest.approx(round(row.accuracy * 72 / 100)) for row in report.rows)
+    read = tiny.tokens_read
+    assert bench_repair(model=tiny, **how) == report and tiny.tokens_read == read
+
+
+def test_calibration_undoes_a_bias_among_the_answers_and_nothing_else(tmp_path):
+    def right(*extra):
+        env = Dataset(**write_topics(tmp_path, *extra))
+        return calibrated(
+            VotingModel(), *(table_cases(env, tmp_path / "data.csv", split) for split in ("train", "test"))
+        )
+
+    assert right("- loud date -> fruit") == 12
+    assert right("- owl -> tool", "- the owl -> tool") == 11
+
+
+def test_explain_is_set_against_masking_every_segment(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmarks.explain.MATTERS", 0.001)  # little matters to a random model
+    report = bench_explain(log=SAMPLES / "desk.json", tokens=999, model=tiny, store=tmp_path)
+    (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny)
+    truth = agmr.ablate(result, model=tiny).ablation.drops.argmax(axis=0)
+    assert report.steps == 3 and report.top1["C"].mean == pytest.approx((result.matrix.argmax(axis=0) == truth).mean())
+    tested = [agmr.explain(result, step, model=tiny).segments for step in range(3)]
+    named = [
+        min((effect.masked, row) for row, effect in enumerate(own) if effect.masked is not None)[1] for own in tested
+    ]
+    assert report.top1["explain, reach all"].mean == pytest.approx((truth == named).mean())
+
+
+def test_the_cost_benchmark_gets_the_same_masks_both_ways(tiny):
+    report = bench_explain_cost(model=tiny, tokens=400, segments=12)
+    assert list(report.speedups) == ["explain, reach all", "explain, reach action"] and report.max_error < 1e-3
+
+
+def test_the_demo_compares_the_two_rankers_on_the_same_budget(cli, tiny_folder):
+    code, out, _ = cli("demo", "--no-serve", "--model", tiny_folder, "--json")
+    found = json.loads(out)
+    text, guided = found["contest"]["repairs"].values()
+    assert (
+        code == 0
+        and len(found["tasks"]) == 5
+        and list(found["contest"]["right"]) == ["unedited", "guided-text", "guided"]
+    )
+    assert (text["budget"], text["right_before"]) == (guided["budget"], guided["right_before"])
+    assert max(text["spent"], guided["spent"]) <= guided["budget"]
+    assert "one chosen example" in cli("demo", "--no-serve", "--model", tiny_folder)[1]
