@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import psutil
@@ -12,7 +13,6 @@ from agmr.cache.files import publish, read_record, seal
 from agmr.cache.runs import Run, Spec
 
 JOB = "job-"
-UPLOADS = "uploads"
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,11 @@ class Ending:
 
 
 class Job(Run):
+    @property
+    def uploads(self) -> Path:
+        """The folder of the files that were uploaded for this job, if there were any."""
+        return self.folder / "uploads"
+
     def begin(self, spec: Spec, worker: Worker) -> None:
         """The spec makes a job visible, so it comes last."""
         publish(self.folder / "worker.json", seal(worker))

@@ -6,8 +6,9 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, chdir
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, chdir, contextmanager
+from functools import partial
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -25,10 +26,11 @@ from agmr.app.results.head_ranking import Heads
 from agmr.app.runtime.progress import Pace
 from agmr.app.setup.models import load_model
 from agmr.app.setup.settings import OnProgress
-from agmr.cache.jobs import UPLOADS, Ending, Job
+from agmr.cache.jobs import Ending, Job
 from agmr.cache.runs import Progress
 from agmr.cache.store import Store
 from agmr.interp.errors import AgmrError, InputError
+from agmr.interp.importers.rule_files import imports_within
 from agmr.interp.records import Edit
 
 _GRACE_SECONDS = 10
@@ -64,8 +66,8 @@ def _analyze(
 ) -> list[str]:
     """`uploads` is the earlier job whose files these are. `rule` is the text that `segment` had when it was named."""
     rule, *_ = (how.pop(name, "") for name in ("rule", "source", "wanted"))  # the others are only for the pages
-    among = _among(store.job(uploads) if uploads else job)
-    with among:  # refuse before the model loads
+    among = partial(_among, store.job(uploads) if uploads else job, how.get("memory"))
+    with among():  # refuse before the model loads
         episodes = read_logs(
             logs, **{name: how[name] for name in ("memory", "insert_memory", "episode") if name in how}
         )
@@ -73,19 +75,28 @@ def _analyze(
         raise InputError("the rule file has changed since then. Audit or analyze the log again.")
     progress(0, 0, "Loading the model")
     loaded = load_model(model)
-    with among:
+    with among():
         return [result.id for result in analyze(logs, model=loaded, store=store, progress=progress, **how)]
 
 
 def _audit(job: Job, store: Store, progress: OnProgress, **how: Any) -> list[str]:
     progress(0, 0, "Reading the logs")
-    with _among(job):
+    with _among(job, how.get("memory")):
         return [store.audits.put(audit(store=store, progress=progress, **how))]
 
 
-def _among(job: Job) -> AbstractContextManager[None]:
-    """Working among the uploads makes every name and source the user's own, with no folder of ours in it."""
-    return chdir(job.folder / UPLOADS if (job.folder / UPLOADS).is_dir() else Path.cwd())
+@contextmanager
+def _among(job: Job, rule_files: list[str] | None) -> Iterator[None]:
+    """Working among the uploads makes every name and source the user's own, with no folder of ours in it.
+
+    An uploaded rule file imports only other uploads. One that the owner typed has an absolute path, and imports freely.
+    """
+    with ExitStack() as stack:
+        if job.uploads.is_dir():
+            stack.enter_context(chdir(job.uploads))
+            if not all(Path(name).is_absolute() for name in rule_files or ()):
+                stack.enter_context(imports_within(job.uploads))
+        yield
 
 
 def _heads(job: Job, store: Store, progress: OnProgress, **how: Any) -> list[str]:

@@ -9,7 +9,7 @@ from dash import ClientsideFunction, Dash, Input, Output, State, ctx, dcc, html,
 from agmr.app.viewer.site import Site, href
 from agmr.app.viewer.widgets import problem
 from agmr.cache.jobs import Job
-from agmr.interp.errors import AgmrError, StoreError
+from agmr.interp.errors import AgmrError, InputError, StoreError
 
 _POLL_MS = 700
 _TITLES = {
@@ -53,12 +53,23 @@ def pressed(button: str | None = None) -> Any:
 def launch(site: Site, command: str, settings: dict[str, Any], uploads: dict[str, bytes] | None = None) -> Any:
     """Start a job from a callback and follow it. Returns what to show if it cannot start."""
     try:
+        if not site.local:
+            _require_uploads(site, settings, set(uploads or ()))
         job = site.launcher.start(command, settings, uploads)
     except AgmrError as error:
         return problem(error)
     set_props("job", {"data": job.id})
     set_props("awaited", {"data": job.id})
     return None
+
+
+def _require_uploads(site: Site, settings: dict[str, Any], uploaded: set[str]) -> None:
+    """Stored audits and jobs name the owner's files too, and a job that follows from one would read them."""
+    if earlier := settings.get("uploads"):
+        files, store = site.store.job(earlier).uploads.glob("*"), site.store.path.resolve()
+        uploaded = {file.name for file in files if file.resolve().is_relative_to(store)}
+    if {*settings.get("logs", ()), *(settings.get("memory") or ()), settings.get("checks")} - {None, *uploaded}:
+        raise InputError("this viewer is open to the network, so it reads only files that were uploaded to it.")
 
 
 def go(address: str) -> None:

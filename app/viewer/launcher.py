@@ -10,7 +10,7 @@ from threading import Lock
 from typing import Any
 
 from agmr.cache.files import publish
-from agmr.cache.jobs import JOB, UPLOADS, Job, Worker
+from agmr.cache.jobs import JOB, Job, Worker
 from agmr.cache.runs import Spec
 from agmr.cache.store import Store
 from agmr.interp.errors import InputError, StoreError
@@ -29,7 +29,7 @@ class Launcher:
                 raise InputError(f"another job ({busy.spec().command}) is running. Wait for it, or cancel it.")
             job = self._store.job(f"{JOB}{secrets.token_hex(6)}")
             for name, content in (uploads or {}).items():
-                publish(job.folder / UPLOADS / name, content)
+                publish(job.uploads / name, content)
             # -P keeps the current folder off the path, where a user's own files could shadow a library.
             worker = [sys.executable, "-P", "-m", "agmr.app.jobs.worker", str(self._store.path), job.id, str(getpid())]
             process = subprocess.Popen(worker, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)

@@ -68,8 +68,6 @@ def measure(site: Site, source: str, logs: list[str], memory: Sequence[str], set
     if done := job_bar.result_href(site.launcher.latest("measure", source=source, logs=logs, **settings)):
         return job_bar.go(done)
     job = site.launcher.maker(source)
-    if not (job or site.local):
-        return problem("This viewer is open to the network, so it reads only logs that were uploaded to it.")
     earlier = job.spec().settings if job else {}
     same = {name: earlier[name] for name in ("memory", "insert_memory", "window", "checks") if name in earlier}
     files = {"logs": logs, "memory": list(memory) or None, "uploads": earlier.get("uploads", job.id if job else "")}
@@ -90,6 +88,8 @@ def measure_again(site: Site, result: Result, step: int, segment: str) -> Any:
 
 def _audited(site: Site, name: str) -> list[str]:
     """An episode keeps only its file's name, and an audit the paths that it was given."""
+    if not site.local:  # the job is refused, whether or not the file exists
+        return [name]
     paths = (Path(path) for id_ in site.store.audits.ids() for path in site.store.audits.get(id_).paths)
     files = (path / name if path.is_dir() else path for path in paths)
     return [str(file) for file in files if file.name == Path(name).name and file.is_file()][:1]
