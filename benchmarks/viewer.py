@@ -142,6 +142,6 @@ def _timed(browser: Browser, store: Store) -> Timings:
         scales = page.locator("#scale label")
         changes, legends = zip(*(answer(scales.nth(n), _CELLS, "#legend") for n in (1, 2, 0)), strict=True)
         shape = tuple(page.locator(_CELLS).evaluate("canvas => [canvas.height, canvas.width]"))
-        outside = sum(not url.startswith((viewer.url, "data:", "blob:")) for url in requests)
+        outside = sum(not url.startswith((viewer.address, "data:", "blob:")) for url in requests)
         cell, scale = (median(clicks), shape, len(set(texts))), (median(changes), len(set(legends)))
         return Timings(0, 0, first_page, draw, *cell, *scale, outside)

@@ -47,10 +47,10 @@ def measure() -> str:
 def photograph(episode: str) -> None:
     with agmr.serve(port=0) as viewer, open_browser() as browser:
         page = browser.new_page(viewport={"width": 1440, "height": 900})
-        page.goto(f"{viewer.url}?page=audit")
+        page.goto(f"{viewer.url}&page=audit")
         page.wait_for_selector(".broke")
         page.screenshot(path=DOCS / "viewer-audit.png", clip={"x": 0, "y": 0, "width": 1440, "height": 760})
-        page.goto(f"{viewer.url}?episode={episode}&step={STEP}&segment={RULE}&fix=1")
+        page.goto(f"{viewer.url}&episode={episode}&step={STEP}&segment={RULE}&fix=1")
         for part in (".cursor", ".tokens", ".step.selected", ".finding", "#bias"):
             page.wait_for_selector(part)
         page.screenshot(path=DOCS / "viewer.png")

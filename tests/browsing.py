@@ -37,7 +37,9 @@ def page(browser, viewer):
     page, problems = browser.new_page(viewport={"width": 1280, "height": 900}), []
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(error))
-    page.on("request", lambda sent: sent.url.startswith((viewer.url, "data:", "blob:")) or problems.append(sent.url))
+    page.on(
+        "request", lambda sent: sent.url.startswith((viewer.address, "data:", "blob:")) or problems.append(sent.url)
+    )
     page.on("response", lambda response: response.status == 500 and page.close())  # or a wait would run to its end
     yield page
     seen = list(problems)

@@ -2,7 +2,11 @@
 
 import sys
 import webbrowser
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from html import escape
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Option
@@ -19,8 +23,10 @@ BrowserOption = Annotated[bool, Option(help="Open the page in your browser, when
 
 def serve(
     port: PortOption = None,
-    host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
-    token: Annotated[str | None, Option(envvar="AGMR_TOKEN", help="What visitors must give as ?token=...")] = None,
+    host: Annotated[str, Option(help="Any address but loopback needs a token that you choose.")] = "127.0.0.1",
+    token: Annotated[
+        str | None, Option(envvar="AGMR_TOKEN", help="What visitors give as ?token=... By default, a lasting one.")
+    ] = None,
     model: Annotated[str, Option(help="The model that analyses uploads, in a process of its own.")] = DEFAULT_MODEL,
     env: OwnEnvOption = None,
     endpoint: Annotated[
@@ -42,9 +48,9 @@ def serve(
             endpoint=endpoint,
             endpoint_model=endpoint_model,
         ) as viewer,
+        _announced(viewer.url, browser),
         suppress(KeyboardInterrupt),
     ):
-        _announce(f"{viewer.url}?token=YOUR_TOKEN" if token else viewer.url, browser and not token)
         viewer.wait()
 
 
@@ -60,7 +66,7 @@ def demo(
     with ExitStack() as stack:
         if serve:
             viewer = stack.enter_context(agmr.serve(store, port=port, model=model.lazy().name))
-            _announce(viewer.url, browser)
+            stack.enter_context(_announced(viewer.url, browser))
 
         with progress_display() as progress:
             refinement = agmr.demo(model=model.lazy(), store=store, progress=progress)
@@ -75,10 +81,16 @@ def demo(
             viewer.wait()
 
 
-def _announce(url: str, browser: bool) -> None:
+@contextmanager
+def _announced(url: str, browser: bool) -> Iterator[None]:
+    """Other users can read the browser's command line, so it gets a private page that leads on to the token."""
     warn(f"The viewer is at {url}")
-    if browser and sys.stderr.isatty():
-        with suppress(webbrowser.Error):
+    with ExitStack() as stack:
+        with suppress(webbrowser.Error, OSError):
             # A text browser would take over the terminal and block the work.
-            if type(chosen := webbrowser.get()) is not webbrowser.GenericBrowser:
-                chosen.open(url)
+            if browser and sys.stderr.isatty() and type(chosen := webbrowser.get()) is not webbrowser.GenericBrowser:
+                page = Path(stack.enter_context(TemporaryDirectory(prefix="agmr-")), "viewer.html")
+                page.touch(0o600)
+                page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={escape(url)}">')
+                chosen.open(page.as_uri())
+        yield

@@ -9,7 +9,6 @@ from dash import MATCH, ClientsideFunction, Dash, Input, Output, dcc, html, set_
 from agmr.app.viewer import job_bar, logs
 from agmr.app.viewer.data import add_data
 from agmr.app.viewer.downloads import add_downloads
-from agmr.app.viewer.guard import guard
 from agmr.app.viewer.pages import audit, episode, episodes, head_map, memory, runs, upload
 from agmr.app.viewer.site import Site, View, href, view_of
 from agmr.app.viewer.widgets import notice, problem
@@ -36,7 +35,7 @@ _TABS = {
 }
 
 
-def build_app(site: Site, token: str | None = None) -> Dash:
+def build_app(site: Site) -> Dash:
     assets = str(Path(__file__).with_name("assets"))
     app = Dash(
         __name__,
@@ -46,7 +45,6 @@ def build_app(site: Site, token: str | None = None) -> Dash:
         suppress_callback_exceptions=True,
         on_error=_report,
     )
-    guard(app.server, token)
     add_downloads(app.server, site)
     add_data(app.server, site)
     app.layout = html.Div(

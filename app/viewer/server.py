@@ -6,29 +6,34 @@ import socket
 from contextlib import suppress
 from threading import Thread
 from typing import Any, Self
+from urllib.parse import urlencode
 
 from waitress.server import create_server
 
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_PORT, DEFAULT_STORE, PathLike
 from agmr.app.viewer.app import build_app
-from agmr.app.viewer.guard import LOOPBACK
+from agmr.app.viewer.guard import LOOPBACK, guard
 from agmr.app.viewer.launcher import Launcher
 from agmr.app.viewer.site import Site, ViewedStore
+from agmr.app.viewer.tokens import choose_token
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
 
-_SHORTEST_TOKEN = 16
-
 
 class Viewer:
-    """A running viewer. It stops, with its jobs, at `close`, at the end of a `with` block, or with the process."""
+    """A running viewer. It stops, with its jobs, at `close`, at the end of a `with` block, or with the process.
 
-    def __init__(self, site: Site, listener: socket.socket, token: str | None) -> None:
+    `url` lets in whoever opens it, since it holds the token. `address` is the same without the token.
+    """
+
+    def __init__(self, site: Site, listener: socket.socket, token: str) -> None:
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         host, port = listener.getsockname()
-        self.url = f"http://{socket.gethostname() if host == '0.0.0.0' else host}:{port}/"
-        self._site = site
-        self._server: Any = create_server(build_app(site, token).server, sockets=[listener], asyncore_loop_timeout=1)
+        self.address = f"http://{socket.gethostname() if host == '0.0.0.0' else host}:{port}/"
+        self.url = f"{self.address}?{urlencode({'token': token})}"
+        self._site, pages = site, build_app(site).server
+        guard(pages, token, site.local)
+        self._server: Any = create_server(pages, sockets=[listener], asyncore_loop_timeout=1)
         self._thread = Thread(target=self._server.run, daemon=True)
         self._thread.start()
 
@@ -64,18 +69,16 @@ def serve(
 ) -> Viewer:
     """Start the viewer in the background. With no `port` it takes 8050, or any free one if that is taken.
 
-    Any `host` but loopback needs a `token`. `model` analyses uploads; `env` is your own environment's dotted path.
+    Visitors need the `token`: by default $AGMR_TOKEN, or else on loopback a lasting one from your cache folder.
+    `model` analyses uploads; `env` is your own environment's dotted path.
     With an `endpoint`, the pages offer to judge rules and to resample steps on `endpoint_model` there.
     """
-    if (token or host not in LOOPBACK) and len(token or "") < _SHORTEST_TOKEN:
-        raise InputError(
-            f"a viewer on {host} needs a token of at least {_SHORTEST_TOKEN} characters: set $AGMR_TOKEN or --token"
-        )
+    token = choose_token(token, local := host in LOOPBACK)
     if bool(endpoint) != bool(endpoint_model):
         raise InputError("give --endpoint and --endpoint-model together")
-    own = {"endpoint": endpoint, "endpoint_model": endpoint_model} if endpoint and endpoint_model else {}
+    remote = {"endpoint": endpoint, "endpoint_model": endpoint_model} if endpoint and endpoint_model else {}
     viewed = ViewedStore(as_store(store).path)
-    site = Site(viewed, Launcher(viewed), os.fspath(model), env, own, host in LOOPBACK)
+    site = Site(viewed, Launcher(viewed), os.fspath(model), env, remote, local)
     return Viewer(site, _listen(host, port), token)
 
 

@@ -91,8 +91,7 @@ class Shown:
 
 
 def layer_of(view: View) -> str:
-    """Links of earlier releases call it `beside`."""
-    return next((name for name in (view.get("layer"), view.get("beside")) if name and name in LAYERS), "attention")
+    return view["layer"] if view.get("layer") in LAYERS else "attention"
 
 
 def breaches_of(result: Result, store: Store) -> list[Ruling]:

@@ -133,7 +133,7 @@
   document.addEventListener("input", ({ target }) => {
     if (!target.closest("#controls-bar")) return;
     const said = Object.entries(controls()).map(([name, value]) => [name, value === UNSAID[name] ? null : value]);
-    keep({ ...Object.fromEntries(said), beside: null, ablation: null });
+    keep(Object.fromEntries(said));
     if (["sort", "q"].includes(target.name)) matrix.element.scrollTop = 0;
     refresh(target.name === "steps");
   });

@@ -53,7 +53,7 @@ def test_a_memory_systems_diagnosis_and_reminders_are_shown(page, viewer, tmp_pa
     expect(page.locator(".finding")).to_contain_text("when it was new")
     expect(page.locator(".rule").first).to_contain_text("Rule: if the alarm")
     expect(page.locator(".cells .mark").first).to_be_attached()
-    page.goto(f"{viewer.url}?page=runs")
+    page.goto(f"{viewer.url}&page=runs")
     expect(page.locator("main table").first).to_contain_text("reminders")
 
 
@@ -81,7 +81,7 @@ def test_influence_and_ablation_are_drawn_on_a_diverging_scale(page, viewer, tmp
     (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", store=tmp_path)
     drops = agmr.ablate(result, model=tiny, store=tmp_path).ablation.drops
     values = agmr.explain(result, model=tiny, store=tmp_path).influence.values
-    page.goto(f"{viewer.url}?episode={result.id}&segment=s1&step=2&beside=influence")  # a link of the last release
+    page.goto(f"{viewer.url}&episode={result.id}&segment=s1&step=2&layer=influence")
     expect_drawn(page, values, signed=True)
     expect(page.locator(".numbers")).to_contain_text(f"{values[1, 2]:+.2f}influence")
     expect(page.locator(".gauge.negative")).to_have_count(int((values[:, 2] < 0).sum()))
@@ -94,7 +94,7 @@ def test_influence_and_ablation_are_drawn_on_a_diverging_scale(page, viewer, tmp
 
 def test_a_cell_links_the_inspector_the_rule_and_the_transcript(page, viewer, tmp_path, tiny):
     (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0,2-3", store=tmp_path)
-    page.goto(f"{viewer.url}?episode={result.id}")
+    page.goto(f"{viewer.url}&episode={result.id}")
     expect_drawn(page, result.matrix)
     expect(page.locator("#inspector h2")).to_have_text("s2 at step 0")
     click_cell(page, "s3", 2)
@@ -119,7 +119,7 @@ def test_a_cell_links_the_inspector_the_rule_and_the_transcript(page, viewer, tm
 
 def test_runs_and_heads(page, viewer, tmp_path, tiny):
     for name in ("runs", "heads", "memory"):
-        page.goto(f"{viewer.url}?page={name}")
+        page.goto(f"{viewer.url}&page={name}")
         expect(page.locator(".notice h2")).to_contain_text("yet")
     how = {"model": ScriptedModel(), "store": tmp_path, "settings": scripted_settings()}
     gain = agmr.evaluate(tasks=5, train_tasks=5, **how).methods["agmr"].gain_interval
@@ -140,7 +140,7 @@ def test_runs_and_heads(page, viewer, tmp_path, tiny):
 
 def test_a_rollback_opens_and_bad_links_and_files_say_why(page, viewer, tmp_path):
     (trial,) = scripted_refine(tmp_path, tasks=1, refiner=Spoiler(), retries=1).trials
-    page.goto(f"{viewer.url}?episode={trial.before}&step=99&segment=nope&heads=9-9&scale=x")
+    page.goto(f"{viewer.url}&episode={trial.before}&step=99&segment=nope&heads=9-9&scale=x")
     expect(page.locator(".trial h2 .chip")).to_have_text("rolled back")
     (tmp_path / "episodes" / f"{trial.after}.h5").write_bytes(b"rubbish")
     for link, cause in [
@@ -152,7 +152,7 @@ def test_a_rollback_opens_and_bad_links_and_files_say_why(page, viewer, tmp_path
         ("page=audit&audit=../x", "cannot name an audit"),
         ("page=x", "no such page"),
     ]:
-        page.goto(f"{viewer.url}?{link}")
+        page.goto(f"{viewer.url}&{link}")
         expect(page.locator("main")).to_contain_text(cause)
 
 
@@ -160,7 +160,7 @@ def test_episodes_with_no_memory_a_test_task_or_a_damaged_verdict(page, viewer, 
     how = {"model": ScriptedModel(), "store": tmp_path, "tasks": 1}
     (cold,) = agmr.run(settings=scripted_settings(seed_memory=False), **how)
     (held_out,) = agmr.run(split="test", settings=scripted_settings(), **how)
-    page.goto(f"{viewer.url}?episode={held_out.id}")
+    page.goto(f"{viewer.url}&episode={held_out.id}")
     expect(page.locator("#refine")).to_contain_text("This is a test task")
     page.get_by_role("link", name="Older").click()
     expect(page.locator("main")).to_contain_text("No matrix")

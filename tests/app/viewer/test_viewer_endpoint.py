@@ -18,7 +18,7 @@ def serve_options(tiny_folder, scripted):
 
 def test_logs_are_judged_on_the_endpoint_only_on_request(page, viewer, scripted, tmp_path):
     file = write(tmp_path / "run.json", log("ls", ["Go away, you  idiot."]))
-    page.goto(f"{viewer.url}?page=audit")
+    page.goto(f"{viewer.url}&page=audit")
     page.locator("#logs-path").fill(str(file))
     press(page, "Audit")
     expect(page.locator("[data-status='not judged']")).to_contain_text("polite", **JOB)
@@ -33,7 +33,7 @@ def test_logs_are_judged_on_the_endpoint_only_on_request(page, viewer, scripted,
 
 def test_the_experiment_and_the_check_resample_the_step(page, viewer, tiny, tmp_path):
     (result,) = agmr.analyze(log("ls", "npm add left-pad"), model=tiny, heads="1-0", store=tmp_path)
-    page.goto(f"{viewer.url}?episode={result.id}")
+    page.goto(f"{viewer.url}&episode={result.id}")
     expect(page.locator("#wanted-rule")).to_contain_text("s0")
     page.locator("#samples").fill("6")
     press(page, "Run the experiment")

@@ -33,7 +33,7 @@ def test_edit_verify_reload_commit_and_roll_back_on_the_real_model(page, viewer,
     (result,) = agmr.run("runbook", model=model, store=tmp_path, tasks=1, settings=settings)
     store, memory, stale = agmr.open_store(tmp_path), result.episode.memory, Runbook().planted("server").segment
     right = Runbook().gold_memory("server").segments[memory.row(stale)]
-    page.goto(f"{viewer.url}?episode={result.id}&segment={stale}")
+    page.goto(f"{viewer.url}&episode={result.id}&segment={stale}")
     expect(page.locator(".edit").first).to_be_attached()  # the finding's suggestion
     start_afresh(page)
     expect(page.locator(".edit textarea").first).to_have_value(memory.segments[memory.row(stale)].text)
@@ -61,7 +61,7 @@ def test_edit_verify_reload_commit_and_roll_back_on_the_real_model(page, viewer,
 
 def test_a_cut_log_is_refused_and_an_uploads_edit_is_downloaded_or_applied_to_a_named_file(page, viewer, tmp_path):
     log, rules = ((SAMPLES / name).read_bytes() for name in ("desk.json", "AGENTS.md"))
-    page.goto(f"{viewer.url}?page=upload")
+    page.goto(f"{viewer.url}&page=upload")
     upload(page, "logs", "../cut.json", log[:200])
     page.locator("#analyze").click()
     expect(page.locator("#analyzed")).to_contain_text(re.compile("cut.json, line 5.*cut off"), **JOB)
@@ -93,7 +93,7 @@ def test_a_cut_log_is_refused_and_an_uploads_edit_is_downloaded_or_applied_to_a_
 def test_discard_and_a_draft_that_outlasts_a_cancelled_and_a_killed_job(page, viewer, tmp_path, tiny):
     (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", store=tmp_path)
     agmr.verify(result, [agmr.Edit("prune", "s4")], check=False, store=tmp_path)
-    page.goto(f"{viewer.url}?episode={result.id}&layer=ablation")
+    page.goto(f"{viewer.url}&episode={result.id}&layer=ablation")
     press(page, "Discard")
     expect(page.locator(".trial h2 .chip")).to_have_text("discarded")
     start_afresh(page)
@@ -112,7 +112,7 @@ def test_discard_and_a_draft_that_outlasts_a_cancelled_and_a_killed_job(page, vi
 
 def test_a_left_out_step_is_measured_then_its_influence_and_a_repair_is_searched_for(page, viewer, tmp_path, tiny):
     (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", steps=[0, 2], store=tmp_path)
-    page.goto(f"{viewer.url}?episode={result.id}&step=1&segment=s2")
+    page.goto(f"{viewer.url}&episode={result.id}&step=1&segment=s2")
     expect(page.locator(".steps b")).to_have_text(["0", "2"])
     press(page, "Measure this step")
     expect(page.locator("#ablate-status")).to_contain_text("does not know where desk.json is")

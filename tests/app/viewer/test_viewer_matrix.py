@@ -49,7 +49,7 @@ def result(measured, page, viewer, tmp_path):
     store.put(replace(measured, findings=()))
     store.put_influence(measured.id, Influence("all", values, values[0], ("",) * 200))
     store.audits.put_breaches(measured.id, [Ruling(rule, step, True, "open", "Why.") for rule, step in BREACHES])
-    page.goto(f"{viewer.url}?episode={measured.id}&step=0&segment=s0")
+    page.goto(f"{viewer.url}&episode={measured.id}&step=0&segment=s0")
     expect(page.locator(".rule")).to_have_count(100)
     return store.get(measured.id)
 
@@ -97,7 +97,7 @@ def test_the_keys_reach_failed_steps_breaches_and_the_fix(page, result):
     expect(page.locator("#wanted-rule")).to_contain_text("s93")
 
 
-@pytest.mark.parametrize("link", ["", "?page=upload", "?page=audit"])
+@pytest.mark.parametrize("link", ["", "&page=upload", "&page=audit"])
 def test_tab_reaches_every_control(page, result, viewer, link):
     if link:
         page.goto(viewer.url + link)
@@ -153,7 +153,7 @@ def test_drafts_outlast_a_reload_another_page_and_the_server(browser, measured, 
     agmr.open_store(tmp_path).put(replace(measured, findings=()))
     with browser.new_page() as page:
         with agmr.serve(tmp_path, port=0) as viewer:
-            page.goto(f"{viewer.url}?episode={measured.id}")
+            page.goto(f"{viewer.url}&episode={measured.id}")
             page.locator("#wanted").fill("close file0")
             choose(page, "#wanted-step", "2 · open file2")
             expect(page.locator("#wanted")).to_have_value("")
@@ -167,7 +167,7 @@ def test_drafts_outlast_a_reload_another_page_and_the_server(browser, measured, 
             expect(page.locator("#lost")).to_be_hidden()
         expect(page.locator("#lost")).to_be_visible()
         type_draft(page, "- Meanwhile")
-        with agmr.serve(tmp_path, port=int(viewer.url.strip("/").rpartition(":")[2])):
+        with agmr.serve(tmp_path, port=int(viewer.address.strip("/").rpartition(":")[2])):
             expect(page.locator("#lost")).to_be_hidden()
             page.reload()
             expect(page.locator(".edit textarea").first).to_have_value("- Meanwhile")
@@ -180,12 +180,14 @@ def test_serving_an_episode_imports_no_torch(measured, tmp_path):
     agmr.open_store(tmp_path).put(measured)
     script = """
 import sys, agmr
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 from agmr.app.viewer.pages import episode
 with agmr.serve(sys.argv[1], port=0) as viewer:
     episode.layout(viewer._site, {"episode": sys.argv[2]})
+    opener = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+    opener.open(viewer.url)
     for path in ("data/matrix?episode=", "data/cell?episode=", "download/episode?id="):
-        build_opener(ProxyHandler({})).open(viewer.url + path + sys.argv[2])
+        opener.open(viewer.address + path + sys.argv[2])
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, tmp_path, measured.id], check=True)

@@ -47,7 +47,7 @@ def verify_and_keep(page, text):
 
 @pytest.mark.parametrize("serve_options", [{"model": SMALL_MODEL}])
 def test_from_an_uploaded_log_to_two_applied_edits_on_the_real_model(page, viewer, rules, tmp_path):
-    page.goto(f"{viewer.url}?page=audit")
+    page.goto(f"{viewer.url}&page=audit")
     upload(page, "logs", "run.json", log_of("pip install requests"))
     page.locator("#memory-file-path").fill(str(rules))
     press(page, "Audit")
@@ -98,7 +98,7 @@ def test_an_audit_of_a_folder_tells_broken_from_kept_and_not_judged(page, viewer
     (folder := rules.parent / "logs").mkdir()
     (folder / "a.json").write_bytes(log_of("uv add x", "git push --force '<img src=x>'"))
     (folder / "empty.json").write_bytes(b"")
-    page.goto(f"{viewer.url}?page=audit")
+    page.goto(f"{viewer.url}&page=audit")
     page.locator("#logs-path").fill("nowhere")
     press(page, "Audit")
     expect(page.locator("#audit-status")).to_have_text("There is no file or folder at nowhere")
@@ -122,7 +122,7 @@ def test_an_edit_whose_place_is_gone_shows_both_versions(page, viewer, rules, tm
     result = analyzed(rules, store=tmp_path)
     agmr.verify(result, [agmr.Edit("correct", "s2", "- Be brief.")], check=False, accept=True, store=tmp_path)
     rules.write_text(changed := RULES.replace("Be kind", "Be very kind"))
-    page.goto(f"{viewer.url}?episode={result.id}")
+    page.goto(f"{viewer.url}&episode={result.id}")
     expect(page.locator(".conflict .quote")).to_contain_text(["Be kind", "Be very kind", "Be brief"])
     assert not page.get_by_role("button", name="Apply").count()
     press(page, "Undo this edit")
@@ -133,7 +133,7 @@ def test_an_edit_whose_place_is_gone_shows_both_versions(page, viewer, rules, tm
 
 def test_a_second_edit_to_a_rule_starts_from_the_first_and_replaces_it(page, viewer, rules, tmp_path):
     result = analyzed(rules, store=tmp_path)
-    page.goto(f"{viewer.url}?episode={result.id}&segment=s2&fix=1")
+    page.goto(f"{viewer.url}&episode={result.id}&segment=s2&fix=1")
     for old, new in [("- Be kind.", "- Be brief."), ("- Be brief.", "- Be exact.")]:
         press(page, "Edit a rule")
         expect(page.locator(".edit textarea").first).to_have_value(old)
