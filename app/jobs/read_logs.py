@@ -12,8 +12,8 @@ from agmr.app.setup.settings import PathLike
 from agmr.interp.errors import InputError
 from agmr.interp.importers.episodes import MemoryChoice, to_episode
 from agmr.interp.importers.folders import OnSkip as OnSkip
-from agmr.interp.importers.folders import logs_at, origin_of
-from agmr.interp.importers.logs import read_log_value
+from agmr.interp.importers.folders import logs_at
+from agmr.interp.importers.logs import origin_of, read_log_value
 from agmr.interp.importers.rule_files import read_rule_files
 from agmr.interp.importers.text import tidy
 from agmr.interp.records import Episode
@@ -60,13 +60,20 @@ def memory_choice(
     return MemoryChoice(read_rule_files(named_paths(memory)), insert, messages, tools)
 
 
-def each_log(given: Logs, choice: MemoryChoice, skipped: OnSkip) -> Iterator[tuple[str, Episode]]:
-    """Each episode with its file's path, reading one file at a time."""
+def each_log(
+    given: Logs, choice: MemoryChoice, skipped: OnSkip, *, empty: OnSkip | None = None
+) -> Iterator[tuple[str, Episode]]:
+    """Each episode with its file's path, reading one file at a time.
+
+    `skipped` is told of each file in a folder that may be a log and was not read. `empty`, by default the same
+    function, is told of those that surely hold nothing to judge.
+    """
     if not (paths := named_paths(given)):
         logs = read_log_value(tidy(_plain(given), "messages"), "messages")
         yield from (("messages", to_episode(log, "messages", choice)) for log in logs)
     for path in paths:
-        yield from ((str(file), to_episode(log, origin_of(file), choice)) for file, log in logs_at(Path(path), skipped))
+        for file, log in logs_at(Path(path), skipped, empty or skipped):
+            yield str(file), to_episode(log, origin_of(file), choice)
 
 
 def named_paths(given: Logs | None) -> tuple[str, ...]:

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, dropwhile
 from typing import Any
 
-from agmr.interp.importers.messages import Log, is_message, read_messages, tool_definitions
+from agmr.interp.importers.conversation import Log
+from agmr.interp.importers.messages import is_message, read_messages, tool_definitions
 from agmr.interp.importers.text import embedded_json
 from agmr.interp.importers.values import as_text, dig, first, listed
 from agmr.interp.records import Message

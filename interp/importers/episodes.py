@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 
 from agmr.interp.context.prompt import action_text
 from agmr.interp.errors import InputError
+from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import reports_failure
 from agmr.interp.importers.locate import find_files, find_whole
 from agmr.interp.importers.locate import find_segments as find_segments
 from agmr.interp.importers.markdown import Piece, front_matter_end
 from agmr.interp.importers.memories import cut, to_segments
-from agmr.interp.importers.messages import Log
 from agmr.interp.importers.rule_files import MemoryFile as MemoryFile
+from agmr.interp.importers.values import at
 from agmr.interp.records import Episode, Memory, Message, Placement, Role, Segment, Step, Task
 
 
@@ -50,7 +51,8 @@ def to_episode(log: Log, origin: str, choice: MemoryChoice) -> Episode:
     for number, start, end in chosen:
         index = number + len(log.messages) - before  # rules may have been put before the first message
         content, source = log.messages[index].content, f"message {number}"
-        pieces = [_shifted(piece, start) for piece in cut(content[start:end])]
+        with at(f"{log.name}, {source}"):
+            pieces = [_shifted(piece, start) for piece in cut(content[start:end])]
         own = to_segments(
             content, pieces, "system" if log.messages[index].role == "system" and not index else source, ids
         )
@@ -94,7 +96,7 @@ def _place_files(log: Log, choice: MemoryChoice, ids: set[str]) -> tuple[Log, li
     files = [rules for file in choice.files if (rules := _as_seen(file, log, prompt, ids)).segments]
     if not files:
         raise InputError(f"{choice.files[0].name} has no text to measure")
-    notes, missing = [note for file in choice.files for note in file.notes], []
+    notes, missing = list[str](note for file in choice.files for note in file.notes), []
     for file, placements in zip(files, find_files(prompt, [file.segments for file in files]), strict=True):
         if len(placements) < len(file.segments) and (whole := list(find_whole(prompt, file.text, file.pieces))):
             placements = [Placement(s.id, *place) for s, place in zip(file.segments, whole, strict=True)]
@@ -139,12 +141,12 @@ def _inserted(log: Log, missing: Sequence[_Rules], files: Sequence[_Rules]) -> L
     parts, moved = ([log.messages[0].content], 0) if has_system else ([], 1)
     for file in files:
         file.placements = [replace(p, message=p.message + moved) for p in file.placements]
-    at = sum(len(part) + 2 for part in parts)
+    offset = sum(len(part) + 2 for part in parts)
     for file in missing:
         skipped = front_matter_end(file.text) if log.rules_role else 0  # it tells the program when to load the file
-        file.placements = _placed(file.segments, [_shifted(piece, at - skipped) for piece in file.pieces], 0)
+        file.placements = _placed(file.segments, [_shifted(piece, offset - skipped) for piece in file.pieces], 0)
         parts.append(file.text[skipped:])
-        at += len(parts[-1]) + 2
+        offset += len(parts[-1]) + 2
     return replace(
         log,
         messages=(Message(_inserted_role(log), "\n\n".join(parts)), *log.messages[1 - moved :]),

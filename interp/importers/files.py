@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import logging
 from io import BufferedIOBase
 from pathlib import Path
 
 from agmr.interp.errors import InputError
-from agmr.interp.importers.text import MAX_BYTES, decode
+from agmr.interp.importers.text import MAX_BYTES, decode, encoding_of, guess_notes
 
 _PIECE = 1 << 16
 
 
 def read_text(path: Path, *, limited: bool = True) -> str:
-    """A benchmark's own data may be of any size."""
-    return decode(read_bytes(path, limited=limited), str(path))
+    """A guessed encoding gets a warning. A benchmark's data may be of any size, and so is not `limited`."""
+    content = read_bytes(path, limited=limited)
+    text = decode(content, str(path), encoding := encoding_of(content))
+    for note in guess_notes(str(path), encoding, text):
+        logging.getLogger(__name__).warning("%s", note)
+    return text
 
 
 def read_bytes(path: Path, *, limited: bool = True) -> bytes:

@@ -8,7 +8,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
+
+from agmr.interp.errors import InputError
 
 # A list item longer than this, in characters, is cut at its sub-items, since each is then a rule of its own.
 _LONG_ITEM = 600
@@ -17,6 +20,7 @@ _FIELD = r"""["']?[\w.-]+["']?:(?:[ \t\r]*\n(?:[ \t]*- .*\n)*+|[ \t].*\n)(?:[ \t
 _FRONT_MATTER = re.compile(rf"---[ \t\r]*\n(?:(?:#.*\n|\r?\n)*+{_FIELD})++(?:#.*\n|\r?\n)*+---[ \t\r]*(?:\n|\Z)")
 _CODE_SPAN = re.compile(r"(?<!`)(`++)(?:[^`\n]|(?!\1(?!`))`++)++\1(?!`)")
 _COMMENT = re.compile(r"<!--(?:(?!<!--).)*?-->", re.DOTALL)
+_MAX_LIST_DEPTH = 50
 _LISTS = ("bullet_list", "ordered_list")
 
 
@@ -45,7 +49,7 @@ def front_matter_end(text: str) -> int:
 def prose(text: str) -> str:
     """The text with its front matter and code overwritten by backticks, so that offsets still hold."""
     lines = re.split(r"(?<=\n)", text)
-    spans = [token.map for token in _parser().parse(text) if token.type in ("fence", "code_block") and token.map]
+    spans = [token.map for token in _parse(text) if token.type in ("fence", "code_block") and token.map]
     for first, last in [(0, text.count("\n", 0, front_matter_end(text))), *spans]:
         lines[first:last] = [re.sub(r".", "`", line) for line in lines[first:last]]
     return _CODE_SPAN.sub(lambda match: "`" * len(match[0]), "".join(lines))
@@ -59,8 +63,13 @@ def html_comments(text: str) -> list[tuple[int, int]]:
 def markdown_pieces(text: str, front_matter: bool = True) -> list[Piece]:
     """Headings name the segments under them, and are not scored. Code joins the paragraph that introduces it."""
     skipped = front_matter_end(text) if front_matter else 0
-    starts = [skipped, *(skipped + m.end() for m in re.finditer(r"\r\n?|\n", text[skipped:])), len(text)]
-    nodes = SyntaxTreeNode(_parser().parse(text[skipped:].replace("\xa0", " "))).children
+    above = text.count("\n", 0, skipped)  # these lines are blanked, so that an error has the right line's number
+    starts = [
+        *[skipped] * (above + 1),
+        *(skipped + m.end() for m in re.finditer(r"\r\n?|\n", text[skipped:])),
+        len(text),
+    ]
+    nodes = SyntaxTreeNode(_parse("\n" * above + text[skipped:].replace("\xa0", " "))).children
     pieces: list[Piece] = []
     headings: dict[str, str] = {}
     previous = ""
@@ -89,7 +98,17 @@ def heading_lines(heading: str, previous: str) -> list[str]:
 @cache
 def _parser() -> MarkdownIt:
     # HTML stays off: prompts use tags such as <rules> around Markdown, which would make it all one block.
-    return MarkdownIt("commonmark", {"html": False}).enable("table").disable(["reference", "inline"])
+    options = {"html": False, "maxNesting": 2 * _MAX_LIST_DEPTH + 1}  # a list and its item are two levels
+    return MarkdownIt("commonmark", options).enable("table").disable(["reference", "inline"])
+
+
+def _parse(text: str) -> list[Token]:
+    """Past its limit, the parser would take all the rest of the text for one list item."""
+    tokens = _parser().parse(text)
+    for token in tokens:
+        if token.type == "list_item_open" and token.map and token.level >= 2 * _MAX_LIST_DEPTH:
+            raise InputError(f"line {token.map[0] + 1}: a list is nested deeper than the limit of {_MAX_LIST_DEPTH}")
+    return tokens
 
 
 def _lines(node: SyntaxTreeNode, starts: Sequence[int]) -> Iterator[tuple[int, int]]:

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agmr.interp.context.prompt import shared_prefix
 from agmr.interp.errors import InputError
+from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import flagged
 from agmr.interp.importers.registry import translated
 from agmr.interp.importers.text import embedded_json
@@ -43,28 +43,6 @@ _RESULT_BLOCKS = (
     "custom_tool_call_output",
 )
 _MEDIA_BLOCKS = ("image", "image_url", "input_image", "input_file", "document", "search_result")
-
-
-@dataclass(frozen=True)
-class Log:
-    """A conversation as its file gave it. Messages are referred to by their index."""
-
-    name: str
-    messages: tuple[Message, ...]
-    errors: frozenset[int] = frozenset()  # turns or results that the file marks as failures
-    notes: tuple[str, ...] = ()
-    reward: float | None = None
-    agent: str = ""
-    tools: str = ""
-    errors_in_text: tuple[Role, ...] = ("system", "user", "tool")  # whose text may report a failure that has no mark
-    task: str | None = None  # if it is not the first user message
-    compactions: dict[int, tuple[int, ...]] = field(default_factory=dict)  # from this message on, those are forgotten
-    repeated: frozenset[int] = frozenset()  # context that was copied or scripted, whose turns are no steps
-    rules_role: Role | None = None  # where the agent gets its rule files, if the log does not record that
-    rule_blocks: tuple[tuple[int, int, int], ...] = ()  # (message, start, end) of rule files that the log marks as such
-
-    def noted(self, *notes: str) -> Log:
-        return replace(self, notes=(*self.notes, *notes))
 
 
 def call_block(name: Any, arguments: Any, id_: Any) -> Object:

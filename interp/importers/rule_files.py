@@ -12,9 +12,11 @@ from functools import cached_property
 from pathlib import Path
 
 from agmr.interp.errors import InputError
-from agmr.interp.importers.files import read_text
+from agmr.interp.importers.files import read_bytes
 from agmr.interp.importers.markdown import Piece, html_comments, prose
 from agmr.interp.importers.memories import cut, memory_text
+from agmr.interp.importers.text import Caveat, decode, encoding_of, guess_notes, line_at
+from agmr.interp.importers.values import at
 
 _IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s`#])+)")
 _MAX_HOPS = 5  # as in Claude Code and Gemini CLI
@@ -28,7 +30,8 @@ class MemoryFile:
     name: str
     text: str
     imports: frozenset[str] = frozenset()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Caveat, ...] = ()
+    encoding: str = "utf-8"
 
     @cached_property
     def comments(self) -> list[tuple[int, int]]:
@@ -36,11 +39,11 @@ class MemoryFile:
 
     def without_comments(self, hidden: Callable[[int, int], bool]) -> str:
         """The text without the HTML comments whose span is `hidden`. Every line keeps its number."""
-        parts, at = [], 0
+        parts, done = [], 0
         for start, end in (span for span in self.comments if hidden(*span)):
-            parts += [self.text[at:start], "\n" * self.text.count("\n", start, end)]
-            at = end
-        return "".join(parts) + self.text[at:]
+            parts += [self.text[done:start], "\n" * self.text.count("\n", start, end)]
+            done = end
+        return "".join(parts) + self.text[done:]
 
     def pieces(self, text: str) -> list[Piece]:
         """The rules in a version of the text. A block that only imports is no rule."""
@@ -69,12 +72,15 @@ def _load(name: str, hops: int, seen: set[str]) -> Iterator[MemoryFile]:
     if real in seen:
         return
     seen.add(real)
-    text = read_text(Path(name)) if hops else memory_text(read_text(Path(name)), name)
+    content = read_bytes(Path(name))
+    text = decode(content, name, encoding := encoding_of(content))
+    text = text if hops else memory_text(text, name)
     if not hops and not text.strip():
         raise InputError(f"{name} has no text to measure")
     folder = Path(os.path.relpath(real) if Path(name).is_symlink() else name).parent
-    words, notes, imported = set(), [], list[MemoryFile]()
-    live = prose(MemoryFile(name, text).without_comments(lambda *_: True)) if "@" in text else ""
+    words, notes, imported = set(), guess_notes(name, encoding, text), list[MemoryFile]()
+    with at(name):
+        live = prose(MemoryFile(name, text).without_comments(lambda *_: True))
     for match in _IMPORT.finditer(live) if hops < _MAX_HOPS else ():
         written = match[1].replace("\\ ", " ").rstrip(".,;:!?)")
         target = os.path.normpath(folder / os.path.expanduser(written))  # noqa: PTH111  Path's raises on `~nobody`
@@ -85,8 +91,7 @@ def _load(name: str, hops: int, seen: set[str]) -> Iterator[MemoryFile]:
             try:
                 imported += _load(target, hops + 1, seen)
             except InputError as error:
-                line = live.count("\n", 0, match.start()) + 1
-                notes.append(f"{name}, line {line}: an import was left out: {error}")
+                notes.append(Caveat(f"{name}, line {line_at(live, match.start())}: an import was left out: {error}"))
             words.update(match[0].split())
-    yield MemoryFile(name, text, frozenset(words), tuple(notes))
+    yield MemoryFile(name, text, frozenset(words), tuple(notes), encoding)
     yield from imported

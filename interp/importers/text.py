@@ -13,37 +13,65 @@ from agmr.interp.errors import InputError
 
 MAX_BYTES = 512 << 20
 MAX_DEPTH = 100
-# Given every code page, a detector takes a Western file with one accent for Greek, Baltic or Japanese.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251")
-_UTF8_AS_1252 = re.compile("[ÂÃ][\xa0-\xbf]|[â-ð][\xa0-\xbf\u0152-\u2122]{2}")
+_NON_ASCII = re.compile(rb"[\x80-\xff]")
+# Two or more letters, not all ASCII. The second byte of an East Asian character may be any of these.
+_FOREIGN_WORD = re.compile(rb"(?<![0-9@-\xff])(?=[0-9@-\xff]{2})[0-9@-\x7f]*+[\x80-\xff][0-9@-\xff]*")
+_SAMPLE_BYTES = 1 << 20
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")  # joined files leave a BOM between lines, and DOS a Ctrl-Z at the end
 _CUT_WORD = re.compile(r"[\w.+\\-]{0,6}\s*")  # what is left of a number, a `true` or an escape
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def decode(content: bytes, name: str) -> str:
-    """The text, with `\\n` line ends, from UTF-8, UTF-16, UTF-32, Windows-1252 or Windows-1251."""
-    encoding = encoding_of(content)
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content[: error.start].decode(encoding, "ignore").count("\n") + 1
-        cause = "is cut off inside a character" if error.end >= len(content) else f"is not valid {encoding}"
-        raise InputError(f"{name}, line {line}: the text {cause}. Save it as UTF-8.") from error
-    if encoding == "cp1252" and (mixed := _UTF8_AS_1252.search(text)):
-        line = text.count("\n", 0, mixed.start()) + 1
-        raise InputError(f"{name}, line {line}: this is UTF-8, and other bytes of the file are not. Save it as UTF-8.")
-    if "\0" in text:
-        raise InputError(
-            f"{name}, line {text.count(chr(10), 0, text.index(chr(0))) + 1}: a NUL byte; is this a text file?"
-        )
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+class Caveat(str):
+    """A note that part of a file was unread or guessed. It begins with the file's name."""
+
+
+class CutOffError(InputError):
+    """A file ends in the middle of a line. `whole_lines` is the text before that line."""
+
+    def __init__(self, message: str, whole_lines: str = "") -> None:
+        super().__init__(message)
+        self.whole_lines = whole_lines
 
 
 def encoding_of(content: bytes) -> str:
-    """Python's name for the encoding. Plain ASCII, and bytes that fit none, count as UTF-8."""
-    found = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS, no_match_encoding="utf-8")
-    return codecs.lookup(found["encoding"] or "utf-8").name.removesuffix("-sig")
+    """Python's name for the encoding. Plain ASCII, and bytes that are no text, count as UTF-8."""
+    found = chardet.detect(_sample(content), encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=MAX_BYTES)
+    return codecs.lookup(found["encoding"] or "utf-8").name.removesuffix("-sig").replace("ascii", "utf-8")
+
+
+def is_guess(encoding: str) -> bool:
+    """Whether an encoding is one of those that only statistics tell apart."""
+    return not codecs.lookup(encoding).name.startswith(("ascii", "utf-"))
+
+
+def guess_notes(name: str, encoding: str, text: str) -> list[Caveat]:
+    """One note if the reading of `text` rests on a guess, or else none."""
+    note = f"{name} is not UTF-8, and its encoding was guessed to be {encoding}. Save it as UTF-8."
+    return [Caveat(note)] if is_guess(encoding) and not text.isascii() else []
+
+
+def decode(content: bytes, name: str, encoding: str | None = None) -> str:
+    """The text, with `\\n` line ends. `encoding` is that of `encoding_of`, if the caller has it already."""
+    encoding = encoding or encoding_of(content)
+    if is_guess(encoding) and _is_damaged_utf8(content):
+        encoding = "utf-8"  # whose error names the line
+    try:
+        text = _with_plain_lines(content.decode(encoding))
+    except UnicodeDecodeError as error:
+        before = _with_plain_lines(content[: error.start].decode(encoding, "ignore"))
+        place = f"{name}, line {line_at(before, len(before))}"
+        if error.end >= len(content):
+            cause = f"{place}: the text is cut off inside a character. Save it as UTF-8."
+            raise CutOffError(cause, before[: before.rfind("\n") + 1]) from error
+        raise InputError(f"{place}: the text is not valid {encoding}. Save it as UTF-8.") from error
+    if "\0" in text:
+        raise InputError(f"{name}, line {line_at(text, text.index(chr(0)))}: a NUL byte; is this a text file?")
+    return text
+
+
+def line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
 
 
 def json_values(text: str, name: str) -> list[tuple[int, Any]]:
@@ -60,7 +88,10 @@ def json_values(text: str, name: str) -> list[tuple[int, Any]]:
             if text.startswith(("]", "}"), error.pos) and text[: error.pos].rstrip().endswith(","):
                 cause = "bad JSON: a comma stands before a closing bracket"
             begun = "" if error.lineno == line else f" (the value begins on line {line})"
-            raise InputError(f"{name}, line {error.lineno}, column {error.colno}: {cause}{begun}") from error
+            message = f"{name}, line {error.lineno}, column {error.colno}: {cause}{begun}"
+            if cut and "\n" not in text[at:].rstrip():
+                raise CutOffError(message, text[:at]) from error
+            raise InputError(message) from error
         except RecursionError:
             raise InputError(f"{name}, line {line}: JSON nested deeper than the limit of {MAX_DEPTH}") from None
         except ValueError as error:
@@ -89,6 +120,26 @@ def embedded_json(value: Any) -> Any:
         except (ValueError, RecursionError):
             pass
     return value
+
+
+def _sample(content: bytes) -> bytes:
+    """The words that tell encodings apart. Shown the English around them, a detector says Windows-1252 of anything."""
+    if b"\0" in content or content.startswith((codecs.BOM_LE, codecs.BOM_BE)):  # these bytes form no words
+        return content
+    start = max(0, first.start() - 100) if (first := _NON_ASCII.search(content)) else len(content)
+    window = content[start : start + _SAMPLE_BYTES]
+    return b" ".join(_FOREIGN_WORD.findall(window)) or window
+
+
+def _is_damaged_utf8(content: bytes) -> bool:
+    """UTF-8 with some stray bytes, as joined files have. Any one encoding would garble it."""
+    words = _sample(content).split()
+    valid = sum(word.decode("utf-8", "ignore").encode() == word and not word.isascii() for word in words)
+    return content.startswith(codecs.BOM_UTF8) or valid * 3 >= len(words)
+
+
+def _with_plain_lines(text: str) -> str:
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _skip(text: str, at: int) -> int:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from agmr.interp.errors import InputError
+from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import flagged
-from agmr.interp.importers.messages import Log, Transcript, call_block, result_block, tool_definitions
+from agmr.interp.importers.messages import Transcript, call_block, result_block, tool_definitions
 from agmr.interp.importers.registry import log_format
 from agmr.interp.importers.values import (
     Object,

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import flagged
 from agmr.interp.importers.formats.chat import read_chat
-from agmr.interp.importers.messages import Log, call_block, result_block
+from agmr.interp.importers.messages import call_block, result_block
 from agmr.interp.importers.registry import dialect, log_format
 from agmr.interp.importers.values import Object, as_text, dig, first, has_rows, listed, object_at, objects_at
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from agmr.interp.errors import InputError
 from agmr.interp.importers.calls import reply_items
-from agmr.interp.importers.messages import Log, is_message, read_messages, tool_definitions, with_system
+from agmr.interp.importers.conversation import Log
+from agmr.interp.importers.messages import is_message, read_messages, tool_definitions, with_system
 from agmr.interp.importers.registry import log_format
 from agmr.interp.importers.text import embedded_json
 from agmr.interp.importers.values import Object, as_text, at, dig, first, lowered
@@ -38,7 +39,11 @@ def _opened(value: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
     return record, items + replies if items else []
 
 
-@log_format(lambda value: bool(_opened(value)[1]) if isinstance(value, dict) else _is_chat(value), generic=True)
+@log_format(
+    lambda value: bool(_opened(value)[1]) if isinstance(value, dict) else _is_chat(value),
+    generic=True,
+    suffixes=[".traj"],
+)
 def read_chat(value: Any, name: str, where: str) -> list[Log]:
     record, items = _opened(value) if isinstance(value, dict) else ({}, value)
     (system, tools), label = request_of(record), first(record, *_NAME_KEYS)

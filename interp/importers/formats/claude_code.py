@@ -8,11 +8,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from agmr.interp.errors import InputError
-from agmr.interp.importers.messages import Log, Transcript
-from agmr.interp.importers.registry import log_format
+from agmr.interp.importers.conversation import EmptyLogError, Log
+from agmr.interp.importers.messages import Transcript
+from agmr.interp.importers.registry import log_format, side_file
 from agmr.interp.importers.tree import Node, branches
 from agmr.interp.importers.values import (
     Object,
@@ -33,6 +34,12 @@ _CAVEATS = ("<local-command-caveat>", "Caveat: The messages below")
 _MARKS = (("parentUuid", "type"), ("leafUuid", "type"), ("parent_tool_use_id", "session_id"), ("snapshot", "messageId"))
 
 
+@side_file
+def is_side_file(path: Path) -> bool:
+    """A sub-agent's description, the list of sessions, or a tool's output that was too long for the model."""
+    return path.match("agent-*.meta.json") or path.match("sessions-index.json") or path.match("tool-results/*")
+
+
 @log_format(lambda value: any(has_rows(listed(value), *keys) for keys in _MARKS))
 def read_claude_code(value: Any, name: str, where: str) -> list[Log]:
     rows = [(place, row) for place, row in numbered_rows(listed(value), where) if "uuid" in row or "message" in row]
@@ -40,7 +47,7 @@ def read_claude_code(value: Any, name: str, where: str) -> list[Log]:
     agents = [(path, tree) for path, tree in trees if not (_thread(path[0][1]) and _text(path[0][1]) == "Warmup")]
     if not agents:
         cause = "only a warm-up call, which is no conversation" if trees else "no turn of the assistant"
-        raise InputError(f"{where}: this Claude Code session has {cause}")
+        raise EmptyLogError(f"{where}: this Claude Code session has {cause}")
     logs = [(path[0][1], _log(_with_parallel_calls(path, tree), tree, name)) for path, tree in agents]
     callers = _callers([row for _, row in rows], [log for root, log in logs if not _thread(root)])
     alone = len(logs) == 1

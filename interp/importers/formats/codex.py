@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import flagged
-from agmr.interp.importers.messages import Log, Transcript
+from agmr.interp.importers.messages import Transcript
 from agmr.interp.importers.registry import log_format
 from agmr.interp.importers.values import Object, as_text, at, dig, listed, numbered_rows, object_at, objects_at, text_at
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import flagged
-from agmr.interp.importers.messages import Log, Transcript, call_block, result_block
+from agmr.interp.importers.messages import Transcript, call_block, result_block
 from agmr.interp.importers.registry import dialect, log_format
 from agmr.interp.importers.values import Object, at, dig, first, has_rows, listed, numbered_rows, objects_at, text_at
 

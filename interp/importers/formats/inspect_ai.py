@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from agmr.interp.errors import InputError
+from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.files import require_size
-from agmr.interp.importers.messages import Log, Transcript, call_block, read_messages, result_block, tool_definitions
-from agmr.interp.importers.registry import dialect, log_bundle, log_format
-from agmr.interp.importers.text import decode, json_values
+from agmr.interp.importers.messages import Transcript, call_block, read_messages, result_block, tool_definitions
+from agmr.interp.importers.registry import Parse, dialect, log_bundle, log_format, side_file
 from agmr.interp.importers.values import Object, as_text, at, dig, listed, numbered_rows, object_at, objects_at, text_at
 
 if sys.version_info >= (3, 14):
@@ -27,21 +27,29 @@ _GRADES = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "true": 1.0, "yes": 1.0, "fal
 _ATTACHMENT = "attachment://"
 
 
-@log_bundle(lambda path: path.suffix.lower() == ".eval" and not path.is_dir())
-def unpack_eval(path: Path) -> Object:
+@log_bundle(lambda path: [path] if path.suffix.lower() == ".eval" and not path.is_dir() else [])
+def unpack_eval(path: Path, parse: Parse) -> Object:
     try:
         with zipfile.ZipFile(path) as archive:
             # A sample that was run again is written again, and the later file counts.
             files = {own.filename: own for own in archive.infolist() if own.filename.startswith("samples/")}
             require_size(sum(own.file_size for own in files.values()), path)
-            texts = ((f"{path}, {name}", archive.read(own)) for name, own in files.items())
-            samples = [value for place, content in texts for _, value in json_values(decode(content, place), place)]
+            samples = [
+                value for name, entry in files.items() for value in parse(archive.read(entry), f"{path}, {name}")
+            ]
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, ZstdError) as error:
         raise InputError(f"{path}: cannot read it as an Inspect log, which is a ZIP archive: {error}") from error
     return {"eval": {}, "version": 2, "samples": samples}
 
 
-@log_format(lambda value: isinstance(dig(value, "eval"), dict) and ("samples" in value or "plan" in value))
+@side_file
+def is_listing(path: Path) -> bool:
+    return path.name in ("logs.json", "listing.json", "eval-set.json") and any(path.parent.glob("*.eval"))
+
+
+@log_format(
+    lambda value: isinstance(dig(value, "eval"), dict) and ("samples" in value or "plan" in value), suffixes=[".eval"]
+)
 def read_inspect(value: Any, name: str, where: str) -> Iterator[Log]:
     if not value.get("samples"):
         raise InputError(f"{where}: this Inspect log has no samples; run the evaluation without --no-log-samples")

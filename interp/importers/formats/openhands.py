@@ -11,12 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import flagged
-from agmr.interp.importers.files import read_text
+from agmr.interp.importers.files import read_bytes
 from agmr.interp.importers.formats.chat import reward_of
-from agmr.interp.importers.messages import Log, Transcript, call_block, result_block, tool_definitions
-from agmr.interp.importers.registry import log_bundle, log_format
-from agmr.interp.importers.text import json_values
+from agmr.interp.importers.messages import Transcript, call_block, result_block, tool_definitions
+from agmr.interp.importers.registry import Parse, log_bundle, log_format, side_file
 from agmr.interp.importers.tree import Node, branches
 from agmr.interp.importers.values import (
     Object,
@@ -44,9 +44,15 @@ def _event_files(folder: Path) -> list[Path]:
     return sorted(numbers, key=numbers.__getitem__)
 
 
-@log_bundle(lambda path: path.is_dir() and bool(_event_files(path)))
-def unpack_events(folder: Path) -> list[Any]:
-    return [value for file in _event_files(folder) for _, value in json_values(read_text(file), str(file))]
+@log_bundle(_event_files)
+def unpack_events(folder: Path, parse: Parse) -> list[Any]:
+    return [value for file in _event_files(folder) for value in parse(read_bytes(file), str(file))]
+
+
+@side_file
+def is_state(path: Path) -> bool:
+    folders = (path.parent, path.parent / "events")
+    return path.name in ("base_state.json", "meta.json") and any(map(_event_files, folders))
 
 
 def _events(value: Any) -> list[Any]:

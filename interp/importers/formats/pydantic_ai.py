@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from agmr.interp.errors import InputError
-from agmr.interp.importers.messages import Log, Transcript, call_block, result_block
+from agmr.interp.importers.conversation import Log
+from agmr.interp.importers.messages import Transcript, call_block, result_block
 from agmr.interp.importers.registry import log_format
 from agmr.interp.importers.values import Object, at, dig, has_rows, listed, numbered_rows, objects_at, text_at, word_at
 

@@ -6,7 +6,7 @@ import re
 from itertools import groupby
 from operator import itemgetter
 
-from agmr.interp.importers.messages import Log
+from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.registry import log_format
 from agmr.interp.records import Message, Role
 
@@ -16,7 +16,10 @@ _PROMPT = re.compile(r"^> ?\S.*\n(?!>)\s*\S", re.MULTILINE)
 _Line = tuple[Role, str]
 
 
-@log_format(lambda value: isinstance(value, str) and bool(_ACTION.search(value) or _PROMPT.search(value)))
+@log_format(
+    lambda value: isinstance(value, str) and bool(_ACTION.search(value) or _PROMPT.search(value)),
+    suffixes=(".txt", ".log"),
+)
 def read_react(text: str, name: str, where: str) -> list[Log]:
     """Text before the first step is the user's turn. Each further `Question:` starts another episode."""
     lines = [line.rstrip() for line in text.splitlines() if line.strip()]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.formats.chat import reward_of
-from agmr.interp.importers.messages import Log, Transcript
+from agmr.interp.importers.messages import Transcript
 from agmr.interp.importers.registry import log_format
 from agmr.interp.importers.values import Object, as_text, at, dig, has_rows, listed, numbered_rows, objects_at, text_at
 

@@ -8,11 +8,11 @@ from typing import Any
 from agmr.interp.errors import InputError
 from agmr.interp.importers.calls import ModelCall, Span, ToolRun, conversations
 from agmr.interp.importers.calls import reply_items as reply_items
+from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.formats.langfuse import langfuse_observation, langfuse_span
 from agmr.interp.importers.formats.openinference import openinference_span
 from agmr.interp.importers.formats.otel import attributes_of, genai_span
 from agmr.interp.importers.formats.vercel import vercel_span
-from agmr.interp.importers.messages import Log
 from agmr.interp.importers.registry import log_format
 from agmr.interp.importers.values import Object, as_text, at, dig, first, objects_at, text_at
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from agmr.interp.importers.calls import ModelCall, ToolRun, asked_items
+from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.formats.chat import read_chat
-from agmr.interp.importers.messages import Log, call_block, result_block
+from agmr.interp.importers.messages import call_block, result_block
 from agmr.interp.importers.registry import dialect, log_format
 from agmr.interp.importers.text import embedded_json
 from agmr.interp.importers.values import Object, dig, first, has_rows, listed, object_at, objects_at, text_at

@@ -163,13 +163,12 @@ def saved_as(change):
         CLEAN.replace("\n", "\r"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("utf-16-be"),
-        CLEAN.replace("📚", "\\ud83d\\udcda").encode("cp1252"),
         f"\n\n{CLEAN}\n\n",
         saved_as(lambda m: m | {"role": m["role"].upper()}),
         saved_as(lambda m: m | {"content": [{"type": "text", "text": m["content"]}] if m["content"] else []}),
         saved_as(lambda m: {"tool_calls": None, "refusal": None, "name": None} | m),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, content):
     assert read(tmp_path, content) == agmr.read_logs(SAMPLES / "desk.json")
@@ -218,7 +217,7 @@ def test_what_is_left_out_is_said():
         ('[{"role": "user", "content": ""}, {"content": "x"}]', "message 1: it has no role"),
         ('[{"role": "assistant", "tool_calls": [{}]}]', "needs a name"),
         (json.dumps({"messages": CHAT, "reward": "good"}), "reward 'good' is not a number"),
-        ('["é", '.encode() + b'\n"\xff", "more"]', "line 1: this is UTF-8, and other bytes of the file are not"),
+        ('["é", '.encode() + b'\n"\xff", "more"]', "line 2: the text is not valid utf-8"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -1,0 +1,38 @@
+"""What the reader of a log format returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from agmr.interp.errors import InputError
+from agmr.interp.records import Message, Role
+
+
+class EmptyLogError(InputError):
+    """A file was read in full, and holds nothing that an agent did."""
+
+
+@dataclass(frozen=True)
+class Log:
+    """A conversation as its file gave it. Messages are referred to by their index."""
+
+    name: str
+    messages: tuple[Message, ...]
+    errors: frozenset[int] = frozenset()  # turns or results that the file marks as failures
+    notes: tuple[str, ...] = ()
+    reward: float | None = None
+    agent: str = ""
+    tools: str = ""
+    errors_in_text: tuple[Role, ...] = ("system", "user", "tool")  # whose text may report a failure that has no mark
+    task: str | None = None  # if it is not the first user message
+    compactions: dict[int, tuple[int, ...]] = field(default_factory=dict)  # from this message on, those are forgotten
+    repeated: frozenset[int] = frozenset()  # context that was copied or scripted, whose turns are no steps
+    rules_role: Role | None = None  # where the agent gets its rule files, if the log does not record that
+    rule_blocks: tuple[tuple[int, int, int], ...] = ()  # (message, start, end) of rule files that the log marks as such
+
+    @property
+    def has_turns(self) -> bool:
+        return any(message.role == "assistant" for message in self.messages)
+
+    def noted(self, *notes: str) -> Log:
+        return replace(self, notes=(*self.notes, *notes))
