@@ -3,12 +3,11 @@
 It plays training tasks only, since one experiment reads their gold paths.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import cast
 
-from agmr.app.runtime.pool import Slot
 from agmr.app.runtime.runner import Runner, open_runner
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.cache.runs import Played, Run
@@ -16,7 +15,7 @@ from agmr.cache.store import Store
 from agmr.interp.agent.rollout import Agent, act, env_errors
 from agmr.interp.context.edits import apply_edits
 from agmr.interp.errors import InputError
-from agmr.interp.protocols import Environment, Model
+from agmr.interp.protocols import Abilities, Environment, Model
 from agmr.interp.records import Analysis, Feedback, Memory, Task, digest
 from agmr.interp.repair.loop import diagnose
 from benchmarks.faithfulness import Estimate
@@ -65,7 +64,7 @@ def bench_losses(
 ) -> LossReport:
     """The environment needs `own_path(task)`, a memory of that task's gold path. The benchmark resumes."""
     with open_runner("losses", env, model, store, seed, settings, progress) as runner, runner.running("losses") as job:
-        if not hasattr(runner.env, "own_path"):
+        if (own_path := runner.abilities.own_path) is None:
             raise InputError(f"{runner.env.name} has no own_path(task), which gives a task's gold path as a memory")
         if runner.agent.decoding != "choice":
             raise InputError("an action can be forced only on an agent that chooses: leave --decoding out")
@@ -75,7 +74,7 @@ def bench_losses(
         )
         if not (failed := [analysis for analysis in played if not analysis.episode.success]):
             raise InputError(f"all {len(played)} training tasks succeed, so no gain is lost")
-        paths = {a.id: _own_path(runner, a.episode.task) for a in failed}
+        paths = {a.id: _stored_path(runner, own_path, a.episode.task) for a in failed}
         failures = runner.pool.each(
             lambda analysis: _examined(runner, job, analysis, paths[analysis.id], seeds.prefix),
             failed,
@@ -89,11 +88,10 @@ def bench_losses(
     return LossReport(runner.env.name, runner.agent.model.info.name, len(played), tuple(failures), reward)
 
 
-def _own_path(runner: Runner, task: Task) -> Memory:
-    """It is stored, since gold paths can change between loads."""
+def _stored_path(runner: Runner, own_path: Callable[[Task], Memory], task: Task) -> Memory:
+    """Gold paths can change between loads, so the first is stored."""
     with env_errors(runner.env, f"give the gold path of {task.id}"):
-        make = partial(runner.env.own_path, task)  # type: ignore[attr-defined]
-        return runner.store.remembered(f"path-{digest(runner.bank_name, task.id)}", Memory, make)
+        return runner.store.remembered(f"path-{digest(runner.bank_name, task.id)}", Memory, lambda: own_path(task))
 
 
 def _examined(runner: Runner, job: Run, first: Analysis, own_path: Memory, prefix: str) -> Failure:
@@ -104,7 +102,7 @@ def _examined(runner: Runner, job: Run, first: Analysis, own_path: Memory, prefi
     if not first.findings or not (finding := first.findings[0]).wanted or finding.step is None:
         return failure
     actions = [*(step.action for step in episode.steps[: finding.step]), finding.wanted]
-    force = partial(runner.pool.play, partial(_forced, runner.acting, episode.task, episode.memory, actions))
+    force = partial(runner.in_slot, partial(_forced, episode.task, episode.memory, actions))
     forced = runner.store.remembered(f"forced-{digest(first.id, actions)}", dict, force)["reward"]
     edited = play(apply_edits(episode.memory, runner.refiner.propose(first, finding, 0))).episode
     followed = any(step.action == finding.wanted and not step.rejected for step in edited.steps)
@@ -112,9 +110,9 @@ def _examined(runner: Runner, job: Run, first: Analysis, own_path: Memory, prefi
     return replace(found, forced=forced, edited=edited.reward or 0.0)
 
 
-def _forced(how: dict[str, Any], task: Task, memory: Memory, actions: Sequence[str], slot: Slot) -> dict[str, float]:
-    env: Any = _Forcing(slot.env, actions)
-    return {"reward": act(Agent(slot.model, **how), env, task, memory)[0].reward or 0.0}
+def _forced(task: Task, memory: Memory, actions: Sequence[str], agent: Agent, env: Environment) -> dict[str, float]:
+    episode, _ = act(agent, cast(Environment, _Forcing(env, actions)), task, memory)
+    return {"reward": episode.reward or 0.0}
 
 
 class _Forcing:
@@ -122,9 +120,8 @@ class _Forcing:
 
     def __init__(self, env: Environment, actions: Sequence[str]) -> None:
         self._env, self._actions = env, iter(actions)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._env, name)
+        self.name, self.instructions, self.max_steps = env.name, env.instructions, env.max_steps
+        vars(self).update(vars(Abilities.of(env)))
 
     def reset(self, task: Task) -> Feedback:
         return self._narrowed(self._env.reset(task))

@@ -1,8 +1,9 @@
 """What the method asks of a model, an environment, a reflector, a refiner and a bank of memories."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import ClassVar, Protocol, runtime_checkable
+from dataclasses import dataclass, fields
+from typing import ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -103,7 +104,10 @@ class Embedder(Protocol):
 
 @runtime_checkable
 class Environment(Protocol):
-    """A source of tasks. `name` must change whenever the same task would behave differently: it keys the store."""
+    """A source of tasks, which may also have any member of `Abilities`.
+
+    `name` must change whenever the same task would behave differently: it keys the store.
+    """
 
     name: str
     instructions: str
@@ -119,11 +123,39 @@ class Environment(Protocol):
     def close(self) -> None: ...
 
 
-@runtime_checkable
-class Seeded(Protocol):
-    """An environment that can start a bank from its training tasks' gold paths."""
+@dataclass(frozen=True)
+class Abilities:
+    """The optional members of an environment, each with the value that stands in where it has none."""
 
-    def seed_memories(self) -> Sequence[Memory]: ...
+    seed_memories: Callable[[], Sequence[Memory]] | None = None
+    """The memories that start a bank, from training tasks' gold paths."""
+    own_path: Callable[[Task], Memory] | None = None
+    """A training task's gold path, as a memory."""
+    answer: Callable[[Task], str] | None = None
+    """The right action of a one-step training task. For any other task it raises an EnvError."""
+    state_key: Callable[[], object] | None = None
+    """A value that is equal whenever the world is in the same state. Repeats are then barred by state."""
+    headings: Callable[[str, str], Sequence[str]] | None = None
+    """The prompt's lines that lead to a segment's heading from the one before. Without it, no heading is shown."""
+    max_action_tokens: int | None = None
+    """The longest action under free decoding, in place of the agent's limit."""
+    min_similarity: float = 0.6
+    """The cosine below which a task retrieves no memory."""
+    task_type: Callable[[str], str] | None = None
+    """The type that a description tells, or "". No task retrieves a memory of another type."""
+    is_synthetic: Callable[[Task], bool] = lambda task: False
+    """Whether `eval` labels the task as synthetic."""
+    family_notes: Callable[[], dict[str, str]] = dict
+    """What `eval` reports of each family's seed memory, such as a planted fault."""
+    split_name: str = ""
+    """A new one starts a new bank and a new run."""
+    loop_revision: int = 0
+    """A new one starts a new run."""
+
+    @classmethod
+    def of(cls, env: Environment) -> Self:
+        """An environment need inherit from nothing, so its members are found by name, here alone."""
+        return cls(**{member.name: getattr(env, member.name, member.default) for member in fields(cls)})
 
 
 @runtime_checkable

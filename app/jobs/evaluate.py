@@ -69,7 +69,7 @@ class Evaluation:
 
             return write_bytes(Path(path), saved(reward_bars(self.methods), suffix[1:]))
         if suffix == ".csv":
-            text = as_csv([own.name for own in fields(Row)], map(asdict, self.rows))
+            text = as_csv([column.name for column in fields(Row)], map(asdict, self.rows))
         elif suffix == ".html":
             text = reward_chart(self.methods).to_html(config=CONFIG, include_plotlyjs=True)
         else:
@@ -120,7 +120,7 @@ def evaluate(
                 scored.append(comparison.score(name))
                 job.put_scored(scored[-1])
             runner.report(job, len(held_out), len(held_out), "Finished")
-        notes: dict[str, str] = getattr(runner.env, "family_notes", dict)() if runner.settings.seed_memory else {}
+        notes = runner.abilities.family_notes() if runner.settings.seed_memory else {}
         scores, flat = score_methods(scored), tuple(row for method in scored for row in method.rows)
         about = (job.id, runner.env.name, runner.agent.model.info.name, split, len(training))
         return Evaluation(*about, scores, notes, flat, comparison.learned)
@@ -164,7 +164,7 @@ class _Comparison:
             played, reruns, learned = live(self.runner, self.job, method, self.seeds, *tasks, self._matched(method))
             self.learned.update({method: learned} if learned else {})
         seeds = self.runner.nearest(self.held_out, self.seeds.memories())
-        is_synthetic = getattr(self.runner.env, "is_synthetic", lambda _: False)
+        is_synthetic = self.runner.abilities.is_synthetic
         rows = (
             _row(method, one, seed.name.removeprefix(self.seeds.prefix), is_synthetic(one.episode.task))
             for one, seed in zip(played, seeds.values(), strict=True)

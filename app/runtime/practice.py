@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from agmr.app.runtime.pool import Slot
 from agmr.app.runtime.runner import Runner
 from agmr.cache.runs import Played, Run
 from agmr.cache.store import Store
@@ -33,7 +32,7 @@ from agmr.interp.policies.learned.base import Learned
 from agmr.interp.policies.library import Library
 from agmr.interp.policies.policy import Request, System, as_prompt
 from agmr.interp.policies.training import upkeep
-from agmr.interp.protocols import Labelled
+from agmr.interp.protocols import Environment
 from agmr.interp.records import Floats, Memory, Task, digest
 from agmr.interp.repair.rankers import InfluenceRanker
 
@@ -60,12 +59,12 @@ def trained(
             weights = decode_weights(read_bytes(Path(path)), path)
             weights.require_fit(name, policy.decider.network, info, heads, path)
         else:
-            rounds, practice = list[tuple[Any, Round]](), _Practice(runner, run, system, name, library, tasks)
+            rounds, practice = list[tuple[Network, Round]](), _Practice(runner, run, system, name, library, tasks)
             runner.report(run, 0, policy.rounds, f"Training {name}")
             for done in policy.training(practice):
                 rounds.append(done)
                 runner.report(run, len(rounds), policy.rounds, f"Training {name}")
-            weights = Weights(rounds[-1][0], name, info.name, info.revision, heads, tuple(own for _, own in rounds))
+            weights = Weights(rounds[-1][0], name, info.name, info.revision, heads, tuple(point for _, point in rounds))
             path = str(runner.store.put_weights(weights))
         system = System({**system.policies, name: policy.using(Decider(weights.network))})
         learned.append(Learning(name, path, weights.curve))
@@ -73,7 +72,7 @@ def trained(
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _Practised:
     """An episode of practice. Each decision that was made during it has its options' features and its target."""
 
     reward: float
@@ -87,7 +86,7 @@ class _Influence:
 
 
 @dataclass(frozen=True)
-class _Update:
+class _NewWeights:
     weights: dict[str, list[Any]]
 
 
@@ -98,13 +97,13 @@ class _Checkpointed:
         self._optimizer, self._store = optimizer, store
 
     def reinforce(self, network: Network, decisions: Sequence[Decision], advantages: Sequence[float]) -> Network:
-        def update() -> _Update:
+        def update() -> _NewWeights:
             weights = self._optimizer.reinforce(network, decisions, advantages).weights
-            return _Update({name: values.tolist() for name, values in weights.items()})
+            return _NewWeights({name: values.tolist() for name, values in weights.items()})
 
-        key = digest(network.key, [(own.rows.tolist(), own.target.tolist()) for own in decisions], advantages)
-        found = self._store.remembered(f"update-{key}", _Update, update)
-        return replace(network, weights={name: np.array(own, np.float32) for name, own in found.weights.items()})
+        key = digest(network.key, list(map(_as_lists, decisions)), advantages)
+        found = self._store.remembered(f"update-{key}", _NewWeights, update)
+        return replace(network, weights={name: np.array(lists, np.float32) for name, lists in found.weights.items()})
 
     def fit(self, network: Network, decisions: Sequence[Decision]) -> Network:
         return self._optimizer.fit(network, decisions)
@@ -128,10 +127,10 @@ class _Practice:
         decisions, runner, companion = list(decider.decisions), self._runner, system.companion(library)
         outcomes = []
         for task, memory in zip(tasks, memories, strict=True):
-            play = partial(runner.pool.play, partial(_play, runner.acting, task, memory, companion, decider))
+            play = partial(runner.in_slot, partial(_play, task, memory, companion, decider))
             key = episode_key(runner.agent, runner.env, task, memory, companion)
-            outcomes.append(runner.store.remembered(f"practice-{key}", _Outcome, play))
-            decisions += (Decision(*(np.array(part, np.float32) for part in own)) for own in outcomes[-1].decisions)
+            outcomes.append(runner.store.remembered(f"practice-{key}", _Practised, play))
+            decisions += (Decision(*(np.array(part, np.float32) for part in made)) for made in outcomes[-1].decisions)
         return Rollout(fmean(o.reward for o in outcomes), fmean(o.reminders for o in outcomes), decisions)
 
     def influence(self, task: Task, entries: Sequence[Entry]) -> Floats:
@@ -140,8 +139,8 @@ class _Practice:
         memory = as_prompt([entries[row] for row in order])
 
         def measure() -> _Influence:
-            if isinstance(runner.env, Labelled):
-                cases = [labelled_case(runner.env, memory, task, runner.env.answer(task))]
+            if answer := runner.abilities.answer:
+                cases = [labelled_case(runner.env, memory, task, answer(task))]
             else:
                 episode = runner.play(self._run, Played("train"), task, memory).episode
                 cases = episode_cases(episode, runner.reflector.reflect(episode))
@@ -154,10 +153,14 @@ class _Practice:
 
 
 def _play(
-    how: dict[str, Any], task: Task, memory: Memory, companion: Companion | None, decider: Decider, slot: Slot
-) -> _Outcome:
+    task: Task, memory: Memory, companion: Companion | None, decider: Decider, agent: Agent, env: Environment
+) -> _Practised:
     """On a worker, `decider` is a copy, and the very one that the copy of `companion` holds."""
     before = len(decider.decisions)
-    episode, _ = act(Agent(slot.model, **how), slot.env, task, memory, companion=companion)
-    made = [(own.rows.tolist(), own.target.tolist()) for own in decider.decisions[before:]]
-    return _Outcome(episode.reward or 0.0, episode.reminders, made)
+    episode, _ = act(agent, env, task, memory, companion=companion)
+    made = [_as_lists(decision) for decision in decider.decisions[before:]]
+    return _Practised(episode.reward or 0.0, episode.reminders, made)
+
+
+def _as_lists(decision: Decision) -> tuple[list[list[float]], list[float]]:
+    return decision.rows.tolist(), decision.target.tolist()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, cast, get_args
+from typing import Any, TypeVar, cast, get_args
 
 from agmr.app.runtime.ablations import fill_ablation
 from agmr.app.runtime.head_choice import pick_heads
@@ -19,15 +19,16 @@ from agmr.cache.bank import DraftBank, StoredBank
 from agmr.cache.runs import Played, Progress, Recipe, Run, Spec
 from agmr.cache.store import Store, as_store
 from agmr.interp.agent.cases import LabelReflector
-from agmr.interp.agent.retrieval import MIN_SIMILARITY, Retriever
+from agmr.interp.agent.retrieval import Retriever
 from agmr.interp.agent.rollout import NO_MEMORY, Agent, Decoding, OnStep, env_errors, episode_key, rollout, state_key_of
 from agmr.interp.agent.scene import Companion
 from agmr.interp.errors import ClusterError, EnvError, InputError
-from agmr.interp.protocols import Environment, Labelled, Model, Refiner, Reflector, Seeded
+from agmr.interp.protocols import Abilities, Environment, Model, Refiner, Reflector
 from agmr.interp.records import Analysis, Memory, Split, Task, digest, slug
 from agmr.interp.repair.gates import BestGain, Confirmed, NoHarm, Success
 from agmr.interp.repair.loop import Loop
 
+T = TypeVar("T")
 _BATCH = 8
 
 
@@ -35,6 +36,7 @@ _BATCH = 8
 class Runner:
     agent: Agent
     env: Environment
+    abilities: Abilities
     store: Store
     retriever: Retriever
     reflector: Reflector
@@ -51,13 +53,8 @@ class Runner:
         name = slug(self.env.name, "env")
         name += "" if name.endswith(f"-{self.recipe.seed}") else f"-{self.recipe.seed}"
         name += f"-{digest(repr(sorted(self.settings.env_options.items())))[:6]}" if self.settings.env_options else ""
-        name += f"-{split}" if (split := getattr(self.env, "split_name", "")) else ""
+        name += f"-{self.abilities.split_name}" if self.abilities.split_name else ""
         return name if self.settings.seed_memory else f"{name}-cold"
-
-    @property
-    def acting(self) -> dict[str, Any]:
-        """The agent's fields, but for the model: a slot has its own."""
-        return {name: value for name, value in vars(self.agent).items() if name != "model"}
 
     def tasks(self, split: Split, count: int) -> Sequence[Task]:
         if count < 1:
@@ -70,15 +67,17 @@ class Runner:
             raise EnvError(f"{self.env.name} has no {split} tasks")
         return tasks
 
+    def in_slot(self, work: Callable[[Agent, Environment], T], sample: int = 0) -> T:
+        """Do the work with a free slot's environment, and with this agent on that slot's model."""
+        agent_fields = {name: value for name, value in vars(self.agent).items() if name != "model"}
+        return self.pool.play(partial(_in_slot, work, agent_fields | {"sample": sample}))
+
     def play(
         self, run: Run, how: Played, task: Task, memory: Memory, sample: int = 0, companion: Companion | None = None
     ) -> Analysis:
-        agent, acting = replace(self.agent, sample=sample), self.acting | {"sample": sample}
-
-        def roll() -> Analysis:
-            return self.pool.play(partial(_rollout, acting, task, memory, companion))
-
-        analysis = _once(episode_key(agent, self.env, task, memory, companion), memory, self.store, roll)
+        key = episode_key(replace(self.agent, sample=sample), self.env, task, memory, companion)
+        roll = partial(rollout, task=task, memory=memory, companion=companion)
+        analysis = _once(key, memory, self.store, lambda: self.in_slot(roll, sample))
         run.add_episode(analysis.id, how)
         return analysis
 
@@ -118,7 +117,7 @@ class Runner:
             # Each is left out where it does not apply, so that a run from before it existed keeps its name.
             **({"repeats": "by state"} if state_key_of(self.agent, self.env) else {}),
             **({"retrieval": "by task type"} if self.retriever.task_type else {}),
-            **({"revision": revision} if (revision := getattr(self.env, "loop_revision", 0)) else {}),
+            **({"revision": self.abilities.loop_revision} if self.abilities.loop_revision else {}),
             **details,
         }
         run = self.store.run(f"{command}-{digest(settings)[:10]}")
@@ -127,10 +126,10 @@ class Runner:
 
     def seeded_bank(self, run: Run, name: str) -> StoredBank:
         bank = StoredBank(self.store.memories, name, run)
-        if self.settings.seed_memory and isinstance(self.env, Seeded) and run.progress() is None:
+        if self.settings.seed_memory and self.abilities.seed_memories and run.progress() is None:
             self.progress(0, 0, "Seeding the memory from gold paths")
             with env_errors(self.env, "give its seed memories"):
-                seeds = self.env.seed_memories()
+                seeds = self.abilities.seed_memories()
             bank.seed(seeds)
         return bank
 
@@ -175,8 +174,8 @@ def _once(key: str, memory: Memory, store: Store, roll: Callable[[], Analysis]) 
     return analysis
 
 
-def _rollout(how: dict[str, Any], task: Task, memory: Memory, companion: Companion | None, slot: Slot) -> Analysis:
-    return rollout(Agent(slot.model, **how), slot.env, task, memory, companion=companion)
+def _in_slot(work: Callable[[Agent, Environment], T], agent_fields: dict[str, Any], slot: Slot) -> T:
+    return work(Agent(slot.model, **agent_fields), slot.env)
 
 
 @contextmanager
@@ -205,23 +204,20 @@ def open_runner(
         if isinstance(env, str):
             stack.callback(made.close)
         pool = stack.enter_context(closing(_pool(model, made, recipe, settings, progress)))
-        pooled = cast(Model, PooledModel(pool))
+        pooled, abilities = cast(Model, PooledModel(pool)), Abilities.of(made)
         reflector, refiner = make_reflector(settings, pooled), make_refiner(settings, pooled)
-        reflector = LabelReflector(reflector, made) if isinstance(made, Labelled) else reflector
-        near = getattr(made, "min_similarity", MIN_SIMILARITY)
-        near = near if settings.min_similarity is None else settings.min_similarity
-        retriever = Retriever(as_embedder(settings.embedder), near, getattr(made, "task_type", None))
+        reflector = LabelReflector(reflector, abilities.answer) if abilities.answer else reflector
+        min_similarity = abilities.min_similarity if settings.min_similarity is None else settings.min_similarity
+        retriever = Retriever(as_embedder(settings.embedder), min_similarity, abilities.task_type)
         heads = pick_heads(pooled, settings.heads, settings.query, store, progress)
         agent = Agent(pooled, heads, settings.query, settings.decoding)
-        yield Runner(agent, made, store, retriever, reflector, refiner, settings, recipe, progress, pool)
+        yield Runner(agent, made, abilities, store, retriever, reflector, refiner, settings, recipe, progress, pool)
 
 
 def _pool(model: PathLike | Model, env: Environment, recipe: Recipe, s: Settings, progress: OnProgress) -> Pool:
     """Each slot needs an environment of its own. A user's may not bear that, so it gets one slot unless asked."""
-    batch, on_ray = (
-        s.batch or (_BATCH if recipe.env in ENVIRONMENTS else 1),
-        bool(s.workers or s.ray or s.gpus_per_worker),
-    )
+    batch = s.batch or (_BATCH if recipe.env in ENVIRONMENTS else 1)
+    on_ray = bool(s.workers or s.ray or s.gpus_per_worker)
     if not recipe.env and (batch > 1 or on_ray):
         raise InputError("a batch or workers need several environments: name it, as my_pkg:MyEnv, with JSON options")
     if on_ray:

@@ -1,12 +1,13 @@
 """Decisions with known right actions, from an environment's training tasks."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from agmr.interp.agent.rollout import opening
 from agmr.interp.context.trajectory import replayed
 from agmr.interp.errors import EnvError
-from agmr.interp.protocols import Environment, Labelled, Reflector
+from agmr.interp.protocols import Environment, Reflector
 from agmr.interp.records import Case, Episode, Memory, Reflection, Task
 
 
@@ -39,10 +40,10 @@ class LabelReflector:
     """Another reflector, but for the wanted action of a failed task: the label says that, where it may be seen."""
 
     reflector: Reflector
-    env: Labelled
+    answer: Callable[[Task], str]
 
     def reflect(self, episode: Episode) -> Reflection:
         found = self.reflector.reflect(episode)
         with suppress(EnvError):
-            return found if episode.success else replace(found, step=0, wanted=self.env.answer(episode.task))
+            return found if episode.success else replace(found, step=0, wanted=self.answer(episode.task))
         return replace(found, wanted="")

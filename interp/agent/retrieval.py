@@ -10,11 +10,10 @@ from dataclasses import dataclass
 import bm25s
 import numpy as np
 
-from agmr.interp.protocols import Embedder
+from agmr.interp.protocols import Abilities, Embedder
 from agmr.interp.records import Floats, Memory, Task
 
 logging.getLogger("bm25s").setLevel(logging.WARNING)  # it sets its own to DEBUG
-MIN_SIMILARITY = 0.6
 # Kana, Han and Hangul. Their words are not set apart by spaces, or have particles joined to them.
 _UNSPACED = re.compile(
     "[\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U000323af]+"
@@ -26,14 +25,14 @@ class Retriever:
     """`task_type` reads a type from a description. An embedding weighs a task's nouns more than what is to be done."""
 
     embedder: Embedder
-    min_similarity: float = MIN_SIMILARITY
+    min_similarity: float = Abilities.min_similarity
     task_type: Callable[[str], str] | None = None
 
     def retrieve(self, task: Task, memories: Sequence[Memory]) -> Memory | None:
         """The nearest memory that is not of another type, or None when nothing is near: a cold start."""
-        if self.task_type and (own := self.task_type(task.description)):
+        if self.task_type and (wanted := self.task_type(task.description)):
             typed = [(self.task_type(memory.task), memory) for memory in memories]
-            memories = [m for kind, m in typed if kind == own] or [m for kind, m in typed if not kind]
+            memories = [m for kind, m in typed if kind == wanted] or [m for kind, m in typed if not kind]
         if not memories or (len(memories) == 1 and self.min_similarity <= -1):
             return next(iter(memories), None)
         vectors = self.embedder.embed([task.description, *(memory.task for memory in memories)])

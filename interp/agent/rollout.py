@@ -12,7 +12,7 @@ from agmr.interp.context.prompt import Prompt, open_prompt, visible
 from agmr.interp.context.trajectory import ACTION, system_message, task_message
 from agmr.interp.errors import AgmrError, EnvError
 from agmr.interp.evidence.utilization import measure
-from agmr.interp.protocols import Environment, Model
+from agmr.interp.protocols import Abilities, Environment, Model
 from agmr.interp.records import Analysis, Episode, Feedback, Head, Memory, Message, Placement, Query, Task, digest
 
 Decoding = Literal["choice", "free"]
@@ -45,7 +45,7 @@ class Agent:
 
 def state_key_of(agent: Agent, env: Environment) -> Callable[[], object] | None:
     """What tells the environment's states apart, if it can and the agent's options depend on that."""
-    return getattr(env, "state_key", None) if agent.decoding == "choice" else None
+    return Abilities.of(env).state_key if agent.decoding == "choice" else None
 
 
 def episode_key(agent: Agent, env: Environment, task: Task, memory: Memory, companion: Companion | None = None) -> str:
@@ -95,7 +95,7 @@ def act(
             prompt, action = choose_action(agent.model, messages, options, shown, agent.sample)
             turn = f"{ACTION} {action}"
         else:
-            limit = getattr(env, "max_action_tokens", agent.max_action_tokens)
+            limit = Abilities.of(env).max_action_tokens or agent.max_action_tokens
             prompt, turn, action = _write(agent, messages, shown, limit)
         with env_errors(env, f"take the action {action!r}"):
             feedback = _checked(env, env.step(action))
@@ -108,7 +108,7 @@ def act(
 
 def opening(env: Environment, memory: Memory) -> tuple[Message, tuple[Placement, ...]]:
     """The system message in which an environment's agent gets this memory."""
-    return system_message(env.instructions, memory, getattr(env, "headings", None))
+    return system_message(env.instructions, memory, Abilities.of(env).headings)
 
 
 def choose_action(

@@ -10,7 +10,7 @@ import agmr
 from agmr.app.setup.plugins import make_env
 from agmr.app.setup.settings import ENVIRONMENTS
 from agmr.interp.context.trajectory import action_of
-from agmr.interp.protocols import Environment, Seeded
+from agmr.interp.protocols import Abilities, Environment
 
 OPTIONS = {
     "dataset": lambda fixture: dataset_options(fixture("tmp_path_factory").mktemp("dataset")),
@@ -64,8 +64,9 @@ def test_a_task_starts_afresh_and_nonsense_is_refused(world):
 
 def test_our_agent_can_take_each_gold_path_and_wins_a_task_that_no_split_has(world):
     name, _, env = world
-    assert isinstance(env, Seeded) == (name not in ("runbook-long", "webshop-http"))
-    for memory in env.seed_memories() if isinstance(env, Seeded) and name != "dataset" else ():
+    seeded = Abilities.of(env).seed_memories is not None
+    assert seeded == (name not in ("runbook-long", "webshop-http"))
+    for memory in env.seed_memories() if seeded and name != "dataset" else ():
         source = memory.segments[0].source.removeprefix("gold path of ").partition(",")[0]
         id_ = source if name != "runbook" else f"{source}/{''.join(filter(str.isdigit, memory.task))}"
         assert id_ not in {task.id for split in ("train", "dev", "test") for task in env.tasks(split, 6)}
@@ -104,4 +105,4 @@ def test_a_batch_plays_it_and_measures_c(world, tiny, tmp_path):
     assert len({result.id for result in results}) == 2
     for result in results:
         assert result.steps and result.matrix.shape == (len(result.segments), len(result.steps))
-        assert (result.matrix > 0).all() and bool(result.segments) == isinstance(env, Seeded)
+        assert (result.matrix > 0).all() and bool(result.segments) == bool(Abilities.of(env).seed_memories)
