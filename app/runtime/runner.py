@@ -12,6 +12,7 @@ from agmr.app.runtime.head_choice import pick_heads
 from agmr.app.runtime.local import LocalPool
 from agmr.app.runtime.pool import Pool, PooledModel, Slot
 from agmr.app.runtime.progress import Pace
+from agmr.app.setup.config import check_settings
 from agmr.app.setup.models import as_embedder, as_model, as_spec
 from agmr.app.setup.plugins import make_env, make_refiner, make_reflector
 from agmr.app.setup.settings import ENVIRONMENTS, OnProgress, PathLike, Settings, quiet
@@ -20,7 +21,7 @@ from agmr.cache.runs import Played, Progress, Recipe, Run, Spec
 from agmr.cache.store import Store, as_store
 from agmr.interp.agent.cases import LabelReflector
 from agmr.interp.agent.retrieval import Retriever
-from agmr.interp.agent.rollout import NO_MEMORY, Agent, Decoding, OnStep, env_errors, episode_key, rollout, state_key_of
+from agmr.interp.agent.rollout import NO_MEMORY, Agent, OnStep, env_errors, episode_key, rollout, state_key_of
 from agmr.interp.agent.scene import Companion
 from agmr.interp.errors import ClusterError, EnvError, InputError
 from agmr.interp.protocols import Abilities, Environment, Model, Refiner, Reflector
@@ -190,15 +191,7 @@ def open_runner(
 ) -> Iterator[Runner]:
     """An environment that was given by name is closed at the end; one given as an object stays the caller's."""
     settings, store = settings or Settings(), as_store(store)
-    if settings.decoding not in get_args(Decoding):
-        raise InputError(f"unknown decoding {settings.decoding!r}: use choice or free")
-    if settings.gate not in ("paper", "strict", "gain"):
-        raise InputError(f"unknown gate {settings.gate!r}: use paper, strict or gain")
-    for name in ("batch", "workers", "budget", "max_memory_tokens"):
-        if (count := getattr(settings, name)) is not None and count < 1:
-            raise InputError(f"{name} must be at least 1, not {count}")
-    if (gpus := settings.gpus_per_worker) is not None and not (0 <= gpus < 1 or (gpus >= 1 and gpus % 1 == 0)):
-        raise InputError(f"gpus_per_worker is a whole number or a fraction of one GPU, not {gpus:g}")
+    check_settings(settings)
     with ExitStack() as stack:
         made, recipe = make_env(env, seed, settings.env_options), _recipe(env, seed, settings)
         if isinstance(env, str):

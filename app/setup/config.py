@@ -1,12 +1,12 @@
-"""An evaluation's settings as a YAML file. Its keys are the options of `agmr eval`."""
+"""Check a run's settings, as an object or as a YAML file. A file's keys are the options of `agmr eval`."""
 
 from dataclasses import fields
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal, get_type_hints
 
 import yaml
-from pydantic import BaseModel, PositiveInt, create_model
+from pydantic import AfterValidator, BaseModel, PositiveInt, create_model
 
 from agmr.app.setup.models import ModelSpec
 from agmr.app.setup.settings import DEFAULT_MODEL, PathLike, Settings
@@ -14,6 +14,17 @@ from agmr.interp.errors import InputError
 from agmr.interp.importers.files import read_text
 from agmr.interp.importers.validation import validated
 
+
+def _whole_or_fraction(gpus: float) -> float:
+    if not (0 <= gpus < 1 or (gpus >= 1 and gpus % 1 == 0)):
+        raise ValueError(f"give a whole number or a fraction of one GPU, not {gpus:g}")
+    return gpus
+
+
+_BOUNDED = {
+    **dict.fromkeys(("batch", "workers", "budget", "max_memory_tokens"), PositiveInt | None),
+    "gpus_per_worker": Annotated[float, AfterValidator(_whole_or_fraction)] | None,
+}
 # In a file, a part of the loop can only be named, and heads are written as on the command line.
 _SETTINGS = get_type_hints(Settings, localns=dict.fromkeys(("Embedder", "Reflector", "Refiner"), str)) | {"heads": str}
 
@@ -32,8 +43,13 @@ class _Evaluation(BaseModel):
     split: Literal["dev", "test"] = "test"
 
 
-_FIELDS: dict[str, Any] = {name: (kind, None) for name, kind in _SETTINGS.items()}
+_FIELDS: dict[str, Any] = {name: (kind, None) for name, kind in (_SETTINGS | _BOUNDED).items()}
 _Config = create_model("Config", __base__=_Evaluation, **_FIELDS)  # only what a file sets is used, never a default
+
+
+def check_settings(settings: Settings) -> None:
+    """Refuse what a file could not set either. No value is converted, since the values name the run."""
+    validated(_Config, {name: vars(settings)[name] for name in ("decoding", "gate", *_BOUNDED)}, "the settings")
 
 
 def read_config(path: PathLike) -> dict[str, Any]:

@@ -152,7 +152,7 @@ def test_what_cannot_go_to_a_worker_is_refused(tmp_path, monkeypatch):
         agmr.run(Runbook(), model="any", store=tmp_path, settings=settings)
     with pytest.raises(InputError, match="a model from load_model"):
         agmr.run("runbook", model=ScriptedModel(), store=tmp_path, settings=settings)
-    with pytest.raises(InputError, match="workers must be at least 1"):
+    with pytest.raises(InputError, match="at workers: Input should be greater than 0"):
         agmr.run("runbook", model="any", store=tmp_path, settings=scripted_settings(workers=0))
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(ClusterError, match=r"pip install 'agmr\[ray\]'"):

@@ -45,6 +45,8 @@ def test_a_flag_wins_over_the_file_and_env_options_are_merged(cli, tiny_folder, 
     [
         ("task: 3", "no setting 'task'. Did you mean tasks?"),
         ("tasks: 0", "at tasks: Input should be greater than 0"),
+        ("batch: 0", "at batch: Input should be greater than 0"),
+        ("gpus_per_worker: 1.5", "a whole number or a fraction of one GPU, not 1.5"),
         ("decoding: fast", "at decoding: Input should be 'choice' or 'free'"),
         ("env: a\n  tasks: 3", "line 2: bad YAML"),
         ("train_tasks: 3\ntrain-tasks: 4", "train_tasks is set twice"),
@@ -57,3 +59,18 @@ def test_a_bad_config_is_refused_with_its_place(cli, tmp_path, text, cause):
         agmr.read_config(file)
     code, _, err = cli("eval", "--config", file)
     assert code == 2 and cause in str(refusal.value) in err and str(file) in err
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ({"decoding": "fast"}, "at decoding: Input should be 'choice' or 'free'"),
+        ({"gate": "open"}, "at gate: Input should be 'paper', 'strict' or 'gain'"),
+        ({"budget": 0}, "at budget: Input should be greater than 0"),
+        ({"batch": 1.5}, "at batch: Input should be a valid integer"),
+        ({"gpus_per_worker": -1}, "a whole number or a fraction of one GPU, not -1"),
+    ],
+)
+def test_bad_settings_are_refused_before_a_model_loads(tmp_path, setting, cause):
+    with pytest.raises(InputError, match=cause):
+        agmr.run("runbook", model="any", store=tmp_path, settings=agmr.Settings(**setting))
