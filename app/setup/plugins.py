@@ -5,9 +5,11 @@ from __future__ import annotations
 import inspect
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from agmr.app.setup.settings import ENVIRONMENTS, Settings
 from agmr.interp.envs.scienceworld.routes import routes
@@ -22,12 +24,15 @@ if TYPE_CHECKING:
 _REFLECTORS = {"local": "agmr.interp.repair.reflector:LocalReflector", "llm": "agmr.interp.repair.llm:LLMReflector"}
 _REFINERS = {"local": "agmr.interp.repair.refiner:LocalRefiner", "llm": "agmr.interp.repair.llm:LLMRefiner"}
 
-# By the annotation's text, since most modules leave theirs unevaluated.
+# The types of option that are checked, each after its text, since many modules leave their annotations unevaluated.
 _SHAPES: dict[str, Any] = {
     "int": int,
     "int | None": int | None,
     "float": float,
     "bool": bool,
+    "PositiveInt": PositiveInt,
+    "PositiveFloat": PositiveFloat,
+    "NonNegativeFloat": NonNegativeFloat,
     "Mapping[str, str]": dict[str, str],
 }
 
@@ -72,14 +77,15 @@ def resolve(what: str, name: str, built_in: Mapping[str, str]) -> Any:
         raise InputError(f"cannot import the {what} {name}: {error}") from error
 
 
-def typed_options(factory: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options, each as the number or flag that the factory asks for: a file or a shell may have quoted it."""
-    parameters, typed = inspect.signature(factory).parameters, dict(options)
+def arguments_for(factory: Any, offered: Mapping[str, Callable[[], Any]], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Each of `offered` that the factory names, and the options in the types it asks for: a shell may quote one."""
+    parameters = inspect.signature(factory).parameters
+    arguments = {name: get() for name, get in offered.items() if name in parameters} | dict(options)
     for name in options.keys() & parameters.keys():
         annotation = parameters[name].annotation
-        if shape := _SHAPES.get(annotation.__name__ if isinstance(annotation, type) else str(annotation)):
-            typed[name] = validated(shape, options[name], f"the option {name}={options[name]}")
-    return typed
+        if (shape := _SHAPES.get(annotation) if isinstance(annotation, str) else annotation) in _SHAPES.values():
+            arguments[name] = validated(shape, options[name], f"the option {name}={options[name]}")
+    return arguments
 
 
 def _make(
@@ -94,10 +100,8 @@ def _make(
     if isinstance(given, str):
         factory = resolve(what, given, built_in)
         try:
-            signature = inspect.signature(factory)
-            arguments = {name: get() for name, get in offered.items() if name in signature.parameters}
-            arguments |= typed_options(factory, options)
-            signature.bind(**arguments)
+            arguments = arguments_for(factory, offered, options)
+            inspect.signature(factory).bind(**arguments)
         except TypeError as error:
             raise InputError(f"cannot make the {what} {given}: {error}") from error
         made = factory(**arguments)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from agmr.app.setup.plugins import resolve, typed_options
+from agmr.app.setup.plugins import arguments_for, resolve
 from agmr.interp.errors import InputError
 from agmr.interp.policies import context, external, manage, read, remind, write
 from agmr.interp.policies.learned.reader import ReadLearned
@@ -42,7 +42,6 @@ POLICIES: dict[str, Callable[..., Policy]] = {
     "remind-learned": RemindLearned,
     "remind-learned-blind": partial(RemindLearned, attends=False),
 }
-_POSITIVE = ("k", "budget", "half_life", "interval", "turns", "min_episodes", "rounds", "batch", "candidates")
 
 
 def policy_names(system: str) -> list[str]:
@@ -65,7 +64,7 @@ def check_options(systems: Iterable[str], options: Mapping[str, Any]) -> None:
     if unknown := options.keys() - known:
         raise InputError(f"no chosen policy takes the option {min(unknown)}. They take: {', '.join(sorted(known))}")
     for factory in factories:
-        _own_options(factory, options)
+        _arguments(factory, {}, options)
 
 
 def make_system(system: str, options: Mapping[str, Any], offered: Mapping[str, Callable[[], Any]]) -> System:
@@ -73,8 +72,7 @@ def make_system(system: str, options: Mapping[str, Any], offered: Mapping[str, C
 
     def make(name: str) -> Policy:
         factory = _factory(name)
-        given = {key: get() for key, get in offered.items() if key in inspect.signature(factory).parameters}
-        if not isinstance(policy := factory(**given | _own_options(factory, options)), Policy):
+        if not isinstance(policy := factory(**_arguments(factory, offered, options)), Policy):
             raise InputError(f"{name} is not an agmr.Policy")
         return policy
 
@@ -88,10 +86,6 @@ def _factory(name: str) -> Any:
     return POLICIES.get(name) or resolve("policy", name, dict.fromkeys(POLICIES, ""))
 
 
-def _own_options(factory: Callable[..., Policy], options: Mapping[str, Any]) -> dict[str, Any]:
+def _arguments(factory: Any, offered: Mapping[str, Callable[[], Any]], options: Mapping[str, Any]) -> dict[str, Any]:
     parameters = inspect.signature(factory).parameters
-    own = typed_options(factory, {name: value for name, value in options.items() if name in parameters})
-    for name, value in own.items():
-        if name in _POSITIVE and isinstance(value, int | float) and value <= 0:
-            raise InputError(f"the option {name} must be above 0, not {value}")
-    return own
+    return arguments_for(factory, offered, {name: value for name, value in options.items() if name in parameters})

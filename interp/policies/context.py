@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from pydantic import PositiveInt
 
 from agmr.interp.agent.scene import Scene, Watcher
 from agmr.interp.policies.entries import Entry
@@ -66,7 +67,7 @@ class Window(Policy):
     """
 
     needs_training = False
-    turns: int = 8
+    turns: PositiveInt = 8
 
     def watch(self, task: Task, library: Library) -> Watcher:
         def watcher(scene: Scene) -> Scene:

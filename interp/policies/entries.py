@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -46,8 +46,8 @@ class Entry:
         return re.findall(r"^Action: *(.+)", self.text, re.MULTILINE)
 
     def details(self) -> dict[str, Any]:
-        """Whatever differs from the defaults, but for the id, the text and the heading."""
-        plain = asdict(Entry(self.id, self.text, heading=self.heading))
+        """Whatever differs from the defaults, but for the id and the text."""
+        plain = asdict(Entry(self.id, self.text))
         return {name: value for name, value in asdict(self).items() if value != plain[name]}
 
 
@@ -55,15 +55,10 @@ def entry_id(text: str) -> str:
     return f"e{digest(text)[:6]}"
 
 
-def make_entry(values: Mapping[str, Any], where: str) -> Entry:
-    entry: Entry = validated(Entry, values, where)
-    return entry
-
-
 def to_memory(name: str, entries: Iterable[Entry]) -> Memory:
     def segment(e: Entry) -> Segment:
-        details = e.details() | ({"heading": e.heading} if e.heading else {})  # so that a new heading is a new version
-        return Segment(e.id, e.text, source=e.kind, heading=e.heading, details=json.dumps(details, sort_keys=True))
+        details = json.dumps(e.details(), sort_keys=True)  # with the heading, so that a new one is a new version
+        return Segment(e.id, e.text, source=e.kind, heading=e.heading, details=details)
 
     return Memory(name, "", tuple(map(segment, entries)))
 
@@ -76,8 +71,8 @@ def from_memory(memory: Memory) -> list[Entry]:
             details = dict(json.loads(s.details or "{}"))
         except (ValueError, TypeError):
             raise InputError(f"{memory.name}, at {s.id}: its details are not a JSON object") from None
-        text = with_observation(s)
-        entries.append(make_entry(details | {"id": s.id, "text": text, "heading": s.heading}, f"{memory.name}, {s.id}"))
+        values = details | {"id": s.id, "text": with_observation(s), "heading": s.heading}
+        entries.append(validated(Entry, values, f"{memory.name}, {s.id}"))
     return entries
 
 

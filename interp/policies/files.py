@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePath
+from typing import cast
 
 from agmr.interp.errors import InputError
 from agmr.interp.importers.markdown import heading_lines
 from agmr.interp.importers.memories import cut
-from agmr.interp.policies.entries import Entry, Kind, entry_id, make_entry
+from agmr.interp.importers.validation import validated
+from agmr.interp.policies.entries import Entry, Kind, entry_id
 
 FILES: dict[Kind, str] = {"procedural": "AGENTS.md", "semantic": "MEMORY.md", "episodic": "EPISODES.md"}
 _MARKED = re.compile(r"^[ \t]*<!-- agmr (\{.*\}) -->[ \t]*\n((?s:.*?))\n[ \t]*<!-- /agmr -->[ \t]*$", re.MULTILINE)
@@ -19,9 +21,9 @@ _STRAY = re.compile(r"^[ \t]*<!-- /?agmr ", re.MULTILINE)
 
 def kind_of(name: str) -> Kind:
     """By the file's name. Any other file holds facts."""
-    own = PurePath(name).name.lower()
+    file_name = PurePath(name).name.lower()
     kinds: dict[str, Kind] = {file.lower(): kind for kind, file in FILES.items()}
-    return "procedural" if own in ("claude.md", "gemini.md") else kinds.get(own, "semantic")
+    return "procedural" if file_name in ("claude.md", "gemini.md") else kinds.get(file_name, "semantic")
 
 
 def read_entries(text: str, name: str) -> list[Entry]:
@@ -40,11 +42,11 @@ def read_entries(text: str, name: str) -> list[Entry]:
 
 def unique(entries: Sequence[Entry]) -> list[Entry]:
     """A repeated id gets a number."""
-    kept: dict[str, Entry] = {}
+    by_id: dict[str, Entry] = {}
     for entry in entries:
-        id_ = next(id_ for n in range(len(entries)) if (id_ := f"{entry.id}-{n}" if n else entry.id) not in kept)
-        kept[id_] = replace(entry, id=id_)
-    return list(kept.values())
+        id_ = next(id_ for n in range(len(entries)) if (id_ := f"{entry.id}-{n}" if n else entry.id) not in by_id)
+        by_id[id_] = replace(entry, id=id_)
+    return list(by_id.values())
 
 
 def write_entries(entries: Sequence[Entry], name: str) -> str:
@@ -63,7 +65,6 @@ def _blocks(entries: Sequence[Entry], kind: Kind | None, sparing: bool) -> Itera
             yield f"{entry.text}\n\n"
         else:
             details = {"id": entry.id, "kind": entry.kind, **entry.details()}
-            details |= {"heading": entry.heading} if entry.heading else {}
             comment = json.dumps(details, ensure_ascii=False).replace(">", "\\u003e")
             body = _MARK.sub(r"\1\\\2", entry.text)
             yield f"<!-- agmr {comment} -->\n{body}\n<!-- /agmr -->\n\n"
@@ -77,7 +78,7 @@ def _marked(match: re.Match[str], kind: Kind, where: str) -> Entry:
     except ValueError as error:
         raise InputError(f"{where}: bad JSON in an agmr comment: {error}") from None
     text = _MARK.sub(lambda mark: mark[1] + mark[2].removeprefix("\\"), match[2])
-    return make_entry({"id": entry_id(text), "kind": kind, **details, "text": text}, where)
+    return cast(Entry, validated(Entry, {"id": entry_id(text), "kind": kind, **details, "text": text}, where))
 
 
 def _place(text: str, at: int, name: str) -> str:

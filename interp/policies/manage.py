@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Literal
 
+from pydantic import PositiveFloat, PositiveInt
+
 from agmr.interp.context.trajectory import ACTION, transfer
 from agmr.interp.errors import InputError
 from agmr.interp.policies.endings import Endings
@@ -35,8 +37,8 @@ class Evict(Policy):
 
     count_tokens: Callable[[str], int] = field(repr=False)
     by: Literal["recency", "importance", "utilization"] = "recency"
-    budget: int = 2000
-    half_life: float = 20
+    budget: PositiveInt = 2000
+    half_life: PositiveFloat = 20
 
     def manage(self, library: Library) -> Sequence[Entry]:
         room, sizes = room_and_sizes(library, self.budget, self.count_tokens)
@@ -61,7 +63,7 @@ class EvictTypical(Policy):
     """Within `budget` tokens, keep the most typical entry of each ending, then the next of each, and so on."""
 
     count_tokens: Callable[[str], int] = field(repr=False)
-    budget: int = 2000
+    budget: PositiveInt = 2000
 
     def manage(self, library: Library) -> Sequence[Entry]:
         room, sizes = room_and_sizes(library, self.budget, self.count_tokens)
@@ -133,7 +135,7 @@ class Consolidate(Policy):
     It has the newest episode's steps whose verb most of them share, without the observations. So it can lose things.
     """
 
-    min_episodes: int = 2
+    min_episodes: PositiveInt = 2
 
     def manage(self, library: Library) -> Sequence[Entry]:
         families = defaultdict(list)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from pydantic import PositiveInt
 
 from agmr.interp.policies.entries import Entry
 from agmr.interp.policies.library import Library
@@ -19,7 +20,7 @@ _FUSION_DEPTH, _FUSION_OFFSET = 50, 60  # the usual constants of reciprocal rank
 class _Search(Policy):
     """`filters` must match an entry's tags exactly."""
 
-    k: int = 1
+    k: PositiveInt = 1
     filters: Mapping[str, str] = field(default_factory=dict)
 
     def _best(self, library: Library, filters: Mapping[str, str], *rankings: Floats) -> list[Entry]:

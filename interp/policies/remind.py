@@ -9,6 +9,8 @@ import random
 from dataclasses import dataclass, field, replace
 from statistics import median
 
+from pydantic import PositiveInt
+
 from agmr.interp.agent.retrieval import bm25_scores, terms
 from agmr.interp.agent.scene import Scene, Watcher
 from agmr.interp.policies.keeper import Event, Keeper, Notebook, RuleKeeper
@@ -47,7 +49,7 @@ class RemindAlways(RemindNever):
 class RemindSchedule(RemindAlways):
     """The paper's: it runs every `interval` steps."""
 
-    interval: int = 5
+    interval: PositiveInt = 5
 
     def runs(self, scene: Scene) -> bool:
         return len(scene.steps) % self.interval == 0

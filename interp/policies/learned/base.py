@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, count, islice
 from typing import ClassVar, Literal, Protocol, Self
 
+from pydantic import PositiveInt
+
 from agmr.interp.errors import InputError
 from agmr.interp.learning.network import Decider, Network
 from agmr.interp.learning.trainers import Each, Optimizer, Rollout, Round, by_worth, grpo
@@ -42,8 +44,8 @@ class Learned(Policy):
 
     tasks_a_problem: ClassVar[int] = 1
     signal: Literal["reward", "influence"] = "reward"
-    rounds: int = 12
-    batch: int = 8
+    rounds: PositiveInt = 12
+    batch: PositiveInt = 8
     group: int = 4
     weights: str = field(default="", repr=False)
     trained: Decider | None = None

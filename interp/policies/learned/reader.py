@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import PositiveInt
 
 from agmr.interp.policies.endings import Endings
 from agmr.interp.policies.entries import Entry
@@ -21,8 +22,8 @@ _SHARPNESS = 10  # near entries differ by about a tenth in cosine
 class ReadLearned(Learned):
     """The `k` entries of each kind that the network weighs most, among `candidates` that a search found."""
 
-    k: int = 1
-    candidates: int = 12
+    k: PositiveInt = 1
+    candidates: PositiveInt = 12
 
     def prior(self) -> Mapping[str, float]:
         return {"cosine": 1, "bm25": 0, "support": 0, "like nearest": 0, "peers": 0, "centre": 0}

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
+from pydantic import NonNegativeFloat, PositiveInt
+
 from agmr.interp.agent.scene import Scene
-from agmr.interp.errors import InputError
 from agmr.interp.learning.trainers import Rollout
 from agmr.interp.policies.learned.base import Learned
 from agmr.interp.policies.remind import RECENT, MemoryAgent, RemindNever
@@ -19,14 +20,9 @@ class RemindLearned(Learned, RemindNever):
     """At each step the options are silence, whose features are all 0, and each item of the notebook."""
 
     needs_training = False  # its network trains, and the library has nothing to learn
-    batch: int = 4
-    cost: float = 0.02
+    batch: PositiveInt = 4
+    cost: NonNegativeFloat = 0.02
     attends: bool = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.cost >= 0:
-            raise InputError(f"a reminder's cost must be 0 or more, not {self.cost}")
 
     def prior(self) -> Mapping[str, float]:
         """Untrained, it tries a reminder at about one step in four."""

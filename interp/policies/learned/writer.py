@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from pydantic import PositiveInt
 
 from agmr.interp.policies.endings import Endings
 from agmr.interp.policies.entries import Entry
@@ -23,7 +24,7 @@ class EvictLearned(Learned):
 
     tasks_a_problem = 4  # one task reads too few of the entries to judge a library
     count_tokens: Callable[[str], int] = field(repr=False)
-    budget: int = 2000
+    budget: PositiveInt = 2000
 
     def prior(self) -> Mapping[str, float]:
         return {"nearest": 0, "peers": 0, "typical": 0, "size": 0}
