@@ -22,7 +22,7 @@ class LocalPool(Pool):
         super().__init__()
         self._models, self._envs, self._closed = ExitStack(), ExitStack(), False
         models = self._models.enter_context(model.lanes(batch)) if hasattr(model, "lanes") else [model]
-        slots = [Slot(own, lambda: self._envs.enter_context(closing(make_env()))) for own in models]
+        slots = [Slot(lane, lambda: self._envs.enter_context(closing(make_env()))) for lane in models]
         if env is not None:
             slots[0].env = env
         self.width = len(slots)

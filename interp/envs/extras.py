@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from agmr.interp.errors import EnvError, InputError, install_advice
 from agmr.interp.importers.files import read_text
 from agmr.interp.importers.text import json_values
+from agmr.interp.importers.validation import validated
 
 T = TypeVar("T")
 
@@ -27,8 +28,8 @@ def in_turns(queues: Iterable[Iterable[T]]) -> Iterator[T]:
     return (entry for round_ in zip_longest(*queues) for entry in round_ if entry is not None)
 
 
-def read_json(path: Path, kind: type) -> Any:
+def read_json(path: Path, shape: Any) -> Any:
     values = json_values(read_text(path, limited=False), str(path))
-    if len(values) != 1 or not isinstance(values[0][1], kind):
-        raise InputError(f"{path} must hold one JSON {'list' if kind is list else 'object'}")
-    return values[0][1]
+    if len(values) != 1:
+        raise InputError(f"{path} must hold one JSON value, and has {len(values)}")
+    return validated(shape, values[0][1], str(path))

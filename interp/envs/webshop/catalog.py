@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
-from typing import Any
 
 import bm25s
 import numpy as np
@@ -16,7 +15,6 @@ from pydantic import BaseModel
 
 from agmr.interp.envs.extras import extra, read_json
 from agmr.interp.errors import InputError
-from agmr.interp.importers.validation import validated
 from agmr.interp.records import digest
 
 _RESULTS = 50
@@ -54,7 +52,7 @@ class Goal:
     price_limit: float
 
 
-class _Choice(BaseModel):
+class _OptionValue(BaseModel):
     value: str
 
 
@@ -67,7 +65,7 @@ class _Item(BaseModel):
     full_description: str | None = None
     small_description: list[str] | str | None = None
     pricing: str | None = None
-    customization_options: dict[str, list[_Choice] | None] | str | None = None
+    customization_options: dict[str, list[_OptionValue] | None] | str | None = None
 
 
 class _Wish(BaseModel):
@@ -86,10 +84,10 @@ class Catalog:
         size = "_1000" if (folder / "items_shuffle_1000.json").exists() else ""
         if not (folder / f"items_shuffle{size}.json").exists():
             raise InputError(f"{folder} has no items_shuffle_1000.json. Name the folder of WebShop's data files.")
-        items = _read(folder / f"items_shuffle{size}.json", list, list[_Item])
-        self._templated = _read(folder / f"items_ins_v2{size}.json", dict, dict[str, _Wish])
+        items = read_json(folder / f"items_shuffle{size}.json", list[_Item])
+        self._templated = read_json(folder / f"items_ins_v2{size}.json", dict[str, _Wish])
         human = folder / "items_human_ins.json"
-        self._human = _read(human, dict, dict[str, list[_Wish]]) if human.exists() else {}
+        self._human = read_json(human, dict[str, list[_Wish]]) if human.exists() else {}
         self.products: dict[str, Product] = {}
         for item in items:
             if item.asin != "nan" and len(item.asin) <= 10:  # WebShop drops the others too
@@ -142,10 +140,6 @@ def open_catalog(folder: Path) -> Catalog:
 @lru_cache(maxsize=1)
 def _cached(folder: Path, stamps: object) -> Catalog:
     return Catalog(folder)
-
-
-def _read(path: Path, outer: type, shape: Any) -> Any:
-    return validated(shape, read_json(path, outer), str(path))
 
 
 def _product(item: _Item, wish: _Wish) -> Product:

@@ -14,7 +14,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from agmr.interp.envs.extras import read_json
 from agmr.interp.envs.webshop.pages import REFUSAL, SEPARATOR, Shopping, bought, browsing, parse, split_of, template_of
 from agmr.interp.errors import EnvError, InputError
-from agmr.interp.importers.validation import is_plain_url, validated
+from agmr.interp.importers.validation import is_plain_url
 from agmr.interp.records import Feedback, Split, Task, digest
 
 T = TypeVar("T")
@@ -22,13 +22,13 @@ _TEST, _DEV = range(500), range(500, 1500)  # WebShop's own split of its goals
 _PRICE = re.compile(r",? and price lower than [\d.]+ dollars$")
 
 
-class _Outcome(BaseModel):
+class _StepReply(BaseModel):
     state: str
     reward: float
     done: bool
 
 
-class _Actions(BaseModel):
+class _ActionsReply(BaseModel):
     has_search_bar: bool
     clickables: list[str]
 
@@ -102,7 +102,7 @@ class WebShopClient(Shopping):
         verb, argument = parse(action)
         if verb != "search" and f"click[{argument}]" not in self._last.options:
             return replace(self._last, observation=REFUSAL, rejected=True)  # the server would show the page again
-        outcome = self._ask(_Outcome, "POST", "/step", json=self._own(action=f"{verb}[{argument}]"))
+        outcome = self._ask(_StepReply, "POST", "/step", json=self._addressed(action=f"{verb}[{argument}]"))
         if outcome.done:
             return bought(outcome.reward)
         # Every page repeats the task.
@@ -120,15 +120,15 @@ class WebShopClient(Shopping):
         """Start a goal, and return its instruction."""
         if self._created is None:
             self._created = self._ask(int, "POST", "/create")
-        self._ask(object, "POST", "/reset", json=self._own(session_id=session))
-        return self._ask(str, "GET", "/instruction_text", params=self._own()).removeprefix("Instruction:").strip()
+        self._ask(object, "POST", "/reset", json=self._addressed(session_id=session))
+        return self._ask(str, "GET", "/instruction_text", params=self._addressed()).removeprefix("Instruction:").strip()
 
     def _page(self, parts: list[str]) -> Feedback:
-        actions = self._ask(_Actions, "GET", "/available_actions", params=self._own())
+        actions = self._ask(_ActionsReply, "GET", "/available_actions", params=self._addressed())
         self._last = browsing(parts, map(str.lower, actions.clickables), self._instruction, actions.has_search_bar)
         return self._last
 
-    def _own(self, **fields: Any) -> dict[str, Any]:
+    def _addressed(self, **fields: Any) -> dict[str, Any]:
         return {"env_idx": self._created, **fields}
 
     def _ask(self, shape: type[T], method: str, path: str, **request: Any) -> T:
@@ -147,7 +147,7 @@ class WebShopClient(Shopping):
 
 
 def _read_goals(path: Path, goals: int) -> frozenset[int]:
-    numbers = frozenset(validated(list[int], read_json(path, list), str(path)))
+    numbers = frozenset(read_json(path, list[int]))
     if not numbers or min(numbers) < 0 or max(numbers) >= goals:
         raise InputError(f"{path} must list goals from 0 to {goals - 1}; if the server has more, say so with goals=")
     return numbers

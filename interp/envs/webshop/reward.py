@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from threading import Lock
 
+from rapidfuzz import fuzz, utils
+
 from agmr.interp.envs.extras import extra
 from agmr.interp.envs.webshop.catalog import Goal, Product
 from agmr.interp.errors import EnvError
@@ -24,20 +26,20 @@ skull slate steel stone stonewash sunflower tan taupe teal tiger turquoise viole
 def reward(goal: Goal, bought: Product, chosen: Iterable[str], price: float, nouns: Nouns) -> float:
     texts = [text.lower() for text in (bought.title, " ".join(bought.features), bought.description)]
     attributes = sum(
-        any(_alike(own, wanted) for own in bought.attributes) or any(wanted in text for text in texts)
+        any(_alike(attribute, wanted) for attribute in bought.attributes) or any(wanted in text for text in texts)
         for wanted in goal.attributes
     )
     picked = [_colour(value) for value in chosen]
     # WebShop compares a templated option together with its name, and reduces it to no colour unless it is one.
     asked = [f"{name} {value}" if name and value not in _COLOURS else _colour(value) for name, value in goal.options]
-    options = sum(any(_alike(own, wanted) for own in picked) for wanted in asked)
+    options = sum(any(_alike(pick, wanted) for pick in picked) for wanted in asked)
     matched = attributes + options + (price <= goal.price_limit)
     return type_reward(goal.product, bought, nouns) * matched / (len(goal.attributes) + len(goal.options) + 1)
 
 
 def type_reward(wanted: Product, bought: Product, nouns: Nouns) -> float:
-    own = nouns(wanted.title)
-    shared = len(set(own) & set(nouns(bought.title))) / len(own) if own else 0.2
+    wanted_nouns = nouns(wanted.title)
+    shared = len(set(wanted_nouns) & set(nouns(bought.title))) / len(wanted_nouns) if wanted_nouns else 0.2
     if shared < 0.1:
         return 0.1 if shared else 0.0
     same = wanted.query == bought.query or len(wanted.categories & bought.categories) >= 2 or shared > 0.2
@@ -48,7 +50,6 @@ def type_reward(wanted: Product, bought: Product, nouns: Nouns) -> float:
 def noun_tagger(name: str) -> Nouns:
     """A text's nouns, by a spaCy pipeline's name or folder."""
     with extra("WebShop"):
-        import rapidfuzz  # noqa: F401  so that its absence is told before an episode, and not at its end
         import spacy
     try:
         pipeline, lock = spacy.load(name, exclude=["parser", "ner", "lemmatizer"]), Lock()
@@ -69,7 +70,5 @@ def _colour(option: str) -> str:
 
 
 def _alike(a: str, b: str) -> bool:
-    from rapidfuzz import fuzz, utils
-
     plain = (utils.default_process(text.encode("ascii", "ignore").decode()) for text in (a, b))
     return round(fuzz.token_set_ratio(next(plain), next(plain))) > _MATCH
