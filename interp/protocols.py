@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
@@ -155,7 +155,7 @@ class Abilities:
     @classmethod
     def of(cls, env: Environment) -> Self:
         """An environment need inherit from nothing, so its members are found by name, here alone."""
-        return cls(**{member.name: getattr(env, member.name, member.default) for member in fields(cls)})
+        return cls(**{name: getattr(env, name, default) for name, default in vars(cls()).items()})
 
 
 @runtime_checkable
