@@ -44,6 +44,12 @@ def test_short_forms_and_words_that_yaml_would_convert(read):
     assert check == Check(RULES[7].text, never=(Deed("run", "yes"), Deed("run", "sudo"), Deed("change", "1.10")))
 
 
+def test_keys_may_be_spelt_loosely_and_deeds_may_be_shared(read):
+    [check] = read(RULE + "  Need: &tests {run: tox}\n  before: finish\n  allow: *tests\n  must-pass: Yes")
+    tests = (Deed("run", "tox"),)
+    assert check == Check(RULES[7].text, need=tests, before=(Deed("finish"),), allow=tests, must_pass=True)
+
+
 def test_an_empty_file_is_refused(read):
     with pytest.raises(InputError, match="is empty"):
         read("\n")
@@ -70,6 +76,13 @@ RULE = "- rule: Never run `sudo`. Write tests.\n"
         (RULE + "  never: {run: a}\n  partly: maybe", "line 3: expected true or false"),
         (RULE + "  never:\n  - change: *.py", "line 3: bad YAML"),
         (RULE + "  never: &a [*a]", "line 2: expected a deed"),
+        ("- rul: x\n  never: {run: a}", "line 1: `rul` is none of .* Did you mean `rule`"),
+        ("- rule: [x]", "line 1: expected text"),
+        (RULE + "  never:\n    change: a\n    exec:\n    - a", "line 4: `exec` is none of run"),
+        (RULE + "  never:\n  - run: a\n  - run:\n    - b\n    - {c: d}", "line 6: expected text"),
+        (RULE + "  never: {finish: now}", "line 2: `finish` stands alone"),
+        (RULE + "  never: {run: a}\n" + RULE + "  never: {run: a}\n  partly: [no]", "line 5: expected true or false"),
+        (RULE + "  never: {run: a}\n  ? [a]\n  : b", "line 3: .* is none of"),
         (RULE + "  heading: Git\n  never: {run: a}", "line 1: this rule stands under the heading ''"),
         ("- rule: Never run sudo. Write tests.\n  never: {run: a}", "line 1: no rule .* The nearest is 'Never run `"),
     ],
