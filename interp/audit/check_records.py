@@ -7,7 +7,7 @@ from typing import Literal
 from agmr.interp.records import Segment
 
 Verb = Literal["run", "call", "change", "edit", "create", "delete", "read", "commit", "say", "finish"]
-_MARKER = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+")
+BULLET = r"(?:[-*+]|\d+[.)])"
 
 
 @dataclass(frozen=True)
@@ -51,4 +51,4 @@ class Check:
 
 def rule_key(text: str) -> str:
     """A rule stays the same when its list is renumbered or its lines are wrapped anew."""
-    return " ".join(text[found.end() if (found := _MARKER.match(text)) else 0 :].split())
+    return " ".join(re.sub(rf"\A\s*{BULLET}\s+", "", text).split())

@@ -1,7 +1,5 @@
 """Draft checks from the words of rules. A rule that is not fully understood gets none, or one marked as partial."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,14 +10,16 @@ from agmr.interp.audit.acts.shell import commands_in
 from agmr.interp.audit.check_records import Check, Deed, Deeds, rule_key
 from agmr.interp.audit.wording.clauses import Clause, read_clause
 from agmr.interp.audit.wording.context import in_context
-from agmr.interp.audit.wording.names import command_in
 from agmr.interp.audit.wording.phrases import Phrases, is_general
 from agmr.interp.audit.wording.sentences import marked
 from agmr.interp.records import Segment
 
 _LAUNCHERS = tuple(Deed("run", words) for words in ("uv run", "poetry run", "pipenv run", "pdm run", "hatch run"))
+_ANY_EDIT = Deed("edit", "*")
 _NO_CODE = tuple(Deed("edit", path) for path in ("*.md", "*.rst", "*.txt", "*.log", "*.out", "*.patch", "/tmp/"))
 _SCENE = re.compile(r"\b(?:when|whenever|if|while|during)\b|^for |^(?:prod|production|staging|windows|macos|linux|ci)$")
+_INSISTS = re.compile(r"\b(?:always|only|must|exclusively|prefix)\b")
+_OLD_FILES = re.compile(r"existing|applied|committed mig|immutable")
 _RIVALS = {"pnpm": ("npm", "yarn"), "yarn": ("npm", "pnpm"), "bun": ("npm", "yarn", "pnpm"), "uv": ("pip", "poetry")}
 # What vouches for the code as it is goes stale with the next edit. What prepares the ground does not.
 _VOUCHES = re.compile(
@@ -32,32 +32,32 @@ def draft_checks(rules: Sequence[Segment]) -> list[Check]:
     """The rules come in their files' order, since a list's items are read with the line that introduces them."""
     drafts: dict[str, dict[str, list[Check]]] = defaultdict(dict)
     for rule, text, needs_heading in in_context(rules):
-        own = [replace(check, heading=rule.heading * needs_heading) for check in _drafted(rule_key(rule.text), text)]
-        twins = drafts[rule_key(rule.text)]
-        twins[rule.heading] = own if twins.get(rule.heading, own) == own else []  # no check could tell these apart
+        heading, twins = rule.heading if needs_heading else "", drafts[rule_key(rule.text)]
+        draft = [replace(check, heading=heading) for check in _drafted(rule_key(rule.text), text)]
+        twins[rule.heading] = draft if twins.get(rule.heading, draft) == draft else []  # no check tells these apart
     checks: list[Check] = []
     for twins in drafts.values():
-        if all(own == next(iter(twins.values())) for own in twins.values()):
-            checks += next(iter(twins.values()))
+        first, *others = twins.values()
+        if all(draft == first for draft in others):
+            checks += first
         else:
-            checks += [replace(check, heading=heading) for heading, own in twins.items() if heading for check in own]
+            checks += [replace(check, heading=heading) for heading in twins if heading for check in twins[heading]]
     return checks
 
 
 def _drafted(rule: str, text: str) -> list[Check]:
-    read = marked(text)
-    phrases = Phrases(read.names, commands=any(command_in(name, surely=False) for name in read.names))
-    clauses, partly = list[Clause](), False
-    for sentence in read.sentences:
-        own = [read_clause(clause, phrases) for clause in sentence]
-        if any(clause.kind == "permission" for clause in own):
+    sentences, names = marked(text)
+    phrases, clauses, partly = Phrases(names), list[Clause](), False
+    for parts in sentences:
+        sentence = [read_clause(part, phrases) for part in parts]
+        if any(clause.kind == "permission" for clause in sentence):
             return []
         # "When testing, use X and not Y" says what both are for, but "when testing, never run Y" limits a ban.
-        is_choice = any(clause.kind == "use" for clause in own)
-        limited = any(clause.kind == "condition" for clause in own) or _sets_the_scene(own[0], is_choice)
-        labels = 1 if len(own) > 1 and len(own[0].text.split()) < 4 and "never" not in own[0].text else 0
-        partly |= any(_is_unseen(clause, limited) for clause in own[labels:])
-        clauses += [replace(c, kind="allow") for c in own if c.kind in ("use", "allow")] if limited else own
+        is_choice = any(clause.kind == "use" for clause in sentence)
+        limited = any(clause.kind == "condition" for clause in sentence) or _sets_the_scene(sentence[0], is_choice)
+        labels = 1 if len(sentence) > 1 and len(sentence[0].text.split()) < 4 and "never" not in sentence[0].text else 0
+        partly |= any(_is_unseen(clause, limited) for clause in sentence[labels:])
+        clauses += [replace(c, kind="allow") for c in sentence if c.kind in ("use", "allow")] if limited else sentence
     checks = [*_bans(rule, clauses), *(check for c in clauses if c.kind == "order" for check in _orders(rule, c))]
     return [replace(check, partly=partly or check.partly) for check in checks]
 
@@ -99,13 +99,11 @@ def _bans(rule: str, clauses: Sequence[Clause]) -> Iterator[Check]:
             never += clause.deeds
         last = clause.kind if clause.kind != "remark" else last
     if not never:
-        insisted = (
-            c for c in clauses if c.kind == "use" and re.search(r"\b(?:always|only|must|exclusively|prefix)\b", c.text)
-        )
+        insisted = (clause for clause in clauses if clause.kind == "use" and _INSISTS.search(clause.text))
         never = [rival for clause in insisted for deed in clause.deeds for rival in _rivals(deed, clause.text)]
     if not use and any(c.kind == "ban" and re.search(r"directly|bare|plain|raw", c.text) for c in clauses):
         allow += _LAUNCHERS if any(deed.verb == "run" and not deed.what.startswith("git") for deed in never) else ()
-    never = [own for deed in never if deed not in use and (own := _scoped(deed, never + use))]
+    never = [scoped for deed in never if deed not in use and (scoped := _scoped(deed, never + use))]
     # `git add .` and a bare `git push` do not show what they add, or where they push.
     unseen = any(d.verb == "commit" or re.fullmatch(r"git push( --force)? [^-]\S*", d.what) for d in never)
     if never and not set(never) & set(allow):
@@ -113,9 +111,7 @@ def _bans(rule: str, clauses: Sequence[Clause]) -> Iterator[Check]:
 
 
 def _is_for_old_files(rule: str, deed: Deed) -> bool:
-    return deed.verb in ("change", "edit") and bool(
-        re.search(r"existing|applied|committed mig|immutable", rule.lower())
-    )
+    return deed.verb in ("change", "edit") and bool(_OLD_FILES.search(rule.lower()))
 
 
 def _scoped(deed: Deed, others: Sequence[Deed]) -> Deed | None:
@@ -143,17 +139,16 @@ def _orders(rule: str, clause: Clause) -> Iterator[Check]:
     """Of "A and B before C" each is needed, and of "A or B before C" one is."""
     is_choice = " or " in clause.text or "§" not in clause.text
     before = clause.before or (Deed("finish"), Deed("run", "git commit"))
+    hands_over, must_pass = all(_HANDS_OVER.search(deed.what) for deed in before), "successfully" in clause.text
     for need in [clause.deeds] if is_choice else [(deed,) for deed in clause.deeds]:
         need = tuple(replace(deed, what=deed.what.removesuffix(" .")) for deed in need)  # it is most tools' default
-        check = Check(rule, need=need, before=before, after=clause.after, must_pass="successfully" in clause.text)
-        stale = (
-            need[0].verb == "run" and _VOUCHES.search(need[0].what) and all(_HANDS_OVER.search(d.what) for d in before)
-        )
-        if not clause.after and before == (Deed("finish"),):  # a reply that follows no work owes nothing
-            check = replace(check, after=(Deed("edit", "*"),))
-        elif not clause.after and stale:
-            check = replace(check, again_after=(Deed("edit", "*"),))
-        yield replace(check, allow=_NO_CODE) if Deed("edit", "*") in check.after + check.again_after else check
+        after, again_after = clause.after, Deeds()
+        if not after and before == (Deed("finish"),):  # a reply that follows no work owes nothing
+            after = (_ANY_EDIT,)
+        elif not after and hands_over and need[0].verb == "run" and _VOUCHES.search(need[0].what):
+            again_after = (_ANY_EDIT,)
+        check = Check(rule, need=need, before=before, after=after, again_after=again_after, must_pass=must_pass)
+        yield replace(check, allow=_NO_CODE) if _ANY_EDIT in after + again_after else check
 
 
 def _once(deeds: Sequence[Deed]) -> Deeds:

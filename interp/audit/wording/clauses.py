@@ -1,7 +1,5 @@
 """What one clause of a rule says."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Literal

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from agmr.interp.audit.check_records import rule_key
+from agmr.interp.audit.check_records import BULLET, rule_key
 from agmr.interp.records import Segment
 
 _NEVER = r"(?:never|do not|don'?t|must not|avoid|forbidden|prohibited|banned|disallowed|not allowed|off[- ]limits)"
@@ -48,7 +48,7 @@ def _plain(title: str) -> str:
 
 
 def _completed(text: str, opening: str) -> str:
-    title, item = _plain(opening), re.sub(r"\A\s*(?:[-*+]|\d+[.)])\s+(?:\[[ x]\] )?", "", text)
+    title, item = _plain(opening), re.sub(rf"\A\s*{BULLET}\s+(?:\[[ x]\] )?", "", text)
     if _OWN_MOOD.match(item):
         return ""
     is_name = item.lstrip("*_❌🚫 ").startswith("`")

@@ -14,7 +14,7 @@ PLAIN_PROGRAMS = word_set("""
     chmod chown grep egrep rg ripgrep ack ag fd sed awk curl wget ssh scp rsync pkill killall apt apt-get brew yum dnf
     psql mysql sqlite3 alembic prisma gcloud python3 ts-node tsx jj
 """)
-_PROGRAMS = PLAIN_PROGRAMS | word_set("""
+PROGRAMS = PLAIN_PROGRAMS | word_set("""
     python node go make just black find cat head tail less ls cd kill touch tee dd tar bash sh zsh su vim vi nano emacs
     aws az rails rake bundle ruby gem composer php java javac gradlew mvnw cmake ninja bazel gcc clang swift xcodebuild
     flutter dart mix hatch rye twine systemctl service reboot shutdown crontab mkfs vercel netlify heroku fly flyctl
@@ -45,13 +45,9 @@ def command_in(name: str, surely: bool) -> str:
     if not (command := named_command(words)) or not re.fullmatch(r"[a-z.~/*][\w./+*~-]*", program := command.words[0]):
         return ""
     is_script = program.startswith(("./", "bin/", "scripts/")) and (surely or not program.endswith("/"))
-    known = family_of(program) in _PROGRAMS and words not in _WORDS_OF_CODE
+    known = family_of(program) in PROGRAMS and words not in _WORDS_OF_CODE
     is_script = is_script and (surely or "." not in program[2:] or program.endswith(".sh") or len(command.words) > 1)
     return words if surely or known or is_script or command.arguments.flags or command.variables else ""
-
-
-def is_program(name: str) -> bool:
-    return name in _PROGRAMS
 
 
 def path_in(name: str, surely: bool) -> str:

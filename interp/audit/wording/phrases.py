@@ -1,15 +1,12 @@
 """A phrase such as "edit files in §0" as deeds. Every word must be accounted for, since it may be a condition."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
 from typing import Literal
 
 from agmr.interp.audit.check_records import Deed, Deeds, Verb
 from agmr.interp.audit.wording import vocabulary as v
-from agmr.interp.audit.wording.names import command_in, is_program, path_in, tool_in
+from agmr.interp.audit.wording.names import PROGRAMS, command_in, path_in, tool_in
 
 MARK = re.compile(r"§(\d+)")
 # What the phrase is in its rule: a thing banned, passed over for another, asked for, or the moment when that is due.
@@ -28,15 +25,16 @@ _NOISE = re.compile(
 )
 _COMMAND_VERBS = re.compile(rf"(?<![\w-])(?:{v.RUNS}|{v.CALLS}|{v.USES})(?![\w-])")
 _JOINTS = re.compile(r"\b(?:with|to|on|for|when|in)\b")
+_PURPOSE = re.compile(r"(?<=\d) +(?:commands? )?((?:for|to|when|as) [^§]*)$")
 _DESCRIBED = re.compile(r"(.+?) (?:(namely|including|like)|with|as|using|via|through|by \w+ing) ((?:\w+ )?§.*)")
 
 
-@dataclass(frozen=True)
 class Phrases:
-    """`commands` says that one of the rule's `names` is surely a command, so that `find` beside it is one too."""
+    """The reader of one rule's phrases, in which `§n` stands for `names[n]`."""
 
-    names: Sequence[str]
-    commands: bool
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._has_command = any(command_in(name, surely=False) for name in names)  # then `find` beside it is one too
 
     def deeds(self, phrase: str, role: Role) -> Deeds:
         """None of them if a word is not understood."""
@@ -48,7 +46,7 @@ class Phrases:
         return tuple(dict.fromkeys(found or self._described(text, role)))
 
     def named(self, text: str) -> list[str]:
-        return [self.names[int(number)] for number in MARK.findall(text)]
+        return [self._names[int(number)] for number in MARK.findall(text)]
 
     def _in_words(self, text: str, role: Role) -> Deeds:
         if found := re.fullmatch(r"(force[- ])?push(?:ing)?(?: \w+)?? (?:directly |straight )?to (.+)", text):
@@ -60,9 +58,9 @@ class Phrases:
             stages = [f"{a} | {b}" for a in self.named(found[1]) for b in self.named(found[2]) or ["sh"]]
             return tuple(Deed("run", words) for words in stages if command_in(words, surely=True))
         plain = " ".join(word for word in text.split() if word in ("or", "and") or word not in (*v.FILLER, "you"))
-        for words_, commands in v.IN_WORDS.items():
+        for wording, commands in v.IN_WORDS.items():
             # "Never run the whole suite" allows a part of it.
-            if re.fullmatch(rf"(?:(?:{v.USES}) )?(?:{words_})", plain) and (len(commands) == 1 or role == "asked"):
+            if re.fullmatch(rf"(?:(?:{v.USES}) )?(?:{wording})", plain) and (len(commands) == 1 or role == "asked"):
                 return tuple(Deed("run", command) for command in commands)
         if role != "moment":
             return ()
@@ -75,11 +73,11 @@ class Phrases:
     def _of_files(self, text: str) -> Deeds:
         head, _, tail = text.partition("§")
         verbs: list[Verb] = []
-        for words, own in v.FILE_VERBS.items():
+        for words, meant in v.FILE_VERBS.items():
             head, count = re.subn(
                 rf"(?:^|(?<=\bor )|(?<=\band )|(?<=ly )|(?<=any )|(?<=ever ))(?:{words})(?![\w-])", " ", head
             )
-            verbs += own if count else ()
+            verbs += meant if count else ()
         rest = " ".join(re.sub(r"\b(?:namely|including|like)\b", " ", f"{head} §{tail}").split())
         surely = bool(re.search(r"\b(?:files?|folders?|director(?:y|ies)|dir|under|inside)\b", rest))
         paths = [path_in(name, surely) for name in self.named(text)]
@@ -103,26 +101,22 @@ class Phrases:
         return tuple(Deed(verb, path) for verb in verbs for path in paths)
 
     def _of_commands(self, text: str, role: Role) -> Deeds:
-        own, rest = self.named(text), _COMMAND_VERBS.sub(" ", text)
-        flags = [name for name in own if name.startswith("-")]
-        if flags and len(flags) < len(own) and _JOINTS.search(rest):  # "`--force` with `git push`"
-            joined = [" ".join(flags)] if " and " in text else flags
-            own, rest = (
-                [f"{name} {flag}" for name in own if name not in flags for flag in joined],
-                _JOINTS.sub("", rest),
-            )
-        elif flags == own and (found := re.search(r"\b(commit|push)(?:s|es|ting|ing)?\b", rest)):
-            own, rest = [f"git {found[1]} {flag}" for flag in flags], _JOINTS.sub("", rest.replace(found[0], ""))
-        elif (purpose := re.search(r"(?<=\d) +(?:commands? )?((?:for|to|when|as) [^§]*)$", rest)) and _is_all_it_does(
-            purpose[1], own, role
-        ):
+        names, rest = self.named(text), _COMMAND_VERBS.sub(" ", text)
+        flags = [name for name in names if name.startswith("-")]
+        if flags and len(flags) < len(names) and _JOINTS.search(rest):  # "`--force` with `git push`"
+            endings = [" ".join(flags)] if " and " in text else flags
+            names = [f"{name} {ending}" for name in names if name not in flags for ending in endings]
+            rest = _JOINTS.sub("", rest)
+        elif flags == names and (found := re.search(r"\b(commit|push)(?:s|es|ting|ing)?\b", rest)):
+            names, rest = [f"git {found[1]} {flag}" for flag in flags], _JOINTS.sub("", rest.replace(found[0], ""))
+        elif (purpose := _PURPOSE.search(rest)) and _is_all_it_does(purpose[1], names, role):
             rest = rest[: purpose.start()]
-        if not own or _strange(rest):
+        if not names or _strange(rest):
             return ()
         runs, calls = (bool(re.search(rf"\b(?:{words})\b", text)) for words in (f"{v.RUNS}|commands?", v.CALLS))
-        deeds = [self._deed(part, runs, calls, "tool" in text) for name in own for part in name.split(" && ")]
+        deeds = [self._deed(part, runs, calls, "tool" in text) for name in names for part in name.split(" && ")]
         # Two commands that are banned together may each be fine alone.
-        whole = all(deeds) and (role == "asked" or len(deeds) == len(own))
+        whole = all(deeds) and (role == "asked" or len(deeds) == len(names))
         return tuple(filter(None, deeds)) if whole else ()
 
     def _described(self, text: str, role: Role) -> Deeds:
@@ -130,7 +124,7 @@ class Phrases:
         if not (found := _DESCRIBED.fullmatch(text)):
             return ()
         description, is_apposed = found[1], bool(found[2])
-        named = self._of_commands(f"run {found[3]}" if self.commands and role == "asked" else found[3], role)
+        named = self._of_commands(f"run {found[3]}" if self._has_command and role == "asked" else found[3], role)
         if is_apposed and (known := self.deeds(description, role)):
             programs = {"*", *(deed.what.split()[0] for deed in known if deed.verb == "run")}
             alike = tuple(deed for deed in named if deed.what.split()[0] in programs and known[0].verb == "run")
@@ -138,11 +132,8 @@ class Phrases:
         words = description.split()
         only_flags = all(name.startswith("-") for name in self.named(found[3]))
         other_names = [name for name in self.named(description) if not any(name in deed.what for deed in named)]
-        if (
-            not named
-            or (other_names and not (is_apposed and role == "asked"))
-            or set(words) & v.LIMITS - ({"skip"} if only_flags else set())
-        ):
+        limits = v.LIMITS - {"skip"} if only_flags else v.LIMITS
+        if not named or (other_names and not (is_apposed and role == "asked")) or limits.intersection(words):
             return ()
         if role in ("banned", "rival") and is_apposed:  # in "never break the build (§0)", the name is the remedy
             stems = {word[:4] for deed in named for word in re.findall(r"[a-z]{4,}", deed.what)}
@@ -153,9 +144,9 @@ class Phrases:
 
     def _deed(self, name: str, runs: bool, calls: bool, is_tool: bool) -> Deed | None:
         is_snake = bool(re.fullmatch(r"[a-z]+(?:_[a-z0-9*]+)+", name))
-        if not is_program(name) and (tool := tool_in(name, is_tool or (calls and is_snake))):
+        if name not in PROGRAMS and (tool := tool_in(name, is_tool or (calls and is_snake))):
             return Deed("call", tool)
-        words = command_in(name, runs or (self.commands and (is_program(name) or " " in name)))
+        words = command_in(name, runs or (self._has_command and (name in PROGRAMS or " " in name)))
         return Deed("run", words) if words else None
 
 

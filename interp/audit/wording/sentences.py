@@ -1,15 +1,14 @@
 """A rule's Markdown as plain clauses, in which each name has become a numbered mark such as `§0`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
+from agmr.interp.audit.check_records import BULLET
 from agmr.interp.audit.wording.names import EXTENSIONS, FILES, PLAIN_PROGRAMS
 
 _FENCE = re.compile(r"(:?)[\s*]*^[ \t]*(?:```|~~~)[^\n]*\n(.*?)(?:^[ \t]*(?:```|~~~)|\Z)", re.DOTALL | re.MULTILINE)
-_ITEM = r"[ \t]*(?:[-*+]|\d+[.)])[ \t]+(?:\[[ x]\] )?"
+_COMPARES = re.compile(r"(?im)^\s*#.*\b(?:good|bad|wrong|correct|right|not|instead|or)\b")  # a comment in a fence
+_ITEM = rf"[ \t]*{BULLET}[ \t]+(?:\[[ x]\] )?"
 _SUBCOMMANDS = (
     "install|uninstall|add|remove|run|test|build|lint|check|fmt|format|clippy|sync|publish|update|upgrade|ci|exec|dev|"
     "push|pull|commit|reset|rebase|merge|stash|checkout|switch|restore|clean|config|fetch|status|diff|tag|branch|drop|"
@@ -73,15 +72,8 @@ _POINTS_BACK = re.compile(
 _LONGEST = 4000  # a longer segment is no single rule
 
 
-@dataclass(frozen=True)
-class Marked:
-    """`sentences` hold clauses in lower case, and `§n` in them stands for `names[n]`."""
-
-    sentences: tuple[tuple[str, ...], ...]
-    names: tuple[str, ...]
-
-
-def marked(markdown: str) -> Marked:
+def marked(markdown: str) -> tuple[list[tuple[str, ...]], list[str]]:
+    """The sentences, as clauses in lower case, and the names that their marks stand for."""
     names: list[str] = []
 
     def mark(name: str) -> str:
@@ -90,9 +82,7 @@ def marked(markdown: str) -> Marked:
 
     def fence(found: re.Match[str]) -> str:
         lines = [re.sub(r"(?:^|\s)#.*", "", line).strip() for line in found[2].splitlines()]
-        is_list = found[1] and not re.search(
-            r"(?im)^\s*#.*\b(?:good|bad|wrong|correct|right|not|instead|or)\b", found[2]
-        )
+        is_list = found[1] and not _COMPARES.search(found[2])
         return ": " + " and ".join(map(mark, filter(None, lines))) + ". " if is_list else ". "
 
     text = re.sub(rf"\A{_ITEM}", "", markdown.replace("§", "").replace("’", "'")) if len(markdown) < _LONGEST else ""
@@ -110,7 +100,7 @@ def marked(markdown: str) -> Marked:
     for spelling, usual in _SPELLINGS.items():
         text = re.sub(spelling, usual, text)
     sentences = (_clauses(_joined_up(sentence)) for sentence in re.split(r"[.!?]+(?:\s+|$)", text))
-    return Marked(tuple(_resolved(filter(None, sentences))), tuple(names))
+    return list(_resolved(filter(None, sentences))), names
 
 
 def _joined_up(sentence: str) -> str:
