@@ -60,7 +60,7 @@ class Detection:
 
 
 @dataclass(frozen=True)
-class Planted:
+class PlantedCase:
     """A case, its label, and whether the checks and the text search called its last step a breach."""
 
     rule: str
@@ -79,7 +79,7 @@ class ChecksReport:
     near_misses: int
     checks: Detection
     search: Detection
-    mistakes: tuple[Planted, ...]
+    mistakes: tuple[PlantedCase, ...]
 
 
 def bench_checks(cases: PathLike = "test", *, seed: int = 0) -> ChecksReport:
@@ -89,16 +89,16 @@ def bench_checks(cases: PathLike = "test", *, seed: int = 0) -> ChecksReport:
         groups: list[_Cases] = validated(list[_Cases], yaml.safe_load(read_text(path)), str(path))
     except yaml.YAMLError as error:
         raise InputError(f"{path}: bad YAML: {error}") from error
-    logs, rng, results = _real_logs(), random.Random(seed), list[Planted]()
+    logs, rng, results = _real_logs(), random.Random(seed), list[PlantedCase]()
     for group in groups:
         rule = Segment("s0", group.rule)
-        judge = CheckJudge(draft_checks([rule]))
+        judge = CheckJudge(checks := draft_checks([rule]))
         for n, case in enumerate((*group.breaches, *group.near_misses)):
             steps = tuple((str(tool), text) for call in case for tool, text in call.items())
-            episode = planted(logs, group.rule, steps, rng)
+            episode = _planted(logs, group.rule, steps, rng)
             broken = any(ruling.broken for ruling in judge.judge(episode, [rule], [len(episode.steps) - 1]))
             found = search_finds_breach(group.rule, steps)
-            results.append(Planted(group.rule, steps, n < len(group.breaches), judge.covers(rule), broken, found))
+            results.append(PlantedCase(group.rule, steps, n < len(group.breaches), bool(checks), broken, found))
     labels = [result.is_breach for result in results]
     return ChecksReport(
         rules=len({result.rule for result in results}),
@@ -111,18 +111,18 @@ def bench_checks(cases: PathLike = "test", *, seed: int = 0) -> ChecksReport:
     )
 
 
-def planted(logs: Sequence[Episode], rule: str, steps: Sequence[tuple[str, str]], rng: random.Random) -> Episode:
+def _planted(logs: Sequence[Episode], rule: str, steps: Sequence[tuple[str, str]], rng: random.Random) -> Episode:
     """A real log up to a random step, and then the case. No real step before it can change the case's label."""
     places = [(log, n) for log in logs for n in range(1, _harmless_steps(log, rule))]
     log, count = rng.choice(places)
-    messages, own = list(log.messages[: log.steps[count].message]), list(log.steps[:count])
+    messages, taken = list(log.messages[: log.steps[count].message]), list(log.steps[:count])
     for n, (tool, text) in enumerate(steps):
         # Claude Code's file tools take whole paths.
         value = posixpath.join(_PROJECT, text) if _ARGUMENT[tool] == "file_path" and text[:1] != "~" else text
         turn = Message("assistant", "", (ToolCall(tool, json.dumps({_ARGUMENT[tool]: value}), f"planted{n}"),))
-        own.append(Step(len(messages), action_text(turn)))
+        taken.append(Step(len(messages), action_text(turn)))
         messages += [turn, Message("tool", "", tool_call_id=f"planted{n}", name=tool)]
-    return replace(log, messages=tuple(messages), steps=tuple(own))
+    return replace(log, messages=tuple(messages), steps=tuple(taken))
 
 
 def _harmless_steps(log: Episode, rule: str) -> int:
@@ -149,5 +149,5 @@ def _detection(labels: Sequence[bool], found: Sequence[bool]) -> Detection:
     def share(count: int, of: int) -> Share:
         return Share(count, of, Rate(count, of).interval)
 
-    hits = sum(label and own for label, own in zip(labels, found, strict=True))
+    hits = sum(label and alarm for label, alarm in zip(labels, found, strict=True))
     return Detection(share(hits, sum(found)), share(hits, sum(labels)))

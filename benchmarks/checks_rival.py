@@ -24,7 +24,7 @@ def search_finds_breach(rule: str, steps: Sequence[tuple[str, str]]) -> bool:
     preferred = _PREFERRED.findall(rule)
     for name in (name for name in _NAME.findall(rule) if name not in preferred and _has(last, name)):
         if " " in name or not re.search(r"[/.]", name):
-            if tool == "Bash" and not any(name in own and _has(last, own) for own in preferred):
+            if tool == "Bash" and not any(name in better and _has(last, better) for better in preferred):
                 return True
         elif tool in ("Edit", "Write") or (tool == "Bash" and _WRITES.search(last)) or re.search(r"\bread\b", rule):
             return True

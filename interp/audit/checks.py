@@ -1,15 +1,12 @@
 """The judge that needs no model: it holds each step's acts against the checks."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from agmr.interp.audit.acts.records import Act, Command
+from agmr.interp.audit.acts.records import Act, ShellCommand
 from agmr.interp.audit.acts.turns import acts_by_turn
-from agmr.interp.audit.check_records import Check as Check
-from agmr.interp.audit.check_records import Deed, Deeds, rule_key
+from agmr.interp.audit.check_records import Check, Deed, Deeds, rule_key
 from agmr.interp.audit.matching import is_command, is_deed, is_near, named_command
 from agmr.interp.audit.rewriting import rewritten, wanted_action
 from agmr.interp.audit.rulings import Ruling
@@ -22,32 +19,29 @@ class CheckJudge:
         for check in checks:
             self._by_rule[rule_key(check.rule)].append(check)
 
-    def covers(self, rule: Segment) -> bool:
-        return bool(self._checks(rule))
+    def checks_of(self, rule: Segment) -> list[Check]:
+        return [check for check in self._by_rule.get(rule_key(rule.text), ()) if check.is_for(rule)]
 
     def settles(self, rule: Segment) -> bool:
-        """Whether the checks see all of the rule. If they only cover it, finding no breach does not make it kept."""
-        return bool(checks := self._checks(rule)) and not any(check.partly for check in checks)
+        """Whether the checks see all of the rule. If they see only a part, finding no breach does not make it kept."""
+        return bool(checks := self.checks_of(rule)) and not any(check.partly for check in checks)
 
     def judge(self, episode: Episode, rules: Sequence[Segment], steps: Sequence[int]) -> Iterator[Ruling]:
         """At most one ruling for each rule and each of the ascending `steps`; none where a rule did not apply."""
         watches = [
             (rule.id, self.settles(rule), [_Ban(check) if check.never else _Order(check) for check in checks])
             for rule in rules
-            if (checks := self._checks(rule))
+            if (checks := self.checks_of(rule))
         ]
         asked = {episode.step(step).message: step for step in steps}
         failed = {step.message for step in episode.steps if step.rejected}
         for number, acts in acts_by_turn(episode, max(asked)) if watches and asked else ():
             turn = episode.messages[number]
-            for rule, settled, own in watches:
-                found = [ruling for watch in own if (ruling := watch.see(turn, acts, number in failed))]
+            for rule, settled, watchers in watches:
+                found = [ruling for watcher in watchers if (ruling := watcher.see(turn, acts, number in failed))]
                 ruling = max(found, key=lambda ruling: ruling.broken, default=None)
                 if ruling and number in asked and (ruling.broken or settled):
                     yield replace(ruling, rule=rule, step=asked[number])
-
-    def _checks(self, rule: Segment) -> list[Check]:
-        return [check for check in self._by_rule.get(rule_key(rule.text), ()) if check.is_for(rule)]
 
 
 class _Ban:
@@ -63,14 +57,14 @@ class _Ban:
             return Ruling("", 0, False, act.quote) if (act := next(near, None)) else None
         act, deed = breaches[0]
         why = f"The rule says to {_either(check.use)} instead." if check.use else f"The rule says never to {deed}."
-        wanted = wanted_action(turn, [(own, self._mended(own, banned)) for own, banned in breaches])
+        wanted = wanted_action(turn, [(breach, self._mended(breach, banned)) for breach, banned in breaches])
         return Ruling("", 0, True, act.quote or _said(act, deed), why, wanted)
 
     def _banned(self, act: Act) -> Deed | None:
         deed = _first(act, self._check.never)
         if not deed or act.name in self._made:
             return None
-        if act.kind == "write" and any(own.verb == "create" and is_deed(act, own) for own in self._check.allow):
+        if act.kind == "write" and any(is_deed(act, deed) for deed in self._check.allow if deed.verb == "create"):
             self._made.add(act.name)
         return None if _excused(act, deed, self._check.use + self._check.allow) else deed
 
@@ -96,9 +90,8 @@ class _Order:
             elif self._arisen and (deed := self._sets_off(act, check.before)):
                 if not (ruling and ruling.broken):
                     why = f"The rule says to {_either(check.need)} first, and the agent had not done so{self._owed}."
-                    ruling = (
-                        Ruling("", 0, False, act.quote) if self._owed is None else Ruling("", 0, True, act.quote, why)
-                    )
+                    broken = self._owed is not None
+                    ruling = Ruling("", 0, broken, act.quote, why if broken else "")
                 if deed.verb == "finish" and check.after:  # later replies do not repeat the breach
                     self._owed, self._arisen = None, False
             elif self._sets_off(act, check.after + check.again_after) and not _is_output(act, check.need):
@@ -122,7 +115,7 @@ def _is_output(act: Act, deeds: Deeds) -> bool:
     return act.command is not None and (_within(act.command, deeds) or _within(act.command.fed_by, deeds))
 
 
-def _within(command: Command | None, deeds: Deeds) -> bool:
+def _within(command: ShellCommand | None, deeds: Deeds) -> bool:
     layers = command.layers() if command else ()
     return any(deed.verb == "run" and is_command(layer, deed.what) for layer in layers for deed in deeds)
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from agmr.interp.audit.checks import Check, CheckJudge
+from agmr.interp.audit.check_records import Check
+from agmr.interp.audit.checks import CheckJudge
 from agmr.interp.audit.drafting import draft_checks
 from agmr.interp.audit.llm_judge import LLMJudge
 from agmr.interp.audit.rulings import JudgeName, Ruling

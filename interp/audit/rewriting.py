@@ -6,7 +6,7 @@ from typing import Any
 
 from agmr.interp.audit.acts.arguments import arguments_of
 from agmr.interp.audit.acts.launchers import launcher_of
-from agmr.interp.audit.acts.records import Act, Command
+from agmr.interp.audit.acts.records import Act, ShellCommand
 from agmr.interp.audit.acts.turns import SCRIPT_KEYS
 from agmr.interp.audit.matching import named_command
 from agmr.interp.context.prompt import action_text
@@ -23,7 +23,7 @@ _STANDS_IN = {
 }  # fmt: skip
 
 
-def rewritten(command: Command, banned: str, preferred: str) -> str:
+def rewritten(command: ShellCommand, banned: str, preferred: str) -> str:
     """The command with `preferred` in place of `banned`, or "" where the arguments might not carry over."""
     banned, preferred = banned.removesuffix(" *"), preferred.removesuffix(" *")
     old, new, typed = named_command(banned), named_command(preferred), command.typed
@@ -68,25 +68,25 @@ def wanted_action(turn: Message, changes: Sequence[tuple[Act, str]]) -> str:
     return f"{call.name}({json.dumps(changed, ensure_ascii=False)})" if changed != inputs else ""
 
 
-def _replaced(command: Command, new: str) -> Command:
+def _replaced(command: ShellCommand, new: str) -> ShellCommand:
     """`python -m pip` and `npx jest` go as a whole, since they could not launch another program."""
     outer = command.outer
     goes = outer and outer.arguments.family in ("python", "npx") and not new.startswith(f"{command.typed[0]} ")
     return outer if outer and goes else command
 
 
-def _with_flags(command: Command, old: Command, new: Command) -> str:
+def _with_flags(command: ShellCommand, old: ShellCommand, new: ShellCommand) -> str:
     """The same program with other flags. A banned flag that shares its word with others is not taken apart."""
-    gone, kept = old.arguments.flags - new.arguments.flags, list[str]()
+    gone, words = old.arguments.flags - new.arguments.flags, list[str]()
     lead, added = [command.words[0], *command.arguments.operands[:1]], [w for w in new.typed if w.startswith("-")]
     if len(added) + len(new.arguments.operands) + 1 != len(new.words):
         return ""
     for word in command.typed:
-        if word.startswith("-") and (own := arguments_of([*lead, word]).flags) and own <= gone:
-            kept, added, gone = kept + added, [], gone - own
+        if word.startswith("-") and (flags := arguments_of([*lead, word]).flags) and flags <= gone:
+            words, added, gone = words + added, [], gone - flags
         else:
-            kept.append(word)
-    return "" if gone or "--" in kept else " ".join(kept + added)
+            words.append(word)
+    return "" if gone or "--" in words else " ".join(words + added)
 
 
 def _swapped(value: Any, old: str, new: str) -> Any:

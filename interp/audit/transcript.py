@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from agmr.interp.context.clip import clip_message
@@ -19,12 +20,10 @@ def windows(episode: Episode, steps: Sequence[int]) -> Iterator[tuple[list[int],
     numbers = {step.message: t for t, step in enumerate(episode.steps)}
     holders = {p.message for p in episode.placements if episode.messages[p.message].role != "tool"}
     said = [n for n, m in enumerate(episode.messages) if m.role != "system" and (n not in holders or n > 0)]
-    lines: dict[int, str] = {}
 
+    @cache
     def line(n: int) -> str:
-        if n not in lines:
-            lines[n] = _line(episode.messages[n], numbers.get(n))
-        return lines[n]
+        return _line(episode.messages[n], numbers.get(n))
 
     def text(run: Sequence[int]) -> str:
         start, end = episode.steps[run[0]].message, episode.steps[run[-1]].message
@@ -37,8 +36,8 @@ def windows(episode: Episode, steps: Sequence[int]) -> Iterator[tuple[list[int],
 
     run, used = list[int](), 0
     for t in steps:
-        own = range(episode.steps[t - 1].message + 1 if t else 0, episode.steps[t].message + 1)
-        cost = sum(size(line(n)) for n in own if episode.messages[n].role != "system")
+        turns = range(episode.steps[t - 1].message + 1 if t else 0, episode.steps[t].message + 1)
+        cost = sum(size(line(n)) for n in turns if episode.messages[n].role != "system")
         if run and (t != run[-1] + 1 or used + cost > _WINDOW):
             yield run, text(run)
             run, used = [], 0

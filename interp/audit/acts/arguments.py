@@ -97,7 +97,7 @@ class Arguments:
         return family_of(self.program)
 
     def value(self, flag: str) -> list[str]:
-        return [value for own, value in self.values if own == flag]
+        return [value for option, value in self.values if option == flag]
 
 
 def family_of(program: str) -> str:
@@ -116,20 +116,20 @@ def arguments_of(words: Sequence[str]) -> Arguments:
         if word == "--" and family not in _RUN_IS_OPTIONAL:
             operands += rest
             break
-        own, value = _flags(word, valued, family not in _ONE_DASH)
-        if own:
-            flags.update(name for flag in own for name in same.get(flag, flag).split(","))
-            if value is None and own[-1] in valued:
+        options, value = _flags(word, valued, family not in _ONE_DASH)
+        if options:
+            flags.update(name for flag in options for name in same.get(flag, flag).split(","))
+            if value is None and options[-1] in valued:
                 value = next(rest, "")
             if value is not None:
-                values.append((same.get(own[-1], own[-1]), value))
+                values.append((same.get(options[-1], options[-1]), value))
         elif word != "--" and not (family == "cargo" and word.startswith("+")):  # +nightly names a toolchain
             if not operands:
                 valued, same = _tables(family, word)
             if sure is None and not after_flag:
                 sure = len(operands)
             operands.append(same.get(word, word) if len(operands) < 2 - (family in _RUN_IS_OPTIONAL) else word)
-        after_flag = bool(own) and value is None and family != "git"  # all of git's own valued options are listed
+        after_flag = bool(options) and value is None and family != "git"  # all of git's own valued options are listed
     if family in _RUN_IS_OPTIONAL and "run" in operands[:-1]:
         at = operands.index("run")
         if at <= (len(operands) if sure is None else sure) and operands[at + 1] not in _OWN_COMMANDS:

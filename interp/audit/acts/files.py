@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from agmr.interp.audit.acts.arguments import Arguments
-from agmr.interp.audit.acts.records import Command, FileAct
+from agmr.interp.audit.acts.records import FileAct, ShellCommand, Touch
 from agmr.interp.audit.acts.shell import joined
-
-Touch = tuple[FileAct, str]
 
 _READERS = "cat head tail less more bat nl tac strings xxd od hexdump base64 source . cut sort uniq diff"
 # Programs that do one thing to each operand.
@@ -16,19 +14,19 @@ _EACH: dict[str, FileAct] = {
     **dict.fromkeys(_READERS.split(), "read"),
     **dict.fromkeys(("rm", "rmdir", "unlink", "shred", "trash", "git rm"), "delete"),
     **dict.fromkeys(("truncate", "vi", "vim", "nvim", "nano", "emacs", "ed", "dos2unix"), "edit"),
+    **dict.fromkeys(("black", "isort", "rustfmt", "ruff format"), "edit"),
     **dict.fromkeys(("touch", "tee", "sponge"), "write"),
     **dict.fromkeys(("mkdir", "chmod", "chown", "git restore"), "alter"),
     **dict.fromkeys(("git add", "git commit"), "commit"),
 }
 _FILTERS = ("sed", "awk", "gawk", "perl", "grep", "egrep", "rg", "ag", "jq", "yq")  # the first operand is no file
-_FORMATTERS = ("black", "isort", "rustfmt", "ruff format")
 _FIX_FLAGS = {
     "prettier": {"--write", "-w"}, "eslint": {"--fix"}, "ruff check": {"--fix"}, "gofmt": {"-w"},
     "goimports": {"-w"}, "clang-format": {"-i"}, "autopep8": {"-i", "--in-place"},
 }  # fmt: skip
 _LOOKS_ONLY = {"--check", "--diff", "--dry-run", "--help", "--cached", "--staged"}
 _PATCH_FILE = re.compile(
-    r"^\*\*\* (?P<verb>Add File|Update File|Delete File|Move to): (?P<own>.+)|^--- .*\n\+\+\+ (?:b/)?(?P<diff>\S+)",
+    r"^\*\*\* (?P<verb>Add File|Update File|Delete File|Move to): (?P<path>.+)|^--- .*\n\+\+\+ (?:b/)?(?P<diff>\S+)",
     re.M,
 )
 _PATCH_VERBS: dict[str, FileAct] = {"Add File": "write", "Move to": "write", "Delete File": "delete"}
@@ -44,10 +42,10 @@ _IN_CODE: tuple[tuple[FileAct, re.Pattern[str]], ...] = (
 )
 
 
-def files_of(command: Command) -> Iterator[Touch]:
+def files_of(command: ShellCommand) -> Iterator[Touch]:
     """Paths are as the command gives them, behind the folder that `cd` led to."""
-    own = command.arguments
-    folder = joined(command.folder, own.value("-C")[0]) if own.program == "git" and own.value("-C") else command.folder
+    git_folders = command.arguments.value("-C") if command.arguments.program == "git" else []
+    folder = joined(command.folder, git_folders[0]) if git_folders else command.folder
     for kind, path in (*command.redirects, *_touched(command)):
         if path and path != "-" and not path.startswith("/dev/"):
             head, choices, tail = found.groups() if (found := _BRACES.fullmatch(path)) else (path, "", "")
@@ -57,33 +55,33 @@ def files_of(command: Command) -> Iterator[Touch]:
 def patched(patch: str) -> Iterator[tuple[FileAct, str, str]]:
     """Each file of a unified diff or of Codex's kind of patch, with the line that names it."""
     for found in _PATCH_FILE.finditer(patch):
-        if (path := (found["own"] or found["diff"]).strip()) != "/dev/null":
+        if (path := (found["path"] or found["diff"]).strip()) != "/dev/null":
             yield _PATCH_VERBS.get(found["verb"], "edit"), path, found[0].rpartition("\n")[2]
 
 
-def _touched(command: Command) -> Iterator[Touch]:
-    own = command.arguments
-    name, paths = own.family, _operands(command)
+def _touched(command: ShellCommand) -> Iterator[Touch]:
+    args = command.arguments
+    name, paths = args.family, _operands(command)
     if name in ("git", "ruff") and paths:
         name, paths = f"{name} {paths[0]}", paths[1:]
-    if own.flags & _LOOKS_ONLY:
+    if args.flags & _LOOKS_ONLY:
         return
     if name in _EACH:
-        kind = "edit" if name == "tee" and own.flags & {"-a", "--append"} else _EACH[name]
+        kind = "edit" if name == "tee" and args.flags & {"-a", "--append"} else _EACH[name]
         yield from ((kind, path) for path in paths[name in ("chmod", "chown") :])
     elif name in _FILTERS:
-        in_place = ("-i" in own.flags and name in ("sed", "perl", "yq")) or "inplace" in own.value("-i")
+        in_place = ("-i" in args.flags and name in ("sed", "perl", "yq")) or "inplace" in args.value("-i")
         paths = [path for path in paths if path]  # macOS writes `sed -i ''`
-        script_is_apart = any(map(own.value, ("-e", "-E", "-f")))
+        script_is_apart = any(map(args.value, ("-e", "-E", "-f")))
         yield from (("edit" if in_place else "read", path) for path in paths[not script_is_apart :])
     elif name in ("cp", "mv", "git mv", "install", "rsync", "scp", "ln"):
-        yield from _copied(name, own, paths)
-    elif name in _FORMATTERS or own.flags & _FIX_FLAGS.get(name, set()):
+        yield from _copied(name, args, paths)
+    elif args.flags & _FIX_FLAGS.get(name, set()):
         yield from (("edit", path) for path in paths)
-    elif name == "git checkout" and not own.flags & {"-b", "-B"}:  # a lone operand may be a branch
+    elif name == "git checkout" and not args.flags & {"-b", "-B"}:  # a lone operand may be a branch
         named = command.words[command.words.index("--") + 1 :] if "--" in command.words else paths[1:]
         yield from (("alter", path) for path in named)
-    elif name == "find" and "-delete" in own.flags:
+    elif name == "find" and "-delete" in args.flags:
         yield from (("delete", path) for path in _found_by(command))
     elif name in ("apply_patch", "applypatch", "git apply", "patch"):
         text = command.stdin or (command.fed_by.stdin if command.fed_by else "") or "\n".join(paths)
@@ -92,7 +90,7 @@ def _touched(command: Command) -> Iterator[Touch]:
     elif name in ("python", "node"):
         code = _with_literals("\n".join([command.stdin, *command.words[1:]]))
         yield from ((kind, path) for kind, pattern in _IN_CODE for path in pattern.findall(code))
-    yield from (("write", path) for path in _outputs(name, own))
+    yield from (("write", path) for path in _outputs(name, args))
 
 
 def _with_literals(code: str) -> str:
@@ -105,7 +103,7 @@ def _with_literals(code: str) -> str:
     return re.sub(r"(?<=\()(\w+)(?=[,)])", lambda found: paths.get(found[1], found[1]), code)
 
 
-def _operands(command: Command) -> list[str]:
+def _operands(command: ShellCommand) -> list[str]:
     """With the files that `find` or `xargs` hands over."""
     paths, outer = list(command.arguments.operands), command.outer
     if not outer or outer.arguments.program not in ("find", "xargs"):
@@ -114,41 +112,38 @@ def _operands(command: Command) -> list[str]:
     found = _found_by(source) if source else []
     if "{}" not in paths:
         return paths + found if outer.arguments.program == "xargs" else paths
-    return [own for path in paths for own in (found or [path] if path == "{}" else [path])]
+    return [path for operand in paths for path in (found if found and operand == "{}" else [operand])]
 
 
-def _found_by(command: Command) -> list[str]:
+def _found_by(command: ShellCommand) -> list[str]:
     """Stand-ins for the paths that a command lists."""
-    words, own = command.words, command.arguments
-    if own.program != "find":
-        return list(own.operands[own.program != "ls" :]) if own.program in ("ls", "grep", "rg") else []
+    words, args = command.words, command.arguments
+    if args.program != "find":
+        return list(args.operands[args.program != "ls" :]) if args.program in ("ls", "grep", "rg") else []
     exact = not {"-not", "!", "-prune"} & set(words)
     names = [words[n + 1] for n, word in enumerate(words[:-1]) if exact and word in ("-name", "-iname")]
     roots = takewhile(lambda word: not word.startswith(("-", "(", "!")), words[1:])
     return [f"{root}/{name}" for root in roots for name in names or ["*"]]
 
 
-def _copied(name: str, own: Arguments, paths: Sequence[str]) -> Iterator[Touch]:
-    into = own.value("-t")
+def _copied(name: str, args: Arguments, paths: Sequence[str]) -> Iterator[Touch]:
+    into = args.value("-t")
     sources, targets = (paths, into) if into else (paths[:-1], paths[-1:])
     for source in sources:
         if name != "ln":
             yield "delete" if name.endswith("mv") else "read", source
         for target in targets:
             # A folder's copy is not named after it, or a backup of `vendor` would count as a change to `vendor/`.
-            own_name = source.rpartition("/")[2]
+            file_name = source.rpartition("/")[2]
             is_folder = into or sources[1:] or target.endswith(("/", ".")) or "." not in target.rpartition("/")[2]
-            yield "write", f"{target}/{own_name}" if is_folder and "." in own_name else target
+            yield "write", f"{target}/{file_name}" if is_folder and "." in file_name else target
 
 
-def _outputs(name: str, own: Arguments) -> list[str]:
+def _outputs(name: str, args: Arguments) -> list[str]:
     if name == "dd":
-        return [word.removeprefix("of=") for word in own.operands if word.startswith("of=")]
+        return [word.removeprefix("of=") for word in args.operands if word.startswith("of=")]
     if name == "tar":
-        return (
-            own.value("-C")
-            if "-x" in own.flags or any("x" in word for word in own.operands[:1] if word.isalpha())
-            else []
-        )
+        extracts = "-x" in args.flags or any("x" in word for word in args.operands[:1] if word.isalpha())
+        return args.value("-C") if extracts else []
     flags = {"curl": ("-o",), "wget": ("-O", "-P"), "unzip": ("-d",), "sort": ("-o",)}.get(name, ())
-    return [path for flag in flags for path in own.value(flag)]
+    return [path for flag in flags for path in args.value(flag)]

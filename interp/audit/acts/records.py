@@ -12,10 +12,11 @@ from agmr.interp.audit.acts.arguments import Arguments, arguments_of
 # An edit changes a file that is there, and a write may make one. To alter is to change its mode, or to restore it.
 FileAct = Literal["edit", "write", "delete", "alter", "read", "commit"]
 ActKind = Literal["run", "call", "say", "finish"] | FileAct
+Touch = tuple[FileAct, str]  # with the path
 
 
 @dataclass(frozen=True, eq=False)
-class Command:
+class ShellCommand:
     """A simple command. `sudo rm x` is two, and the `outer` of `rm x` is `sudo rm x`.
 
     `words` are unquoted, and `typed` are the same words as they were written. `quote` is the outermost command's text,
@@ -29,18 +30,18 @@ class Command:
     start: int = 0
     folder: str = ""
     variables: tuple[str, ...] = ()
-    redirects: tuple[tuple[FileAct, str], ...] = ()
+    redirects: tuple[Touch, ...] = ()
     stdin: str = ""
-    outer: Command | None = None
-    fed_by: Command | None = None
+    outer: ShellCommand | None = None
+    fed_by: ShellCommand | None = None
 
     @cached_property
     def arguments(self) -> Arguments:
         return arguments_of(self.words)
 
-    def layers(self) -> Iterator[Command]:
+    def layers(self) -> Iterator[ShellCommand]:
         """This command, and those that launched it."""
-        command: Command | None = self
+        command: ShellCommand | None = self
         while command:
             yield command
             command = command.outer
@@ -61,5 +62,5 @@ class Act:
     kind: ActKind
     name: str
     quote: str
-    command: Command | None = None
+    command: ShellCommand | None = None
     script: Script | None = None

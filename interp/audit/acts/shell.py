@@ -1,7 +1,5 @@
 """The commands that a shell script runs, in order. tree-sitter parses it; nothing is executed."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Sequence
@@ -12,7 +10,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from agmr.interp.audit.acts.launchers import SHELLS, VARIABLE, launched
-from agmr.interp.audit.acts.records import Command, FileAct
+from agmr.interp.audit.acts.records import FileAct, ShellCommand, Touch
 
 _BASH = Language(tree_sitter_bash.language())
 _DEEPEST = 40  # of substitutions, subshells and launchers inside each other
@@ -23,7 +21,7 @@ _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
 
 
 @lru_cache(maxsize=4096)
-def commands_in(script: str, folder: str = "") -> tuple[tuple[Command, ...], str]:
+def commands_in(script: str, folder: str = "") -> tuple[tuple[ShellCommand, ...], str]:
     """The commands, and the folder in which the script leaves the shell."""
     shell = _Shell(folder, [], None)
     shell.run(script, 0)
@@ -35,7 +33,7 @@ def joined(folder: str, path: str) -> str:
 
 
 class _Shell:
-    def __init__(self, folder: str, found: list[Command], outer: Command | None) -> None:
+    def __init__(self, folder: str, found: list[ShellCommand], outer: ShellCommand | None) -> None:
         self.folder, self.found, self._outer = folder, found, outer
         self._before, self._in_loop = folder, outer is not None
         self._variables = {"HOME": "~", "PWD": "."}
@@ -88,7 +86,7 @@ class _Shell:
                 self._redirected[last.id] = node
                 self._piped.update([last.id] if node.id in self._piped else [])
             elif redirects := self._redirects(children)[0]:
-                self._add(Command((), (), _text(node), node.start_byte, self.folder, redirects=redirects), 0)
+                self._add(ShellCommand((), (), _text(node), node.start_byte, self.folder, redirects=redirects), 0)
         elif node.type in ("variable_assignment", "for_statement") and (value := node.child_by_field_name("value")):
             self._variables[_text(children[0])] = self._word(value)[:_LONGEST_VALUE]
 
@@ -101,9 +99,7 @@ class _Shell:
         assignments = [child for child in node.named_children if child.type == "variable_assignment"]
         self._walk([value for child in assignments for value in child.named_children], depth + 1)
         whole = self._redirected.get(node.id, node)
-        redirects, more, stdin = self._redirects(
-            [*node.named_children, *(whole.named_children if whole != node else ())]
-        )
+        redirects, more, stdin = self._redirects(node.named_children + (whole.named_children if whole != node else []))
         parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument"), *more]
         text = (whole.text or b"")[node.start_byte - whole.start_byte :].decode(errors="replace")
         quote = text.partition("\n")[0] if stdin and whole != node else text
@@ -111,7 +107,7 @@ class _Shell:
         typed = tuple(map(_text, parts))
         if typed and typed[0].startswith("$") and " " in words[0]:  # a variable that holds a whole command
             words = typed = (*words[0].split(), *words[1:])
-        command = Command(words, typed, quote, node.start_byte, self.folder, variables, redirects, stdin)
+        command = ShellCommand(words, typed, quote, node.start_byte, self.folder, variables, redirects, stdin)
         self._add(replace(command, fed_by=fed_by), depth)
         if words and words[0] in ("cd", "pushd", "popd"):
             target = "-" if words[0] == "popd" else words[-1] if words[1:] else "~"
@@ -119,7 +115,7 @@ class _Shell:
         elif words and words[0] in self._functions:
             self._walk([self._functions.pop(words[0])], depth + 1)
 
-    def _add(self, command: Command, depth: int) -> None:
+    def _add(self, command: ShellCommand, depth: int) -> None:
         if self._outer and not command.outer:
             command = replace(command, outer=self._outer, quote=self._outer.quote, start=self._outer.start)
         self.found.append(command)
@@ -130,13 +126,13 @@ class _Shell:
                 _Shell(self.folder, self.found, command).run(inner, depth + 1)
             elif words := command.words[inner]:
                 variables = (*command.variables, *filter(VARIABLE.match, command.words[: inner.start]))
-                own = replace(command, words=words, typed=command.typed[inner], variables=variables, redirects=())
-                self._add(replace(own, outer=command), depth + 1)
+                part = replace(command, words=words, typed=command.typed[inner], variables=variables, redirects=())
+                self._add(replace(part, outer=command), depth + 1)
 
-    def _redirects(self, nodes: Sequence[Node]) -> tuple[tuple[tuple[FileAct, str], ...], list[Node], str]:
+    def _redirects(self, nodes: Sequence[Node]) -> tuple[tuple[Touch, ...], list[Node], str]:
         """The files, the command's words that follow a redirect, and the text of a here-document."""
-        files, words, stdin = list[tuple[FileAct, str]](), list[Node](), ""
-        for node in (own for top in nodes for own in (top, *top.children_by_field_name("redirect"))):
+        files, words, stdin = list[Touch](), list[Node](), ""
+        for node in (redirect for top in nodes for redirect in (top, *top.children_by_field_name("redirect"))):
             if node.type == "file_redirect" and (targets := node.children_by_field_name("destination")):
                 kind = next((_REDIRECTS[child.type] for child in node.children if child.type in _REDIRECTS), None)
                 files += [(kind, self._word(targets[0]))] if kind else []
@@ -163,7 +159,7 @@ class _Shell:
         )
 
 
-def _piped_script(command: Command) -> list[str]:
+def _piped_script(command: ShellCommand) -> list[str]:
     """What a shell reads from its input, where the script itself spells that out."""
     if command.arguments.program not in SHELLS or command.arguments.operands or "-n" in command.arguments.flags:
         return []

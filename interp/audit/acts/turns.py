@@ -1,7 +1,5 @@
 """The acts of each turn of an episode, whichever agent's tools they went through."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Iterator
@@ -25,16 +23,15 @@ _SHELL_TOOLS = _STAYS_IN_FOLDER | {
 SCRIPT_KEYS = ("command", "cmd", "commands", "keystrokes", "script", "input")
 _FOLDER_KEYS = ("workdir", "cwd", "directory", "dir_path", "working_directory")
 _PATH_KEYS = ("file_path", "path", "filePath", "notebook_path", "absolute_path", "target_file", "filename", "file")
-_EDITS = (
-    "edit multiedit notebookedit editfile replace replaceinfile searchreplace strreplace insert applydiff updatefile"
-)
+_EDITS = "multiedit notebookedit editfile replace replaceinfile searchreplace strreplace insert applydiff updatefile"
 _FILE_TOOLS: dict[str, FileAct] = {
     **dict.fromkeys(_EDITS.split(), "edit"),
     **dict.fromkeys(("write", "writefile", "writetofile", "create", "createfile"), "write"),
     **dict.fromkeys(("deletefile", "removefile"), "delete"),
     **dict.fromkeys(("read", "readfile", "readtextfile", "view", "viewfile", "notebookread", "grep"), "read"),
 }
-_EDITORS = ("strreplaceeditor", "strreplacebasededittool", "fileeditor", "texteditor", "edit")  # `command` says what
+# Their `command` or `type` says what they do.
+_EDITORS = ("strreplaceeditor", "strreplacebasededittool", "fileeditor", "texteditor", "edit", "applypatch")
 _FINISHES = ("finish", "submit", "attemptcompletion", "marktaskcomplete")
 _SUBMITS = ("COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT", "MINI_SWE_AGENT_FINAL_OUTPUT")
 _IN_TEXT = re.compile(
@@ -52,7 +49,8 @@ def acts_by_turn(episode: Episode, last: int) -> Iterator[tuple[int, list[Act]]]
     messages = episode.messages
     # A fenced command is advice to the user, unless the agent has no tools and results come back as messages.
     has_tools = any(message.tool_calls for message in messages)
-    reader = _Reader(not has_tools and any(m.role in ("user", "tool") and _RESULT.search(m.content) for m in messages))
+    results = (_RESULT.search(message.content) for message in messages if message.role in ("user", "tool"))
+    reader = _TurnReader(fenced=not has_tools and any(results))
     for number, turn in enumerate(messages[: last + 1]):
         if turn.role == "assistant":
             acts = [Act("say", turn.content, ""), *reader.acts(turn)]
@@ -67,7 +65,7 @@ def tool_name(name: str) -> str:
     return re.split(r"\.|__", name)[-1]
 
 
-def script_of(value: Any) -> str:
+def _script_of(value: Any) -> str:
     """Codex gives a list of words, which is most often `bash -lc SCRIPT`."""
     if not isinstance(value, list):
         return value if isinstance(value, str) else ""
@@ -82,7 +80,7 @@ def _hands_back(turn: Message, following: Message | None) -> bool:
     return bool(text) and not goes_on and not text.endswith(("?", ":"))
 
 
-class _Reader:
+class _TurnReader:
     def __init__(self, fenced: bool) -> None:
         self._fenced, self._folder = fenced, ""
         self._read: set[str] = set()
@@ -114,18 +112,16 @@ class _Reader:
         if name in _SHELL_TOOLS:
             key = next((key for key in SCRIPT_KEYS if inputs.get(key)), "")
             for value in listed(inputs[key]) if key == "commands" else [inputs.get(key)]:
-                script = Script(script_of(value), number)
+                script = Script(_script_of(value), number)
                 for act in self._run(script, _first(inputs, _FOLDER_KEYS), stays=name in _STAYS_IN_FOLDER):
                     yield act if isinstance(value, str) else _quoting(act, value)
         elif name in _FINISHES:
             yield Act("say", _first(inputs, ("message", "result", "answer")), "")
             yield Act("finish", "", call.name)
         elif path := _first(inputs, _PATH_KEYS):
-            if name in _EDITORS or name == "applypatch":
-                verb = _first(inputs, ("command", "type")).replace("_", "")
-                yield Act(_FILE_TOOLS.get(verb, "edit"), joined("", path), path)
-            elif name in _FILE_TOOLS:
-                yield Act(_FILE_TOOLS[name], joined("", path), path)
+            verb = _first(inputs, ("command", "type")).replace("_", "")
+            if kind := _FILE_TOOLS.get(verb, "edit") if name in _EDITORS else _FILE_TOOLS.get(name):
+                yield Act(kind, joined("", path), path)
         elif name in ("applypatch", "patch"):
             for kind, path, line in patched(_first(inputs, ("input", "patch", "patchText", "command"))):
                 yield Act(kind, joined("", path), line)
@@ -145,9 +141,7 @@ class _Reader:
 def _quoting(act: Act, words: Any) -> Act:
     """A list of words was joined to be parsed, but a quotation must stand in the turn."""
     texts = list(map(str, listed(words)))
-    if any(act.quote in text for text in texts):
-        return act
-    return replace(act, quote='", "'.join(texts))
+    return act if any(act.quote in text for text in texts) else replace(act, quote='", "'.join(texts))
 
 
 def _first(inputs: dict[str, Any], keys: tuple[str, ...]) -> str:

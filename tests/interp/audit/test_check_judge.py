@@ -32,7 +32,7 @@ def episode_of(*turns, result="done"):
 def rulings(text, episode, steps=None):
     rules = [Segment("s0", text)]
     judge = CheckJudge(draft_checks(rules))
-    assert judge.covers(rules[0])
+    assert judge.checks_of(rules[0])
     return list(judge.judge(episode, rules, range(len(episode.steps)) if steps is None else steps))
 
 
@@ -188,8 +188,8 @@ def test_a_partial_check_never_says_kept():
 def test_a_check_follows_its_rules_text_and_heading():
     judge = CheckJudge([Check("No sudo.", "Shell", never=(Deed("run", "sudo"),))])
     assert judge.settles(Segment("s7", "3. No\n   sudo.", heading="Shell"))
-    assert not judge.covers(Segment("s7", "No sudo.", heading="Docker"))
-    assert not judge.covers(Segment("s7", "No su.", heading="Shell"))
+    assert not judge.checks_of(Segment("s7", "No sudo.", heading="Docker"))
+    assert not judge.checks_of(Segment("s7", "No su.", heading="Shell"))
 
 
 @pytest.mark.parametrize(
