@@ -1,7 +1,7 @@
 """Checks as a YAML file that people read and edit. A check's keys are the fields of `Check`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, fields, replace
 from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
@@ -80,7 +80,7 @@ def read_checks(path: Path, rules: Sequence[Segment]) -> list[Check]:
     except ValidationError as error:
         fault = min(error.errors(), key=lambda fault: fault["type"] == "missing")  # a missing key may be a misspelt one
         raise file.error(fault["loc"], _cause(fault)) from None
-    checks = [Check(**dict(entry, rule=rule_key(entry.rule))) for entry in entries]
+    checks = [replace(Check(**dict(entry)), rule=rule_key(entry.rule)) for entry in entries]
     for number, check in enumerate(checks):
         for key, cause in _faults(check, entries[number].model_fields_set, rules):
             raise file.error((number, key), cause)
