@@ -50,9 +50,6 @@ class BridgedEngine(Engine):
     def hooks(self, fwd_hooks: Hooks) -> AbstractContextManager[Any]:
         return self._bridge.hooks(fwd_hooks=list(fwd_hooks))  # type: ignore[no-any-return]
 
-    def expect(self, positions: range) -> None:
-        """Nothing is kept: `attend` runs the positions again."""
-
     def attend(
         self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]
     ) -> Iterator[torch.Tensor]:
@@ -84,11 +81,8 @@ class BridgedEngine(Engine):
     def run(
         self, wanted: list[int], bias: Bias | None, masks: Sequence[torch.Tensor] | None, **inputs: Any
     ) -> torch.Tensor:
-        return self._forward(wanted, bias, **inputs)
-
-    def _forward(self, wanted: list[int], bias: Bias | None, **inputs: Any) -> torch.Tensor:
         with ExitStack() as stack:
-            for module in (own for own in self.hf.modules() if own.training):  # the bridge may be the user's
+            for module in (module for module in self.hf.modules() if module.training):  # the bridge may be the user's
                 module.training = False
                 stack.callback(setattr, module, "training", True)
             if bias:

@@ -11,9 +11,9 @@ import torch
 from agmr.interp.context.external import external_spans, is_external
 from agmr.interp.context.prompt import shared_prefix
 from agmr.interp.errors import InputError
-from agmr.interp.models.external import ExternalKeys, require_attention_only
+from agmr.interp.models.external import ExternalKeys
 from agmr.interp.models.footprint import require_cache_fits
-from agmr.interp.models.kv import GrowingCache, HybridCache
+from agmr.interp.models.kv import GrowingCache, HybridCache, States
 from agmr.interp.models.layout import is_recurrent, long_rope, resumes, sharing_layers, short_context
 from agmr.interp.records import Head
 
@@ -59,8 +59,7 @@ class Engine(ABC):
     def hooks(self, fwd_hooks: Hooks) -> AbstractContextManager[Any]:
         """Add TransformerLens hooks for the length of a `with` block."""
 
-    @abstractmethod
-    def expect(self, positions: range) -> None:
+    def expect(self, positions: range) -> None:  # noqa: B027
         """A hint that `attend` may later ask for these query positions."""
 
     @abstractmethod
@@ -75,7 +74,7 @@ class Engine(ABC):
 
     def clear(self) -> None:
         self.clears += 1
-        self.external = ExternalKeys()
+        self.external = ExternalKeys(self.hf.dtype, self._long)
         self._cache = self._new_cache()
         self._ids: list[int] = []
         self._masked: frozenset[int] = frozenset()
@@ -84,10 +83,6 @@ class Engine(ABC):
 
     def is_long(self, length: int) -> bool:
         return 0 < self.short_context < length
-
-    @property
-    def reads_long(self) -> bool:
-        return self._long
 
     def reach(self, length: int) -> None:
         """Get ready for a sequence of this length. Under LongRoPE, a long one shares no keys with a short one."""
@@ -121,6 +116,24 @@ class Engine(ABC):
         """Drop whatever was read beyond `ids`."""
         self._rewind(ids, len(ids), self._depth, self._masked)
 
+    def require_attention_only(self) -> None:
+        if self.is_recurrent:
+            raise InputError(
+                f"a {self.config.model_type} model has recurrent layers, which stored keys and values do not reach. "
+                "Use a model in which every layer attends, or put the entries in the prompt, as `vector` does."
+            )
+
+    def extended(self, past: States, ids: Sequence[int]) -> States:
+        """`past`, and the keys and values of `ids` behind it, with no mask and no bias. The KV cache is not used."""
+        require_cache_fits(self.hf, len(ids), self.layers)
+        cache = GrowingCache()
+        with torch.no_grad(), self.rope():
+            cache.extend(past)
+            for start in range(0, len(ids), self.chunk):
+                self.run([], None, None, **self._inputs(ids[start : start + self.chunk], cache))
+        self.tokens_read += len(ids)
+        return cache.states()
+
     def _rewind(self, ids: Sequence[int], limit: int, depth: int, masked: frozenset[int] = frozenset()) -> None:
         """Keep what the cache shares with `ids` before `limit`, in the lowest `depth` layers."""
         shared = shared_prefix(self._ids, ids[:limit])
@@ -152,18 +165,10 @@ class Engine(ABC):
             stop = min(len(ids), start + self.chunk) if self._resumes else len(ids)
             stop = next((p for p in range(start, stop) if is_external(ids[p])), stop)
             wanted = [p - start for p in positions if start <= p < stop]
-            mask = torch.ones(1, stop, dtype=torch.long)
-            mask[0, [p for p in self._masked if p < stop]] = 0
+            inputs = self._inputs(ids[start:stop], self._cache, [p for p in self._masked if p < stop])
             try:
                 with torch.no_grad(), self.rope():
-                    logits = self._forward(
-                        wanted,
-                        self._bias(stop - start, stop),
-                        input_ids=torch.tensor([ids[start:stop]], device=self.hf.device),
-                        attention_mask=mask.to(self.hf.device),
-                        past_key_values=self._cache,
-                        use_cache=True,
-                    )
+                    logits = self._forward(wanted, self._bias(stop - start, stop), **inputs)
             except BaseException:
                 self.clear()  # some layers took the chunk and some did not
                 raise
@@ -176,15 +181,21 @@ class Engine(ABC):
             if wanted:
                 yield logits.float()
 
+    def _inputs(self, chunk: Sequence[int], cache: GrowingCache, masked: Sequence[int] = ()) -> dict[str, Any]:
+        ids = torch.tensor([chunk], device=self.hf.device)
+        mask = ids.new_ones(1, cache.get_seq_length() + len(chunk))
+        mask[0, list(masked)] = 0
+        return {"input_ids": ids, "attention_mask": mask, "past_key_values": cache, "use_cache": True}
+
     def _take_external(self, ids: Sequence[int]) -> None:
         """Add the external entries that come next in `ids` to the KV cache, with no forward pass."""
-        require_attention_only(self)
+        self.require_attention_only()
         start = len(self._ids)
         stop = next((p for p in range(start, len(ids)) if not is_external(ids[p])), len(ids))
         spans = [span for span in external_spans(ids[:stop]) if span.stop > start]
         try:
-            states = self.external.states(self, ids, spans, self._cache.states())
-            self._cache.extend([own[:, :, start - spans[0].start :] for own in states])
+            states = self.external.states(self.extended, ids, spans, self._cache.states())
+            self._cache.extend([state[:, :, start - spans[0].start :] for state in states])
         except BaseException:
             self.clear()  # some layers may have taken them
             raise
@@ -196,6 +207,6 @@ class Engine(ABC):
         values = [max(self._steering.get(position, 0.0), MASKED) for position in range(keys)]
         return Bias(torch.tensor(values, device=self.hf.device), torch.ones(queries, device=self.hf.device))
 
-    @abstractmethod
     def _forward(self, wanted: list[int], bias: Bias | None, **inputs: Any) -> torch.Tensor:
-        """Run one chunk, and return the logits of its `wanted` positions."""
+        """Run one chunk over the KV cache, and return the logits of its `wanted` positions."""
+        return self.run(wanted, bias, None, **inputs)

@@ -4,25 +4,18 @@ An entry is encoded alone, right behind the prompt's opening: the tokens before 
 have the same positions and none sees another, as in parallel context windows, and one encoding serves every prompt.
 """
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING
+from itertools import accumulate, pairwise, takewhile
 
 import torch
 
 from agmr.interp.context.external import is_external, unmarked
-from agmr.interp.errors import InputError
-from agmr.interp.models.footprint import require_cache_fits
-from agmr.interp.models.kv import GrowingCache, States
+from agmr.interp.models.kv import States
 from agmr.interp.protocols import KeyArchive, Tokenizer
 from agmr.interp.records import ModelInfo, digest
 
-if TYPE_CHECKING:
-    from agmr.interp.models.engine import Engine
-
+Extend = Callable[[States, Sequence[int]], States]  # adds the keys and values of some ids to those of earlier ones
 _RECENT_BYTES = 1 << 28
 
 
@@ -43,63 +36,42 @@ class Archived:
 class ExternalKeys:
     """Entries come from the archive. Without one, the most recent stay in memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, dtype: torch.dtype, long_rope: bool) -> None:
         self.archived: Archived | None = None
+        self._dtype, self._long_rope = dtype, long_rope
         self._recent: dict[str, torch.Tensor] = {}
         self._opening: tuple[list[int], States] = ([], [])
 
-    def states(self, engine: Engine, ids: Sequence[int], spans: Sequence[range], like: States) -> States:
+    def states(self, extend: Extend, ids: Sequence[int], spans: Sequence[range], like: States) -> States:
         """Those of the entries at `spans` of `ids`, end to end, with the layers, shapes and devices of `like`."""
-        opening = list(ids[: next(n for n, id_ in enumerate(ids) if is_external(id_))])
-        rows = torch.cat([self._rows(engine, opening, unmarked(ids[s.start : s.stop]))[: len(s)] for s in spans])
-        ends = accumulate(own.shape[1] * own.shape[3] for own in like)
+        opening = list(takewhile(lambda id_: not is_external(id_), ids))
+        rows = torch.cat([self._rows(extend, opening, unmarked(ids[s.start : s.stop]))[: len(s)] for s in spans])
+        ends = accumulate(state.shape[1] * state.shape[3] for state in like)
         return [
-            rows[:, start:stop].view(1, len(rows), own.shape[1], -1).transpose(1, 2).to(own.device)
-            for own, (start, stop) in zip(like, pairwise([0, *ends]), strict=True)
+            rows[:, start:stop].view(1, len(rows), state.shape[1], -1).transpose(1, 2).to(state.device)
+            for state, (start, stop) in zip(like, pairwise([0, *ends]), strict=True)
         ]
 
-    def _rows(self, engine: Engine, opening: list[int], entry: list[int]) -> torch.Tensor:
-        """An entry as it is kept: a row for each token, with all its keys and values, on the CPU."""
-        kept = self.archived
-        entry = kept.whole(entry) if kept else entry
-        key = digest(opening, entry, engine.reads_long)
-        if kept is None:
-            rows = self._recent.pop(key) if key in self._recent else self._encode(engine, opening, entry)
+    def _rows(self, extend: Extend, opening: list[int], entry: list[int]) -> torch.Tensor:
+        """An entry as it is stored: a row for each token, with all its keys and values, on the CPU."""
+        archived = self.archived
+        entry = archived.whole(entry) if archived else entry
+        key = digest(opening, entry, self._long_rope)
+        if archived is None:
+            rows = self._recent.pop(key) if key in self._recent else self._encode(extend, opening, entry)
             self._recent[key] = rows
-            while sum(own.nbytes for own in self._recent.values()) > _RECENT_BYTES:
+            while sum(recent.nbytes for recent in self._recent.values()) > _RECENT_BYTES:
                 del self._recent[next(iter(self._recent))]
             return rows
-        if (stored := kept.archive.get(kept.model, key)) is not None:
-            return torch.from_numpy(stored).view(engine.hf.dtype)
-        rows = self._encode(engine, opening, entry)
+        if (stored := archived.archive.get(archived.model, key)) is not None:
+            return torch.from_numpy(stored).view(self._dtype)
+        rows = self._encode(extend, opening, entry)
         bits = rows.view(torch.int16) if rows.dtype == torch.bfloat16 else rows  # numpy has no bfloat16
-        kept.archive.put(kept.model, key, bits.numpy())
+        archived.archive.put(archived.model, key, bits.numpy())
         return rows
 
-    def _encode(self, engine: Engine, opening: list[int], entry: list[int]) -> torch.Tensor:
+    def _encode(self, extend: Extend, opening: list[int], entry: list[int]) -> torch.Tensor:
         if self._opening[0] != opening:
-            self._opening = (opening, _extended(engine, [], opening))
-        states = _extended(engine, self._opening[1], entry)
-        return torch.cat([own[0, :, len(opening) :].transpose(0, 1).flatten(1).cpu() for own in states], dim=1)
-
-
-def require_attention_only(engine: Engine) -> None:
-    if engine.is_recurrent:
-        raise InputError(
-            f"a {engine.config.model_type} model has recurrent layers, which stored keys and values do not reach. "
-            "Use a model in which every layer attends, or put the entries in the prompt, as `vector` does."
-        )
-
-
-def _extended(engine: Engine, past: States, ids: Sequence[int]) -> States:
-    """`past`, and the keys and values of `ids` behind it, with no mask and no bias."""
-    require_cache_fits(engine.hf, len(ids), engine.layers)
-    cache, device = GrowingCache(), engine.hf.device
-    with torch.no_grad(), engine.rope():
-        cache.extend(past)
-        for start in range(0, len(ids), engine.chunk):
-            chunk = torch.tensor([ids[start : start + engine.chunk]], device=device)
-            mask = chunk.new_ones(1, cache.get_seq_length() + chunk.shape[1])
-            engine.run([], None, None, input_ids=chunk, attention_mask=mask, past_key_values=cache, use_cache=True)
-    engine.tokens_read += len(ids)
-    return cache.states()
+            self._opening = (opening, extend([], opening))
+        states = extend(self._opening[1], entry)
+        return torch.cat([state[0, :, len(opening) :].transpose(0, 1).flatten(1).cpu() for state in states], dim=1)

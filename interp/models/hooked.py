@@ -24,7 +24,7 @@ from agmr.interp.models.batch import BatchedEngine, Batcher
 from agmr.interp.models.bridged import BridgedEngine, boot_bridge
 from agmr.interp.models.chat import ChatTokenizer
 from agmr.interp.models.engine import Engine, Hooks
-from agmr.interp.models.external import Archived, require_attention_only
+from agmr.interp.models.external import Archived
 from agmr.interp.models.fused import FusedEngine, UnsupportedAttentionError
 from agmr.interp.models.kernels import tune_for_cpu
 from agmr.interp.models.scorer import Scorer
@@ -58,9 +58,6 @@ class HookedModel:
         except UnsupportedAttentionError:
             self.engine = BridgedEngine(self.bridge)
         self._scorer = _scorer(self.engine)
-
-    def refresh(self) -> None:
-        """Called before each job. A model that agmr loaded itself has nothing to catch up with."""
 
     @cached_property
     def bridge(self) -> Any:
@@ -112,7 +109,7 @@ class HookedModel:
 
     def keep_keys(self, archive: KeyArchive | None) -> None:
         """Until `forget`, take external entries' keys and values from the archive, and add those that it lacks."""
-        require_attention_only(self.engine)
+        self.engine.require_attention_only()
         usable = None if self.is_altered else archive  # no later run has the same hooks
         self.engine.external.archived = Archived(usable, self.info, self.tokenizer) if usable else None
 

@@ -141,7 +141,7 @@ class Scorer:
             if (rows[nodes] < 0).any():
                 compute(todo[todo < nodes[0]])
                 whole = [self._stored[name] for name in sorted(self._stored)]
-                entry = self._engine.external.states(self._engine, ids, [span], whole)
+                entry = self._engine.external.states(self._engine.extended, ids, [span], whole)
                 for stored, state in zip(whole, entry, strict=True):
                     stored[:, :, nodes] = state
                 todo = np.setdiff1d(todo[todo > nodes[0]], nodes)

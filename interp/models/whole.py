@@ -7,7 +7,6 @@ import torch
 
 from agmr.interp.context.external import external_spans
 from agmr.interp.models.engine import MASKED, Bias, Engine
-from agmr.interp.models.external import require_attention_only
 from agmr.interp.models.scorer import frozen
 from agmr.interp.records import Floats, Reading
 
@@ -38,7 +37,7 @@ class WholeScorer:
 
     def _picks(self, reading: Reading, bias: torch.Tensor | None) -> torch.Tensor:
         if external_spans(reading.ids):
-            require_attention_only(self._engine)
+            self._engine.require_attention_only()
         (positions, tokens), device = zip(*reading.picks, strict=True), self._engine.hf.device
         length, added = max(positions), None
         if bias is not None:
