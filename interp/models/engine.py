@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from agmr.interp.context.external import external_spans, is_external
@@ -15,7 +16,7 @@ from agmr.interp.models.external import ExternalKeys
 from agmr.interp.models.footprint import require_cache_fits
 from agmr.interp.models.kv import GrowingCache, HybridCache, States
 from agmr.interp.models.layout import is_recurrent, long_rope, resumes, sharing_layers, short_context
-from agmr.interp.records import Head
+from agmr.interp.records import Floats, Head, Ints
 
 Hooks = Sequence[tuple[str | Callable[[str], bool], Callable[..., Any]]]
 MASKED = -1000.0  # the least bias. Minus infinity would leave a row with nothing to attend to under a short window
@@ -27,6 +28,12 @@ class Bias:
 
     keys: torch.Tensor
     reached: torch.Tensor
+
+    @classmethod
+    def on_segments(cls, bias: torch.Tensor, segment: Ints, reached: Ints) -> "Bias":
+        """From each segment's `bias`, and each key's `segment`, which is -1 outside the memory."""
+        by_key = torch.cat([bias, bias.new_zeros(1)])[torch.as_tensor(segment, device=bias.device)]
+        return cls(by_key, torch.as_tensor(reached, device=bias.device).float())
 
     def matrix(self) -> torch.Tensor:
         return self.reached[:, None] * self.keys
@@ -46,6 +53,7 @@ class Engine(ABC):
         self.tokens_read = 0
         self.clears = 0  # whoever else keeps this model's keys must drop them when this changes
         self.steering: Mapping[int, float] = {}  # a bias by position, for the calls to come
+        self.steering_from = 0  # the first position whose attention takes that bias
         self.on_chunk: Callable[[int], None] = lambda position: None
         self.clear()
 
@@ -79,6 +87,7 @@ class Engine(ABC):
         self._ids: list[int] = []
         self._masked: frozenset[int] = frozenset()
         self._steering: Mapping[int, float] = {}  # the bias that the cached keys were computed under
+        self._steering_from = 0
         self._depth = self.layers
 
     def is_long(self, length: int) -> bool:
@@ -102,6 +111,26 @@ class Engine(ABC):
         self.reach(positions[-1] + 1)
         self._rewind(ids, positions[0], self.layers, frozenset(masked))
         return self._feed(ids[: positions[-1] + 1], positions)
+
+    def log_probs(self, ids: Sequence[int], picks: Sequence[tuple[int, int]], masked: Collection[int] = ()) -> Floats:
+        """log p(token | ids[:position]) for each (position, token)."""
+        ascending, values = sorted(picks), list[float]()
+        for logits in self.logits(ids, [position - 1 for position, _ in ascending], masked):
+            tokens = [token for _, token in ascending[len(values) : len(values) + len(logits)]]
+            values += logits.log_softmax(dim=-1)[range(len(logits)), tokens].tolist()
+        by_pick = dict(zip(ascending, values, strict=True))
+        return np.array([by_pick[pick] for pick in picks], np.float32)
+
+    @contextmanager
+    def steered(self, bias: Mapping[int, float], reach: int = 0) -> Iterator[None]:
+        """Within the block, the positions from `reach` on attend with this bias by position."""
+        previous = self.steering, self.steering_from
+        self.steering = {int(position): float(value) for position, value in bias.items() if value}
+        self.steering_from = reach
+        try:
+            yield
+        finally:
+            self.steering, self.steering_from = previous
 
     def value_norms(self, ids: Sequence[int]) -> torch.Tensor:
         """The length of each value vector, as [layer, kv head, position]."""
@@ -137,7 +166,9 @@ class Engine(ABC):
     def _rewind(self, ids: Sequence[int], limit: int, depth: int, masked: frozenset[int] = frozenset()) -> None:
         """Keep what the cache shares with `ids` before `limit`, in the lowest `depth` layers."""
         shared = shared_prefix(self._ids, ids[:limit])
-        changed = (position for position, _ in self.steering.items() ^ self._steering.items())
+        old, new = self._steering.items(), self.steering.items()
+        differing = old ^ new if self.steering_from == self._steering_from else old | new
+        changed = (max(position, min(self.steering_from, self._steering_from)) for position, _ in differing)
         keep = min([shared, *(masked ^ self._masked), *changed]) if depth <= self._depth and self._resumes else 0
         if 0 < keep < len(self._ids):
             keep = self._cache.rewind(keep)
@@ -145,7 +176,8 @@ class Engine(ABC):
             self._cache = self._new_cache()
         del self._cache.layers[depth:]
         self._forget(keep)
-        self._ids, self._masked, self._steering, self._depth = self._ids[:keep], masked, self.steering, depth
+        self._ids, self._masked, self._depth = self._ids[:keep], masked, depth
+        self._steering, self._steering_from = self.steering, self.steering_from
 
     def _new_cache(self) -> GrowingCache:
         return HybridCache(self.config) if self.is_recurrent else GrowingCache()
@@ -205,7 +237,8 @@ class Engine(ABC):
         if not any(position < keys for position in self._steering):
             return None
         values = [max(self._steering.get(position, 0.0), MASKED) for position in range(keys)]
-        return Bias(torch.tensor(values, device=self.hf.device), torch.ones(queries, device=self.hf.device))
+        reached = torch.arange(keys - queries, keys, device=self.hf.device) >= self._steering_from
+        return Bias(torch.tensor(values, device=self.hf.device), reached.float())
 
     def _forward(self, wanted: list[int], bias: Bias | None, **inputs: Any) -> torch.Tensor:
         """Run one chunk over the KV cache, and return the logits of its `wanted` positions."""

@@ -134,17 +134,24 @@ class HookedModel:
     @contextmanager
     def _changed(self, engine: Engine, fwd_hooks: Hooks) -> Iterator[None]:
         # Cached keys belong to the model that computed them, so none crosses the block's edges.
-        previous, self.engine = (self.engine, self.info), engine
-        # Nor may stored heads or episodes, whose keys hash the revision.
-        self.info = replace(self.info, revision=_HOOKED + secrets.token_hex(8))
+        previous, self.engine = self.engine, engine
         self.forget()
         try:
-            with engine.hooks(fwd_hooks):
+            with self._revised(secrets.token_hex(8)), engine.hooks(fwd_hooks):
                 yield
         finally:
             engine.clear()
-            self.engine, self.info = previous
+            self.engine = previous
             self.forget()
+
+    @contextmanager
+    def _revised(self, change: str) -> Iterator[None]:
+        """Heads and episodes that are stored from within the block must not pass for the intact model's."""
+        previous, self.info = self.info, replace(self.info, revision=_HOOKED + change)
+        try:
+            yield
+        finally:
+            self.info = previous
 
     def attend(self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]) -> Iterator[Floats]:
         require_fit(len(ids), self.info)
@@ -184,11 +191,7 @@ class HookedModel:
 
     def log_probs(self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()) -> Floats:
         require_fit(len(ids), self.info)
-        values: list[float] = []
-        for logits in self.engine.logits(ids, [p - 1 for p in positions], masked):
-            targets = [ids[p] for p in positions[len(values) : len(values) + len(logits)]]
-            values += logits.log_softmax(dim=-1)[range(len(logits)), targets].tolist()
-        return np.array(values, np.float32)
+        return self.engine.log_probs(ids, [(position, ids[position]) for position in positions], masked)
 
     @property
     def tokens_read(self) -> int:
@@ -196,14 +199,8 @@ class HookedModel:
 
     @contextmanager
     def steered(self, bias: Mapping[int, float]) -> Iterator[None]:
-        previous = self.engine.steering, self.info
-        self.engine.steering = {int(position): float(value) for position, value in bias.items() if value}
-        # What is stored from within the block must not pass for the intact model's.
-        self.info = replace(self.info, revision=_HOOKED + digest(self.info.revision, self.engine.steering))
-        try:
+        with self.engine.steered(bias), self._revised(digest(self.info.revision, self.engine.steering)):
             yield
-        finally:
-            self.engine.steering, self.info = previous
 
     def score(self, readings: Sequence[Reading], bias: Sequence[float] = ()) -> list[Floats]:
         require_fit(max(len(reading.ids) for reading in readings), self.info)

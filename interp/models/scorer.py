@@ -6,7 +6,7 @@ activations ever exist, so memory grows linearly with the prompt.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from itertools import count
 from typing import Any
@@ -27,12 +27,12 @@ _States = dict[tuple[int, int], torch.Tensor]  # by (layer, 0 for keys or 1 for 
 
 
 class _ChunkCache(DynamicCache):  # type: ignore[misc]
-    """Gives each layer the stored keys and values of `past` before the chunk's own, which it keeps in `own`."""
+    """Gives each layer the stored keys and values of `past` before the chunk's, which it keeps in `fresh`."""
 
     def __init__(self, stored: _States, past: Ints, gradients: _States | None) -> None:
         super().__init__()
         self._stored, self._past, self._gradients = stored, torch.from_numpy(past), gradients
-        self.own: _States = {}
+        self.fresh: _States = {}
 
     def get_seq_length(self, *_: Any, **__: Any) -> int:
         return len(self._past)
@@ -45,11 +45,11 @@ class _ChunkCache(DynamicCache):  # type: ignore[misc]
     def update(self, keys: torch.Tensor, values: torch.Tensor, index: int, *_: Any, **__: Any) -> Any:
         return self._joined((index, 0), keys), self._joined((index, 1), values)
 
-    def _joined(self, name: tuple[int, int], own: torch.Tensor) -> torch.Tensor:
-        self.own[name], past = own, self._past.to(own.device)
+    def _joined(self, name: tuple[int, int], fresh: torch.Tensor) -> torch.Tensor:
+        self.fresh[name], past = fresh, self._past.to(fresh.device)
         if not len(past):
-            return own
-        whole = torch.cat([self._stored[name].index_select(2, past), own], dim=2)
+            return fresh
+        whole = torch.cat([self._stored[name].index_select(2, past), fresh], dim=2)
         if self._gradients is not None and whole.requires_grad:
             whole.register_hook(partial(_hand_back, self._gradients, name, past))
         return whole
@@ -95,19 +95,16 @@ class Scorer:
             {name: torch.zeros_like(state, dtype=torch.float32) for name, state in self._stored.items()}
             for _ in weights
         ]
-        found, picks, current = (
-            torch.zeros(len(weights), len(zero), device=device),
-            np.concatenate(tree.picks),
-            _States(),
-        )
+        found = torch.zeros(len(weights), len(zero), device=device)
+        picks, current = np.concatenate(tree.picks), _States()
         with torch.enable_grad(), frozen(self._engine.hf):
             for chunk in reversed(list(self._chunks(tree, np.flatnonzero(tree.depends_on_bias())))):
-                own, which, values = self._run(tree, readings, chunk, zero, current)
+                fresh, which, values = self._run(tree, readings, chunk, zero, current)
                 behind = ((chunk[:, None] <= picks) & (picks < tree.end[chunk, None])).any(axis=0)
                 sums = np.flatnonzero(weights[:, behind].any(axis=1))  # those that this chunk has a part in
                 for n in sums:
                     current.update(totals[n])
-                    pairs = [(state, current[name][:, :, chunk].to(state)) for name, state in own.items()]
+                    pairs = [(state, current[name][:, :, chunk].to(state)) for name, state in fresh.items()]
                     pairs.append((values, torch.tensor(weights[n, which]).to(values)))
                     outputs, slopes = zip(*(pair for pair in pairs if pair[0].requires_grad), strict=True)
                     found[n] += torch.autograd.grad(outputs, zero, slopes, retain_graph=bool(n != sums[-1]))[0]
@@ -129,9 +126,9 @@ class Scorer:
         def compute(nodes: Ints) -> None:
             for chunk in self._chunks(tree, nodes):
                 with torch.no_grad():
-                    own, which, values = self._run(tree, readings, chunk, biases, None)
+                    fresh, which, values = self._run(tree, readings, chunk, biases, None)
                 found[which] = values.cpu().numpy()
-                for name, state in own.items():
+                for name, state in fresh.items():
                     if name not in self._stored:
                         self._stored[name] = state.new_zeros(*state.shape[:2], len(rows), state.shape[3])
                     self._stored[name][:, :, chunk] = state
@@ -153,12 +150,10 @@ class Scorer:
         """What decides each node's state, and the row at which the last call stored that state, or -1."""
         known, rows = {}, np.full(len(tree.token), -1)
         serials, biases = {-1: -1}, {-1: 0}  # by node; `biases` hashes those on its path
-        columns = (tree.token, tree.position, tree.parent, tree.segment, tree.reached)
-        for node, (token, position, parent, segment, reached) in enumerate(
-            zip(*(c.tolist() for c in columns), strict=True)
-        ):
-            own = float(bias[segment]) if len(bias) and segment >= 0 else 0.0
-            biases[node] = hash((biases[parent], position, own.hex())) if own else biases[parent]
+        table = np.stack([tree.token, tree.position, tree.parent, tree.segment, tree.reached], axis=1)
+        for node, (token, position, parent, segment, reached) in enumerate(table.tolist()):
+            value = float(bias[segment]) if len(bias) and segment >= 0 else 0.0
+            biases[node] = hash((biases[parent], position, value.hex())) if value else biases[parent]
             key = (serials[parent], token, biases[node] if reached else 0)
             serials[node], rows[node] = self._known.get(key) or (next(self._serial), -1)
             known[key] = serials[node], node
@@ -189,15 +184,12 @@ class Scorer:
         nodes = np.concatenate(tree.picks)
         which = np.flatnonzero(np.isin(nodes, chunk))
         wanted, row = np.unique(np.searchsorted(chunk, nodes[which]), return_inverse=True)
-        added = None
-        if bias is not None:
-            by_key = torch.cat([bias, bias.new_zeros(1)])[on_device(tree.segment[keys])]
-            added = Bias(by_key, on_device(tree.reached[chunk]).float())
+        added = None if bias is None else Bias.on_segments(bias, tree.segment[keys], tree.reached[chunk])
         with engine.rope():
             logits = engine.run(wanted.tolist(), added, list(map(mask, windows)) if windows else None, **inputs).float()
         engine.tokens_read += len(chunk)
         tokens = np.array([token for reading in readings for _, token in reading.picks])[which]
-        return states.own, which, logits[row, tokens] - logits.logsumexp(dim=-1)[row]
+        return states.fresh, which, logits[row, tokens] - logits.logsumexp(dim=-1)[row]
 
 
 def _external_entries(tree: Tree, readings: Sequence[Reading]) -> list[tuple[Ints, Sequence[int], range]]:
@@ -213,11 +205,8 @@ def _external_entries(tree: Tree, readings: Sequence[Reading]) -> list[tuple[Int
 @contextmanager
 def frozen(hf: Any) -> Iterator[None]:
     """No activation is then kept for the weights' gradients."""
-    trainable = [parameter for parameter in hf.parameters() if parameter.requires_grad]
-    try:
-        for parameter in trainable:
+    with ExitStack() as stack:
+        for parameter in (parameter for parameter in hf.parameters() if parameter.requires_grad):
+            stack.callback(parameter.requires_grad_, True)
             parameter.requires_grad_(False)
         yield
-    finally:
-        for parameter in trainable:
-            parameter.requires_grad_(True)

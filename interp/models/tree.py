@@ -23,7 +23,7 @@ class Tree:
 
     @classmethod
     def of(cls, readings: Sequence[Reading]) -> "Tree":
-        paths = [_path(reading) for reading in readings]
+        paths = [token_rows(reading) for reading in readings]
         nodes, parents = list[np.ndarray](), list[int]()
         picks, previous, stack = [np.zeros(0, np.int64)] * len(paths), paths[0][:0], list[int]()
         for number in sorted(range(len(paths)), key=lambda n: paths[n].tobytes()):
@@ -67,7 +67,7 @@ class Tree:
         return np.asarray(behind[:-1] & (self.reached == 1))
 
 
-def _path(reading: Reading) -> Ints:
+def token_rows(reading: Reading) -> Ints:
     """A row of (token, position, segment, reached) for each token up to the last that predicts a pick."""
     length = max(position for position, _ in reading.picks)
     segment, position = np.full(length, -1), np.arange(length)
