@@ -4,8 +4,6 @@ They are found by construction: numbered marks go through the template with the 
 the template edits text, a mark can change what it does, and a diff then carries the marks over to the unmarked text.
 """
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Mapping, Sequence
@@ -15,7 +13,7 @@ from itertools import accumulate, groupby, pairwise
 from operator import itemgetter
 
 import numpy as np
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Tokenizer
@@ -56,8 +54,8 @@ def render_marked(
     task_end = (task, len(messages[task].content.rstrip())) if task >= 0 and messages[task].content.strip() else None
     ordered = sorted({*points, task_end} if task_end else points)
     mark, marked = _unused_character(text), list(messages)
-    for index, own in groupby(enumerate(ordered), key=lambda numbered: numbered[1][0]):
-        numbers, places = zip(*((number, at) for number, (_, at) in own), strict=True)
+    for index, in_message in groupby(enumerate(ordered), key=lambda numbered: numbered[1][0]):
+        numbers, places = zip(*((number, at) for number, (_, at) in in_message), strict=True)
         first, *rest = (messages[index].content[a:b] for a, b in pairwise([0, *places, None]))
         content = first + "".join(f"{mark}{number}{mark}{part}" for number, part in zip(numbers, rest, strict=True))
         marked[index] = replace(messages[index], content=content)
@@ -77,14 +75,9 @@ def call_span(tokenizer: Tokenizer, messages: Sequence[Message], tools: str, tex
     turn = messages[-1]
     bare = replace(turn, content=turn.content + _unused_character(text), tool_calls=())
     without = tokenizer.render([*messages[:-1], bare], tools=tools)
-    start = shared_characters(text, without)
-    end = len(text) - shared_characters(text[start:][::-1], without[::-1])
+    start = Prefix.similarity(text, without)
+    end = len(text) - Postfix.similarity(text[start:], without)
     return end - len(text[start:end].lstrip()), end
-
-
-def shared_characters(a: str, b: str) -> int:
-    """The length of the start that two texts share."""
-    return bisect_left(range(1, len(a) + 1), True, key=lambda length: not b.startswith(a[:length]))
 
 
 def thought_closed(text: str) -> str:
@@ -104,7 +97,7 @@ def carried(marks: Mapping[Point, int], old: str, new: str) -> dict[Point, int]:
 def _shared_blocks(a: str, b: str) -> list[tuple[int, int, int]]:
     """Each stretch that two texts share: its start in each, and its length. Words go first, and then what is left."""
     words = [_WORD.findall(text) for text in (a, b)]
-    in_a, in_b = ([0, *accumulate(map(len, own))] for own in words)
+    in_a, in_b = ([0, *accumulate(map(len, side))] for side in words)
     blocks = [(0, 0, 0)]
     for same in Indel.opcodes(words[0], words[1]).as_matching_blocks():
         i, j = (start + blocks[-1][2] for start in blocks[-1][:2])

@@ -36,8 +36,7 @@ class Batcher:
     """One thread does all the lanes' passes, so torch keeps to its share of the cores."""
 
     def __init__(self, hf: Any, windows: Sequence[int | None]) -> None:
-        self.hf, self.shelf, self.passes = hf, Shelf(), 0
-        self._windows = windows
+        self.hf, self.shelf, self._windows = hf, Shelf(), windows
         self._changed = Condition()
         self._jobs: list[tuple[_Chunk | Callable[[], Any], Future[Any]]] = []
         self._busy, self.closed = 0, False
@@ -117,23 +116,22 @@ class Batcher:
     def _pass(self, chunks: Sequence[_Chunk]) -> Sequence[torch.Tensor]:
         device, sizes = self.hf.device, [len(c.ids) for c in chunks]
         positions = [range(c.lane.length, c.lane.length + len(c.ids)) for c in chunks]
-        masks = {window: [_visible(own, window, device) for own in positions] for window in set(self._windows)}
+        masks = {window: [_visible(span, window, device) for span in positions] for window in set(self._windows)}
 
         def attention(index: int, *states: torch.Tensor, mask: object, **how: Any) -> torch.Tensor:
             parts = (state.split_with_sizes(sizes, dim=2) for state in states)
             lanes = zip(chunks, masks[self._windows[index]], *parts, strict=True)
-            return torch.cat([c.lane.extend(index, own, visible, **how) for c, visible, *own in lanes], dim=1)
+            return torch.cat([c.lane.extend(index, part, visible, **how) for c, visible, *part in lanes], dim=1)
 
         wanted = [end - len(c.ids) + row for c, end in zip(chunks, accumulate(sizes), strict=True) for row in c.wanted]
         with attending(attention):
             logits = self.hf(
                 input_ids=torch.cat([c.ids for c in chunks])[None],
-                position_ids=torch.tensor([[p for own in positions for p in own]], device=device),
+                position_ids=torch.tensor([[p for span in positions for p in span]], device=device),
                 attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # so that none is built
                 use_cache=False,
                 logits_to_keep=torch.tensor(wanted, dtype=torch.long, device=device),
             ).logits[0]
-        self.passes += 1
         return logits.split([len(c.wanted) for c in chunks])  # type: ignore[no-any-return]
 
 

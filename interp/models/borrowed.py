@@ -1,7 +1,5 @@
 """A model that the user has loaded: agmr reads its weights where they are, and leaves it as it was."""
 
-from __future__ import annotations
-
 import hashlib
 import secrets
 from collections.abc import Mapping
@@ -32,25 +30,25 @@ class BorrowedModel(HookedModel):
         self.original = source.original_model if self._bridge is not None else _causal_model(source)
         self._name = str(self.original.config.name_or_path or type(self.original).__name__)
         require_decoder(self._name, self.original.config)
-        self._own_tokenizer = _tokenizer(source, tokenizer, self.original.config.name_or_path)
-        self._revision = ""
+        self._hf_tokenizer = _tokenizer(source, tokenizer, self.original.config.name_or_path)
+        self._followed: tuple[str, torch.device] | None = None  # the revision and device at the last refresh
         self.refresh()
 
     def refresh(self) -> None:
         """Follow the user's model, if it has been trained, edited or moved since."""
-        if self._revision and self.is_altered:
+        if self._followed and self.is_altered:
             return
         revision = LOADED + self._fingerprint()
-        if (revision, self.original.device) != (self._revision, getattr(self, "_device", None)):
-            self._revision, self._device = revision, self.original.device
+        if self._followed != (revision, self.original.device):
+            self._followed = (revision, self.original.device)
             vars(self).pop("bridge", None)
             hf = self.original if self._bridge is not None else twin(self.original, "eager")
-            info = describe(hf, self._own_tokenizer, self._name, revision, self._template_args)
-            super().__init__(hf, self._own_tokenizer, info, self._bridge)
+            info = describe(hf, self._hf_tokenizer, self._name, revision, self._template_args)
+            super().__init__(hf, self._hf_tokenizer, info, self._bridge)
 
     def _fingerprint(self) -> str:
-        hf, tokenizer = self.original, self._own_tokenizer
-        config = {name: own for name, own in hf.config.to_dict().items() if name not in _NOT_THE_MODEL}
+        hf, tokenizer = self.original, self._hf_tokenizer
+        config = {name: value for name, value in hf.config.to_dict().items() if name not in _NOT_THE_MODEL}
         adapters = [repr([vars(module).get(name) for name in _ADAPTER_STATE]) for module in hf.modules()]
         words = (tokenizer.chat_template, sorted(tokenizer.get_vocab().items()))
         weights = [_checksum(tensor) for tensor in hf.parameters()]
@@ -101,5 +99,5 @@ def _hook_numbers(source: Any) -> list[int]:
     """torch numbers each hook that is added."""
     if isinstance(source, TransformerBridge):
         return [handle.hook.id for point in source.hook_dict.values() for handle in point.fwd_hooks]
-    hooks = (pair for own in source.modules() for pair in (own._forward_hooks | own._forward_pre_hooks).items())
+    hooks = (pair for part in source.modules() for pair in (part._forward_hooks | part._forward_pre_hooks).items())
     return [number for number, hook in hooks if not str(getattr(hook, "__module__", "")).startswith(_LISTENERS)]

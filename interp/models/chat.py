@@ -1,21 +1,19 @@
 """A Hugging Face tokenizer with its chat template, made to carry any conversation."""
 
-from __future__ import annotations
-
 import json
 import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from operator import itemgetter
 from typing import Any
 
 from jinja2 import TemplateError
+from rapidfuzz.distance import Prefix
 from tokenizers import Tokenizer
 
-from agmr.interp.context.marks import ESCAPE, shared_characters, thought_closed
+from agmr.interp.context.marks import ESCAPE, thought_closed
 from agmr.interp.context.prompt import tool_call_text
 from agmr.interp.errors import InputError
 from agmr.interp.models.template import THINKING, dated, template_arguments
@@ -65,7 +63,7 @@ class ChatTokenizer:
         else:
             turns, declared = _as_text(messages, tools), ""
         if not self._knows_system:
-            turns = [{**turn, "role": "user"} if turn["role"] == "system" else turn for turn in turns]
+            turns = _system_as_user(turns)
         elif self.joins(messages):
             turns = _one_system(turns)
         if not turns or (turns[0]["role"] == "assistant" and self._alternates):
@@ -87,20 +85,20 @@ class ChatTokenizer:
     def encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         """A step's prompt mostly repeats another's. No token spans a special one, so the work resumes at one."""
         old, ids, offsets = self._last
-        shared = bisect_right(offsets, shared_characters(old, text), key=itemgetter(1))
+        shared = bisect_right(offsets, Prefix.similarity(old, text), key=itemgetter(1))
 
         def is_special(n: int) -> bool:
             return ids[n] in self._special and old.startswith(self._special[ids[n]], offsets[n][0])
 
         # The last but one: at the last, a longer special token might match in the new text.
-        kept = next(islice(filter(is_special, reversed(range(shared))), 1, None), 0)
-        start = offsets[kept][0] if kept else 0
+        reused = next(islice(filter(is_special, reversed(range(shared))), 1, None), 0)
+        start = offsets[reused][0] if reused else 0
         if ESCAPE in text:
             encoded = self._unescaping.encode(text[start:], add_special_tokens=False)
         else:
             (encoded,) = self.hf(text[start:], add_special_tokens=False, verbose=False).encodings
-        ids = ids[:kept] + encoded.ids
-        offsets = offsets[:kept] + [(start + first, start + last) for first, last in encoded.offsets]
+        ids = ids[:reused] + encoded.ids
+        offsets = offsets[:reused] + [(start + first, start + last) for first, last in encoded.offsets]
         self._last = (text, ids, offsets)
         return list(ids), list(offsets)
 
@@ -125,9 +123,7 @@ class ChatTokenizer:
     @cached_property
     def _control(self) -> re.Pattern[str] | None:
         """The special tokens, and any other added token with which the template marks plain turns."""
-        plain = ""
-        with suppress(TemplateError, TypeError):
-            plain = self._apply([{"role": role, "content": "q"} for role in ("user", "assistant", "user")])
+        plain = self._probe([{"role": role, "content": "q"} for role in ("user", "assistant", "user")]) or ""
         for tag in _THOUGHT_TAGS:  # they are the assistant's own words, and templates look for them in its turns
             plain = plain.replace(tag, "")
         added = self.hf.added_tokens_decoder.values()
@@ -145,12 +141,16 @@ class ChatTokenizer:
         spec["added_tokens"] = [token | {"normalized": False} for token in spec["added_tokens"]]
         return Tokenizer.from_str(json.dumps(spec | {"truncation": None, "padding": None}))
 
-    def _shows(self, turns: list[_Turn], *words: str, tools: str = "") -> bool:
+    def _probe(self, turns: list[_Turn], tools: str = "") -> str | None:
+        """The template's text, or None if it refuses these turns."""
         try:
-            text = self._apply(turns, tools)
+            return self._apply(turns, tools)
         except (TemplateError, TypeError):
-            return False
-        return all(word in text for word in words)
+            return None
+
+    def _shows(self, turns: list[_Turn], *words: str, tools: str = "") -> bool:
+        text = self._probe(turns, tools)
+        return text is not None and all(word in text for word in words)
 
     @cached_property
     def _knows_tools(self) -> bool:
@@ -166,26 +166,28 @@ class ChatTokenizer:
 
     @cached_property
     def _knows_system(self) -> bool:
-        turns = [{"role": "system", "content": "probe_system"}, {"role": "user", "content": "q"}]
-        return self._shows([*turns, {"role": "assistant", "content": "a"}], "probe_system")
+        return self._shows(_probe_turns("system", "user", "assistant"), "probe_0")
 
     @cached_property
     def _knows_later_system(self) -> bool:
-        roles = ("system", "system", "user", "assistant", "system", "user")
-        turns = [{"role": role, "content": f"probe_{n}"} for n, role in enumerate(roles)]
+        turns = _probe_turns("system", "system", "user", "assistant", "system", "user")
         return self._shows(turns, "probe_0", "probe_1", "probe_4")
 
     @cached_property
     def _alternates(self) -> bool:
-        return not self._shows([{"role": "user", "content": "one"}, {"role": "user", "content": "two"}])
+        return not self._shows(_probe_turns("user", "user"))
+
+
+def _probe_turns(*roles: str) -> list[_Turn]:
+    return [{"role": role, "content": f"probe_{n}"} for n, role in enumerate(roles)]
 
 
 def _escaped(value: Any, control: re.Pattern[str] | None) -> Any:
     """A JSON value with an escape inside each control token of its strings."""
     if isinstance(value, dict):
-        return {_escaped(key, control): _escaped(own, control) for key, own in value.items()}
+        return {_escaped(key, control): _escaped(item, control) for key, item in value.items()}
     if isinstance(value, list):
-        return [_escaped(own, control) for own in value]
+        return [_escaped(item, control) for item in value]
     if isinstance(value, str) and control:
         return control.sub(lambda found: f"{found[0][0]}{ESCAPE}{found[0][1:]}", value)
     return value
@@ -225,20 +227,23 @@ def _as_text(messages: Sequence[Message], tools: str) -> list[_Turn]:
     return turns
 
 
+def _system_as_user(turns: list[_Turn]) -> list[_Turn]:
+    return [{**turn, "role": "user"} if turn["role"] == "system" else turn for turn in turns]
+
+
 def _one_system(turns: list[_Turn]) -> list[_Turn]:
     """Join the opening system messages. A later one keeps its place, as the user's."""
     count = next((n for n, turn in enumerate(turns) if turn["role"] != "system"), len(turns))
     opening = [{"role": "system", "content": "\n\n".join(turn["content"] for turn in turns[:count])}] if count else []
-    return opening + [{**turn, "role": "user"} if turn["role"] == "system" else turn for turn in turns[count:]]
+    return opening + _system_as_user(turns[count:])
 
 
 def _merged(turns: list[_Turn]) -> list[_Turn]:
     """Join neighbours of one role, for templates that insist on taking turns."""
     merged = turns[:1]
-    for turn in turns[1:]:
-        role = "user" if turn["role"] == "system" else turn["role"]
-        if role == merged[-1]["role"]:
-            merged[-1] = {"role": role, "content": f"{merged[-1]['content']}\n\n{turn['content']}"}
+    for turn in _system_as_user(turns[1:]):
+        if turn["role"] == merged[-1]["role"]:
+            merged[-1] = {"role": turn["role"], "content": f"{merged[-1]['content']}\n\n{turn['content']}"}
         else:
-            merged.append({**turn, "role": role})
+            merged.append(turn)
     return merged

@@ -11,7 +11,7 @@ from itertools import accumulate, pairwise, takewhile
 import torch
 
 from agmr.interp.context.external import is_external, unmarked
-from agmr.interp.models.kv import States
+from agmr.interp.models.kv import States, evict
 from agmr.interp.protocols import KeyArchive, Tokenizer
 from agmr.interp.records import ModelInfo, digest
 
@@ -39,7 +39,7 @@ class ExternalKeys:
     def __init__(self, dtype: torch.dtype, long_rope: bool) -> None:
         self.archived: Archived | None = None
         self._dtype, self._long_rope = dtype, long_rope
-        self._recent: dict[str, torch.Tensor] = {}
+        self._recent: dict[str, States] = {}
         self._opening: tuple[list[int], States] = ([], [])
 
     def states(self, extend: Extend, ids: Sequence[int], spans: Sequence[range], like: States) -> States:
@@ -58,10 +58,9 @@ class ExternalKeys:
         entry = archived.whole(entry) if archived else entry
         key = digest(opening, entry, self._long_rope)
         if archived is None:
-            rows = self._recent.pop(key) if key in self._recent else self._encode(extend, opening, entry)
-            self._recent[key] = rows
-            while sum(recent.nbytes for recent in self._recent.values()) > _RECENT_BYTES:
-                del self._recent[next(iter(self._recent))]
+            (rows,) = self._recent.pop(key, None) or [self._encode(extend, opening, entry)]
+            self._recent[key] = [rows]
+            evict(self._recent, _RECENT_BYTES)
             return rows
         if (stored := archived.archive.get(archived.model, key)) is not None:
             return torch.from_numpy(stored).view(self._dtype)

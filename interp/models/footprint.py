@@ -1,7 +1,5 @@
 """Estimate memory before it is needed, so that a job that cannot fit is refused and not killed."""
 
-from __future__ import annotations
-
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -43,8 +41,8 @@ def require_cache_fits(hf: Any, tokens: int, layers: int) -> None:
     if tokens <= 1:  # decoding
         return
     config = hf.config.get_text_config()
-    own = min(layers, config.num_hidden_layers - sharing_layers(config))
-    widths = (_kv_width(config.per_layer_config[n]) for n in attention_layers(config) if n < own)
+    stored = min(layers, config.num_hidden_layers - sharing_layers(config))
+    widths = (_kv_width(config.per_layer_config[n]) for n in attention_layers(config) if n < stored)
     need = 2 * sum(widths) * tokens * hf.dtype.itemsize
     spread = len(set(getattr(hf, "hf_device_map", {}).values())) > 1
     advice = "Use a smaller --batch or model, or cut a log with --window."

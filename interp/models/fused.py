@@ -30,7 +30,7 @@ from agmr.interp.models.attention import (
     weighted_values,
 )
 from agmr.interp.models.engine import Bias, Engine, Hooks
-from agmr.interp.models.layout import attention_layers, sharing_layers
+from agmr.interp.models.layout import attention_layers, sliding_windows
 from agmr.interp.records import Head
 
 IMPLEMENTATION = "agmr"
@@ -89,14 +89,14 @@ class FusedEngine(Engine):
         self.hf.set_attn_implementation(IMPLEMENTATION)
         self.expect(range(2))
         list(self.logits([0, 0], [1]))
-        if not all(self._kept[layer].queries for layer in self._attending):
+        if not all(self._recorded[layer].queries for layer in self._attending):
             raise UnsupportedAttentionError
         self.clear()
         return self
 
     def clear(self) -> None:
         super().clear()
-        self._kept = [_Layer() for _ in range(self.layers)]
+        self._recorded = [_Layer() for _ in range(self.layers)]
         self._expected: set[int] = set()
 
     def has_points(self, fwd_hooks: Hooks) -> bool:
@@ -116,14 +116,7 @@ class FusedEngine(Engine):
             self.clear()
 
     def windows(self) -> list[int | None] | None:
-        config = self.config
-        window = getattr(config, "sliding_window", None)
-        kinds = getattr(config, "layer_types", None) or ["sliding_attention" if window else "attention"] * self.layers
-        by_length = any(name in str(getattr(config, "rope_parameters", "")) for name in ("dynamic", "longrope"))
-        unknown = set(kinds) - {"sliding_attention", "full_attention", "attention"}
-        if by_length or unknown or sharing_layers(config) or any(map(self._is_hooked, range(self.layers))):
-            return None
-        return [window if kind == "sliding_attention" else None for kind in kinds]
+        return None if any(map(self._is_hooked, range(self.layers))) else sliding_windows(self.config)
 
     def run(
         self, wanted: list[int], bias: Bias | None, masks: Sequence[torch.Tensor] | None, **inputs: Any
@@ -151,9 +144,9 @@ class FusedEngine(Engine):
     def _read(self, ids: Sequence[int], positions: set[int], layers: list[int]) -> None:
         """Make sure that the queries of `positions` are kept, running no layer above those wanted."""
         self.reach(max(positions) + 1)
-        missing = [p for p in positions if any(p not in self._kept[layer].queries for layer in layers)]
+        missing = [p for p in positions if any(p not in self._recorded[layer].queries for layer in layers)]
         # A rollout's cache stays at full depth: it may go on, and its memory is likely to start the next episode too.
-        rolling = self._depth == self.layers and any(layer.queries for layer in self._kept)
+        rolling = self._depth == self.layers and any(layer.queries for layer in self._recorded)
         continues = rolling and self._ids == list(ids[: len(self._ids)])
         self._rewind(ids, min(missing, default=len(ids)), self.layers if continues else layers[-1] + 1)
         if continues:
@@ -166,7 +159,7 @@ class FusedEngine(Engine):
             self._expected, self._watched = set(), range(self.layers)
 
     def _mean_row(self, index: int, positions: Sequence[int], heads: list[int]) -> torch.Tensor:
-        layer, width = self._kept[index], max(positions) + 1
+        layer, width = self._recorded[index], max(positions) + 1
         total = torch.zeros(len(heads), width)
         if layer.hooked:
             for position in positions:
@@ -184,7 +177,7 @@ class FusedEngine(Engine):
         return total / len(positions)
 
     def _forget(self, start: int) -> None:
-        for layer in self._kept:
+        for layer in self._recorded:
             for position in [p for p in layer.queries if p >= start]:
                 del layer.queries[position]
                 layer.hooked.pop(position, None)
@@ -212,7 +205,7 @@ class FusedEngine(Engine):
         mask: torch.Tensor | None,
         **how: Any,
     ) -> torch.Tensor:
-        layer, start = self._kept[index], len(self._ids)
+        layer, start = self._recorded[index], len(self._ids)
         if index == self._attending[0]:
             self._rows = [row for row in range(query.shape[2]) if start + row in self._expected]
             self._masks.clear()

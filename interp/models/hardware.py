@@ -1,7 +1,5 @@
 """The device and dtype that suit this machine."""
 
-from __future__ import annotations
-
 import torch
 
 from agmr.interp.errors import InputError

@@ -7,7 +7,7 @@ import json
 import re
 import secrets
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import groupby, takewhile
@@ -46,17 +46,11 @@ class HookedModel:
         self.tokenizer = ChatTokenizer(tokenizer, json.loads(info.template or "{}"))
         ends = hf.generation_config.eos_token_id
         self._ends = {self.tokenizer.end_of_turn, *(ends if isinstance(ends, list) else [ends])}
-        self.engine: Engine
         if bridge is None:
             tune_for_cpu(hf.eval())
         else:
             self.bridge = bridge
-        try:
-            if bridge is not None or not _is_swappable(hf):
-                raise UnsupportedAttentionError
-            self.engine = FusedEngine(hf).install()
-        except UnsupportedAttentionError:
-            self.engine = BridgedEngine(self.bridge)
+        self.engine: Engine = (_fused(hf) if bridge is None else None) or BridgedEngine(self.bridge)
         self._scorer = _scorer(self.engine)
 
     @cached_property
@@ -233,9 +227,13 @@ class HookedModel:
                     break
 
 
-def _is_swappable(hf: Any) -> bool:
-    """Qwen3.5 does not declare itself compatible with other back ends, but takes SDPA through the same interface."""
-    return bool(hf.is_backend_compatible() or (hf._supports_sdpa and hf._can_set_attn_implementation()))
+def _fused(hf: Any) -> FusedEngine | None:
+    """The fast path, if this architecture's attention can be swapped for it."""
+    # Qwen3.5 does not declare itself compatible with other back ends, but takes SDPA through the same interface.
+    if hf.is_backend_compatible() or (hf._supports_sdpa and hf._can_set_attn_implementation()):
+        with suppress(UnsupportedAttentionError):
+            return FusedEngine(hf).install()
+    return None
 
 
 def _scorer(engine: Engine) -> Scorer | WholeScorer:

@@ -1,7 +1,5 @@
 """8-bit linear layers for a CPU, through torchao."""
 
-from __future__ import annotations
-
 from importlib.util import find_spec
 from typing import Any
 

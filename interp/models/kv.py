@@ -14,7 +14,6 @@ from agmr.interp.context.prompt import shared_prefix
 _HEADROOM = 256  # tokens
 _CHECKPOINTS = 8
 _SHELF_BYTES = 1 << 30
-_Entry = list[tuple[torch.Tensor, torch.Tensor]]
 States = list[torch.Tensor]  # each layer's keys and then its values, as [1, kv head, token, d_head]
 
 
@@ -53,7 +52,7 @@ class GrowingCache(DynamicCache):  # type: ignore[misc]
         return self.layers[index].update(keys, values, self.planned)
 
     def states(self) -> States:
-        return [own for layer in self.layers for own in (layer.keys, layer.values)]
+        return [state for layer in self.layers for state in (layer.keys, layer.values)]
 
     def extend(self, states: States) -> None:
         for index, (keys, values) in enumerate(zip(states[::2], states[1::2], strict=True)):
@@ -77,17 +76,17 @@ class HybridCache(GrowingCache):
         self._copies: dict[int, dict[int, Any]] = {}  # by length, and then by layer
 
     def rewind(self, length: int) -> int:
-        self._copies = {at: own for at, own in self._copies.items() if at <= length}
-        if kept := max(self._copies, default=0):
+        self._copies = {at: saved for at, saved in self._copies.items() if at <= length}
+        if nearest := max(self._copies, default=0):
             for index, layer in enumerate(self.layers):
                 if isinstance(layer, DynamicLayer):
-                    DynamicLayer.crop(layer, kept - layer.get_seq_length())
-                vars(layer).update(copy.deepcopy(self._copies[kept].get(index, {})))
-        return kept
+                    DynamicLayer.crop(layer, nearest - layer.get_seq_length())
+                vars(layer).update(copy.deepcopy(self._copies[nearest].get(index, {})))
+        return nearest
 
     def checkpoint(self) -> None:
         self._copies[self.get_seq_length()] = {
-            index: copy.deepcopy({name: own for name, own in vars(layer).items() if "state" in name})
+            index: copy.deepcopy({name: value for name, value in vars(layer).items() if "state" in name})
             for index, layer in enumerate(self.layers)
             if isinstance(layer, LinearAttentionCacheLayerMixin)
         }
@@ -99,25 +98,29 @@ def _is_attention(layer: Any) -> bool:
     return isinstance(layer, DynamicLayer) and not isinstance(layer, LinearAttentionCacheLayerMixin)
 
 
+def evict(entries: dict[Any, States], capacity: int) -> None:
+    """Drop the oldest entries until the rest fit in `capacity` bytes."""
+    while sum(state.nbytes for states in entries.values() for state in states) > capacity:
+        del entries[next(iter(entries))]
+
+
 class Shelf:
     """Copies of caches, by their ids. The one that was used longest ago makes room."""
 
     def __init__(self, capacity: int = _SHELF_BYTES) -> None:
         self._capacity = capacity
-        self._entries: dict[tuple[int, ...], _Entry] = {}
+        self._entries: dict[tuple[int, ...], States] = {}
 
-    def put(self, ids: Sequence[int], cache: Any) -> None:
-        self._entries[tuple(ids)] = [(layer.keys.clone(), layer.values.clone()) for layer in cache.layers]
-        while sum(k.nbytes + v.nbytes for entry in self._entries.values() for k, v in entry) > self._capacity:
-            del self._entries[next(iter(self._entries))]
+    def put(self, ids: Sequence[int], cache: GrowingCache) -> None:
+        self._entries[tuple(ids)] = [state.clone() for state in cache.states()]
+        evict(self._entries, self._capacity)
 
-    def longest(self, ids: Sequence[int], over: int) -> tuple[int, Any] | None:
+    def longest(self, ids: Sequence[int], over: int) -> tuple[int, GrowingCache] | None:
         """The length of the longest start of `ids` that is here, and a cache of it, if it is longer than `over`."""
-        best = max(self._entries, key=lambda own: shared_prefix(own, ids), default=())
+        best = max(self._entries, key=lambda shelved: shared_prefix(shelved, ids), default=())
         if (length := shared_prefix(best, ids)) <= over:
             return None
         self._entries[best] = self._entries.pop(best)
         cache = GrowingCache()
-        for index, (keys, values) in enumerate(self._entries[best]):
-            cache.update(keys[:, :, :length], values[:, :, :length], index)
+        cache.extend([state[:, :, :length] for state in self._entries[best]])
         return length, cache

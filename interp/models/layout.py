@@ -13,14 +13,26 @@ _RESUMING = ("lfm2", "qwen3_5", "granitemoehybrid", "falcon_h1")
 
 def attention_layers(config: Any) -> tuple[int, ...]:
     """A hybrid model's other layers are recurrent or convolutional, and have no attention pattern."""
-    kinds = getattr(config, "layer_types", None) or ["attention"] * config.num_hidden_layers
-    return tuple(n for n, kind in enumerate(kinds) if kind not in _NO_ATTENTION)
+    return tuple(n for n, kind in enumerate(_layer_kinds(config)) if kind not in _NO_ATTENTION)
 
 
 def is_recurrent(config: Any) -> bool:
     """Whether some layer carries a state from token to token, which cannot be rewound as keys and values can."""
-    kinds = getattr(config, "layer_types", None) or ()
-    return any(kind in _NO_ATTENTION or kind.startswith("hybrid") for kind in kinds)
+    return any(kind in _NO_ATTENTION or kind.startswith("hybrid") for kind in _layer_kinds(config))
+
+
+def sliding_windows(config: Any) -> list[int | None] | None:
+    """Each layer's window, or None where several sequences cannot share a forward pass."""
+    kinds = _layer_kinds(config)
+    by_length = any(name in str(getattr(config, "rope_parameters", "")) for name in ("dynamic", "longrope"))
+    if by_length or sharing_layers(config) or set(kinds) - {"sliding_attention", "full_attention", "attention"}:
+        return None
+    return [getattr(config, "sliding_window", None) if kind == "sliding_attention" else None for kind in kinds]
+
+
+def _layer_kinds(config: Any) -> list[str]:
+    usual = "sliding_attention" if getattr(config, "sliding_window", None) else "attention"
+    return list(getattr(config, "layer_types", None) or [usual] * config.num_hidden_layers)
 
 
 def resumes(config: Any) -> bool:
@@ -36,7 +48,7 @@ def sharing_layers(config: Any) -> int:
 def short_context(config: Any) -> int:
     """LongRoPE encodes every position differently once a sequence is longer than this. 0 for any other model."""
     rope = getattr(config, "rope_parameters", None) or {}
-    kinds = [own for own in (rope, *rope.values()) if isinstance(own, dict) and own.get("rope_type") == "longrope"]
+    kinds = [one for one in (rope, *rope.values()) if isinstance(one, dict) and one.get("rope_type") == "longrope"]
     return int(kinds[0]["original_max_position_embeddings"]) if kinds else 0
 
 
@@ -55,7 +67,7 @@ def long_rope(hf: Any, position: int) -> Iterator[None]:
         return tuple(part[..., :-1, :] for part in output)
 
     with ExitStack() as stack:
-        for module in (own for own in hf.modules() if "rope_type" in vars(own)):
+        for module in (module for module in hf.modules() if "rope_type" in vars(module)):
             stack.enter_context(module.register_forward_pre_hook(add, with_kwargs=True))
             stack.enter_context(module.register_forward_hook(drop))
         yield

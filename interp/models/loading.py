@@ -1,13 +1,12 @@
 """Load a model by name or from a folder."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import try_to_load_from_cache
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
@@ -106,8 +105,6 @@ def _is_decoder(config: Any) -> bool:
 
 
 def _cached_config(name: str, revision: str | None = None) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
     try:
         path = try_to_load_from_cache(name, "config.json", revision=revision)
     except ValueError:

@@ -64,7 +64,7 @@ def _tensors(network: Network) -> dict[str, torch.Tensor]:
 
 def _padded(decisions: Sequence[Decision]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """The features, which options exist, and the targets, each as [decision, option, ...]."""
-    parts = zip(*((own.rows, np.ones(len(own.rows), bool), own.target) for own in decisions), strict=True)
+    parts = zip(*((one.rows, np.ones(len(one.rows), bool), one.target) for one in decisions), strict=True)
     rows, present, targets = (pad_sequence(list(map(torch.tensor, part)), batch_first=True) for part in parts)
     return rows, present, targets
 

@@ -1,7 +1,5 @@
 """Listen to the user's own calls of a model: the messages that they render, and the ids that go in and come out."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,8 +15,6 @@ from transformers.utils import get_json_schema
 from agmr.interp.context.calls import Call
 from agmr.interp.errors import InputError
 from agmr.interp.models.hooked import HookedModel
-
-_ONE = "agmr.record follows one conversation: give the model one sequence of token ids at a time"
 
 
 class Tap:
@@ -110,7 +106,7 @@ class Tap:
 
 def _one(ids: Any) -> list[int]:
     if not torch.is_tensor(ids) or ids.ndim != 2 or len(ids) != 1:
-        raise InputError(_ONE)
+        raise InputError("agmr.record follows one conversation: give the model one sequence of token ids at a time")
     return list(ids[0].tolist())
 
 

@@ -28,7 +28,7 @@ def template_arguments(template: str, given: Mapping[str, Any]) -> dict[str, Any
         defaults[THINKING[0]] = False
     for name in given.keys() - defaults.keys() - (names - _OURS):
         raise InputError(f"this model's chat template takes no argument {name!r}")
-    arguments = defaults | {name: str(own) if isinstance(own, date) else own for name, own in given.items()}
+    arguments = defaults | {name: str(value) if isinstance(value, date) else value for name, value in given.items()}
     try:
         json.dumps(arguments)
         if "date" in defaults:

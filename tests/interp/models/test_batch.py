@@ -12,6 +12,7 @@ import agmr
 from agmr.app.runtime.local import LocalPool
 from agmr.interp.agent.rollout import Agent, rollout
 from agmr.interp.envs.runbook.env import Runbook
+from agmr.interp.models.batch import Batcher
 from agmr.interp.models.kv import GrowingCache, Shelf
 
 HEADS = ((0, 1), (2, 3))
@@ -48,13 +49,15 @@ def test_a_batch_equals_one_episode_at_a_time(kind, tmp_path):
             np.testing.assert_allclose(found.utilization.attention, alone.utilization.attention, rtol=2e-4, atol=1e-7)
 
 
-def test_lanes_share_their_passes_and_read_a_memory_once(tiny):
+def test_lanes_share_their_passes_and_read_a_memory_once(tiny, monkeypatch):
+    passes, run_pass = [], Batcher._pass
+    monkeypatch.setattr(Batcher, "_pass", lambda *arguments: passes.append(1) or run_pass(*arguments))
     memory, tasks = list(range(100, 400)), [[n, n + 1] for n in (500, 600, 700, 800)]
     with tiny.lanes(4) as lanes, ThreadPoolExecutor(4) as pool, lanes[0].turn(), lanes[1].turn():  # noqa: SIM117
         with lanes[2].turn(), lanes[3].turn():
             list(pool.map(lambda lane, task: lane.generate(memory + task, max_tokens=6), lanes, tasks))
             assert sum(lane.engine.tokens_read for lane in lanes) == len(memory) + 4 * (2 + 5)
-            assert lanes[0].engine._batcher.passes == 5
+            assert len(passes) == 5
 
 
 def test_a_model_that_lanes_would_change_plays_alone(tiny, tmp_path):
