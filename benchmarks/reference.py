@@ -52,10 +52,10 @@ class Generating(HookedModel):
 
         # It stops as soon as one option is left, as ours does.
         limit = max(map(len, options))
-        return alive(self._write(ids, limit, lambda own: len(alive(own)) == 1, prefix_allowed_tokens_fn=allowed))[0]
+        return alive(self._write(ids, limit, lambda new: len(alive(new)) == 1, prefix_allowed_tokens_fn=allowed))[0]
 
     def generate(self, ids: Sequence[int], *, max_tokens: int, stop: str = "", sample: int = 0) -> list[int]:
-        written = self._write(ids, max_tokens, lambda own: bool(stop and re.search(stop, self.tokenizer.decode(own))))
+        written = self._write(ids, max_tokens, lambda new: bool(stop and re.search(stop, self.tokenizer.decode(new))))
         return [token for token in written if token not in self._ends]
 
     def _write(self, ids: Sequence[int], limit: int, enough: Callable[[list[int]], bool], **how: Any) -> list[int]:

@@ -46,7 +46,7 @@ def scored_heads(
         examples = read_pairs(read_text(Path(name)), name, needs_action, whole=method == "fitted")
     model = as_model(model)
     key = heads_key(model.info, method, query, examples)
-    found = next(filter(None, (_kept(place, key) for place in _places(store))), None)
+    found = next(filter(None, (_stored_heads(place, key) for place in _places(store))), None)
     scores = found or head_scores(model, _reported(examples, progress), query, method, Path(name).name)
     keep_heads(scores, key, store)
     return scores, key
@@ -93,7 +93,7 @@ def _places(store: PathLike | Store | None) -> list[Store]:
     return [shared] if store is None else [as_store(store), shared]
 
 
-def _kept(store: Store, key: str) -> HeadScores | None:
+def _stored_heads(store: Store, key: str) -> HeadScores | None:
     with suppress(StoreError):
         return store.heads(key)
     return None
@@ -101,7 +101,7 @@ def _kept(store: Store, key: str) -> HeadScores | None:
 
 def keep_heads(scores: HeadScores, key: str, store: PathLike | Store | None, overwrite: bool = False) -> None:
     for place in _places(store):
-        if overwrite or _kept(place, key) is None:
+        if overwrite or _stored_heads(place, key) is None:
             with suppress(StoreError):  # they can be computed again
                 place.put_heads(key, scores)
 

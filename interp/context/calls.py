@@ -1,14 +1,12 @@
 """The calls that a user's own loop made of a model, as one episode and its exact prompts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any
 
 from agmr.interp.context.marks import Tokens
-from agmr.interp.context.prompt import Prompt, action_span, action_text, as_read
+from agmr.interp.context.prompt import Prompt, action_span, action_text, prompt_as_read
 from agmr.interp.protocols import Tokenizer
 from agmr.interp.records import Episode, Message, Placement, Segment, Step
 
@@ -36,7 +34,7 @@ def joined(parts: Sequence[Episode]) -> Episode:
             at = next((n for n in later if _is_same(messages[n], message)), len(messages)) + 1
             messages += [message] * (at > len(messages))
             places.append(at - 1)
-        ids = {own.id: _kept(own, segments).id for own in part.memory.segments}
+        ids = {segment.id: _registered(segment, segments).id for segment in part.memory.segments}
         placements |= {replace(p, segment=ids[p.segment], message=places[p.message]): None for p in part.placements}
         if steps and len(part.steps) > 1:  # what came back is known only from the next call
             steps[-1] = replace(steps[-1], observation=part.steps[-2].observation, rejected=part.steps[-2].rejected)
@@ -64,7 +62,8 @@ def exact_prompt(tokenizer: Tokenizer, episode: Episode, step: Step, read: Token
     """The ids that the model read, then those that it wrote up to the end of its action."""
     action = written.covering(*action_span(written.text))
     ids = written.ids[action.start : action.stop] or (tokenizer.end_of_turn,)
-    return as_read(tokenizer, episode, step, read).followed_by(written.ids[: action.start] if action else (), ids)
+    prompt = prompt_as_read(tokenizer, episode, step, read)
+    return prompt.followed_by(written.ids[: action.start] if action else (), ids)
 
 
 def spelled(tokenizer: Tokenizer, ids: Sequence[int], texts: Sequence[str]) -> Tokens:
@@ -72,14 +71,14 @@ def spelled(tokenizer: Tokenizer, ids: Sequence[int], texts: Sequence[str]) -> T
     return Tokens(tokenizer, "".join(texts), (ids, list(pairwise([0, *accumulate(map(len, texts))]))))
 
 
-def _is_same(kept: Message, shown: Message) -> bool:
+def _is_same(earlier: Message, shown: Message) -> bool:
     """Loops often strip a reply before they append it."""
-    if kept.role == shown.role == "assistant":
-        return (kept.content.strip(), kept.tool_calls) == (shown.content.strip(), shown.tool_calls)
-    return kept == shown
+    if earlier.role == shown.role == "assistant":
+        return (earlier.content.strip(), earlier.tool_calls) == (shown.content.strip(), shown.tool_calls)
+    return earlier == shown
 
 
-def _kept(segment: Segment, segments: dict[tuple[str, str, str], Segment]) -> Segment:
+def _registered(segment: Segment, segments: dict[tuple[str, str, str], Segment]) -> Segment:
     """The episode's segment with this text. A system prompt may change between calls, and its ids with it."""
     key = (segment.id, segment.text, segment.observation)
     if key not in segments:

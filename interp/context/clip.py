@@ -1,7 +1,5 @@
 """Elide the middle of a long message. Sizes are estimated with no tokenizer, so every model gets the same text."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import replace
@@ -45,8 +43,8 @@ def clip_around(message: Message, placements: Sequence[Placement], tokens: int) 
     text, parts, moved, at, shift = message.content, [], [], 0, 0
     for p in sorted(placements, key=lambda p: p.start):
         gap = text[at : p.start]
-        parts += [kept := clip(gap, tokens), text[max(at, p.start) : p.tail]]
-        shift, at = shift + len(kept) - len(gap), max(at, p.tail)
+        parts += [clipped := clip(gap, tokens), text[max(at, p.start) : p.tail]]
+        shift, at = shift + len(clipped) - len(gap), max(at, p.tail)
         moved.append(replace(p, start=p.start + shift, end=p.end + shift, tail=p.tail + shift))
     return replace(message, content="".join([*parts, clip(text[at:], tokens)])), moved
 
@@ -63,7 +61,7 @@ def _clip_arguments(arguments: str, tokens: int) -> str:
     texts = {name: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for name, v in named.items()}
     # From the shortest up, so that what a short value does not need goes to the long ones.
     for done, name in enumerate(sorted(texts, key=lambda name: len(texts[name]))):
-        if (kept := clip(texts[name], tokens // (len(texts) - done))) != texts[name]:
-            named[name] = kept
-        tokens -= size(kept)
+        if (clipped := clip(texts[name], tokens // (len(texts) - done))) != texts[name]:
+            named[name] = clipped
+        tokens -= size(clipped)
     return json.dumps(named, ensure_ascii=False)

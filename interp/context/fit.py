@@ -1,7 +1,5 @@
 """Decide how much of a log is read, and count what reading it takes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Follow the items of one version into another, as a merge does, and say nothing where there is a doubt."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
@@ -53,7 +51,7 @@ def follow(old: Sequence[Hashable], new: Sequence[Hashable]) -> dict[int, int]:
         else:
             pairs = list(zip(xs, ys, strict=True)) if [old[x] for x in xs] == [new[y] for y in ys] else []
         sure.update(pairs)
-        todo += [own for own in between(pairs, stretch) if pairs and own[0] < own[1] and own[2] < own[3]]
+        todo += [gap for gap in between(pairs, stretch) if pairs and gap[0] < gap[1] and gap[2] < gap[3]]
     return sure
 
 

@@ -95,7 +95,7 @@ def turn_prompt(
     return _turn(tokenizer, messages, placements, tools)[0]
 
 
-def as_read(tokenizer: Tokenizer, episode: Episode, step: Step, read: Tokens) -> Prompt:
+def prompt_as_read(tokenizer: Tokenizer, episode: Episode, step: Step, read: Tokens) -> Prompt:
     """A step's prompt on the very tokens that a model `read`, however the user's own code had rendered them."""
     messages, placements = visible(episode.messages[: step.message], episode.placements, step.dropped)
     text, marks = render_marked(tokenizer, messages, _points(messages, placements), episode.tools, open_turn=True)
@@ -111,8 +111,9 @@ def visible(
     messages: Sequence[Message], placements: Sequence[Placement], dropped: Collection[int]
 ) -> tuple[list[Message], list[Placement]]:
     """The messages that were not dropped, and the places in them."""
-    kept = {old: new for new, old in enumerate(sorted(set(range(len(messages))).difference(dropped)))}
-    return [messages[n] for n in kept], [replace(p, message=kept[p.message]) for p in placements if p.message in kept]
+    shown = {old: new for new, old in enumerate(sorted(set(range(len(messages))).difference(dropped)))}
+    moved = [replace(p, message=shown[p.message]) for p in placements if p.message in shown]
+    return [messages[n] for n in shown], moved
 
 
 def episode_prompts(model: Model, episode: Episode) -> list[Prompt]:
@@ -170,11 +171,11 @@ def rewritten_segments(tokenizer: Tokenizer, episode: Episode) -> list[str]:
         return []
     text, marks = render_marked(tokenizer, messages, _points(messages, placements), episode.tools)
 
-    def is_kept(p: Placement) -> bool:
+    def is_intact(p: Placement) -> bool:
         shown = text[marks[p.message, p.start] : marks[p.message, p.end]].replace(ESCAPE, "")
         return shown.strip() == messages[p.message].content[p.start : p.end].replace(ESCAPE, "").strip()
 
-    return [p.segment for p in placements if not is_kept(p)]
+    return [p.segment for p in placements if not is_intact(p)]
 
 
 def _latest_first(tokenizer: Tokenizer, episode: Episode, steps: Sequence[Step]) -> Iterator[Prompt]:

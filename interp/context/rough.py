@@ -1,7 +1,5 @@
 """Count tokens roughly, with no model: to plan a shortening, and to say what a run will cost before one loads."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -4,12 +4,10 @@ Each message that stays has one form for all steps. So each step's prompt starts
 pass reads them all. The result is an ordinary Episode with the log's own step numbers.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from agmr.interp.context.clip import clip_around, clip_message
@@ -33,21 +31,21 @@ def shortened(episode: Episode, budget: int, steps: Sequence[int] | None = None,
 
     Where named steps need more than the budget, the turns start afresh after the rules and the task.
     """
-    log = _Log(episode)
+    log = _Shortener(episode)
     if steps is None:
         stretches = [log.affordable([*also, *essential_steps(episode)], budget)]
     else:
         stretches = list(log.stretches(steps, budget))
     allowances: dict[int, int] = {}
     for stretch in stretches:
-        _raise(allowances, stretch.needs)
+        _widen(allowances, stretch.needs)
     messages, placements = list(episode.messages), list[Placement]()
     for n, tokens in sorted(allowances.items()):
         messages[n], moved = log.clipped(n, tokens)
         placements += moved
     placements += [p for p in episode.placements if p.message not in allowances]
     seen = {t: stretch.needs for stretch in stretches for t in stretch.steps}
-    kept = tuple(
+    marked = tuple(
         replace(step, dropped=tuple(sorted({*step.dropped, *(n for n in range(step.message) if n not in seen[t])})))
         if t in seen
         else step
@@ -56,10 +54,10 @@ def shortened(episode: Episode, budget: int, steps: Sequence[int] | None = None,
     end = episode.steps[max(seen)].message + 1
     shown = [n for n in allowances if n < end]
     elided = sum(messages[n] != episode.messages[n] for n in shown)
-    if not elided and kept == episode.steps:
+    if not elided and marked == episode.steps:
         return with_steps(episode, seen)
     note = f"shortened: of {end:,} messages, {end - len(shown):,} were left out and {elided:,} had text elided"
-    short = replace(episode, messages=tuple(messages), placements=tuple(placements), steps=kept)
+    short = replace(episode, messages=tuple(messages), placements=tuple(placements), steps=marked)
     return with_steps(replace(short, notes=(*episode.notes, note)), seen)
 
 
@@ -68,30 +66,30 @@ def with_steps(episode: Episode, steps: Collection[int]) -> Episode:
     chosen, total = set(steps), len(episode.steps)
     if len(chosen) == total:
         return episode
-    kept = tuple(
+    marked = tuple(
         step if t in chosen else replace(step, dropped=(step.message,))
         for t, step in enumerate(episode.steps[: max(chosen) + 1])
     )
     failed = [t in chosen for t, step in enumerate(episode.steps) if step.rejected]
     among = f", with {sum(failed)} of the {len(failed)} that failed" if failed else ""
     note = f"measured {len(chosen)} of {total:,} steps{among}: {format_steps(sorted(chosen))}"
-    return replace(episode, steps=kept, notes=(*episode.notes, note))
+    return replace(episode, steps=marked, notes=(*episode.notes, note))
 
 
 def measured_steps(episode: Episode) -> list[int]:
     return [t for t, step in enumerate(episode.steps) if is_measured(step)]
 
 
+@dataclass
 class _Stretch:
     """Steps that share one transcript, the messages in it, and the tokens of those that are turns."""
 
-    def __init__(self) -> None:
-        self.steps: set[int] = set()
-        self.needs: dict[int, int] = {}
-        self.cost = 0
+    steps: set[int] = field(default_factory=set)
+    needs: dict[int, int] = field(default_factory=dict)
+    cost: int = 0
 
 
-class _Log:
+class _Shortener:
     def __init__(self, episode: Episode) -> None:
         self.episode, self.messages = episode, episode.messages
         self._turns = [step.message for step in episode.steps]
@@ -132,7 +130,7 @@ class _Log:
             return False
         stretch.steps.add(t)
         stretch.cost = cost
-        _raise(stretch.needs, needs)
+        _widen(stretch.needs, needs)
         return True
 
     def _size(self, n: int, tokens: int) -> int:
@@ -149,9 +147,9 @@ class _Log:
                 needs[n] = _OPENING
         for n in self._held:
             if n < step.message:
-                _raise(needs, self._turn_of(n) if self.messages[n].role == "tool" else {n: _OPENING})
-        _raise(needs, self._turn_of(step.message - 1))
-        _raise(needs, dict.fromkeys(self._users[: bisect_left(self._users, step.message)][-1:], _REQUEST))
+                _widen(needs, self._turn_of(n) if self.messages[n].role == "tool" else {n: _OPENING})
+        _widen(needs, self._turn_of(step.message - 1))
+        _widen(needs, dict.fromkeys(self._users[: bisect_left(self._users, step.message)][-1:], _REQUEST))
         return {n: tokens for n, tokens in needs.items() if n not in hidden}
 
     def _turn_of(self, n: int, action: int = _EARLIER, result: int = _RESULT) -> dict[int, int]:
@@ -163,6 +161,6 @@ class _Log:
         return {self._turns[t]: action} | {reply: max(1, result // len(replies)) for reply in replies}
 
 
-def _raise(needs: dict[int, int], more: _Needs) -> None:
+def _widen(needs: dict[int, int], more: _Needs) -> None:
     for n, tokens in more.items():
         needs[n] = max(tokens, needs.get(n, 0))

@@ -1,7 +1,5 @@
 """Make a memory's edits in the text that holds it: a message of a log, or the user's own file."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,7 +25,7 @@ def splice(
     old, slots = {s.id: s for s in before.segments}, _slots(before, after) if slots is None else slots
     spans = sorted(spans, key=lambda span: span.start)
     labels = (_label(text, span) for span in spans if span.end < span.tail)
-    out, usual = _Writer(text), next(labels, "Observation: ")
+    out, usual = _Splicer(text), next(labels, "Observation: ")
     margin = min((_indent(text, span.start) for span in spans), key=len, default="")
     for span in spans:
         was = old[span.segment]
@@ -47,7 +45,10 @@ def splice(
 def edit_episode(episode: Episode, edits: Sequence[Edit]) -> Episode:
     """The same log, as if its prompt had held the edited memory."""
     after = apply_edits(episode.memory, edits)
-    require_placed(episode.memory, episode.placements, edits, "the prompt")
+    absent = {segment.id for segment in episode.memory.segments} - {span.segment for span in episode.placements}
+    for edit in edits:
+        if (anchor := edit.segment or episode.memory.segments[-1].id) in absent:
+            raise InputError(f"cannot {edit.kind} at {anchor}: that segment's text is not in the prompt")
     return with_memory(episode, after, slots_after(episode.memory, edits))
 
 
@@ -58,25 +59,18 @@ def with_memory(episode: Episode, after: Memory, slots: Slots | None = None) -> 
     old = {segment.id: segment for segment in before.segments}
     for placement in episode.placements:
         spans[placement.message].append(placement)
-    for index, own in sorted(spans.items()):
-        held = replace(before, segments=(*(old[span.segment] for span in own), before.segments[-1]))
-        content, placed = splice(messages[index].content, own, held, after, slots)
+    for index, in_message in sorted(spans.items()):
+        held = replace(before, segments=(*(old[span.segment] for span in in_message), before.segments[-1]))
+        content, placed = splice(messages[index].content, in_message, held, after, slots)
         messages[index] = replace(messages[index], content=content)
-        if any(span.external for span in own):  # a new segment among external ones is external too
-            read = {span.segment for span in own if not span.external}
+        if any(span.external for span in in_message):  # a new segment among external ones is external too
+            read = {span.segment for span in in_message if not span.external}
             placed = [replace(span, external=span.segment not in read) for span in placed]
         placements += placed
     return replace(episode, memory=after, messages=tuple(messages), placements=tuple(placements))
 
 
-def require_placed(memory: Memory, spans: Sequence[Placement], edits: Sequence[Edit], where: str) -> None:
-    absent = {segment.id for segment in memory.segments} - {span.segment for span in spans}
-    for edit in edits:
-        if (anchor := edit.segment or memory.segments[-1].id) in absent:
-            raise InputError(f"cannot {edit.kind} at {anchor}: that segment's text is not in {where}")
-
-
-class _Writer:
+class _Splicer:
     """The new text so far: `parts`, and then `space`, the white space that a pruned block may still take with it."""
 
     def __init__(self, text: str) -> None:
@@ -108,7 +102,7 @@ class _Writer:
                 indent = margin if slot[n - 1].id == was.id else indent  # what follows the last block is not nested
                 self._add(newline * (1 if tight else 2) + indent)
             same, seen = segment.id == was.id, unlabelled(segment.observation)
-            body, rest = (_LINE_END.sub(newline, own) for own in (segment.text, f"\n{label}{seen}" if seen else ""))
+            body, rest = (_LINE_END.sub(newline, new) for new in (segment.text, f"\n{label}{seen}" if seen else ""))
             body = text[span.start : span.end] if same and segment.text == was.text else body
             rest = text[span.end : span.tail] if same and segment.observation == was.observation else rest
             self.write(segment.id, span.message, body, rest)

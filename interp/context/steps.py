@@ -1,7 +1,5 @@
 """Which steps of a log to measure: those that the user names, or the most telling ones."""
 
-from __future__ import annotations
-
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,11 +8,10 @@ from itertools import chain, groupby, zip_longest
 from agmr.interp.errors import InputError
 from agmr.interp.records import Episode
 
-Steps = str | Iterable[int]
 _RANGE = re.compile(r"(\d{1,9})(-(\d{0,9}))?")
 
 
-def named_steps(episode: Episode, steps: Steps) -> list[int]:
+def named_steps(episode: Episode, steps: str | Iterable[int]) -> list[int]:
     """Numbers, or a text such as `3,10-20,40-,failed,last` or `all`. A range may reach past the log's end."""
     every, chosen = range(len(episode.steps)), set[int]()
     words = {"all": every, "last": every[-1:], "failed": _failed(episode)}

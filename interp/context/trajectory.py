@@ -1,7 +1,5 @@
 """Trajectories as memories: how one is cut into segments, shown to the agent, and compared with another task."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Fit a long log into a window of tokens by cutting old turns. The instructions, the task and the memory stay."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import pairwise
 
@@ -33,11 +31,9 @@ def windowed(tokenizer: Tokenizer, episode: Episode, limit: int) -> Episode:
         steps[t], size = without_cuts(whole)
         gone = set(steps[t].dropped)
         uncut = [turn for turn in turns[:t] if turn.start not in gone] if size > limit else []
-        for precious, turn in sorted(
-            ((2 * any(n in holders for n in turn) + (turn == turns[t - 1]), turn) for turn in uncut),
-            key=lambda pair: pair[0],
-        ):
-            if size <= (limit if precious else _REFILL * limit):
+        precious = {turn: (not holders.isdisjoint(turn), turn == turns[t - 1]) for turn in uncut}
+        for turn in sorted(uncut, key=precious.__getitem__):
+            if size <= (limit if any(precious[turn]) else _REFILL * limit):
                 break
             cut += turn
             first = t if first is None else first

@@ -17,14 +17,14 @@ def read_pairs(text: str, name: str, need_action: bool = True, whole: bool = Fal
     A key that stands more often needs `at`: the numbers of its message and of its first character, both from 0.
     With `whole`, the other lines of the key's message are segments too.
     """
-    values = [
-        (line, item)
+    examples = [
+        _example(pair, f"{name}, line {line}", need_action, whole)
         for line, value in json_values(text, name)
-        for item in (value if isinstance(value, list) else [value])
+        for pair in (value if isinstance(value, list) else [value])
     ]
-    if not values:
+    if not examples:
         raise InputError(f"{name} holds no pairs")
-    return [_example(value, f"{name}, line {line}", need_action, whole) for line, value in values]
+    return examples
 
 
 def write_pair(episode: Episode, step: int, segment: str) -> str:
@@ -48,9 +48,7 @@ def _example(value: Any, where: str, need_action: bool, whole: bool) -> Example:
         raise InputError(f'{where}: this score needs an "action"; add one, or use --method paper --query last')
     messages = (Message("user", prompt),) if isinstance(prompt, str) else read_messages(prompt, "", where).messages
     key = key.strip()
-    places = [
-        [n, match.start()] for n, own in enumerate(messages) for match in re.finditer(re.escape(key), own.content)
-    ]
+    places = [[n, found.start()] for n, m in enumerate(messages) for found in re.finditer(re.escape(key), m.content)]
     if len(places) > 1 and "at" in pair:
         if pair["at"] not in places:
             raise InputError(f'{where}: the key does not stand "at" {pair["at"]}, but at {places}')

@@ -6,6 +6,8 @@ import re
 from statistics import fmean
 from typing import Any, Literal
 
+import yaml
+
 from agmr.interp.errors import InputError
 from agmr.interp.heads.names import all_heads, format_heads, parse_heads
 from agmr.interp.importers.text import json_values
@@ -55,8 +57,6 @@ def write_head_list(scores: HeadScores, format: str, top: int = 5) -> str:
 
 
 def _yaml_heads(text: str, name: str) -> tuple[Head, ...]:
-    import yaml
-
     try:
         return parse_heads(str(yaml.safe_load(text)["attn_head_set"]))
     except (yaml.YAMLError, InputError, TypeError, KeyError) as error:

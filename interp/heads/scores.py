@@ -36,9 +36,8 @@ def head_scores(
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
     scores = np.array([scorer(counts) for counts in (np.ones(count), *draws)], np.float32)
     # A hybrid model's other layers rank below every head.
-    shaped = np.full(
-        (len(scores), model.info.layers, model.info.heads), min(0, 2 * scores.min()) - _NO_HEAD, np.float32
-    )
+    floor = min(0, 2 * scores.min()) - _NO_HEAD
+    shaped = np.full((len(scores), model.info.layers, model.info.heads), floor, np.float32)
     layers, heads = np.array(all_heads(model.info)).T
     shaped[:, layers, heads] = scores
     return HeadScores(shaped[0], shaped[1:], model.info, method, query, name, count)
@@ -121,14 +120,14 @@ def _fitter(steps: list[tuple[Floats, Floats]]) -> Callable[[np.ndarray], np.nda
     centred = [(x - x.mean(axis=0), y - y.mean()) for x, y in steps]
     x = np.vstack([x / np.linalg.norm(x.mean(axis=1)) for x, _ in centred]).astype(float)
     y = np.hstack([y / np.linalg.norm(y) for _, y in centred])
-    kept = np.argsort(-(x.T @ y))[:_CANDIDATES]  # a fit over thousands of heads, a hundred times over, is slow
-    ridge = _RIDGE * (x**2).sum(axis=0).max() * np.eye(len(kept))
+    best = np.argsort(-(x.T @ y))[:_CANDIDATES]  # a fit over thousands of heads, a hundred times over, is slow
+    ridge = _RIDGE * (x**2).sum(axis=0).max() * np.eye(len(best))
 
     def fit(counts: np.ndarray) -> np.ndarray:
-        weighted = x[:, kept].T * np.repeat(counts, [len(drops) for _, drops in steps])
-        root = np.linalg.cholesky(weighted @ x[:, kept] + ridge)
+        weighted = x[:, best].T * np.repeat(counts, [len(drops) for _, drops in steps])
+        root = np.linalg.cholesky(weighted @ x[:, best] + ridge)
         weights = np.zeros(x.shape[1])
-        weights[kept] = nnls(root.T, np.linalg.solve(root, weighted @ y))[0]
+        weights[best] = nnls(root.T, np.linalg.solve(root, weighted @ y))[0]
         return weights / (weights.sum() or 1)
 
     return fit
