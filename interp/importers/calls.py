@@ -13,7 +13,7 @@ from typing import Any
 
 from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.messages import is_message, read_messages, tool_definitions
-from agmr.interp.importers.text import embedded_json
+from agmr.interp.importers.text import Caveat, embedded_json
 from agmr.interp.importers.values import as_text, dig, first, listed
 from agmr.interp.records import Message
 
@@ -41,13 +41,16 @@ class ToolRun:
     certain: bool = True
 
 
+Work = ModelCall | ToolRun | None
+
+
 @dataclass(frozen=True)
 class Span:
     trace: str
     id: str
     parent: str
     start: str
-    work: ModelCall | ToolRun | None
+    work: Work
 
 
 def asked_items(value: Any) -> list[Any] | None:
@@ -75,28 +78,27 @@ def reply_items(output: Any, plain: bool = True) -> list[Any]:
     return [{"role": "assistant", "content": as_text(output)}] if plain and output else []
 
 
-def conversations(spans: Iterable[Span], name: str, where: str) -> list[Log]:
+def conversations(spans: Iterable[Span], name: str, where: str) -> Iterator[Log]:
     """A side call, such as one for a title, is left out. A conversation inside a tool's run is a sub-agent's."""
     traces: dict[str, _Trace] = defaultdict(lambda: _Trace(where))
     for span in spans:
         traces[span.trace].spans.append(span)
     found = [{talk: talk.log(name, where) for talk in trace.read()} for trace in traces.values()]
-    instructed = any(_has_system(log) for logs in found for log in logs.values())
-    kept: dict[_Talk, Log] = {}
+    instructed = any(log.has_system for logs in found for log in logs.values())
+    chosen: dict[_Talk, Log] = {}
     for logs in found:
         acts = any(map(_uses_tools, logs.values()))
         for talk, log in logs.items():
             lone = talk.turns <= 1 and not (_uses_tools(log) or talk.caller)
-            if not (lone and (acts or (instructed and not _has_system(log)))):
-                kept[talk] = log
-    side_calls = sum(map(len, found)) - len(kept)
-    names = {talk: f"{name}#{n}" if len(kept) > 1 else name for n, talk in enumerate(kept)}
-    for n, (talk, log) in enumerate(kept.items()):
-        notes = [f"left out {side_calls} x side call"] if side_calls and not n else []
-        if talk.caller and talk.caller[0] in names:
-            notes.append(f"a sub-agent of {names[talk.caller[0]]}, step {talk.caller[1]}")
-        kept[talk] = replace(log, name=names[talk]).noted(*notes)
-    return list(kept.values())
+            if not (lone and (acts or (instructed and not log.has_system))):
+                chosen[talk] = log
+    notes = [f"left out {count} x side call"] if (count := sum(map(len, found)) - len(chosen)) else []
+    if count := sum(trace.unread for trace in traces.values()):
+        notes.append(Caveat(f"{name}: did not read {count} x model call whose input is not recorded"))
+    names = {talk: f"{name}#{n}" if len(chosen) > 1 else name for n, talk in enumerate(chosen)}
+    for n, (talk, log) in enumerate(chosen.items()):
+        log = replace(log, name=names[talk]).noted(*([] if n else notes))
+        yield log.spawned_by(names[talk.caller[0]], talk.caller[1]) if talk.caller and talk.caller[0] in names else log
 
 
 @dataclass(eq=False)
@@ -113,15 +115,16 @@ class _Talk:
     tools: Any = None
 
     def log(self, name: str, where: str) -> Log:
-        log = read_messages([*self.items, *self.results], name, where)
+        items = [*self.items, *self.results]
+        log = read_messages(items, name, where, agent=self.agent, tools=tool_definitions(self.tools))
         turns = (index for index, message in enumerate(log.messages) if message.role == "assistant")
-        errors = log.errors | {index for n, index in enumerate(turns) if n in self.failed}
-        return replace(log, errors=errors, agent=self.agent, tools=tool_definitions(self.tools))
+        return replace(log, errors=log.errors | {index for n, index in enumerate(turns) if n in self.failed})
 
 
 class _Trace:
     def __init__(self, where: str) -> None:
         self.spans: list[Span] = []
+        self.unread = 0
         self._where = where
         self._talks: dict[_Talk, None] = {}  # the one that went on last comes last
         self._by_key: dict[int, _Talk] = {}
@@ -160,6 +163,7 @@ class _Trace:
             messages = tuple(dropwhile(lambda message: message.role == "system", messages))
             talk.items += items if answers_call else [*talk.results, *items]
         elif call.asked is None:
+            self.unread += 1
             return
         else:
             earlier = (self._by_key[key] for key in reversed(_keys(messages, 0)) if key in self._by_key)
@@ -171,7 +175,7 @@ class _Trace:
         self._by_key[talk.key] = talk
         self._talks[talk] = self._talks.pop(talk, None)
         for turn in (message for message in messages if message.role == "assistant"):
-            self._calls |= {key: (talk, talk.turns) for own in turn.tool_calls for key in (own.id, own.name) if key}
+            self._calls |= {key: (talk, talk.turns) for c in turn.tool_calls for key in (c.id, c.name) if key}
             talk.turns += 1
         talk.failed.update([talk.turns - 1] if call.failed and call.answered else [])
 
@@ -180,10 +184,6 @@ def _keys(messages: Sequence[Message], start: int) -> list[int]:
     """A hash of each prefix. Results and arguments are left out, since a tracer may write them in two ways."""
     said = ((m.role, m.content.strip(), *(call.name for call in m.tool_calls)) for m in messages if m.role != "tool")
     return list(accumulate(said, lambda key, words: hash((key, words)), initial=start))
-
-
-def _has_system(log: Log) -> bool:
-    return any(message.role == "system" for message in log.messages)
 
 
 def _uses_tools(log: Log) -> bool:

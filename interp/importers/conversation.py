@@ -1,8 +1,7 @@
 """What the reader of a log format returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from agmr.interp.errors import InputError
 from agmr.interp.records import Message, Role
@@ -34,5 +33,16 @@ class Log:
     def has_turns(self) -> bool:
         return any(message.role == "assistant" for message in self.messages)
 
-    def noted(self, *notes: str) -> Log:
+    @property
+    def has_system(self) -> bool:
+        return any(message.role == "system" for message in self.messages)
+
+    def noted(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))
+
+    def spawned_by(self, parent: str, step: int | None = None) -> Self:
+        return self.noted(f"a sub-agent of {parent}" if step is None else f"a sub-agent of {parent}, step {step}")
+
+    def with_rules_in_system(self) -> Self:
+        """For an agent whose rule files are in its system prompt, which the log may lack."""
+        return self if self.has_system else replace(self, rules_role="system")

@@ -1,7 +1,5 @@
 """A log and its memory as an Episode: which text is the memory, where it stands, and what each step did."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,10 +8,9 @@ from agmr.interp.errors import InputError
 from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import reports_failure
 from agmr.interp.importers.locate import find_files, find_whole
-from agmr.interp.importers.locate import find_segments as find_segments
 from agmr.interp.importers.markdown import Piece, front_matter_end
 from agmr.interp.importers.memories import cut, to_segments
-from agmr.interp.importers.rule_files import MemoryFile as MemoryFile
+from agmr.interp.importers.rule_files import MemoryFile
 from agmr.interp.importers.values import at
 from agmr.interp.records import Episode, Memory, Message, Placement, Role, Segment, Step, Task
 
@@ -52,12 +49,11 @@ def to_episode(log: Log, origin: str, choice: MemoryChoice) -> Episode:
         index = number + len(log.messages) - before  # rules may have been put before the first message
         content, source = log.messages[index].content, f"message {number}"
         with at(f"{log.name}, {source}"):
-            pieces = [_shifted(piece, start) for piece in cut(content[start:end])]
-        own = to_segments(
-            content, pieces, "system" if log.messages[index].role == "system" and not index else source, ids
-        )
-        placements += _placed(own, pieces, index)
-        segments += own
+            pieces = [piece.shifted(start) for piece in cut(content[start:end])]
+        is_system_prompt = not index and log.messages[index].role == "system"
+        found = to_segments(content, pieces, "system" if is_system_prompt else source, ids)
+        placements += _placed(found, pieces, index)
+        segments += found
     return Episode(
         task=Task(log.name, asked if log.task is None else log.task),
         memory=Memory(choice.files[0].name if choice.files else "prompt", "", tuple(segments)),
@@ -119,9 +115,8 @@ def _place_files(log: Log, choice: MemoryChoice, ids: set[str]) -> tuple[Log, li
 
 def _as_seen(file: MemoryFile, log: Log, prompt: Sequence[Message], ids: set[str]) -> _Rules:
     """An HTML comment counts if the prompt has it. Where that is not recorded, one that starts its line does not."""
-    held = [
-        " ".join(m.content.split()) for m in prompt if m.role != "assistant" and file.comments and "<!--" in m.content
-    ]
+    shown = (message.content for message in prompt if message.role != "assistant" and file.comments)
+    held = [" ".join(content.split()) for content in shown if "<!--" in content]
 
     def hidden(start: int, end: int) -> bool:
         if log.rules_role and file.text[file.text.rfind("\n", 0, start) + 1 : start].strip():
@@ -144,7 +139,7 @@ def _inserted(log: Log, missing: Sequence[_Rules], files: Sequence[_Rules]) -> L
     offset = sum(len(part) + 2 for part in parts)
     for file in missing:
         skipped = front_matter_end(file.text) if log.rules_role else 0  # it tells the program when to load the file
-        file.placements = _placed(file.segments, [_shifted(piece, offset - skipped) for piece in file.pieces], 0)
+        file.placements = _placed(file.segments, [piece.shifted(offset - skipped) for piece in file.pieces], 0)
         parts.append(file.text[skipped:])
         offset += len(parts[-1]) + 2
     return replace(
@@ -152,16 +147,12 @@ def _inserted(log: Log, missing: Sequence[_Rules], files: Sequence[_Rules]) -> L
         messages=(Message(_inserted_role(log), "\n\n".join(parts)), *log.messages[1 - moved :]),
         errors=frozenset(n + moved for n in log.errors),
         repeated=frozenset(n + moved for n in log.repeated),
-        compactions={n + moved: tuple(own + moved for own in lost) for n, lost in log.compactions.items()},
+        compactions={n + moved: tuple(index + moved for index in lost) for n, lost in log.compactions.items()},
     )
 
 
 def _inserted_role(log: Log) -> Role:
     return "system" if log.messages and log.messages[0].role == "system" else log.rules_role or "system"
-
-
-def _shifted(piece: Piece, by: int) -> Piece:
-    return replace(piece, start=piece.start + by, end=piece.end + by, tail=piece.tail + by)
 
 
 def _placed(segments: Sequence[Segment], pieces: Sequence[Piece], message: int) -> list[Placement]:

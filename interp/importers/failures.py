@@ -1,7 +1,5 @@
 """Whether a tool's result reports a failure: by a flag, a status, an exit code or its first words."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,9 +1,7 @@
 """Read the user's own files."""
 
-from __future__ import annotations
-
 import logging
-from io import BufferedIOBase
+from io import BytesIO
 from pathlib import Path
 
 from agmr.interp.errors import InputError
@@ -26,19 +24,14 @@ def read_bytes(path: Path, *, limited: bool = True) -> bytes:
         if not limited:
             return path.read_bytes()
         require_size(path.stat().st_size, path)
+        content = BytesIO()
         with path.open("rb") as file:
-            return read_stream(file, path)
+            # In pieces, since a pipe's size is not known, and one read up to the limit would reserve that much memory.
+            while piece := file.read(_PIECE):
+                require_size(content.tell() + content.write(piece), path)
+        return content.getvalue()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-
-
-def read_stream(file: BufferedIOBase, path: Path) -> bytes:
-    """In pieces, since a pipe's size is not known, and one read up to the limit would reserve that much memory."""
-    pieces, size = [], 0
-    while piece := file.read(_PIECE):
-        pieces.append(piece)
-        require_size(size := size + len(piece), path)
-    return b"".join(pieces)
 
 
 def require_size(size: int, path: Path) -> None:

@@ -1,7 +1,5 @@
 """Logs on disk: a file, an archive, or a folder, each of whose files is read or accounted for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path

@@ -31,11 +31,6 @@ _LINE_NUMBER = re.compile(r"^(?:[ \t]*+L?\d++(?:[→\t]|(?::| ?\|) ?|$)|[\w./-]+
 _JSON_SYNTAX = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+|"')
 
 
-def find_segments(messages: Sequence[Message], segments: Sequence[Segment]) -> Iterator[Placement]:
-    """The places of one file's segments."""
-    return iter(find_files(messages, [segments])[0])
-
-
 def find_files(messages: Sequence[Message], files: Sequence[Sequence[Segment]]) -> list[list[Placement]]:
     """Each file is taken from the message that holds most of it, so that a short rule quoted elsewhere is not taken.
 

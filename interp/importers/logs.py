@@ -1,7 +1,5 @@
 """Detect a log's format, and find its conversations however they are wrapped."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +25,9 @@ def read_log_file(path: Path) -> list[Log]:
     """Every conversation in a file, an archive, or a folder that is one log."""
     _, unpack = known_formats().bundle_at(path)
     logs, notes = _read_bundle(path, unpack) if unpack else _read_lines(path)
+    turns = [message for log in logs for message in log.messages if message.role == "assistant"]
+    if turns and not any(turn.content or turn.tool_calls for turn in turns):
+        notes.append(Caveat(f"{origin_of(path)}: no turn has text or a tool call in a field that agmr knows"))
     return [log.noted(*dict.fromkeys(notes)) for log in logs]
 
 
@@ -100,11 +101,8 @@ def _find(value: Any, name: str, where: str) -> list[Log]:
     if read:
         return list(read(value, name, where))
     if isinstance(value, dict):
-        return [
-            log
-            for key, item in value.items()
-            for log in _find_in_part(item, f"{name}/{key}", f"{where}, under {key!r}")
-        ]
+        parts = (_find_in_part(item, f"{name}/{key}", f"{where}, under {key!r}") for key, item in value.items())
+        return [log for logs in parts for log in logs]
     items = enumerate(value if isinstance(value, list) else ())
     found = [_find_in_part(item, name, f"{where}, item {n}") for n, item in items]
     if any(found) and not all(found):

@@ -1,11 +1,10 @@
 """Cut Markdown by its structure: one segment for each paragraph, list item, table or quotation."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Self
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -33,6 +32,9 @@ class Piece:
     tail: int
     heading: str = ""
     id: str = ""
+
+    def shifted(self, by: int) -> Self:
+        return replace(self, start=self.start + by, end=self.end + by, tail=self.tail + by)
 
 
 def trimmed(text: str, start: int, end: int, heading: str = "", id_: str = "") -> Piece:
@@ -64,20 +66,16 @@ def markdown_pieces(text: str, front_matter: bool = True) -> list[Piece]:
     """Headings name the segments under them, and are not scored. Code joins the paragraph that introduces it."""
     skipped = front_matter_end(text) if front_matter else 0
     above = text.count("\n", 0, skipped)  # these lines are blanked, so that an error has the right line's number
-    starts = [
-        *[skipped] * (above + 1),
-        *(skipped + m.end() for m in re.finditer(r"\r\n?|\n", text[skipped:])),
-        len(text),
-    ]
+    breaks = (skipped + match.end() for match in re.finditer(r"\r\n?|\n", text[skipped:]))
+    starts = [*[skipped] * (above + 1), *breaks, len(text)]
     nodes = SyntaxTreeNode(_parse("\n" * above + text[skipped:].replace("\xa0", " "))).children
     pieces: list[Piece] = []
     headings: dict[str, str] = {}
     previous = ""
     for node in nodes:
         if node.type == "heading":
-            headings = {tag: title for tag, title in headings.items() if tag < node.tag} | {
-                node.tag: node.children[0].content
-            }
+            headings = {tag: title for tag, title in headings.items() if tag < node.tag}
+            headings[node.tag] = node.children[0].content
         elif node.type != "hr":
             for first, last in _lines(node, starts):
                 piece = trimmed(text, starts[first], starts[last], " > ".join(headings.values()))
@@ -91,7 +89,7 @@ def markdown_pieces(text: str, front_matter: bool = True) -> list[Piece]:
 
 def heading_lines(heading: str, previous: str) -> list[str]:
     """The Markdown that leads from under one piece's heading to under the next one's."""
-    titles, above = (own.split(" > ") if own else [] for own in (heading, previous))
+    titles, above = (path.split(" > ") if path else [] for path in (heading, previous))
     return [f"{'#' * n} {' '.join(title.split())}" for n, title in enumerate(titles, 1) if titles[:n] != above[:n]]
 
 

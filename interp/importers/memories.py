@@ -1,16 +1,15 @@
 """Cut a memory's text into segments, by the format that it turns out to have."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
-from agmr.interp.errors import InputError
 from agmr.interp.importers.markdown import Piece, markdown_pieces, trimmed
 from agmr.interp.importers.text import json_values
+from agmr.interp.importers.validation import validated
+from agmr.interp.importers.values import listed
 from agmr.interp.records import Segment
 
 _ACE_ENTRY = re.compile(r"^[ \t]*\[([a-z]{2,8}-\d{3,})\]", re.MULTILINE)
@@ -42,10 +41,7 @@ def cut(text: str) -> list[Piece]:
     headings = list(_HEADING.finditer(text))
     pieces, at = [], 0
     for entry in [*entries, Piece(len(text), len(text), len(text))]:
-        pieces += [
-            replace(p, start=at + p.start, end=at + p.end, tail=at + p.tail)
-            for p in markdown_pieces(text[at : entry.start], front_matter=not at)
-        ]
+        pieces += [piece.shifted(at) for piece in markdown_pieces(text[at : entry.start], front_matter=not at)]
         pieces += [entry] if entry.start < entry.end else []
         at = entry.tail
     # A comment in an entry's code looks like a heading, and is not one.
@@ -63,10 +59,8 @@ def to_segments(text: str, pieces: Iterable[Piece], source: str, taken: set[str]
     for number, p in enumerate(pieces, len(ids)):
         id_ = p.id if p.id and p.id not in ids else f"{p.id}-{number}" if p.id else f"s{number}"
         ids.add(id_)
-        line = bisect_right(breaks, p.start) + 1
-        segments.append(
-            Segment(id_, text[p.start : p.end], text[p.end : p.tail].strip(), f"{source}:{line}", p.heading)
-        )
+        place = f"{source}:{bisect_right(breaks, p.start) + 1}"
+        segments.append(Segment(id_, text[p.start : p.end], text[p.end : p.tail].strip(), place, p.heading))
     return segments
 
 
@@ -74,11 +68,11 @@ def memory_text(text: str, name: str) -> str:
     """A memory file's text as a prompt would hold it. Reflexion keeps its notes in JSON."""
     if not name.lower().endswith((".json", ".jsonl")):
         return text
-    records = [item for _, value in json_values(text, name) for item in (value if isinstance(value, list) else [value])]
+    records = [item for _, value in json_values(text, name) for item in listed(value)]
     notes = [record.get("memory") if isinstance(record, dict) else [record] for record in records]
-    if not all(isinstance(own, list) and all(isinstance(note, str) for note in own) for own in notes):
-        raise InputError(f"{name}: a JSON memory is a list of texts, or of Reflexion's records with a `memory` list")
-    return "\n\n".join(f"Trial {n}:\n{note.strip()}" for own in notes for n, note in enumerate(own or ()))
+    where = f"{name}: a JSON memory is a list of texts, or of Reflexion's records with a `memory` list"
+    trials = validated(list[list[str]], notes, where)
+    return "\n\n".join(f"Trial {n}:\n{note.strip()}" for trial in trials for n, note in enumerate(trial))
 
 
 def _matches(text: str, pattern: re.Pattern[str]) -> list[Piece]:

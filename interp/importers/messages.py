@@ -5,8 +5,6 @@ differ in names and not in kind, so one reader takes them all, even mixed. A dia
 a translation into these with `registry.dialect`.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -16,7 +14,7 @@ from agmr.interp.errors import InputError
 from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import flagged
 from agmr.interp.importers.registry import translated
-from agmr.interp.importers.text import embedded_json
+from agmr.interp.importers.text import Caveat, embedded_json
 from agmr.interp.importers.values import Object, as_text, at, first, listed, shown, text_at
 from agmr.interp.importers.values import lowered as lowered
 from agmr.interp.records import Message, Role, ToolCall
@@ -56,7 +54,7 @@ def result_block(content: Any, id_: Any, failed: bool, name: Any = None) -> Obje
 def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
-    return _is_plain_message(_unwrapped(next((own for own in translated(value) if isinstance(own, dict)), value)))
+    return _is_plain_message(_unwrapped(next((item for item in translated(value) if isinstance(item, dict)), value)))
 
 
 def _is_plain_message(item: Object) -> bool:
@@ -64,12 +62,12 @@ def _is_plain_message(item: Object) -> bool:
     return typed or any(key in item for key in _ROLE_KEYS)
 
 
-def read_messages(items: Iterable[Any], name: str, where: str) -> Log:
+def read_messages(items: Iterable[Any], name: str, where: str, **fields: Any) -> Log:
     transcript = Transcript()
     for number, item in enumerate(items):
         with at(f"{where}, message {number}"):
             transcript.add(item)
-    return transcript.log(name)
+    return transcript.log(name, **fields)
 
 
 def with_system(system: Any, items: list[Any]) -> list[Any]:
@@ -78,7 +76,9 @@ def with_system(system: Any, items: list[Any]) -> list[Any]:
         return items
     prompt = {"role": "system", "content": system}
     held = [item for item in items if isinstance(item, dict) and item.get("role") in _ROLE_NAMES["system"]]
-    return items if held and _words([prompt]) in (_words(held), *(_words([own]) for own in held)) else [prompt, *items]
+    return (
+        items if held and _words([prompt]) in (_words(held), *(_words([item]) for item in held)) else [prompt, *items]
+    )
 
 
 def tool_definitions(value: Any) -> str:
@@ -94,21 +94,23 @@ class Transcript:
         self.messages: list[Message] = []
         self.errors: set[int] = set()
         self.left_out: Counter[str] = Counter()
+        self.unread: Counter[str] = Counter()  # unlike what is left out, these may be things that the agent did
         self.agent = ""
         self._turn: object = None  # the id of the assistant turn that a further line may continue
         self._tool_names: dict[str, str] = {}  # by the call's id
         self._compactions: dict[int, tuple[int, ...]] = {}
         self._repeated: set[int] = set()
-        self._kept: list[int] = []  # what the last compaction left of the messages before it
+        self._retained: list[int] = []  # what the last compaction left of the messages before it
 
-    def log(self, name: str) -> Log:
+    def log(self, name: str, default_agent: str = "", **fields: Any) -> Log:
+        """`fields` are those of the Log that its messages do not tell."""
         notes = [f"left out {count} x {what}" for what, count in self.left_out.items()]
+        notes += [Caveat(f"{name}: did not read {count} x {what}") for what, count in (+self.unread).items()]
         if count := len(self._compactions):
             notes.append(f"{count} x compaction: the steps after one see only what the agent kept")
-        return Log(
-            name, tuple(self.messages), frozenset(self.errors), tuple(notes), agent=self.agent,
-            compactions=self._compactions, repeated=frozenset(self._repeated),
-        )  # fmt: skip
+        fields = {"agent": self.agent or default_agent, "compactions": self._compactions} | fields
+        messages, repeated = tuple(self.messages), frozenset(self._repeated)
+        return Log(name, messages, frozenset(self.errors), tuple(notes), repeated=repeated, **fields)
 
     def add(self, value: Any, is_step: bool = True) -> None:
         start = len(self.messages)
@@ -119,19 +121,23 @@ class Transcript:
         if not is_step:
             self._repeated.update(n for n in range(start, len(self.messages)) if self.messages[n].role == "assistant")
 
+    def mark_failed(self) -> None:
+        """The last message is a failure."""
+        self.errors.add(len(self.messages) - 1)
+
     def compact(self, context: Iterable[Any]) -> None:
         """From here on the agent sees its system prompt and `context`, and nothing else of what came before."""
         new = Transcript()
         for item in context:
             new.add(item)
         now = len(self.messages)
-        seen = [*self._kept, *range(next(reversed(self._compactions), 0), now)]
+        seen = [*self._retained, *range(next(reversed(self._compactions), 0), now)]
         system = next((n for n, index in enumerate(seen) if self.messages[index].role != "system"), len(seen))
         again = shared_prefix([self.messages[index] for index in seen[:system]], new.messages)
         shared = shared_prefix([self.messages[index] for index in seen[system:]], new.messages[again:])
         if system + shared == len(seen) and again + shared == len(new.messages):
             return
-        self._kept, forgotten = seen[: system + shared], seen[system + shared :]
+        self._retained, forgotten = seen[: system + shared], seen[system + shared :]
         self._compactions[now] = (*self._compactions.get(now, ()), *forgotten)
         self.messages += new.messages[again + shared :]
         self._repeated.update(range(now, len(self.messages)))
@@ -151,10 +157,10 @@ class Transcript:
         if said not in _ROLES:
             raise InputError(f"unknown role {said!r}; expected system, user, assistant or tool")
         content, role = first(item, *_CONTENT_KEYS, "refusal"), _ROLES[said]
-        calls = listed(embedded_json(first(item, "tool_calls", "function_call")))
+        calls = listed(embedded_json(first(item, "tool_calls", "toolcalls", "function_call")))
         if said in _CALL_BLOCKS:  # ShareGPT keeps the call in the turn's text
             content, calls = None, listed(embedded_json(content))
-        blocks = [own for block in listed(content) for own in translated(block)]
+        blocks = [part for block in listed(content) for part in translated(block)]
         if role == "tool" and not any(_kind(block) in _RESULT_BLOCKS for block in blocks):
             blocks = [{**item, "type": "tool_result", "content": content}]
         for key in ("reasoning_content", "audio"):
@@ -162,11 +168,10 @@ class Transcript:
         if role == "assistant" and isinstance(item.get("model"), str):
             self.agent = item["model"]
         joins = role == "assistant" and item.get("id") is not None and item["id"] == self._turn
-        self._add(
-            role, blocks, [_call(own) for call in calls for own in translated(call)], joins, text_at(item, "name")
-        )
+        made = [_call(block) for call in calls for block in translated(call)]
+        self._add(role, blocks, made, joins, text_at(item, "name"))
         if role == "user" and flagged(item):  # a command's output, where the agent acts in text and not by tools
-            self.errors.add(len(self.messages) - 1)
+            self.mark_failed()
         self._turn = item.get("id") if role == "assistant" else None
         return None
 
@@ -238,6 +243,8 @@ def _unwrapped(value: Object) -> Object:
     inner = first(item, "message", "data", "kwargs", "payload")
     if isinstance(inner, dict) and not any(key in item for key in _ROLE_KEYS):
         return {"type": item.get("type"), **lowered(inner)}
+    if "message" in item and not any(key in item for key in _CONTENT_KEYS):  # the role stands outside, as in Cursor's
+        return item | (lowered(inner) if isinstance(inner, dict) else {"content": inner})
     return item
 
 

@@ -1,7 +1,5 @@
 """The log formats. A new one is a new file in `formats/`, with a function under one of these decorators."""
 
-from __future__ import annotations
-
 import pkgutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Rule files as an agent loads them: each file once, followed by those that it imports with `@path`."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -48,7 +46,7 @@ class MemoryFile:
     def pieces(self, text: str) -> list[Piece]:
         """The rules in a version of the text. A block that only imports is no rule."""
         words = ((piece, set(text[piece.start : piece.end].split()) - {"-", "*"}) for piece in cut(text))
-        return [piece for piece, own in words if not (own and own <= self.imports)]
+        return [piece for piece, found in words if not (found and found <= self.imports)]
 
 
 @contextmanager

@@ -1,7 +1,5 @@
 """Bytes to text, and text to JSON values, as people really save them."""
 
-from __future__ import annotations
-
 import codecs
 import json
 import re

@@ -1,7 +1,5 @@
 """Logs whose entries name their parents, and so form trees: a rewind or an edited prompt starts a new branch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

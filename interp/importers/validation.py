@@ -1,7 +1,5 @@
 """Check what users give: JSON values as typed records, and servers' addresses."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit

@@ -1,7 +1,5 @@
 """Take fields out of parsed JSON. A field of the wrong kind is an InputError, and a missing one is empty."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +8,16 @@ from typing import Any
 from agmr.interp.errors import InputError
 
 Object = dict[str, Any]
+
+
+class Row(Object):
+    """An object of a list, with its place for errors."""
+
+    def __init__(self, value: Any, place: str) -> None:
+        if not isinstance(value, dict):
+            raise InputError(f"{place}: expected an object, found {shown(value)}")
+        super().__init__(value)
+        self.place = place
 
 
 def lowered(value: Object) -> Object:
@@ -28,9 +36,9 @@ def text_at(value: Object, *keys: str) -> str:
     return as_text(first(value, *keys))
 
 
-def word_at(value: Object, key: str) -> str:
+def word_at(value: Any, key: str) -> str:
     """A keyword, such as a role or a type, in lower case."""
-    return text_at(value, key).strip().lower()
+    return as_text(dig(value, key)).strip().lower()
 
 
 def listed(value: Any) -> list[Any]:
@@ -39,12 +47,19 @@ def listed(value: Any) -> list[Any]:
 
 def object_at(value: Object, *keys: str) -> Object:
     """The object under the first of the keys that is there."""
-    return next(iter(_objects([found], keys[0], "an object") if (found := first(value, *keys)) else ()), {})
+    if not isinstance(found := first(value, *keys) or {}, dict):
+        raise InputError(f"`{keys[0]}` should be an object, but holds {shown(found)}")
+    return found
 
 
 def objects_at(value: Object, *keys: str) -> list[Object]:
     """The list of objects under the first of the keys that is there."""
-    return _objects(listed(first(value, *keys) or None), keys[0], "a list of objects")
+    return [*rows_in(first(value, *keys) or None, f"`{keys[0]}`")]
+
+
+def rows_in(value: Any, where: str, noun: str = "entry") -> list[Row]:
+    """A list of objects, or a lone one."""
+    return [Row(item, f"{where}, {noun} {number}") for number, item in enumerate(listed(value))]
 
 
 def dig(value: Any, *path: str) -> Any:
@@ -68,20 +83,5 @@ def at(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def numbered_rows(rows: list[Any], where: str, noun: str = "entry") -> Iterator[tuple[str, Object]]:
-    """Each row with its place for errors."""
-    for number, row in enumerate(rows):
-        if not isinstance(row, dict):
-            raise InputError(f"{where}, {noun} {number}: expected an object, found {shown(row)}")
-        yield f"{where}, {noun} {number}", row
-
-
 def shown(value: Any) -> str:
     return repr(as_text(value)[:40] or "null")
-
-
-def _objects(items: list[Any], key: str, expected: str) -> list[Object]:
-    for item in items:
-        if not isinstance(item, dict):
-            raise InputError(f"`{key}` should be {expected}, but holds {shown(item)}")
-    return items

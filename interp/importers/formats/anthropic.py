@@ -1,7 +1,5 @@
 """The results of the tools that Anthropic's servers run, such as web search and code execution."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from agmr.interp.importers.failures import flagged

@@ -1,9 +1,6 @@
 """The Agent Trajectory Interchange Format, in which Harbor and Terminal-Bench save any agent's run."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from agmr.interp.errors import InputError
@@ -11,26 +8,15 @@ from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import flagged
 from agmr.interp.importers.messages import Transcript, call_block, result_block, tool_definitions
 from agmr.interp.importers.registry import log_format
-from agmr.interp.importers.values import (
-    Object,
-    as_text,
-    at,
-    dig,
-    listed,
-    numbered_rows,
-    object_at,
-    objects_at,
-    text_at,
-    word_at,
-)
+from agmr.interp.importers.values import Object, as_text, at, dig, object_at, objects_at, rows_in, text_at, word_at
 
 
 @log_format(lambda value: str(dig(value, "schema_version")).startswith("ATIF"))
 def read_atif(value: Any, name: str, where: str) -> Iterator[Log]:
     """A step holds a turn together with its results. ATIF does not promise all of the prompt."""
     transcript, callers, turns, notes = Transcript(), dict[str, int](), 0, list[str]()
-    for place, step in numbered_rows(listed(value.get("steps")), where, "step"):
-        with at(place):
+    for step in rows_in(value.get("steps"), where, "step"):
+        with at(step.place):
             results = objects_at(object_at(step, "observation"), "results")
             turns += _add(transcript, step, results)
             for ref in (ref for result in results for ref in objects_at(result, "subagent_trajectory_ref")):
@@ -39,17 +25,16 @@ def read_atif(value: Any, name: str, where: str) -> Iterator[Log]:
                     notes.append(f"the sub-agent that ran after step {turns - 1} is in {ref['trajectory_path']}")
     if value.get("continued_trajectory_ref"):
         notes.append(f"the run goes on in {value['continued_trajectory_ref']}")
-    yield replace(
-        transcript.log(name),
-        agent=transcript.agent or as_text(dig(value, "agent", "model_name")),
+    yield transcript.log(
+        name,
+        default_agent=as_text(dig(value, "agent", "model_name")),
         tools=tool_definitions(dig(value, "agent", "tool_definitions")),
         rules_role="user" if dig(value, "agent", "name") in ("claude-code", "codex") else "system",
     ).noted(*notes)
-    subagents = numbered_rows(listed(value.get("subagent_trajectories")), where, "sub-agent")
-    for number, (place, own) in enumerate(subagents):
-        id_ = text_at(own, "trajectory_id", "session_id") or str(number)
-        log, *further = read_atif(own, f"{name}/{id_}", place)
-        yield log.noted(f"a sub-agent of {name}" + (f", step {callers[id_]}" if id_ in callers else ""))
+    for number, subagent in enumerate(rows_in(value.get("subagent_trajectories"), where, "sub-agent")):
+        id_ = text_at(subagent, "trajectory_id", "session_id") or str(number)
+        log, *further = read_atif(subagent, f"{name}/{id_}", subagent.place)
+        yield log.spawned_by(name, callers.get(id_))
         yield from further
 
 
@@ -77,8 +62,8 @@ def _add(transcript: Transcript, step: Object, results: list[Object]) -> bool:
     is_step = not step.get("is_copied_context") and step.get("llm_call_count") != 0
     turn = {"role": "assistant", "model": step.get("model_name"), "content": text, "tool_calls": calls}
     transcript.add(turn | {"reasoning_content": step.get("reasoning_content")}, is_step)
-    if any(_failed(object_at(own, "extra")) for own in (step, *results)):
-        transcript.errors.add(len(transcript.messages) - 1)
+    if any(_failed(object_at(part, "extra")) for part in (step, *results)):
+        transcript.mark_failed()
     for result in results:
         if calls:
             transcript.add(result_block(result.get("content"), result.get("source_call_id") or calls[0]["id"], False))

@@ -1,7 +1,5 @@
 """Amazon Bedrock's Converse API, whose blocks are named by their one key, and Bedrock's model invocation logs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,9 +21,7 @@ def converse_block(block: Object) -> list[Any] | None:
     if kind == "toolUse":
         return [call_block(body.get("name"), body.get("input"), body.get("toolUseId"))]
     if kind == "toolResult":
-        return [
-            result_block([_part(part) for part in objects_at(body, "content")], body.get("toolUseId"), flagged(body))
-        ]
+        return [result_block([*map(_part, objects_at(body, "content"))], body.get("toolUseId"), flagged(body))]
     if kind == "guardContent":
         return [object_at(body, "text") or {"type": "image"}]
     if kind == "citationsContent":

@@ -1,11 +1,9 @@
 """A list of messages, bare or in a record with its tools and reward, perhaps as a request beside its response."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
+
+from pydantic import ValidationError
 
 from agmr.interp.errors import InputError
 from agmr.interp.importers.calls import reply_items
@@ -13,7 +11,8 @@ from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.messages import is_message, read_messages, tool_definitions, with_system
 from agmr.interp.importers.registry import log_format
 from agmr.interp.importers.text import embedded_json
-from agmr.interp.importers.values import Object, as_text, at, dig, first, lowered
+from agmr.interp.importers.validation import adapter
+from agmr.interp.importers.values import Object, as_text, at, dig, first, lowered, shown
 
 # SWE-agent has both `history` (messages) and `trajectory` (its own records), so the order matters.
 _MESSAGE_KEYS = (
@@ -22,6 +21,8 @@ _MESSAGE_KEYS = (
 )  # fmt: skip
 _GEMINI_SYSTEM = ("systeminstruction", "system_instruction")
 _NAME_KEYS = ("id", "episode_id", "task_id", "instance_id")
+_REWARD_KEYS = ("reward", "success", "is_success", "resolved")
+_REWARD_PLACES = ("info", "metadata", "reward_info")
 
 
 def _is_chat(value: Any) -> bool:
@@ -39,20 +40,20 @@ def _opened(value: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
     return record, items + replies if items else []
 
 
-@log_format(
-    lambda value: bool(_opened(value)[1]) if isinstance(value, dict) else _is_chat(value),
-    generic=True,
-    suffixes=[".traj"],
-)
+def _holds_chat(value: Any) -> bool:
+    return bool(_opened(value)[1]) if isinstance(value, dict) else _is_chat(value)
+
+
+@log_format(_holds_chat, generic=True, suffixes=[".traj"])
 def read_chat(value: Any, name: str, where: str) -> list[Log]:
     record, items = _opened(value) if isinstance(value, dict) else ({}, value)
     (system, tools), label = request_of(record), first(record, *_NAME_KEYS)
     with at(where):
         items = with_system(system, items)
-    log = read_messages(items, name, where)
-    agent = log.agent or next((v for v in (record.get("model"), record.get("model_name")) if isinstance(v, str)), "")
-    named = replace(log, name=name if label is None else f"{name}/{as_text(label)}", agent=agent)
-    return [replace(named, reward=reward_of(record, where), tools=tool_definitions(tools))]
+    agent = next((v for v in (record.get("model"), record.get("model_name")) if isinstance(v, str)), "")
+    name += "" if label is None else f"/{as_text(label)}"
+    reward = reward_of(record, where)
+    return [read_messages(items, name, where, default_agent=agent, reward=reward, tools=tool_definitions(tools))]
 
 
 def request_of(request: Object) -> tuple[Any, Any]:
@@ -64,17 +65,11 @@ def request_of(request: Object) -> tuple[Any, Any]:
     return dig(system, "parts") or system, record.get("tools") or dig(record, "toolconfig", "tools")
 
 
-def reward_of(record: Mapping[str, Any], where: str) -> float | None:
-    keys = ("reward", "success", "is_success", "resolved")
-    places = [
-        record,
-        *(record[key] for key in ("info", "metadata", "reward_info") if isinstance(record.get(key), dict)),
-    ]
-    value = next((found for place in places if (found := first(dict(place), *keys)) is not None), None)
-    if value is None or value == "":
-        return None
+def reward_of(record: Object, where: str) -> float | None:
+    places = (place for place in (record, *map(record.get, _REWARD_PLACES)) if isinstance(place, dict))
+    value = next((found for place in places if (found := first(place, *_REWARD_KEYS)) is not None), "")
     try:
-        reward = float({"true": 1, "false": 0}.get(str(value).strip().lower(), value))
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{where}: the reward {as_text(value)[:40]!r} is not a number") from None
+        reward = math.nan if value == "" else float(adapter(float | bool).validate_python(as_text(value).strip()))
+    except ValidationError:
+        raise InputError(f"{where}: the reward {shown(value)} is not a number") from None
     return reward if math.isfinite(reward) else None

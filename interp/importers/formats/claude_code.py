@@ -3,32 +3,20 @@
 A row holds one block of a turn and names its parent row. Neither the system prompt nor CLAUDE.md is recorded.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from agmr.interp.errors import InputError
 from agmr.interp.importers.conversation import EmptyLogError, Log
-from agmr.interp.importers.messages import Transcript
+from agmr.interp.importers.messages import Transcript, is_message
 from agmr.interp.importers.registry import log_format, side_file
 from agmr.interp.importers.tree import Node, branches
-from agmr.interp.importers.values import (
-    Object,
-    at,
-    dig,
-    first,
-    has_rows,
-    listed,
-    numbered_rows,
-    object_at,
-    text_at,
-    word_at,
-)
+from agmr.interp.importers.values import Object, Row, at, dig, has_rows, listed, object_at, rows_in, text_at, word_at
 
-_Row = tuple[str, Object]  # with its place
 _LOCAL_OUTPUT = ("<local-command-stdout>", "<local-command-stderr>")
 _CAVEATS = ("<local-command-caveat>", "Caveat: The messages below")
 _MARKS = (("parentUuid", "type"), ("leafUuid", "type"), ("parent_tool_use_id", "session_id"), ("snapshot", "messageId"))
@@ -41,24 +29,35 @@ def is_side_file(path: Path) -> bool:
 
 
 @log_format(lambda value: any(has_rows(listed(value), *keys) for keys in _MARKS))
-def read_claude_code(value: Any, name: str, where: str) -> list[Log]:
-    rows = [(place, row) for place, row in numbered_rows(listed(value), where) if "uuid" in row or "message" in row]
-    trees = [([rows[n] for n in path], [rows[n] for n in all_]) for path, all_ in branches([_node(r) for _, r in rows])]
-    agents = [(path, tree) for path, tree in trees if not (_thread(path[0][1]) and _text(path[0][1]) == "Warmup")]
+def read_claude_code(value: Any, name: str, where: str) -> Iterator[Log]:
+    rows = [row for row in rows_in(value, where) if _is_in_tree(row)]
+    trees = [([rows[n] for n in path], [rows[n] for n in tree]) for path, tree in branches([*map(_node, rows)])]
+    agents = [(path, tree) for path, tree in trees if not _is_warm_up(tree)]
     if not agents:
         cause = "only a warm-up call, which is no conversation" if trees else "no turn of the assistant"
         raise EmptyLogError(f"{where}: this Claude Code session has {cause}")
-    logs = [(path[0][1], _log(_with_parallel_calls(path, tree), tree, name)) for path, tree in agents]
-    callers = _callers([row for _, row in rows], [log for root, log in logs if not _thread(root)])
-    alone = len(logs) == 1
-    return [
-        replace(log, name=name if alone else f"{name}/agent-{text_at(root, 'agentId') or n}").noted(
-            f"a sub-agent of {_parent(root, log, callers)}"
-        )
-        if _thread(root)
-        else log
-        for n, (root, log) in enumerate(logs)
-    ]
+    logs = [(path[0], _log(_with_parallel_calls(path, tree), tree, name)) for path, tree in agents]
+    callers = _callers(rows, [log for root, log in logs if not _thread(root)])
+    for number, (root, log) in enumerate(logs):
+        if _thread(root):
+            caller = callers.get(text_at(root, "parent_tool_use_id") or log.messages[0].content)
+            log = log.spawned_by(caller or f"the session {root.get('sessionId') or root.get('session_id')}")
+            log = replace(log, name=f"{name}/agent-{text_at(root, 'agentId') or number}") if logs[1:] else log
+        yield log
+
+
+def _is_in_tree(row: Row) -> bool:
+    """The other rows are titles, snapshots of files and the like."""
+    if "uuid" in row or "message" in row:
+        return True
+    if row.get("type") != "system" and is_message(row):
+        raise InputError(f"{row.place}: a message of another format stands in a Claude Code session; split the file")
+    return False
+
+
+def _is_warm_up(tree: list[Row]) -> bool:
+    """Claude Code starts each sub-agent once with this word. One that goes on to use tools is read like any other."""
+    return bool(_thread(tree[0])) and _text(tree[0]) == "Warmup" and not any(_ids(row, "id") for row in tree)
 
 
 def _thread(row: Object) -> str:
@@ -96,56 +95,54 @@ def _turn_id(row: Object) -> str:
     return str(dig(row, "message", "id") or row.get("uuid") or id(row)) if _is_turn(row) else ""
 
 
-def _with_parallel_calls(path: list[_Row], tree: list[_Row]) -> list[_Row]:
+def _with_parallel_calls(path: list[Row], tree: list[Row]) -> list[Row]:
     """Calls made together fork the tree, so the rest of their turn and their results hang beside the branch."""
-    on_path, turns = {place for place, _ in path}, {_turn_id(row) for _, row in path} - {""}
-    waiting = {id_ for _, row in tree if _turn_id(row) in turns for id_ in _ids(row, "id")}
-    waiting -= {id_ for _, row in path for id_ in _ids(row, "tool_use_id")}
-    return [r for r in tree if r[0] in on_path or _turn_id(r[1]) in turns or _ids(r[1], "tool_use_id") & waiting]
+    on_path, turns = {row.place for row in path}, {*map(_turn_id, path)} - {""}
+    waiting = {id_ for row in tree if _turn_id(row) in turns for id_ in _ids(row, "id")}
+    waiting -= {id_ for row in path for id_ in _ids(row, "tool_use_id")}
+    return [row for row in tree if row.place in on_path or _turn_id(row) in turns or _ids(row, "tool_use_id") & waiting]
 
 
-def _log(rows: list[_Row], tree: list[_Row], name: str) -> Log:
-    transcript = Transcript()
+def _log(rows: list[Row], tree: list[Row], name: str) -> Log:
+    transcript, preserved = Transcript(), list[Object]()
     items = list(_items(rows, transcript))
-    order = {text_at(row, "uuid"): n for n, (_, row, _) in enumerate(items)}
-    kept: list[Any] = []
-    for place, row, item in items:
-        with at(place):
+    order = {text_at(row, "uuid"): n for n, row in enumerate(rows)}
+    for row, item in zip(rows, items, strict=True):
+        with at(row.place):
             if row.get("subtype") == "compact_boundary":
                 span = dig(row, "compactMetadata", "preservedSegment") or {}
                 head, tail = (order.get(str(dig(span, key))) for key in ("headUuid", "tailUuid"))
-                kept = [] if head is None or tail is None else [own for *_, own in items[head : tail + 1] if own]
-                if dig(span, "anchorUuid") == row.get("uuid") or not kept:  # they stand before the summary
-                    transcript.compact(kept)
-                    kept = []
-            elif kept and item:
-                transcript.compact([item, *kept])
-                kept = []
+                preserved = [] if head is None or tail is None else [*filter(None, items[head : tail + 1])]
+                if dig(span, "anchorUuid") == row.get("uuid") or not preserved:  # they stand before the summary
+                    transcript.compact(preserved)
+                    preserved = []
+            elif preserved and item:
+                transcript.compact([item, *preserved])
+                preserved = []
             elif item:
                 transcript.add(item)
-    if abandoned := len({_turn_id(row) for _, row in tree} - {_turn_id(row) for _, row in rows} - {""}):
+    if abandoned := len({*map(_turn_id, tree)} - {*map(_turn_id, rows)} - {""}):
         transcript.left_out["turn on an abandoned branch"] = abandoned
-    return replace(transcript.log(name), errors_in_text=(), rules_role="user")
+    return transcript.log(name, errors_in_text=(), rules_role="user")
 
 
-def _items(rows: list[_Row], transcript: Transcript) -> Iterator[tuple[str, Object, Object | None]]:
-    """Each row with its message, if it has one. A turn's first row gets the blocks of all its rows."""
+def _items(rows: list[Row], transcript: Transcript) -> Iterator[Object | None]:
+    """Each row's message, if it has one. A turn's first row gets the blocks of all its rows."""
     turns: dict[str, list[Any]] = defaultdict(list)
-    for _, row in rows:
+    for row in rows:
         turns[_turn_id(row)] += _blocks(row)
-    for (place, row), (_, following) in zip(rows, [*rows[1:], ("", {})], strict=True):
-        item = None
-        with at(place):
+    for row, following in zip_longest(rows, rows[1:]):
+        with at(row.place):
             message = object_at(row, "message") if word_at(row, "type") in ("user", "assistant") else {}
         if turn := _turn_id(row):
-            item = {**message, "role": "assistant", "content": turns.pop(turn)} if turn in turns else None
-        elif word_at(row, "type") == "user" and not _is_local(row, following):
-            item = {**message, "role": "user"}
+            yield {**message, "role": "assistant", "content": turns.pop(turn)} if turn in turns else None
+        elif word_at(row, "type") == "user" and not _is_local(row, following or {}):
+            yield {**message, "role": "user"}
         elif attached := _attached(row.get("attachment")):
-            item = {"role": "user", "content": attached}
-        elif row.get("subtype") != "compact_boundary":
-            transcript.left_out["notice"] += 1
-        yield place, row, item
+            yield {"role": "user", "content": attached}
+        else:
+            transcript.left_out.update([] if row.get("subtype") == "compact_boundary" else ["notice"])
+            yield None
 
 
 def _is_local(row: Object, following: Object) -> bool:
@@ -163,7 +160,7 @@ def _attached(attachment: Any) -> Any:
     return attachment.get("prompt") if kind == "queued_command" else None
 
 
-def _callers(rows: list[Object], parents: list[Log]) -> dict[str, str]:
+def _callers(rows: list[Row], parents: list[Log]) -> dict[str, str]:
     """Where each tool call was made, by the call's id and by the prompt that it gave to a sub-agent."""
     places: dict[str, str] = {}
     for log in parents:
@@ -173,8 +170,3 @@ def _callers(rows: list[Object], parents: list[Log]) -> dict[str, str]:
         if isinstance(prompt := dig(block, "input", "prompt"), str) and text_at(block, "id") in places:
             places[prompt] = places[text_at(block, "id")]
     return places
-
-
-def _parent(root: Object, log: Log, callers: dict[str, str]) -> str:
-    caller = callers.get(text_at(root, "parent_tool_use_id") or log.messages[0].content)
-    return caller or f"the session {first(root, 'sessionId', 'session_id')}"

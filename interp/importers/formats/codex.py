@@ -1,7 +1,5 @@
 """Codex's rollout files: Responses items, which are what the model saw, among events for the user interface."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +9,7 @@ from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import flagged
 from agmr.interp.importers.messages import Transcript
 from agmr.interp.importers.registry import log_format
-from agmr.interp.importers.values import Object, as_text, at, dig, listed, numbered_rows, object_at, objects_at, text_at
+from agmr.interp.importers.values import Object, as_text, at, dig, listed, object_at, objects_at, rows_in, text_at
 
 _RULES = re.compile(
     r"^(?:# AGENTS\.md instructions.*?<INSTRUCTIONS>(.*)</INSTRUCTIONS>|<user_instructions>(.*)</user_instructions>)",
@@ -19,7 +17,7 @@ _RULES = re.compile(
 )
 _CONTEXT = re.compile(r"\s*(# AGENTS\.md instructions|<[a-z]+(_[a-z]+)+>)")  # what Codex says in the user's name
 _SAID = {"user_message": "user", "agent_message": "assistant"}
-_Row = tuple[str, str, Object]  # place, type, payload
+_Entry = tuple[str, str, Object]  # place, type, payload
 
 
 def _is_rollout(value: Any) -> bool:
@@ -31,7 +29,7 @@ def _is_rollout(value: Any) -> bool:
 
 @log_format(_is_rollout)
 def read_codex(value: Any, name: str, where: str) -> list[Log]:
-    transcript, rows = Transcript(), list(_rows(listed(value), where))
+    transcript, rows = Transcript(), list(_rows(value, where))
     meta = next((payload for _, kind, payload in rows if kind == "session_meta"), {})
     recorded = {text_at(payload, "role") for _, kind, payload in rows if kind == "response_item"}
     # The events repeat the messages, and are needed only in a file that has no other record of them.
@@ -44,26 +42,21 @@ def read_codex(value: Any, name: str, where: str) -> list[Log]:
     if base := dig(meta, "base_instructions", "text"):
         rows.insert(0, (where, "response_item", {"role": "system", "content": base}))
     _read(_without_rollbacks(rows, transcript), transcript)
-    log = transcript.log(name)
+    log = transcript.log(name, rules_role=None if "user" in recorded else "user", errors_in_text=("tool",))
     asked = [(n, m.content) for n, m in enumerate(log.messages) if m.role == "user"]
     rules = next(((n, *m.span(m.lastindex or 0)) for n, text in asked if (m := _RULES.search(text))), None)
-    log = replace(
-        log,
-        task=next((text for _, text in asked if not _CONTEXT.match(text)), ""),
-        rule_blocks=(rules,) if rules else (),
-        rules_role=None if "user" in recorded else "user",
-        errors_in_text=("tool",),
-    )
+    task = next((text for _, text in asked if not _CONTEXT.match(text)), "")
+    log = replace(log, task=task, rule_blocks=(rules,) if rules else ())
     if not (spawned := dig(meta, "source", "subagent")):
         return [log]
     parent = dig(spawned, "thread_spawn", "parent_thread_id") or meta.get("parent_thread_id")
-    return [log.noted(f"a sub-agent of the session {parent}" if parent else f"a sub-agent for {as_text(spawned)}")]
+    return [log.spawned_by(f"the session {parent}") if parent else log.noted(f"a sub-agent for {as_text(spawned)}")]
 
 
-def _rows(rows: list[Any], where: str) -> Iterator[_Row]:
+def _rows(value: Any, where: str) -> Iterator[_Entry]:
     """The first releases wrote the items bare, after a header."""
-    for place, row in numbered_rows(rows, where):
-        with at(place):
+    for row in rows_in(value, where):
+        with at(place := row.place):
             payload = object_at(row, "payload")
         if "type" in row:
             yield (place, text_at(row, "type"), payload) if "payload" in row else (place, "response_item", row)
@@ -74,29 +67,29 @@ def _is_prompt(item: Object) -> bool:
     return item.get("role") == "user" and not _CONTEXT.match(as_text(dig(opening, "text") or opening))
 
 
-def _without_rollbacks(rows: list[_Row], transcript: Transcript) -> list[_Row]:
+def _without_rollbacks(rows: list[_Entry], transcript: Transcript) -> list[_Entry]:
     """Going back in a session takes back the user's last prompts, and all that followed them."""
-    kept, prompts = list[_Row](), list[int]()
+    remaining, prompts = list[_Entry](), list[int]()
     for row in rows:
         _, kind, payload = row
         if payload.get("type") == "thread_rolled_back" and isinstance(count := payload.get("num_turns"), int):
             for _ in range(min(count, len(prompts))):
-                del kept[prompts.pop() :]
+                del remaining[prompts.pop() :]
                 transcript.left_out["prompt that was rolled back"] += 1
         else:
-            prompts += [len(kept)] if kind == "response_item" and _is_prompt(payload) else []
-            kept.append(row)
-    return kept
+            prompts += [len(remaining)] if kind == "response_item" and _is_prompt(payload) else []
+            remaining.append(row)
+    return remaining
 
 
-def _read(rows: list[_Row], transcript: Transcript) -> None:
+def _read(rows: list[_Entry], transcript: Transcript) -> None:
     """Codex gives its opening context, with AGENTS.md, again after a compaction. It stays where it first stood."""
     failed = {text_at(payload, "call_id") for _, kind, payload in rows if kind == "event_msg" and _ended_badly(payload)}
     failed.discard("")
     opening, prompts, compacted = list[Object](), list[Object](), False
 
     def is_new(item: Object) -> bool:
-        return not any(item.get("content") == own.get("content") for own in opening if item.get("role"))
+        return not any(item.get("content") == earlier.get("content") for earlier in opening if item.get("role"))
 
     for place, kind, payload in rows:
         with at(place):

@@ -1,15 +1,12 @@
 """Gemini's `contents`, as the REST API or the Python SDK spells them, and Gemini CLI's session files."""
 
-from __future__ import annotations
-
-from dataclasses import replace
 from typing import Any
 
 from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import flagged
 from agmr.interp.importers.messages import Transcript, call_block, result_block
 from agmr.interp.importers.registry import dialect, log_format
-from agmr.interp.importers.values import Object, at, dig, first, has_rows, listed, numbered_rows, objects_at, text_at
+from agmr.interp.importers.values import Object, Row, at, dig, first, has_rows, listed, objects_at, rows_in, text_at
 
 _MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
 _FIELDS = (
@@ -48,27 +45,27 @@ def gemini_part(part: Object) -> list[Any] | None:
 @log_format(lambda value: has_rows(listed(value)[:1], "sessionId", "projectHash"))
 def read_gemini_cli(value: Any, name: str, where: str) -> list[Log]:
     """One record, or a journal in which a message is written again when it changes. GEMINI.md is not recorded."""
-    messages: dict[str, tuple[str, Object]] = {}
-    for place, row in numbered_rows(listed(value), where):
-        whole = row.get("messages") or dig(row, "$set", "messages")
-        if whole:
-            rows = enumerate(numbered_rows(listed(whole), place, "message"))
-            messages = {text_at(own[1], "id") or str(n): own for n, own in rows}
+    messages: dict[str, Row] = {}
+    transcript, answered, turns = Transcript(), set[str](), set[str]()
+    for row in rows_in(value, where):
+        written = {}
+        if whole := row.get("messages") or dig(row, "$set", "messages"):
+            written = {text_at(m, "id") or str(n): m for n, m in enumerate(rows_in(whole, row.place, "message"))}
+            messages.clear()
         elif "$rewindTo" in row:
             while text_at(row, "$rewindTo") in messages:
                 messages.popitem()
         elif "type" in row:
-            messages[text_at(row, "id") or place] = place, row
-    transcript, answered = Transcript(), set[str]()
-    for place, row in messages.values():
-        with at(place):
+            written = {text_at(row, "id") or row.place: row}
+        messages |= written
+        turns.update(id_ for id_, message in written.items() if message.get("type") == "gemini")
+    for row in messages.values():
+        with at(row.place):
             _add(transcript, row, answered)
-    log = replace(transcript.log(name), rules_role="system", errors_in_text=("tool",))
-    return [log.noted("a sub-agent of the session that its folder is named for") if _is_subagent(value) else log]
-
-
-def _is_subagent(value: Any) -> bool:
-    return bool(listed(value)[0].get("kind") == "subagent")
+    transcript.unread["turn that was rewound or compressed away"] = len(turns - messages.keys())
+    log = transcript.log(name, rules_role="system", errors_in_text=("tool",))
+    is_subagent = listed(value)[0].get("kind") == "subagent"
+    return [log.spawned_by("the session that its folder is named for") if is_subagent else log]
 
 
 def _add(transcript: Transcript, row: Object, answered: set[str]) -> None:
@@ -81,7 +78,8 @@ def _add(transcript: Transcript, row: Object, answered: set[str]) -> None:
         transcript.add({"role": "assistant", "model": row.get("model"), "content": [*parts, *blocks]})
         for call in (call for call in calls if call.get("result") is not None or flagged(call)):
             transcript.add({"role": "tool", "id": call.get("id"), "content": call.get("result")})
-            transcript.errors.update([len(transcript.messages) - 1] if flagged(call) else [])
+            if flagged(call):
+                transcript.mark_failed()
             answered.add(text_at(call, "id"))
     elif row.get("type") != "user":
         transcript.left_out["notice"] += 1

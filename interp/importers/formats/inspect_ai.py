@@ -1,7 +1,5 @@
 """Inspect's evaluation logs: `.json`, and `.eval`, which is a ZIP archive with a file for each sample."""
 
-from __future__ import annotations
-
 import sys
 import zlib
 from collections.abc import Iterator
@@ -14,7 +12,7 @@ from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.files import require_size
 from agmr.interp.importers.messages import Transcript, call_block, read_messages, result_block, tool_definitions
 from agmr.interp.importers.registry import Parse, dialect, log_bundle, log_format, side_file
-from agmr.interp.importers.values import Object, as_text, at, dig, listed, numbered_rows, object_at, objects_at, text_at
+from agmr.interp.importers.values import Object, as_text, at, dig, listed, object_at, objects_at, rows_in, text_at
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -32,11 +30,9 @@ def unpack_eval(path: Path, parse: Parse) -> Object:
     try:
         with zipfile.ZipFile(path) as archive:
             # A sample that was run again is written again, and the later file counts.
-            files = {own.filename: own for own in archive.infolist() if own.filename.startswith("samples/")}
-            require_size(sum(own.file_size for own in files.values()), path)
-            samples = [
-                value for name, entry in files.items() for value in parse(archive.read(entry), f"{path}, {name}")
-            ]
+            files = {file.filename: file for file in archive.infolist() if file.filename.startswith("samples/")}
+            require_size(sum(file.file_size for file in files.values()), path)
+            samples = [value for name, file in files.items() for value in parse(archive.read(file), f"{path}, {name}")]
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, ZstdError) as error:
         raise InputError(f"{path}: cannot read it as an Inspect log, which is a ZIP archive: {error}") from error
     return {"eval": {}, "version": 2, "samples": samples}
@@ -47,15 +43,13 @@ def is_listing(path: Path) -> bool:
     return path.name in ("logs.json", "listing.json", "eval-set.json") and any(path.parent.glob("*.eval"))
 
 
-@log_format(
-    lambda value: isinstance(dig(value, "eval"), dict) and ("samples" in value or "plan" in value), suffixes=[".eval"]
-)
+@log_format(lambda v: isinstance(dig(v, "eval"), dict) and ("samples" in v or "plan" in v), suffixes=[".eval"])
 def read_inspect(value: Any, name: str, where: str) -> Iterator[Log]:
     if not value.get("samples"):
         raise InputError(f"{where}: this Inspect log has no samples; run the evaluation without --no-log-samples")
-    for place, sample in numbered_rows(listed(value["samples"]), where, "sample"):
+    for sample in rows_in(value["samples"], where, "sample"):
         epoch = "" if sample.get("epoch") in (None, 1) else f"/epoch-{sample['epoch']}"
-        log, *subagents = _Sample(sample, f"{name}/{text_at(sample, 'id')}{epoch}", place).logs()
+        log, *subagents = _Sample(sample, f"{name}/{text_at(sample, 'id')}{epoch}", sample.place).logs()
         yield replace(log, agent=log.agent or text_at(value["eval"], "model"), reward=_reward(sample.get("scores")))
         yield from subagents
 
@@ -86,30 +80,30 @@ class _Sample:
             self._events, self._attachments = objects_at(sample, "events"), object_at(sample, "attachments")
 
     def logs(self) -> Iterator[Log]:
-        rows = list(numbered_rows(listed(self._sample.get("messages")), self._where, "message"))
-        own = {text_at(row, "id") for _, row in rows} - {""}
-        calls = [event for event in self._events if event.get("event") == "model" and _reply_id(event) in own]
-        transcript, compacted = Transcript(), dict(self._after_compactions(own))
-        for place, row in rows:
-            with at(place):
+        rows = rows_in(self._sample.get("messages"), self._where, "message")
+        main_ids = {text_at(row, "id") for row in rows} - {""}
+        calls = [event for event in self._events if event.get("event") == "model" and _reply_id(event) in main_ids]
+        transcript, compacted = Transcript(), dict(self._after_compactions(main_ids))
+        for row in rows:
+            with at(row.place):
                 if text_at(row, "id") in compacted:
                     transcript.compact(self._input(compacted[text_at(row, "id")]))
                 transcript.add(self._resolved(row))
-        yield replace(transcript.log(self._name), tools=self._tools(calls[-1]) if calls else "")
-        for number, call in enumerate(self._last_calls_of_subagents(own), 1):
+        yield transcript.log(self._name, tools=self._tools(calls[-1]) if calls else "")
+        for number, call in enumerate(self._last_calls_of_subagents(main_ids), 1):
             items = [*self._input(call), self._resolved(_reply(call))]
-            log = read_messages(items, f"{self._name}/agent-{number}", f"{self._where}, sub-agent {number}")
-            yield replace(log, tools=self._tools(call)).noted(f"a sub-agent of {self._name}")
+            name, where = f"{self._name}/agent-{number}", f"{self._where}, sub-agent {number}"
+            yield read_messages(items, name, where, tools=self._tools(call)).spawned_by(self._name)
 
-    def _after_compactions(self, own: set[str]) -> Iterator[tuple[str, Object]]:
+    def _after_compactions(self, main_ids: set[str]) -> Iterator[tuple[str, Object]]:
         waiting = False
         for event in self._events:
-            if waiting and event.get("event") == "model" and _reply_id(event) in own:
+            if waiting and event.get("event") == "model" and _reply_id(event) in main_ids:
                 yield _reply_id(event), event
                 waiting = False
             waiting = waiting or event.get("event") == "compaction"
 
-    def _last_calls_of_subagents(self, own: set[str]) -> list[Object]:
+    def _last_calls_of_subagents(self, main_ids: set[str]) -> list[Object]:
         agents: dict[str, str] = {}  # the agent's span that each span is in; a scorer's calls are in none
         last, main = {}, {""}
         for event in self._events:
@@ -118,13 +112,13 @@ class _Sample:
                 agents[text_at(event, "id")] = text_at(event, "id") if event.get("type") == "agent" else above
             elif event.get("event") == "model" and _reply(event) and not event.get("utility"):
                 last[agent := agents.get(text_at(event, "span_id"), "")] = event
-                main.update([agent] if _reply_id(event) in own else [])
+                main.update([agent] if _reply_id(event) in main_ids else [])
         return [event for agent, event in last.items() if agent not in main]
 
     def _input(self, call: Object) -> list[Any]:
         """A message that many calls share is stored once, and they refer to ranges of those."""
         pool = listed(dig(self._sample, "events_data", "messages"))
-        ranges = [own for own in listed(call.get("input_refs")) if [*map(type, listed(own))] == [int, int]]
+        ranges = [ref for ref in listed(call.get("input_refs")) if [*map(type, listed(ref))] == [int, int]]
         return [self._resolved(item) for item in listed(call.get("input")) + [m for a, b in ranges for m in pool[a:b]]]
 
     def _tools(self, call: Object) -> str:

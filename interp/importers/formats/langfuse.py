@@ -1,11 +1,10 @@
 """Langfuse's observations, as its API and its export give them, and as attributes of the spans that its SDKs send."""
 
-from __future__ import annotations
-
 from typing import Any
 
-from agmr.interp.importers.calls import ModelCall, ToolRun, asked_items, reply_items
+from agmr.interp.importers.calls import ModelCall, ToolRun, Work, asked_items, reply_items
 from agmr.interp.importers.formats.chat import request_of
+from agmr.interp.importers.formats.traces import SpanRecord, span_convention
 from agmr.interp.importers.messages import with_system
 from agmr.interp.importers.text import embedded_json
 from agmr.interp.importers.values import Object, as_text, dig, first, text_at
@@ -13,7 +12,7 @@ from agmr.interp.importers.values import Object, as_text, dig, first, text_at
 _PREFIX = "langfuse.observation."
 
 
-def langfuse_observation(record: Object) -> ModelCall | ToolRun | None:
+def _observation(record: Object) -> Work:
     kind, failed = text_at(record, "type").upper(), text_at(record, "level").upper() == "ERROR"
     asked, output = embedded_json(record.get("input")), embedded_json(record.get("output"))
     if kind != "GENERATION":
@@ -32,11 +31,14 @@ def langfuse_observation(record: Object) -> ModelCall | ToolRun | None:
     return ModelCall(items, answered, model, tools, failed, bool(previous)) if items or answered else None
 
 
-def langfuse_span(attributes: Object, name: str, failed: bool) -> ModelCall | ToolRun | None:
-    fields = {key.removeprefix(_PREFIX): value for key, value in attributes.items() if key.startswith(_PREFIX)}
+@span_convention(rank=100)  # last, since it takes any span for a possible run of a tool
+def langfuse_span(span: SpanRecord) -> Work:
+    if "type" in span.fields and "attributes" not in span.fields:
+        return _observation(span.fields)
+    fields = {key.removeprefix(_PREFIX): value for key, value in span.attributes.items() if key.startswith(_PREFIX)}
     model = fields.get("model.name")
-    record = {"type": "generation" if model else "span", "name": name, "model": model} | fields
-    return langfuse_observation(record | {"level": "ERROR"} if failed else record)
+    record = {"type": "generation" if model else "span", "name": span.fields.get("name"), "model": model} | fields
+    return _observation(record | {"level": "ERROR"} if span.failed else record)
 
 
 def _is_definition(item: Any) -> bool:

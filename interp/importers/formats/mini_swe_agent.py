@@ -1,7 +1,5 @@
 """What mini-swe-agent adds to chat messages: a last entry that says why it stopped, and its own format errors."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from agmr.interp.importers.registry import dialect

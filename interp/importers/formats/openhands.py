@@ -3,8 +3,6 @@
 They come as a list, under `history`, `events` or `items`, or as a folder `events` with one file for each.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,21 +18,22 @@ from agmr.interp.importers.registry import Parse, log_bundle, log_format, side_f
 from agmr.interp.importers.tree import Node, branches
 from agmr.interp.importers.values import (
     Object,
+    Row,
     as_text,
     at,
     dig,
     first,
     has_rows,
     listed,
-    numbered_rows,
     object_at,
     objects_at,
+    rows_in,
     text_at,
-)  # fmt: skip
+)
 
 _EVENT_FILE = re.compile(r"(?:event[-_])?(\d+)(?:[-_][\w-]+)?\.json")
 _NOT_TURNS = ("recall", "change_agent_state", "null", "condensation_request")
-_Row = tuple[str, Object]  # with its place
+_View = list[tuple[Any, Object]]  # the messages that the agent sees, each after its event's id
 
 
 def _event_files(folder: Path) -> list[Path]:
@@ -63,16 +62,16 @@ def _events(value: Any) -> list[Any]:
 
 @log_format(lambda value: bool(_events(value)))
 def read_openhands(value: Any, name: str, where: str) -> Iterator[Log]:
-    rows, record = list(numbered_rows(_events(value), where, "event")), value if isinstance(value, dict) else {}
+    rows, record = rows_in(_events(value), where, "event"), value if isinstance(value, dict) else {}
     name += f"/{record['instance_id']}" if record.get("instance_id") else ""
-    nodes = [Node(text_at(row, "id"), _parent(row), row.get("source") == "agent") for _, row in rows]
+    nodes = [Node(text_at(row, "id"), _parent(row), row.get("source") == "agent") for row in rows]
     path, _ = next(reversed(branches(nodes)), (list(range(len(rows))), []))
     main, *delegates = _by_agent([rows[n] for n in path])
     report = record["report"] if isinstance(record.get("report"), dict) else record
     log = replace(_log(main, name), reward=reward_of(report, where))
     yield log.noted(f"left out {len(rows) - len(path)} x event on an abandoned branch") if rows[len(path) :] else log
-    for number, own in enumerate(delegates, 1):
-        yield _log(own, f"{name}/agent-{number}").noted(f"a sub-agent of {name}")
+    for number, events in enumerate(delegates, 1):
+        yield _log(events, f"{name}/agent-{number}").spawned_by(name)
 
 
 def _parent(event: Object) -> str | None:
@@ -80,25 +79,25 @@ def _parent(event: Object) -> str | None:
     return None if event.get("parent_id") == "__root__" else text_at(event, "parent_id")
 
 
-def _by_agent(rows: list[_Row]) -> list[list[_Row]]:
+def _by_agent(rows: list[Row]) -> list[list[Row]]:
     """Version 0 writes a delegate's events between the action that starts it and the observation of its end."""
-    agents: list[list[_Row]] = [[]]
+    agents: list[list[Row]] = [[]]
     running = agents[:]
-    for place, row in rows:
+    for row in rows:
         if row.get("observation") == "delegate" and len(running) > 1:
             running.pop()
-        running[-1].append((place, row))
+        running[-1].append(row)
         if row.get("action") == "delegate":
             agents.append([])
             running.append(agents[-1])
     return agents
 
 
-def _log(rows: list[_Row], name: str) -> Log:
+def _log(rows: list[Row], name: str) -> Log:
     transcript, tools, responses = Transcript(), "", set[str]()
-    seen: list[tuple[Any, Object]] = []  # what the agent has in view, with the ids of the events
-    for place, event in rows:
-        with at(place):
+    seen: _View = []
+    for event in rows:
+        with at(event.place):
             fields = object_at(event, "args") or event
             if event.get("kind") == "Condensation" or event.get("action") == "condensation":
                 seen = _condensed(seen, fields)
@@ -109,23 +108,18 @@ def _log(rows: list[_Row], name: str) -> Log:
                 seen.append((event.get("id"), item))
             elif "kind" in event:
                 transcript.left_out[text_at(event, "kind")] += 1
-    recorded = any(message.role == "system" for message in transcript.messages)
-    return replace(
-        transcript.log(name), tools=tools, rules_role=None if recorded else "system", errors_in_text=("tool",)
-    )
+    return transcript.log(name, tools=tools, errors_in_text=("tool",)).with_rules_in_system()
 
 
-def _condensed(seen: list[tuple[Any, Object]], fields: Object) -> list[tuple[Any, Object]]:
+def _condensed(seen: _View, fields: Object) -> _View:
     forgotten = set(map(as_text, listed(fields.get("forgotten_event_ids"))))
     low, high = (fields.get(f"forgotten_events_{end}_id") for end in ("start", "end"))
     span = range(low, high + 1) if isinstance(low, int) and isinstance(high, int) else range(0)
-    kept = [
-        (id_, item) for id_, item in seen if as_text(id_) not in forgotten and not (type(id_) is int and id_ in span)
-    ]
+    seen = [(id_, item) for id_, item in seen if not (as_text(id_) in forgotten or (type(id_) is int and id_ in span))]
     if fields.get("summary") and isinstance(offset := fields.get("summary_offset"), int):
-        kept = [(id_, item) for id_, item in kept if id_ != "summary"]
-        kept.insert(min(offset, len(kept)), ("summary", {"role": "user", "content": fields["summary"]}))
-    return kept
+        seen = [(id_, item) for id_, item in seen if id_ != "summary"]
+        seen.insert(min(offset, len(seen)), ("summary", {"role": "user", "content": fields["summary"]}))
+    return seen
 
 
 def _sdk_item(event: Object) -> Object | None:
@@ -164,7 +158,7 @@ def _old_item(event: Object, responses: set[str]) -> Object | None:
         return object_at(choices[0], "message") | {"role": "assistant", "model": response.get("model")}
     kind, extras = event.get("observation"), object_at(event, "extras")
     if kind == "recall":
-        notes = (own.get("content") for own in objects_at(extras, "microagent_knowledge"))
+        notes = (note.get("content") for note in objects_at(extras, "microagent_knowledge"))
         texts = [text for text in (extras.get("repo_instructions"), *notes) if text]
         return {"role": "user", "content": "\n\n".join(map(as_text, texts))} if texts else None
     if kind in (None, "null", "agent_state_changed"):

@@ -1,28 +1,26 @@
 """OpenInference spans, as Arize Phoenix keeps them. Attributes are nested, or flat with dots, or some of each."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from agmr.interp.errors import InputError
-from agmr.interp.importers.calls import ModelCall, ToolRun, asked_items, reply_items
+from agmr.interp.importers.calls import ModelCall, ToolRun, Work, asked_items, reply_items
 from agmr.interp.importers.formats.chat import request_of
+from agmr.interp.importers.formats.traces import SpanRecord, span_convention
 from agmr.interp.importers.messages import with_system
 from agmr.interp.importers.text import MAX_DEPTH, embedded_json
 from agmr.interp.importers.values import Object, as_text, dig, first, object_at, text_at
 
 
-def openinference_span(attributes: Object, kind: str, name: str, failed: bool) -> ModelCall | ToolRun | None:
-    kind = as_text(
-        attributes.get("openinference.span.kind") or dig(attributes, "openinference", "span", "kind") or kind
-    )
-    if kind.upper() not in ("LLM", "TOOL"):
+@span_convention(rank=2)
+def openinference_span(span: SpanRecord) -> Work:
+    stated = span.attributes.get("openinference.span.kind") or dig(span.attributes, "openinference", "span", "kind")
+    if (kind := as_text(stated or span.fields.get("span_kind")).upper()) not in ("LLM", "TOOL"):
         return None
-    a = _nested(attributes)
+    a, failed = _nested(span.attributes), span.failed
     output = dig(a, "output", "value")
-    if kind.upper() == "TOOL":
+    if kind == "TOOL":
         id_ = dig(a, "tool", "id") or dig(a, "tool_call", "id")
-        return ToolRun(as_text(dig(a, "tool", "name") or name), as_text(id_), output, failed)
+        return ToolRun(as_text(dig(a, "tool", "name") or span.fields.get("name")), as_text(id_), output, failed)
     llm, request = object_at(a, "llm"), embedded_json(dig(a, "input", "value"))
     asked = [_message(item) for item in _entries(llm, "input_messages", "message")]
     if not asked and isinstance(request, dict) and (items := asked_items(first(request, "messages", "contents"))):

@@ -1,30 +1,31 @@
 """OpenTelemetry's conventions for generative AI: messages in attributes, in numbered attributes or in span events."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from agmr.interp.importers.calls import ModelCall, ToolRun, asked_items, reply_items
+from agmr.interp.importers.calls import ModelCall, ToolRun, Work, asked_items, reply_items
+from agmr.interp.importers.formats.traces import SpanRecord, attributes_of, span_convention
 from agmr.interp.importers.messages import with_system
 from agmr.interp.importers.text import embedded_json
-from agmr.interp.importers.values import Object, first, listed, text_at
+from agmr.interp.importers.values import Object, first, objects_at, text_at
 
 _INDEXED = re.compile(r"gen_ai\.(prompt|completion)\.(\d{1,9})\.(?:tool_calls\.(\d{1,9})\.)?(\w+)")
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 _NO_MODEL_CALL = ("invoke_agent", "create_agent", "invoke_workflow", "embeddings", "retrieval")
 
 
-def genai_span(a: Object, events: list[Object], failed: bool) -> ModelCall | ToolRun | None:
+@span_convention(rank=1)
+def genai_span(span: SpanRecord) -> Work:
+    a, failed = span.attributes, span.failed
     operation = a.get("gen_ai.operation.name")
     if operation == "execute_tool":
         result = first(a, "gen_ai.tool.call.result", "gen_ai.output", "tool_response")
         return ToolRun(text_at(a, "gen_ai.tool.name"), text_at(a, "gen_ai.tool.call.id"), result, failed)
     if operation in _NO_MODEL_CALL:
         return None
-    told, chosen = _from_events(events)
+    told, chosen = _from_events(objects_at(span.fields, "events"))
     asked = asked_items(embedded_json(first(a, "gen_ai.input.messages", "gen_ai.prompt")))
     asked = asked or _indexed(a, "prompt") or told
     answered = reply_items(first(a, "gen_ai.output.messages", "gen_ai.completion", "gen_ai.output"))
@@ -34,21 +35,6 @@ def genai_span(a: Object, events: list[Object], failed: bool) -> ModelCall | Too
     items = with_system(embedded_json(a.get("gen_ai.system_instructions")), asked) if asked else None
     model = text_at(a, "gen_ai.response.model", "gen_ai.request.model")
     return ModelCall(items, answered, model, a.get("gen_ai.tool.definitions"), failed)
-
-
-def attributes_of(value: Any) -> Object:
-    """An SDK writes a mapping; OTLP a list of typed values."""
-    if isinstance(value, list):
-        return {str(item.get("key")): _otlp(item.get("value")) for item in value if isinstance(item, dict)}
-    return dict(value) if isinstance(value := embedded_json(value), dict) else {}
-
-
-def _otlp(value: Any) -> Any:
-    if not isinstance(value, dict) or len(value) != 1:
-        return value or None
-    ((kind, inner),) = value.items()
-    values = listed(inner.get("values")) if isinstance(inner, dict) else []
-    return attributes_of(values) if kind == "kvlistValue" else [*map(_otlp, values)] if kind == "arrayValue" else inner
 
 
 def _indexed(attributes: Object, side: str) -> list[Any]:

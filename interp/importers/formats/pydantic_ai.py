@@ -1,14 +1,12 @@
 """pydantic-ai's message history, as `all_messages_json()` writes it: requests and responses made of parts."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from agmr.interp.errors import InputError
 from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.messages import Transcript, call_block, result_block
 from agmr.interp.importers.registry import log_format
-from agmr.interp.importers.values import Object, at, dig, has_rows, listed, numbered_rows, objects_at, text_at, word_at
+from agmr.interp.importers.values import Object, at, dig, has_rows, listed, objects_at, rows_in, text_at, word_at
 
 _ROLES = {"system-prompt": "system", "user-prompt": "user"}
 
@@ -16,12 +14,12 @@ _ROLES = {"system-prompt": "system", "user-prompt": "user"}
 @log_format(lambda value: isinstance(value, list) and any(has_rows(dig(row, "parts"), "part_kind") for row in value))
 def read_pydantic_ai(value: Any, name: str, where: str) -> list[Log]:
     """Each request repeats the agent's instructions, which the model gets once, before everything else."""
-    transcript, rows = Transcript(), list(numbered_rows(value, where, "message"))
-    instructions = list(dict.fromkeys(filter(None, (text_at(row, "instructions") for _, row in rows))))
+    transcript, rows = Transcript(), rows_in(value, where, "message")
+    instructions = list(dict.fromkeys(filter(None, (text_at(row, "instructions") for row in rows))))
     if instructions:
         transcript.add({"role": "system", "content": instructions[0]})
-    for place, row in rows:
-        with at(place):
+    for row in rows:
+        with at(row.place):
             parts = objects_at(row, "parts")
             if word_at(row, "kind") == "response":
                 transcript.add({"role": "assistant", "model": row.get("model_name"), "content": [*map(_block, parts)]})

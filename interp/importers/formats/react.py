@@ -1,7 +1,5 @@
 """ReAct text, in both of its styles: `Thought:`/`Action:`/`Observation:` lines, and `> action` prompts."""
 
-from __future__ import annotations
-
 import re
 from itertools import groupby
 from operator import itemgetter
@@ -16,19 +14,16 @@ _PROMPT = re.compile(r"^> ?\S.*\n(?!>)\s*\S", re.MULTILINE)
 _Line = tuple[Role, str]
 
 
-@log_format(
-    lambda value: isinstance(value, str) and bool(_ACTION.search(value) or _PROMPT.search(value)),
-    suffixes=(".txt", ".log"),
-)
+@log_format(lambda v: isinstance(v, str) and bool(_ACTION.search(v) or _PROMPT.search(v)), suffixes=[".txt", ".log"])
 def read_react(text: str, name: str, where: str) -> list[Log]:
     """Text before the first step is the user's turn. Each further `Question:` starts another episode."""
     lines = [line.rstrip() for line in text.splitlines() if line.strip()]
     episodes = _labelled(lines) if _ACTION.search(text) else [_prompted(lines)]
-    return [Log(name, _turns(own)) for own in episodes]
+    return [Log(name, _turns(episode)) for episode in episodes]
 
 
 def _turns(lines: list[_Line]) -> tuple[Message, ...]:
-    return tuple(Message(role, "\n".join(line for _, line in own)) for role, own in groupby(lines, itemgetter(0)))
+    return tuple(Message(role, "\n".join(line for _, line in turn)) for role, turn in groupby(lines, itemgetter(0)))
 
 
 def _labelled(lines: list[str]) -> list[list[_Line]]:
@@ -37,7 +32,7 @@ def _labelled(lines: list[str]) -> list[list[_Line]]:
     for line in lines:
         if match := _LABEL.match(line):
             role = "user" if match[1] in ("Observation", "Question") else "assistant"
-            if match[1] == "Question" and any(own == "assistant" for own, _ in reversed(episodes[-1])):
+            if match[1] == "Question" and any(who == "assistant" for who, _ in reversed(episodes[-1])):
                 episodes.append([])
         episodes[-1].append((role, line))
     return episodes

@@ -1,7 +1,5 @@
 """The tool items of OpenAI's Responses API, and whole responses kept among messages, as mini-swe-agent keeps them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from agmr.interp.importers.failures import flagged
@@ -41,7 +39,6 @@ def tool_item(item: Object) -> list[Any] | None:
 def whole_response(item: Object) -> list[Any] | None:
     if item.get("object") != "response" or not isinstance(item.get("output"), list):
         return None
-    parts = (
-        listed(own.get("content")) if own.get("type") == "message" else [own] for own in objects_at(item, "output")
-    )
-    return [{"role": "assistant", "model": item.get("model"), "content": [block for own in parts for block in own]}]
+    outputs = objects_at(item, "output")
+    parts = (listed(output.get("content")) if output.get("type") == "message" else [output] for output in outputs)
+    return [{"role": "assistant", "model": item.get("model"), "content": [block for part in parts for block in part]}]

@@ -1,13 +1,11 @@
 """The Vercel AI SDK: model messages, the UI messages that a chat app stores, and telemetry spans."""
 
-from __future__ import annotations
-
-from dataclasses import replace
 from typing import Any
 
-from agmr.interp.importers.calls import ModelCall, ToolRun, asked_items
+from agmr.interp.importers.calls import ModelCall, ToolRun, Work, asked_items
 from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.formats.chat import read_chat
+from agmr.interp.importers.formats.traces import SpanRecord, span_convention
 from agmr.interp.importers.messages import call_block, result_block
 from agmr.interp.importers.registry import dialect, log_format
 from agmr.interp.importers.text import embedded_json
@@ -31,8 +29,7 @@ def _is_ui_chat(value: Any) -> bool:
 @log_format(_is_ui_chat)
 def read_ui_messages(value: Any, name: str, where: str) -> list[Log]:
     """The server adds the system prompt, so a stored chat seldom has one."""
-    logs = read_chat(value, name, where)
-    return [log if any(m.role == "system" for m in log.messages) else replace(log, rules_role="system") for log in logs]
+    return [log.with_rules_in_system() for log in read_chat(value, name, where)]
 
 
 @dialect
@@ -76,16 +73,15 @@ def model_part(part: Object) -> list[Any] | None:
     return [result_block(output, part.get("toolCallId"), failed, part["toolName"])]
 
 
-def vercel_span(a: Object, failed: bool) -> ModelCall | ToolRun | None:
+@span_convention(rank=3)
+def vercel_span(span: SpanRecord) -> Work:
+    a, failed = span.attributes, span.failed
     if "ai.toolCall.name" in a:
-        return ToolRun(
-            text_at(a, "ai.toolCall.name"), text_at(a, "ai.toolCall.id"), a.get("ai.toolCall.result"), failed
-        )
+        name, id_ = text_at(a, "ai.toolCall.name"), text_at(a, "ai.toolCall.id")
+        return ToolRun(name, id_, a.get("ai.toolCall.result"), failed)
     if not (asked := asked_items(embedded_json(a.get("ai.prompt.messages")))):
         return None
-    text, calls = (
-        first(a, "ai.response.text", "ai.response.object"),
-        listed(embedded_json(a.get("ai.response.toolCalls"))),
-    )
+    text = first(a, "ai.response.text", "ai.response.object")
+    calls = listed(embedded_json(a.get("ai.response.toolCalls")))
     answered = [{"role": "assistant", "content": text, "tool_calls": calls}] if text or calls else []
     return ModelCall(asked, answered, text_at(a, "ai.response.model", "ai.model.id"), a.get("ai.prompt.tools"), failed)

@@ -14,6 +14,7 @@ from agmr.app.render.figures import heatmap
 from agmr.app.render.grid import grid_of
 from agmr.interp.agent.retrieval import bm25_scores
 from agmr.interp.errors import InputError
+from agmr.interp.importers.rule_files import imports_within, read_rule_files
 from agmr.interp.records import Edit
 from agmr.interp.repair.rules import RuleReflector
 
@@ -60,6 +61,18 @@ def test_imports_skip_code_mentions_cycles_and_links(case):
     (episode,) = agmr.read_logs(TALK, memory=["AGENTS.md", "CLAUDE.md"], insert_memory=True)
     assert sources(episode) == ["AGENTS.md:1", "docs/a.md:1", "docs/b.md:1"]
     assert episode.notes[0].startswith("AGENTS.md, line 6: an import was left out: cannot read gone.md")
+
+
+def test_imports_can_be_held_within_a_folder(case):
+    Path("upload").mkdir()
+    Path("private.md").write_text("- Private.")
+    Path("upload/near.md").write_text("- Near.\n\n@../private.md")
+    Path("upload/link.md").symlink_to("../private.md")
+    Path("upload/AGENTS.md").write_text(f"@near.md @link.md @../private.md @../gone.md @{Path.cwd()}/private.md")
+    with imports_within(Path("upload")):
+        files = read_rule_files(["upload/AGENTS.md"])
+    assert [(file.name, file.notes) for file in files] == [("upload/AGENTS.md", ()), ("upload/near.md", ())]
+    assert read_rule_files(["upload/AGENTS.md"])[-1].text == "- Private."
 
 
 def test_several_files(case):

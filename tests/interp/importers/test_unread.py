@@ -182,6 +182,57 @@ def test_a_real_claude_code_folder_has_nothing_unread(data):
     assert (len(episodes), skipped, len(empty)) == (12, set(), 10)
 
 
+def claude_row(number, role, content, **more):
+    parent = str(number - 1) if number else None
+    return {"uuid": str(number), "parentUuid": parent, "type": role, "message": {"content": content}, **more}
+
+
+def test_a_warm_up_that_uses_tools_is_read():
+    call = {"type": "tool_use", "id": "c", "name": "Bash", "input": {}}
+    rows = [claude_row(0, "user", "Warmup", isSidechain=True), claude_row(1, "assistant", [call], isSidechain=True)]
+    assert agmr.read_logs(rows)[0].steps[0].action == "Bash({})"
+
+
+def test_another_agents_log_joined_to_a_session_is_refused():
+    rows = [claude_row(0, "user", "Go."), claude_row(1, "assistant", "Gone.")]
+    with pytest.raises(InputError, match="entry 2: a message of another format"):
+        agmr.read_logs([*rows, {"type": "response_item", "payload": TALK[1]}])
+
+
+@pytest.mark.parametrize(
+    ("turn", "action"),
+    [
+        ({"message": {"content": [{"type": "tool_use", "name": "sh", "input": {}}]}}, "sh({})"),
+        ({"message": "Gone."}, "Gone."),
+        ({"content": "", "toolCalls": [{"name": "sh", "args": {}}]}, "sh({})"),
+    ],
+)
+def test_a_turn_under_other_keys_is_not_read_as_blank(turn, action):
+    assert agmr.read_logs([TALK[0], {"role": "assistant"} | turn])[0].steps[0].action == action
+
+
+GEMINI = [{"sessionId": "s", "projectHash": "p"}, {"id": "a", "type": "gemini", "content": "a"}]
+LATER = {"id": "b", "type": "gemini", "content": "b"}
+GENERATION = {"type": "GENERATION", "traceId": "t", "output": "Gone."}
+
+
+@pytest.mark.parametrize(
+    ("rows", "note"),
+    [
+        ([*GEMINI, {"$set": {"messages": [LATER]}}], "did not read 1 x turn that was rewound or compressed away"),
+        ([*GEMINI, {"$rewindTo": "a"}, LATER], "did not read 1 x turn that was rewound or compressed away"),
+        (
+            [GENERATION | {"startTime": "1"}, GENERATION | {"startTime": "2", "input": "Go."}],
+            "did not read 1 x model call whose input is not recorded",
+        ),
+        ([{"role": "assistant", "said": "Gone."}], "no turn has text or a tool call in a field that agmr knows"),
+    ],
+)
+def test_a_turn_that_cannot_be_read_is_named(rows, note):
+    Path("a.json").write_text(json.dumps(rows))
+    assert caveats(agmr.read_logs("a.json")[0]) == [f"a.json: {note}"]
+
+
 def nested(depth):
     return "".join(f"{'  ' * n}- level {n}\n" for n in range(depth))
 
