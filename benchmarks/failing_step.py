@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agmr.app.jobs.read_logs import read_logs
-from agmr.app.setup.judges import make_panel, user_endpoint
+from agmr.app.setup.judges import Judges
 from agmr.app.setup.settings import DEFAULT_STORE, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
 from agmr.interp.evidence.rates import Rate
@@ -43,11 +43,11 @@ def bench_failing_step(
 ) -> FailingStepReport:
     """On the first `count` runs. AgentRx's authors labelled theirs. Tune on `airline`, whose labels are derived."""
     labelled = list((_agentrx if runs == "agentrx" else _airline)(Path(data or public_file("failures"))))[:count]
-    remote = user_endpoint(endpoint, endpoint_model, endpoint_options, as_store(store))
+    remote = Judges.named(checks, endpoint, endpoint_model, endpoint_options, as_store(store)).endpoint
     rules, right = labelled[0][0].memory.segments, dict[str, Rate]()
-    panels = {"reflector": make_panel(checks, rules, None)}
+    panels = {"reflector": Judges(checks).panel(rules)}
     if remote:
-        panels[f"reflector, with {remote.model} judging"] = judging = make_panel(checks, rules, remote)
+        panels[f"reflector, with {remote.model} judging"] = judging = Judges(checks, remote).panel(rules)
         remote.announce(sum(judging.tokens(episode) for episode, _ in labelled))
     for done, (episode, message) in enumerate(labelled):
         progress(done, len(labelled), "Reflecting")

@@ -13,8 +13,9 @@ from pathlib import Path
 from time import time
 from typing import Any, TypeVar
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
+from agmr.cache.privacy import make_folder
 from agmr.interp.errors import InputError, NewerFormatError, StoreError
 from agmr.interp.importers.validation import adapter
 from agmr.interp.records import digest
@@ -36,8 +37,8 @@ def publish(path: Path, content: bytes, *, replace: bool = False) -> bool:
     """Write a file atomically. Without `replace` the first writer wins, and the others get False."""
     temporary = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open("wb") as file:
+        make_folder(path.parent)
+        with open(temporary, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
@@ -65,6 +66,23 @@ def _claim(temporary: Path, path: Path) -> bool:
                 return False
             temporary.replace(path)
     return True
+
+
+@contextmanager
+def locked(path: Path, timeout: float = -1) -> Iterator[None]:
+    """Hold a lock file, which the system frees when its holder dies. It raises filelock's Timeout."""
+    lock = FileLock(path, timeout=timeout)
+    try:
+        make_folder(path.parent)
+        lock.acquire()
+    except Timeout:
+        raise
+    except OSError as error:
+        raise StoreError(f"cannot write {path}: {error.strerror}. Nothing was changed.") from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _sync_folder(folder: Path) -> None:

@@ -43,7 +43,7 @@ READERS: dict[str, Callable[[Path], object]] = {
     "ablations/*.h5": hdf5.read_ablation,
     "influence/*.h5": hdf5.read_influence,
     "explanations/*/*.json": partial(read_record, Explanation),
-    "checkpoints/*.json": partial(read_record, dict),
+    "checkpoints/*.json": partial(read_record, object),
     "verdicts/*/*.json": partial(read_record, Verdict),
     "audits/reports/*.json": partial(read_record, Audit),
     "audits/breaches/*.json": partial(read_record, Breaches),

@@ -1,12 +1,11 @@
 """What the store knows of the user's own files: a copy from each analysis, and a log of the edits that reached them."""
 
 import os
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock
-
-from agmr.cache.files import append, last_number, numbered, publish, read_log, read_record, safe_name, seal
+from agmr.cache.files import append, last_number, locked, numbered, publish, read_log, read_record, safe_name, seal
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,10 @@ class Mark:
 
 @dataclass(frozen=True)
 class Application:
-    """`files` are logged before they are written, so that a killed apply can be undone. `marks` follow afterwards.
+    """`files` are logged before they are written, with `marks` that hold if the files turn out to have changed.
 
-    `finishes` and `undoes` are the number of an entry with files. What was only `offered`, as a patch, has both files
-    and marks, which hold if the user turns out to have applied it.
+    The marks of an entry with no files are sure. `finishes` and `undoes` are the number of an entry with files. One
+    that was only `offered`, as a patch or as the taking back of an apply, is no apply that could be undone.
     """
 
     files: tuple[Written, ...] = ()
@@ -56,18 +55,18 @@ class Application:
 
 class RuleFiles:
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self.folder = root
 
     def place_of(self, path: Path) -> str:
         """A file beside the store is named from there, so that a copied project never edits the original's files."""
-        real, store = Path(os.path.realpath(path)), self._root.parent.resolve()
+        real, store = Path(os.path.realpath(path)), self.folder.parent.resolve()
         if real.is_relative_to(store / "runs"):
             return ""
         return (real.relative_to(store.parent) if real.is_relative_to(store.parent) else real).as_posix()
 
     def path_of(self, place: str) -> Path:
         """It may have become a symlink since."""
-        return Path(os.path.realpath(self._root.parent.resolve().parent / place))
+        return Path(os.path.realpath(self.folder.parent.resolve().parent / place))
 
     def put_copies(self, episode_id: str, copies: Copies) -> None:
         publish(self._copies_path(episode_id), seal(copies), replace=True)
@@ -77,18 +76,18 @@ class RuleFiles:
         return read_record(Copies, path) if path.exists() else None
 
     def add(self, application: Application) -> int:
-        return append(self._root / "applied", application)
+        return append(self.folder / "applied", application)
 
     def log(self) -> dict[int, Application]:
-        return {number: entry for number, _, entry in read_log(Application, self._root / "applied")}
+        return {number: entry for number, _, entry in read_log(Application, self.folder / "applied")}
 
     def last(self) -> Application | None:
-        number = last_number(self._root / "applied")
-        return read_record(Application, numbered(self._root / "applied", number)) if number else None
+        number = last_number(self.folder / "applied")
+        return read_record(Application, numbered(self.folder / "applied", number)) if number else None
 
-    def lock(self) -> BaseFileLock:
+    def lock(self) -> AbstractContextManager[None]:
         """Held from reading the user's files to writing them."""
-        return FileLock(self._root / "lock")
+        return locked(self.folder / "lock")
 
     def _copies_path(self, episode_id: str) -> Path:
-        return self._root / "copies" / f"{safe_name(episode_id, 'an episode')}.json"
+        return self.folder / "copies" / f"{safe_name(episode_id, 'an episode')}.json"

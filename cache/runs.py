@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
-from agmr.cache.files import publish, read_record, safe_name, seal
+from agmr.cache.files import locked, publish, read_record, safe_name, seal
 from agmr.interp.errors import StoreError
 from agmr.interp.records import Memory, Split, Trial, digest, slug
 
@@ -119,17 +119,13 @@ class Run:
 
     @contextmanager
     def hold(self, spec: Spec) -> Iterator[None]:
-        """Start or resume the run. The system frees the lock when its holder dies."""
+        """Start or resume the run."""
         publish(self.folder / "spec.json", seal(spec))
-        lock = FileLock(self.folder / "lock", timeout=1)  # `is_held` takes it for an instant
         try:
-            lock.acquire()
+            with locked(self.folder / "lock", timeout=1):  # `is_held` takes it for an instant
+                yield
         except Timeout as error:
             raise StoreError(f"the run {self.id} is going on in another process") from error
-        try:
-            yield
-        finally:
-            lock.release()
 
     def spec(self) -> Spec:
         return read_record(Spec, self.folder / "spec.json")

@@ -17,6 +17,7 @@ from agmr.cache.jobs import JOB, Job
 from agmr.cache.keys import KeyFolder
 from agmr.cache.kinds import READERS, Findings, Source
 from agmr.cache.memories import Memories
+from agmr.cache.privacy import note_store
 from agmr.cache.rule_files import RuleFiles
 from agmr.cache.runs import Progress, Run
 from agmr.interp.errors import InputError, StoreError
@@ -50,6 +51,7 @@ class Store:
         if (marker := self.path / "format").is_file():  # format 1 has none, and every later one must
             with reading(marker):
                 require_format(int(marker.read_text()))
+        note_store(self.path)
         self.memories = Memories(self.path / "memories")
         self.audits = Audits(self.path / "audits")
         self.keys = KeyFolder(self.path.absolute() / "keys")  # a worker has its own working directory
@@ -89,9 +91,6 @@ class Store:
             if latest := max(filter(Path.exists, paths), key=os.path.getmtime, default=None):
                 analysis = replace(analysis, influence=hdf5.read_influence(latest))
         return replace(analysis, episode=replace(analysis.episode, notes=(*analysis.episode.notes, *skipped)))
-
-    def put_source(self, episode_id: str, source: Source) -> None:
-        publish(self._source_path(episode_id), seal(source))
 
     def source(self, episode_id: str) -> Source | None:
         path = self._source_path(episode_id)

@@ -159,13 +159,6 @@ class Abilities:
 
 
 @runtime_checkable
-class Labelled(Environment, Protocol):
-    """An environment of one-step tasks, which tells the right action of each training task."""
-
-    def answer(self, task: Task) -> str: ...
-
-
-@runtime_checkable
 class Reflector(Protocol):
     def reflect(self, episode: Episode) -> Reflection:
         """Name the critical step and the candidate segments, from the text alone."""

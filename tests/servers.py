@@ -56,6 +56,7 @@ def scripted(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             server.requests.append(request := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            server.headers = self.headers
             reply = server.replies.pop(0) if server.replies else server.answer(request)
             if reply is None:
                 return time.sleep(1)

@@ -10,8 +10,7 @@ from typer import Option
 import agmr
 from agmr.app.cli.logs import LogsArgument, MemoryOption
 from agmr.app.cli.options import STORE, JsonOption, JudgeOptions, ModelOptions, StoreOption
-from agmr.app.cli.output import print_json, print_table, progress_display, say, warn
-from agmr.interp.errors import InputError
+from agmr.app.cli.output import print_json, print_table, progress_display, say, shorten, warn
 
 if TYPE_CHECKING:
     from agmr.interp.audit.report import Audit, Breach
@@ -30,35 +29,32 @@ def audit(
     budget: Annotated[
         int | None, Option(min=0, metavar="TOKENS", help="Send nothing if judging takes more. 0 only counts them.")
     ] = None,
-    measure: Annotated[int, Option(min=0, help="Breaches of each rule whose cause the local model reads.")] = 1,
-    dry_run: Annotated[bool, Option("--dry-run", help="Judge, and load no local model.")] = False,
+    measure: Annotated[int, Option(min=0, help="Breaches of each rule whose cause the local model reads.")] = 0,
+    dry_run: Annotated[bool, Option("--dry-run", help="Send nothing, and load no model.")] = False,
     output: Annotated[
         list[Path] | None, Option("--output", "-o", help="Also write a .html or .json report. Repeatable.")
     ] = None,
     store: StoreOption = STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """Find which rules the agent broke, and where. Exits 1 if it broke any.
+    """Find which rules the agent broke, and where. Exits 1 if it broke any, else 2 if a log was unread.
 
     Logs go nowhere unless --endpoint is given.
     """
     from agmr.app.export.audit import audit_json, require_format
-    from agmr.app.render.grid import shorten
+    from agmr.app.setup.outputs import check_output
 
     if write_checks:
         agmr.draft_checks(logs, memory=memory, output=write_checks)
         return say(f"Wrote {write_checks}. Read and edit it, and pass it as --checks.")
     for path in output or ():
         require_format(path)
-        if path.exists() and any(given.exists() and path.samefile(given) for given in (*logs, *(memory or ()))):
-            raise InputError(f"{path} is one of the files to audit; write the report elsewhere")
+        check_output(path, (*logs, *(memory or ())))
     with progress_display() as progress:
         found = agmr.audit(
-            logs, memory=memory, budget=budget, measure=0 if dry_run else measure, model=model.lazy(), store=store,
+            logs, memory=memory, budget=budget, measure=measure, dry_run=dry_run, model=model.lazy(), store=store,
             progress=progress, skipped=lambda file, reason: warn(f"skipped {file}: {reason}"), **judges.arguments(),
         )  # fmt: skip
-    for path in output or ():
-        agmr.export_audit(found, path)
     for note in found.notes:
         warn(f"note: {note}")
     if as_json:
@@ -71,11 +67,12 @@ def audit(
         )
         print_table(("rule", "status", "judge", "applied", "broken", "text"), rows)
         _print_breaches(found, judges.checks)
-    raise typer.Exit(1 if found.breaches else 0)
+    for path in output or ():
+        agmr.export_audit(found, path)
+    raise typer.Exit(1 if found.breaches else 2 if any(file.unread for file in found.skipped) else 0)
 
 
 def _print_breaches(found: "Audit", checks: Path | None) -> None:
-    from agmr.app.render.grid import shorten
 
     for rule in (rule for rule in found.rules if rule.broken):
         say(f"\n{rule.id} ({rule.source}): {shorten(rule.text, 100)}", "bold")
@@ -87,6 +84,8 @@ def _print_breaches(found: "Audit", checks: Path | None) -> None:
             say(f"  --json and -o have the other {len(rule.broken) - _SHOWN}.")
         say(f"  Next: {shlex.join(_next_command(found, rule.broken[0], checks))}")
     say(f"\n{found.summary}")
+    for file in (file for file in found.skipped if file.unread):
+        say(f"Unread, so not judged: {file.file}: {file.reason}")
     if any(rule.judge == "none" for rule in found.rules):
         say("To judge more, write checks (--write-checks FILE) or name a model (--endpoint URL --endpoint-model NAME).")
 

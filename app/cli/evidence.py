@@ -1,6 +1,5 @@
 """`agmr ablate`, `verify` and `export`."""
 
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -11,7 +10,7 @@ from typer import Argument, Option
 import agmr
 from agmr.app.cli.history import next_step
 from agmr.app.cli.options import STORE, JsonOption, JudgeOptions, OwnEnvOption, SamplesOption, StoreOption
-from agmr.app.cli.output import print_json, print_table, progress_display, say
+from agmr.app.cli.output import print_file, print_json, print_table, progress_display, say, shorten
 from agmr.app.cli.report import print_ablation, print_findings, print_verdict
 from agmr.interp.errors import InputError
 
@@ -38,7 +37,6 @@ def ablate(
 ) -> None:
     """Check causally: how much less likely is each action without each segment? It costs a pass a segment."""
     from agmr.app.jobs import ablate as jobs
-    from agmr.app.render.grid import shorten
     from agmr.app.results.episode import open_store, plain_matrix
 
     if step is not None and wanted is None:
@@ -147,7 +145,7 @@ def export(
     """Write an episode's evidence, or the kept edits as a patch. Your memory file is never changed."""
     content = agmr.export(episode, format_, output, scale=scale, layers=layer or (), file=file, store=store)
     if output is None:
-        sys.stdout.buffer.write(content)
+        print_file(content, exact=str(format_).lower() in ("patch", "diff", "pdf", "png"))
 
 
 def _edit(kind: Literal["add", "correct"], option: str) -> "Edit":

@@ -9,7 +9,7 @@ from typer import Option
 import agmr
 from agmr.app.cli.evidence import EpisodeArgument, OwnModel, WantedOption
 from agmr.app.cli.options import STORE, JsonOption, JudgeOptions, SamplesOption, StoreOption
-from agmr.app.cli.output import print_json, print_table, progress_display, say
+from agmr.app.cli.output import print_json, print_table, progress_display, say, shorten
 from agmr.app.cli.report import OWN_MODEL, print_findings, print_result
 from agmr.interp.errors import InputError
 
@@ -76,7 +76,6 @@ def steer(
 
 
 def print_explanation(found: "Explanation", memory: "Memory") -> None:
-    from agmr.app.render.grid import shorten
 
     if found.resampled:
         texts, own = {s.id: s.text for s in memory.segments}, found.resampled
@@ -99,7 +98,6 @@ def print_explanation(found: "Explanation", memory: "Memory") -> None:
 
 def _print_effects(found: "Explanation", memory: "Memory") -> None:
     """Every segment that was tested, and the most influential of the rest."""
-    from agmr.app.render.grid import shorten
 
     what = "log p(wanted) - log p(taken)" if found.wanted else "log p(taken)"
     say(f"At step {found.step}, the margin, {what}, is {found.margin:+.2f} nats. A positive figure raises it.\n")
@@ -125,8 +123,6 @@ def _print_effects(found: "Explanation", memory: "Memory") -> None:
 
 def _print_influence(result: "Result") -> None:
     import numpy as np
-
-    from agmr.app.render.grid import shorten
 
     values = np.nan_to_num(result.influence.values) if result.influence else result.matrix[:0]
     faint = abs(values).max() / 10

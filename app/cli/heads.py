@@ -45,8 +45,11 @@ def heads(
 ) -> None:
     """Find a model's retrieval heads, with their stability over bootstrap resamples. The scores are cached."""
     from agmr.app.setup.models import as_model
+    from agmr.app.setup.outputs import check_output
     from agmr.interp.heads.names import format_heads
 
+    if output:
+        check_output(output)
     with progress_display() as progress:
         loaded = as_model(model.lazy()) if controls or k else model.lazy()
         if import_:

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import agmr
 from agmr.app.cli.options import STORE, JsonOption, StoreOption
-from agmr.app.cli.output import print_json, print_table, say, store_flag, warn
+from agmr.app.cli.output import print_json, print_patch, print_table, say, shorten, store_flag, warn
 from agmr.app.cli.report import print_verdict
 from agmr.interp.errors import StoreError
 
@@ -62,11 +62,10 @@ def apply(
     """Write the kept edits into your memory files, and show the diff. Every file changes, or none."""
     done = (agmr.undo_apply if undo else agmr.apply)(episode, file=file, dry_run=dry_run, store=store)
     if as_json:
-        return print_json(asdict(done))
+        return print_json(asdict(done), exact=True)
     if not done.files:
         return warn(f"Nothing to change: {done.note}.")
-    for line in done.diff.removesuffix("\n").split("\n"):
-        say(line, "bold" if line.startswith(("--- a/", "+++ b/")) else {"-": "red", "+": "green"}.get(line[:1], ""))
+    print_patch(done.diff)
     back = "" if undo or dry_run else f" To take it back: agmr apply --undo{store_flag(store)}"
     warn(f"{'Would change' if dry_run else 'Changed'} {', '.join(done.files)}.{back}")
 
@@ -98,7 +97,6 @@ def _print_decided(verdict: "Verdict", store: Path, as_json: bool) -> None:
 
 
 def _row(entry: "HistoryEntry") -> tuple[str, ...]:
-    from agmr.app.render.grid import shorten
 
     verdict = entry.verdict
     change = "; ".join(f"{e.kind} {e.segment} {shorten(e.text, 40)}".strip() for e in verdict.edits[:3])

@@ -121,6 +121,7 @@ def evaluate(
 ) -> None:
     """Refine on training tasks, freeze the memory, and score held-out tasks. The same command resumes."""
     from agmr.app.jobs import evaluate as jobs
+    from agmr.app.setup.outputs import check_output
 
     settings = loop.settings()
     configured: Mapping[str, Any] = context.default_map or {}
@@ -135,7 +136,8 @@ def evaluate(
     spec = model.lazy()
     spec = replace(spec, template_args=configured.get("template_args", {}) | dict(spec.template_args))
     for path in output or ():
-        jobs.check_output(path)
+        jobs.output_suffix(path)
+        check_output(path, [value for value in settings.env_options.values() if isinstance(value, str)])
     with progress_display() as progress:
         evaluation = jobs.evaluate(
             env, methods, model=spec, store=store, tasks=tasks, train_tasks=train_tasks, seed=seed,

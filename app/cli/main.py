@@ -25,7 +25,7 @@ from agmr.app.cli import (
     viewer,
 )
 from agmr.app.cli.options import grouped
-from agmr.app.cli.output import warn
+from agmr.app.cli.output import terminal, warn
 from agmr.interp.errors import AgmrError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -78,9 +78,15 @@ def run(commands: typer.Typer, name: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text may not fit the terminal's encoding
     try:
-        commands(prog_name=name)
+        with terminal():
+            commands(prog_name=name)
     except AgmrError as error:
         warn(f"agmr: error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        warn(f"agmr: error: cannot use {error.filename}: {error.strerror}")
         sys.exit(2)
     except SystemExit as stop:
         if stop.code == 128 + signal.SIGINT:

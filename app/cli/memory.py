@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import agmr
 from agmr.app.cli.options import STORE, JsonOption, StoreOption
-from agmr.app.cli.output import print_json, print_records, print_table, say
+from agmr.app.cli.output import print_file, print_json, print_records, print_table, say
 from agmr.app.cli.report import print_diff
 from agmr.app.cli.store import opened
 
@@ -110,7 +110,7 @@ def export(
     """Write a memory as JSON, which `import` reads back whole, or as Markdown."""
     text = agmr.export_memory(name, output, version=version, store=store)
     if output is None:
-        print(text, end="")
+        print_file(text.encode())
 
 
 def _evidence(entry: "LogEntry") -> str:

@@ -1,6 +1,7 @@
 """Results go to stdout and progress to stderr. Users' text is never read as markup or as terminal codes."""
 
 import json
+import logging
 import re
 import shlex
 import sys
@@ -18,25 +19,69 @@ from rich.text import Text
 
 from agmr.app.runtime.progress import Pace
 from agmr.app.setup.settings import DEFAULT_STORE, OnProgress
+from agmr.interp.secrets import Secrets
 
 T = TypeVar("T")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL_IN_FILES = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|\r(?!\n)|\xc2[\x80-\x9f]")
+_secrets = Secrets()
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
+@contextmanager
+def terminal() -> Iterator[None]:
+    """Around a command: agmr's warnings go through `warn`, and the end says how many secrets were masked."""
+    global _secrets
+    _secrets, logger = Secrets(), logging.getLogger("agmr")
+    logger.addHandler(handler := _Warnings())
+    try:
+        yield
+    finally:
+        _secrets.report()
+        logger.removeHandler(handler)
 
 
 def _plain(text: object) -> str:
-    return _CONTROL.sub("\ufffd", str(text))
+    return _CONTROL.sub("\ufffd", _secrets.masked(str(text)))
+
+
+def shorten(text: str, width: int) -> str:
+    """Secrets are masked first, since no pattern would know what a cut leaves of one."""
+    from agmr.app.render import grid
+
+    return grid.shorten(_secrets.masked(text), width)
 
 
 def say(text: object = "", style: str = "") -> None:
     Console().print(Text(_plain(text), style), soft_wrap=True)
 
 
+def print_patch(diff: str) -> None:
+    """It keeps its secrets, so that it is exact."""
+    for line in diff.removesuffix("\n").split("\n"):
+        style = "bold" if line.startswith(("--- a/", "+++ b/")) else {"-": "red", "+": "green"}.get(line[:1], "")
+        Console().print(Text(_CONTROL.sub("\ufffd", line), style), soft_wrap=True)
+
+
+def print_file(content: bytes, exact: bool = False) -> None:
+    """Control codes become escapes, which in JSON mean the same. An `exact` file keeps them in a pipe."""
+    if sys.stdout.isatty() or not exact:
+        text = content.decode(errors="backslashreplace").encode()
+        content = _CONTROL_IN_FILES.sub(lambda code: b"\\u%04x" % code[0][-1], text)
+    sys.stdout.flush()
+    sys.stdout.buffer.write(content)
+
+
 def warn(text: object) -> None:
     print(_plain(text), file=sys.stderr, flush=True)
 
 
-def print_json(value: Any) -> None:
-    print(json.dumps(value))
+def print_json(value: Any, exact: bool = False) -> None:
+    print(json.dumps(value if exact else _secrets.masked(value)))
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

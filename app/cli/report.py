@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from agmr.app.cli.output import print_table, say
+from agmr.app.cli.output import print_table, say, shorten
 
 if TYPE_CHECKING:
     from agmr.app.jobs.estimate import Estimate
@@ -37,7 +37,6 @@ def _time(estimates: "Sequence[Estimate]") -> str:
 
 
 def print_outline(episode: "Episode") -> None:
-    from agmr.app.render.grid import shorten
 
     segments = episode.memory.segments
     say(f"{episode.task.id}: {len(segments)} segments, {len(episode.steps)} steps, {episode.outcome}", "bold")
@@ -70,7 +69,6 @@ def print_ablation(result: "Result") -> None:
 
 def print_findings(result: "Result") -> None:
     from agmr.app.memory.verdicts import suggestion
-    from agmr.app.render.grid import shorten
     from agmr.app.results.episode import finding_text
 
     for finding in result.findings:
@@ -102,7 +100,6 @@ def _print_matrix(
     """One shade for each measured step. A row with no cell says `empty`, or is left out."""
     import numpy as np
 
-    from agmr.app.render.grid import shorten
     from agmr.interp.context.shorten import measured_steps
     from agmr.interp.context.steps import format_steps
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import agmr
 from agmr.app.cli.options import STORE, JsonOption, StoreOption
-from agmr.app.cli.output import print_json, print_table, say
+from agmr.app.cli.output import print_json, print_table, say, shorten
 
 
 def usage(
@@ -17,7 +17,6 @@ def usage(
     as_json: JsonOption = False,
 ) -> None:
     """For each rule: how often it was used, whether attention to it fades, and its breaches in the latest audit."""
-    from agmr.app.render.grid import shorten
     from agmr.interp.heads.names import format_heads
 
     rules = agmr.usage(episodes or (), origin=origin, store=store)

@@ -6,10 +6,11 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from agmr.app.setup.outputs import write_output
 from agmr.app.setup.settings import PathLike
-from agmr.app.setup.writing import write_bytes
 from agmr.interp.audit.report import Audit, Breach, RuleAudit
 from agmr.interp.errors import InputError
+from agmr.interp.secrets import masked
 
 _STYLE = (
     "body{font:14px/1.45 system-ui,sans-serif;color:#1c2430;max-width:1100px;margin:24px auto;padding:0 16px}"
@@ -22,10 +23,11 @@ _STYLE = (
 
 def export_audit(audit: Audit, output: PathLike) -> None:
     """Write the audit in the format of the suffix: .html or .json."""
-    write_bytes(Path(output), audit_document(audit, output))
+    write_output(output, audit_document(audit, output), (*audit.paths, *audit.memory))
 
 
 def audit_document(audit: Audit, name: PathLike) -> bytes:
+    audit = masked(audit)
     if require_format(name) == ".json":
         return (json.dumps(audit_json(audit), indent=1, ensure_ascii=False) + "\n").encode()
     return audit_page(audit).encode()

@@ -12,6 +12,7 @@ from agmr.app.setup.settings import PathLike
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
 from agmr.interp.records import Analysis, HeadScores, Scale
+from agmr.interp.secrets import masked
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,10 +41,10 @@ def grids_of(
     episode: str | Analysis | Comparison | HeadScores, scale: Scale, layers: Sequence[str], store: Store | None
 ) -> list[Grid]:
     if isinstance(episode, Comparison):
-        return episode.grids()
+        return masked(episode).grids()
     if isinstance(episode, HeadScores):
         return [head_grid(episode)]
-    result, layers = as_result(episode, store), [layers] if isinstance(layers, str) else layers or ["attention"]
+    result, layers = masked(as_result(episode, store)), [layers] if isinstance(layers, str) else layers or ["attention"]
     grids = {"attention": grid_of(result, scale), **evidence_grids(result)}
     for layer in layers:
         if layer in _MEASURED_BY.keys() - grids.keys():

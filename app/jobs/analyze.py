@@ -6,7 +6,7 @@ import os
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ from agmr.app.memory.sources import copy_files
 from agmr.app.results.episode import Result
 from agmr.app.runtime.ablations import fill_ablation
 from agmr.app.runtime.head_choice import check_query, named_heads, pick_heads
-from agmr.app.setup.judges import make_panel, user_endpoint
+from agmr.app.setup.judges import Judges
 from agmr.app.setup.models import as_model
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
@@ -57,7 +57,7 @@ def analyze(
     budget: int = BUDGET,
     ablate: bool = False,
     episode: str | None = None,
-    checks: PathLike | Panel | None = None,
+    checks: PathLike | None = None,
     endpoint: str | Endpoint | None = None,
     endpoint_model: str | None = None,
     endpoint_options: Mapping[str, Any] | None = None,
@@ -76,62 +76,86 @@ def analyze(
     numbers or as a text such as `3,10-20,failed`; the others are NaN in C. `whole` reads a log as it is, and `window`
     only cuts old turns, to fit the model's context or that many tokens.
     """
-    extent = Extent(steps, step, whole, window, budget)
+    measuring = Measuring(model, Extent(steps, step, whole, window, budget), segment, named_heads(heads), query, ablate)
+    check_query(query)
     episodes = read_logs(
         path_or_messages, memory=memory, insert_memory=insert_memory, memory_messages=memory_messages,
         memory_tools=memory_tools, episode=episode, skipped=skipped,
     )  # fmt: skip
-    kept = None if store is None else as_store(store)
+    opened = None if store is None else as_store(store)
     on_skip = skipped if any(map(os.path.isdir, named_paths(path_or_messages))) else None
-    check_query(query)
-    heads, copies = named_heads(heads), copy_files(episodes, kept) if kept and memory else None
+    episodes = _each(measuring.checked, episodes, on_skip)
+    judges = Judges.named(checks, endpoint, endpoint_model, endpoint_options, opened)
+    panel = judges.panel([rule for log in episodes for rule in log.memory.segments])
+    if judges.endpoint:
+        judges.endpoint.announce(sum(map(panel.tokens, episodes)))
+        progress(0, 0, "Judging the rules")
+    return measure_logs(episodes, measuring, panel, opened, progress, on_skip)
 
-    def checked(episode: Episode) -> Episode:
+
+@dataclass(frozen=True)
+class Measuring:
+    """How to measure logs. `segment` is the user's word on the rule that was broken."""
+
+    model: PathLike | Model
+    extent: Extent
+    segment: str | None = None
+    heads: str | Sequence[Head] | None = None
+    query: Query = "action"
+    ablate: bool = False
+
+    def checked(self, episode: Episode) -> Episode:
+        """Refuse what can be told to be wrong before a model loads."""
         require_measurable(episode)
-        RuleReflector(step, segment).check(episode)
-        extent.chosen(episode)
+        RuleReflector(self.extent.step, self.segment).check(episode)
+        self.extent.chosen(episode)
         return episode
+
+
+def measure_logs(
+    episodes: Sequence[Episode],
+    how: Measuring,
+    panel: Panel,
+    store: Store | None,
+    progress: OnProgress,
+    skipped: OnSkip | None = None,
+) -> list[Result]:
+    """Logs are judged whole, and then shortened and read."""
 
     def fitted(episode: Episode) -> tuple[Episode, RuleReflector]:
         reflector = judged[id(episode)]
-        episode = extent.fitted(loaded.tokenizer, episode, loaded.info.context, reflector.telling_step(episode))
-        episode_prompts(loaded, episode)  # refuse any that is too long before the first is measured
+        episode = how.extent.fitted(model.tokenizer, episode, model.info.context, reflector.telling_step(episode))
+        episode_prompts(model, episode)  # refuse any that is too long before the first is measured
         return episode, reflector
 
-    episodes = _each(checked, episodes, on_skip)
-    remote = user_endpoint(endpoint, endpoint_model, endpoint_options, kept)
-    panel = make_panel(checks, [rule for own in episodes for rule in own.memory.segments], remote)
-    if remote:
-        remote.announce(sum(map(panel.tokens, episodes)))
-        progress(0, 0, "Judging the rules")
-    judged = {id(own): RuleReflector(step, segment, panel.breaches(own)) for own in episodes}  # before any shortening
+    copies = copy_files(episodes, store) if store else None
+    judged = {id(log): RuleReflector(how.extent.step, how.segment, panel.breaches(log)) for log in episodes}
     progress(0, 0, "Loading the model")
-    loaded = as_model(model)
-    ready = _each(fitted, episodes, on_skip)
-    episodes = [own for own, _ in ready]
-    chosen, results = pick_heads(loaded, heads, query, kept, progress), {}
-    order = sorted(range(len(episodes)), key=lambda n: opening(episodes[n]))
-    todo = [n for n in order if kept is None or log_key(loaded.info, chosen, query, episodes[n]) not in kept]
-    load_of = dict(zip(todo, loads(episode_prompts(loaded, episodes[n]) for n in todo), strict=True))
-    meter = _Meter(progress, sum(load.tokens for load in load_of.values()), lambda: getattr(loaded, "tokens_read", 0))
+    model = as_model(how.model)
+    ready = _each(fitted, episodes, skipped)
+    logs, heads, results = [log for log, _ in ready], pick_heads(model, how.heads, how.query, store, progress), {}
+    order = sorted(range(len(logs)), key=lambda n: opening(logs[n]))
+    todo = [n for n in order if store is None or log_key(model.info, heads, how.query, logs[n]) not in store]
+    load_of = dict(zip(todo, loads(episode_prompts(model, logs[n]) for n in todo), strict=True))
+    meter = _Meter(progress, sum(load.tokens for load in load_of.values()), lambda: getattr(model, "tokens_read", 0))
     for number in order:
         (log, reflector), load, start = ready[number], load_of.get(number), perf_counter()
         meter.begin(log.task.id, load.tokens if load else 0)
-        with getattr(loaded, "reporting", nullcontext)(meter.reached):
-            result = read_episode(loaded, log, chosen, query, kept)
+        with getattr(model, "reporting", nullcontext)(meter.reached):
+            result = read_episode(model, log, heads, how.query, store)
         if load:
-            keep_speed(loaded.info.name, load.work, perf_counter() - start)
+            keep_speed(model.info.name, load.work, perf_counter() - start)
         finding = finding_of(result, reflector)
         analysis: Analysis = with_ablation(replace(result, findings=(finding,) if finding else ()), result.ablation)
-        if kept is not None:
-            kept.put_findings(analysis)
-            kept.audits.put_breaches(analysis.id, (r for r in reflector.breaches if r.step < len(log.steps)))
-            if copies:
-                track(analysis, copies, kept, first=number == order[0])
-        if ablate and finding and finding.segments:
-            analysis = fill_ablation(loaded, analysis, "mask", finding.segments, kept, progress)
+        if store:
+            store.put_findings(analysis)
+            store.audits.put_breaches(analysis.id, (r for r in reflector.breaches if r.step < len(log.steps)))
+            if copies and copies.files:
+                track(analysis, copies, store, first=number == order[0])
+        if how.ablate and finding and finding.segments:
+            analysis = fill_ablation(model, analysis, "mask", finding.segments, store, progress)
         results[number] = Result.of(analysis, result.prompts)
-    return [results[number] for number in range(len(episodes))]
+    return [results[number] for number in range(len(logs))]
 
 
 def log_key(model: ModelInfo, heads: Sequence[Head], query: Query, episode: Episode) -> str:

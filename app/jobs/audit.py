@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from agmr.app.jobs.analyze import analyze
-from agmr.app.jobs.read_logs import Logs, OnSkip, each_log, memory_choice, named_paths, warn_skipped
-from agmr.app.setup.judges import make_panel, user_endpoint
+from agmr.app.jobs.analyze import Measuring, measure_logs
+from agmr.app.jobs.read_logs import Logs, OnSkip, each_log, memory_choice, named_paths, read_logs, warn_skipped
+from agmr.app.setup.judges import Judges
 from agmr.app.setup.models import as_model
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.app.setup.writing import write_bytes
@@ -17,8 +18,10 @@ from agmr.interp.audit.check_files import dump_checks
 from agmr.interp.audit.drafting import draft_checks as drafted
 from agmr.interp.audit.report import Audit, Breach, Skipped
 from agmr.interp.audit.tally import Tally
+from agmr.interp.context.fit import Extent
 from agmr.interp.endpoint.client import Endpoint
-from agmr.interp.errors import InputError
+from agmr.interp.errors import AgmrError, InputError, StoreError
+from agmr.interp.importers.text import Caveat
 from agmr.interp.protocols import Model
 from agmr.interp.records import Episode, Segment
 
@@ -36,6 +39,7 @@ def audit(
     endpoint_options: Mapping[str, Any] | None = None,
     budget: int | None = None,
     measure: int = 0,
+    dry_run: bool = False,
     model: PathLike | Model = DEFAULT_MODEL,
     store: PathLike | Store | None = None,
     progress: OnProgress = quiet,
@@ -46,53 +50,61 @@ def audit(
     Checks are drafted from the rules, unless `checks` names a file of them. The other rules are judged only on an
     `endpoint`, and only if that takes no more than `budget` tokens. With a `store`, its verdicts are kept.
     `measure` is how many breaches of each rule the local `model` reads, to name their cause. With 0, none is loaded.
+    A `dry_run` sends nothing and loads no model. A note says what the endpoint would have been sent.
     """
-    kept, passed_over = None if store is None else as_store(store), dict[str, str]()
-    remote, choice = user_endpoint(endpoint, endpoint_model, endpoint_options, kept), memory_choice(memory)
+    opened, choice = None if store is None else as_store(store), memory_choice(memory)
+    judges = Judges.named(checks, endpoint, endpoint_model, endpoint_options, opened)
+    passed_over, notes, total = dict[str, Skipped](), dict[str, None](), 0
 
-    def skip(file: str, reason: str) -> None:
+    def skip(file: str, reason: str, unread: bool = True) -> None:
         if file not in passed_over:
-            skipped(file, passed_over.setdefault(file, reason))
+            passed_over[file] = Skipped(file, reason, unread)
+            skipped(file, reason)
 
     def episodes() -> Iterator[tuple[str, Episode]]:
-        return _distinct(each_log(logs, choice, skip))
+        return _distinct(each_log(logs, choice, skip, empty=partial(skip, unread=False)))
 
-    panel, total = make_panel(checks, [] if checks is None else _rules(episodes(), memory), remote), 0
-    if remote:
+    checked_rules = [] if checks is None else _rules(episodes(), memory)
+    panel = judges.panel(checked_rules)
+    if judges.endpoint:
         costs = [panel.tokens(episode) for _, episode in episodes()]
-        if budget is not None and sum(costs) > budget:
+        if dry_run:
+            notes[f"nothing was sent; judging on the endpoint would take about {sum(costs):,} tokens"] = None
+            panel = Judges(checks).panel(checked_rules)
+        elif budget is not None and sum(costs) > budget:
             raise InputError(f"nothing was sent: judging takes about {sum(costs):,} tokens, and --budget is {budget:,}")
-        remote.announce(sum(costs))
-        total = len(costs)
-    tally, count, notes = Tally(), 0, dict[str, None]()
+        else:
+            judges.endpoint.announce(sum(costs))
+            total = len(costs)
+    tally, count = Tally(), 0
     for count, (file, episode) in enumerate(episodes(), 1):
-        if remote or not count % _QUIET_LOGS:
+        if total or not count % _QUIET_LOGS:
             progress(count - 1, total, f"Judging {episode.task.id}")
         tally.add(file, episode, panel.judges(episode.memory), panel.rulings(episode))
-        notes |= dict.fromkeys(note for note in episode.notes if episode.memory_file and episode.memory_file in note)
+        notes |= dict.fromkeys(note for note in episode.notes if isinstance(note, Caveat))
     if not (rules := tally.rules()):
         raise InputError("these logs hold no rules: name the agent's rule file with --memory FILE")
-    left = tuple(Skipped(*pair) for pair in passed_over.items())
-    found = Audit(count, left, rules, named_paths(logs), named_paths(memory), tuple(notes))
-    if measure and found.breaches:
+    found = Audit(count, tuple(passed_over.values()), rules, named_paths(logs), named_paths(memory), tuple(notes))
+    if measure and found.breaches and not dry_run:
         progress(0, 0, "Loading the model")
         loaded = as_model(model)
 
-        def cause(breach: Breach) -> Breach:
+        def with_cause(breach: Breach) -> Breach:
             try:
-                (result,) = analyze(
-                    breach.log if found.paths else logs, model=loaded, memory=memory, episode=breach.episode,
-                    step=breach.step, steps=[breach.step], segment=breach.segment,
-                    checks=panel, store=kept, progress=progress,
-                )  # fmt: skip
-            except InputError as error:
+                log = read_logs(breach.log if found.paths else logs, memory=memory, episode=breach.episode)
+                how = Measuring(loaded, Extent([breach.step], breach.step), breach.segment)
+                (result,) = measure_logs(list(map(how.checked, log)), how, panel, opened, progress)
+            except AgmrError as error:
                 return replace(breach, cause=f"not measured: {error}")
             (finding,) = result.findings
             return replace(breach, measured=result.id, cause=f"{finding.pattern}: {finding.explanation}")
 
-        found = _with_causes(found, cause, measure)
-    if kept:
-        kept.audits.put(found)
+        found = _with_causes(found, with_cause, measure)
+    try:
+        if opened:
+            opened.audits.put(found)
+    except StoreError as error:
+        return replace(found, notes=(*found.notes, f"this audit is not stored: {error}"))
     return found
 
 

@@ -9,11 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from platformdirs import user_cache_dir
-
 from agmr.app.jobs.read_logs import Logs, OnSkip, read_logs, warn_skipped
-from agmr.app.setup.judges import make_panel
-from agmr.app.setup.settings import DEFAULT_MODEL, PathLike
+from agmr.app.setup.judges import Judges
+from agmr.app.setup.settings import DEFAULT_MODEL, PathLike, user_folder
 from agmr.cache.files import publish, read_record, seal
 from agmr.interp.context.fit import BUDGET, Extent, fresh_tokens, log_size
 from agmr.interp.context.prompt import Prompt, prompts_of
@@ -87,7 +85,7 @@ def estimate(
         memory_tools=memory_tools, episode=episode, skipped=skipped,
     )  # fmt: skip
     speed, found, fitted = _last_speed(os.fspath(model)), {}, {}
-    panel = make_panel(checks, [rule for log in episodes for rule in log.memory.segments], None)
+    panel = Judges(checks).panel([rule for log in episodes for rule in log.memory.segments])
     for n, log in enumerate(episodes):
         try:
             require_measurable(log)
@@ -145,4 +143,4 @@ def _last_speed(model: str) -> _Speed | None:
 
 
 def _speed_path(model: str) -> Path:
-    return Path(os.environ.get("AGMR_CACHE") or user_cache_dir("agmr"), "speeds", f"{digest(model)}.json")
+    return user_folder() / "speeds" / f"{digest(model)}.json"

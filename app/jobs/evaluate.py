@@ -22,9 +22,9 @@ from agmr.app.runtime.methods import METHODS, learner
 from agmr.app.runtime.practice import Learning
 from agmr.app.runtime.runner import Runner, open_runner
 from agmr.app.runtime.training import Training
+from agmr.app.setup.outputs import write_output
 from agmr.app.setup.policies import POLICIES, VERIFIED, check_options, is_system, policy_names
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
-from agmr.app.setup.writing import write_bytes
 from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Played, Row, Run, Scored
 from agmr.cache.store import Store
@@ -62,30 +62,28 @@ class Evaluation:
 
     def write(self, path: PathLike) -> None:
         """By the suffix: the rows as .csv, the scores as a plot (.pdf, .png, .svg, .html), or everything as .json."""
-        suffix = check_output(path)
+        suffix = output_suffix(path)
         if suffix[1:] in FIGURES:
             from agmr.app.render.canvas import saved
             from agmr.app.render.plots import reward_bars
 
-            return write_bytes(Path(path), saved(reward_bars(self.methods), suffix[1:]))
+            return write_output(path, saved(reward_bars(self.methods), suffix[1:]))
         if suffix == ".csv":
             text = as_csv([column.name for column in fields(Row)], map(asdict, self.rows))
         elif suffix == ".html":
             text = reward_chart(self.methods).to_html(config=CONFIG, include_plotlyjs=True)
         else:
             text = json.dumps(asdict(self), indent=1) + "\n"
-        return write_bytes(Path(path), text.encode())
+        return write_output(path, text.encode())
 
     def _repr_html_(self) -> str:
         caption = f"{self.env}, {self.split} split; 95% intervals. {self.caveat}".strip()
         return html_table(frame(score_table(self.methods)), caption)
 
 
-def check_output(path: PathLike) -> str:
+def output_suffix(path: PathLike) -> str:
     if (suffix := Path(path).suffix.lower()) not in (".csv", ".pdf", ".png", ".svg", ".html", ".json"):
         raise InputError(f"cannot write an evaluation to {path}: use .csv, .pdf, .png, .svg, .html or .json")
-    if not Path(path).parent.is_dir():
-        raise InputError(f"cannot write an evaluation to {path}: its folder does not exist")
     return suffix
 
 

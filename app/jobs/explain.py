@@ -11,6 +11,7 @@ from agmr.app.jobs.ablate import critical_step
 from agmr.app.jobs.resample import resampler_for
 from agmr.app.results.breaches import breach_at
 from agmr.app.results.episode import Result, as_result, store_for
+from agmr.app.setup.judges import Judges
 from agmr.app.setup.models import as_embedder, model_of
 from agmr.app.setup.settings import DEFAULT_EMBEDDER, OnProgress, PathLike, quiet
 from agmr.cache.store import Store
@@ -57,7 +58,8 @@ def explain(
     result = as_result(episode, kept)
     if reach not in get_args(Reach):
         raise InputError(f"unknown reach {reach!r}: use all or action")
-    resampler = resampler_for(result, endpoint, endpoint_model, endpoint_options, checks, samples, kept, progress)
+    judges = Judges.named(checks, endpoint, endpoint_model, endpoint_options, kept)
+    resampler = resampler_for(result, judges, samples, progress)
     if step is None and wanted is None and segment is None and not resampler:
         if not result.episode.placements:
             raise InputError(f"episode {result.id} had no memory in its prompt, so there is nothing to explain")

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from agmr.app.runtime.runner import open_runner
+from agmr.app.setup.outputs import check_output, write_output
 from agmr.app.setup.plugins import make_endpoint
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
-from agmr.app.setup.writing import write_bytes
 from agmr.cache.runs import Played
 from agmr.cache.store import Store
 from agmr.interp.agent.rollout import NO_MEMORY
@@ -41,8 +40,7 @@ def mine_supervision(
 
     With the `llm` reflector, the endpoint's model names each key step and its segment. Otherwise rules do.
     """
-    if not Path(output).parent.is_dir():
-        raise InputError(f"cannot write {output}: its folder does not exist")
+    check_output(output)
     with open_runner("mine", env, model, store, seed, settings, progress) as runner, runner.running("mine") as job:
         by_model = runner.settings.reflector == "llm"
         name_key = partial(key_step_by_model, make_endpoint(runner.settings)) if by_model else key_step_by_rules
@@ -62,5 +60,5 @@ def mine_supervision(
             f"no supervision in {len(nearest)} training tasks: {len(won)} succeeded with memory, {len(helped)} of "
             "those failed without it, and no key step was found. Try more tasks, or a stronger model."
         )
-    write_bytes(Path(output), "".join(lines).encode())
+    write_output(output, "".join(lines).encode())
     return Mined(len(nearest), len(helped), len(lines))

@@ -1,39 +1,28 @@
 """What `explain` and `verify` need to resample a step on the user's endpoint."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice, zip_longest
-from typing import Any
 
 from agmr.app.jobs.ablate import critical_step
 from agmr.app.results.breaches import breach_at, breaches_of
-from agmr.app.setup.judges import make_panel, user_endpoint
-from agmr.app.setup.settings import OnProgress, PathLike
+from agmr.app.setup.judges import Judges
+from agmr.app.setup.settings import OnProgress
 from agmr.cache.store import Store
 from agmr.interp.audit.resample import Resampler
 from agmr.interp.context.actions import wanted_case
 from agmr.interp.context.steps import ranked_steps
-from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.errors import InputError
 from agmr.interp.records import Analysis, Case, Edit, Verdict
 from agmr.interp.repair.resampled import resampled_verdict, with_prompt
 
 
-def resampler_for(
-    analysis: Analysis,
-    endpoint: str | Endpoint | None,
-    model: str | None,
-    options: Mapping[str, Any] | None,
-    checks: PathLike | None,
-    samples: int,
-    store: Store | None,
-    progress: OnProgress,
-) -> Resampler | None:
-    if not (remote := user_endpoint(endpoint, model, options, store)):
+def resampler_for(analysis: Analysis, judges: Judges, samples: int, progress: OnProgress) -> Resampler | None:
+    if not judges.endpoint:
         return None
     if analysis.episode.external:
         raise InputError(f"episode {analysis.id} attended to stored keys and values, and an endpoint takes only text")
-    return Resampler(remote, make_panel(checks, analysis.episode.memory.segments, remote), samples, progress)
+    return Resampler(judges.endpoint, judges.panel(analysis.episode.memory.segments), samples, progress)
 
 
 def verify_by_resampling(

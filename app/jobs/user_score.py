@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from agmr.app.memory.patch import memory_texts
+from agmr.app.memory.texts import memory_texts
 from agmr.cache.store import Store
 from agmr.interp.context.edits import apply_edits
 from agmr.interp.errors import AgmrError

@@ -16,6 +16,7 @@ from agmr.app.memory.verdicts import stored_memory, suggestion
 from agmr.app.results.breaches import with_breaches_failed
 from agmr.app.results.episode import as_result, store_for
 from agmr.app.results.origins import Origin, origin_of, share_origin
+from agmr.app.setup.judges import Judges
 from agmr.app.setup.models import model_of
 from agmr.app.setup.plugins import resolve
 from agmr.app.setup.settings import OnProgress, PathLike, quiet
@@ -80,7 +81,8 @@ def verify(
     moved, world = memory.version != result.episode.memory.version, origin.built_in or env
     if apply_edits(memory, edits).version == memory.version:
         raise InputError("these edits change nothing")
-    resampler = resampler_for(result, endpoint, endpoint_model, endpoint_options, checks, samples, kept, progress)
+    judges = Judges.named(checks, endpoint, endpoint_model, endpoint_options, kept)
+    resampler = resampler_for(result, judges, samples, progress)
     if resampler and (evaluator is not None or not check):
         raise InputError("--endpoint is a check of its own: give no --evaluator, --command or --no-check with it")
     if segment is not None and not resampler:

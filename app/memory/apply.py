@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations
 from os.path import relpath
 from pathlib import Path
 
+from agmr.app.memory.access import allow, is_reachable
 from agmr.app.memory.conflicts import ConflictError
 from agmr.app.memory.documents import Document
 from agmr.app.memory.history import history, text_diff
-from agmr.app.memory.lines import merged
 from agmr.app.memory.marks import written
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike
-from agmr.app.setup.writing import staged, write_bytes
+from agmr.app.setup.writing import staged, sweep, write_bytes
 from agmr.cache.rule_files import Application, Mark, Written
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import AgmrError, InputError
@@ -47,21 +48,10 @@ def apply(
     with nullcontext() if dry_run else store.files.lock():
         found = history(episode, file=file, store=store).on_disk(strict=episode is not None)
         files = found.changed_files()
-        contents = {own.path: (own.before, own.after) for own in files if own.path}
+        contents = {one.path: (one.before, one.after) for one in files if one.path}
         if not dry_run:
             found.record_seen()
-        if contents and not dry_run:
-            with staged({path: after for path, (_, after) in contents.items()}) as finish:
-                number = store.files.add(Application(tuple(written(store, p, *both) for p, both in contents.items())))
-                try:
-                    _require_unchanged(contents)
-                    finish()
-                    store.files.add(Application(marks=tuple(m for own in files for m in own.made), finishes=number))
-                except BaseException:
-                    _restore(contents)
-                    with suppress(AgmrError):
-                        store.files.add(Application(undoes=number))
-                    raise
+            _write(contents, tuple(mark for one in files for mark in one.made), store)
     return _applied(contents, "" if contents else found.why_unchanged())
 
 
@@ -80,20 +70,45 @@ def undo_apply(
     with nullcontext() if dry_run else store.files.lock():
         if not (number := history(episode, file=file, store=store).last_apply):
             raise InputError("there is no apply to undo")
-        log = store.files.log()
-        contents = {(path := store.files.path_of(own.place)): _taken_back(path, own) for own in log[number].files}
+        log, contents = store.files.log(), {}
+        for wrote in log[number].files:
+            path = store.files.path_of(wrote.place)
+            if not (is_reachable(path, store) or (file and path == Path(file).resolve())):
+                raise InputError(f"{path} is outside this project, and only the store names it; name it with --file")
+            contents[path] = _taken_back(path, wrote)
         if not dry_run:
-            made = (mark for entry in log.values() if entry.finishes == number for mark in entry.marks)
-            marks = tuple(Mark(mark.place, mark.token, not mark.applied) for mark in made)
-            with staged({path: after for path, (before, after) in contents.items() if before != after}) as finish:
-                try:
-                    _require_unchanged(contents)
-                    finish()
-                    store.files.add(Application(marks=marks, undoes=number))
-                except BaseException:
-                    _restore(contents)
-                    raise
+            made = {mark for n, entry in log.items() if number in (n, entry.finishes) for mark in entry.marks}
+            _write(contents, tuple(replace(mark, applied=not mark.applied) for mark in made), store, undoes=number)
     return _applied(contents, "the files were as before that apply already")
+
+
+def _write(contents: _Contents, marks: tuple[Mark, ...], store: Store, undoes: int = 0) -> None:
+    """The log is told before the files change, so that after a kill the files themselves show which marks hold."""
+    sweep(store.files.folder)
+    if not contents:
+        return
+    _require_distinct(contents)
+    files = tuple(written(store, path, *sides) for path, sides in contents.items())
+    changed = {path: after for path, (before, after) in contents.items() if before != after}
+    with staged(changed, store.files.folder) as finish:
+        number = store.files.add(Application(files, marks, offered=bool(undoes)))
+        try:
+            _require_unchanged(contents)
+            finish()
+            store.files.add(Application(marks=marks, finishes=number, undoes=undoes))
+        except BaseException:
+            _restore(contents)
+            with suppress(AgmrError):
+                store.files.add(Application(undoes=number))
+            raise
+    for path in contents:
+        allow(path, store)
+
+
+def _require_distinct(contents: _Contents) -> None:
+    for one, other in combinations(contents, 2):
+        if contents[one] != contents[other] and one.samefile(other):
+            raise InputError(f"{_shown(one)} and {_shown(other)} are one file; apply one episode's edits at a time")
 
 
 def _existing(store: PathLike | Store) -> Store:
@@ -108,7 +123,7 @@ def _taken_back(path: Path, wrote: Written) -> tuple[bytes, bytes]:
     if now.content in (before.content, after.content):
         return now.content, before.content
     try:
-        return now.content, now.with_text(merged(after.text, before.text, now.text, now.name)).content
+        return now.content, now.with_changes(after, before).content
     except ConflictError as error:
         raise ConflictError(error.conflicts, "No file was changed. `agmr undo EDIT` takes out a single edit.") from None
 

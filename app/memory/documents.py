@@ -9,12 +9,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from agmr.app.memory.lines import merged
 from agmr.interp.context.edits import Slots
 from agmr.interp.context.splice import BULLET, splice
 from agmr.interp.errors import InputError
 from agmr.interp.importers.markdown import Piece, html_comments
 from agmr.interp.importers.memories import cut
-from agmr.interp.importers.text import decode, encoding_of
+from agmr.interp.importers.text import decode, encoding_of, is_guess
 from agmr.interp.records import Memory, Placement, Segment
 
 PROMPT_NAME = "system_prompt.md"
@@ -33,6 +34,7 @@ class Document:
     content: bytes
     visible: str = ""
     placed: Blocks | None = None
+    known_encoding: str = ""  # that of the version which this was edited from, since a guess could change with the text
 
     @classmethod
     def of_prompt(cls, messages: Sequence[str], blocks: Blocks) -> Document:
@@ -49,7 +51,7 @@ class Document:
     @cached_property
     def encoding(self) -> str:
         """With its byte order, so that the mark is a character like any other."""
-        found = "utf-8" if self.placed is not None else encoding_of(self.content)
+        found = "utf-8" if self.placed is not None else self.known_encoding or encoding_of(self.content)
         if found in ("utf-16", "utf-32"):
             return f"{found}-{'le' if self.content.startswith(codecs.BOM_LE) else 'be'}"
         return found
@@ -58,7 +60,7 @@ class Document:
     def text(self) -> str:
         if self.name.lower().endswith((".json", ".jsonl")):
             raise InputError(f"{self.name} is JSON, and a patch is for a text file; export the edits as JSON")
-        if self.placed is None:
+        if self.placed is None and not self.known_encoding:
             decode(self.content, self.name)  # for its errors
         return self.content.decode(self.encoding)
 
@@ -106,16 +108,23 @@ class Document:
         return new
 
     def with_text(self, text: str) -> Document:
-        try:
-            new = replace(self, content=text.encode(self.encoding))
-        except UnicodeEncodeError as error:
-            lacks = text[error.start]
-            raise InputError(
-                f"{self.name} is saved as {self.encoding}, which lacks {lacks!r}; save it as UTF-8"
-            ) from error
-        if new.text != text:
-            raise InputError(f"{self.name} is saved as {self.encoding}, and would be misread; save it as UTF-8")
-        return new
+        """A guessed encoding may be the wrong one, so only lines of ASCII are written in it."""
+        if is_guess(self.encoding):
+            written = "".join(set(text.splitlines()) - set(self.text.splitlines()))
+            if not written.isascii() or self.text.encode(self.encoding, "replace") != self.content:
+                raise InputError(
+                    f"{self.name} is not UTF-8, and {self.encoding} is only a guess at its encoding, so this edit "
+                    "could garble it. Save it as UTF-8"
+                )
+        return replace(self, content=text.encode(self.encoding), known_encoding=self.encoding)
+
+    def with_changes(self, base: Document, wanted: Document) -> Document:
+        """This file with the changes from `base` to `wanted`. Lines in a guessed encoding move as their very bytes."""
+        was_guessed = is_guess(base.encoding) or is_guess(wanted.encoding)
+        if was_guessed and (is_guess(self.encoding) or self.content.isascii()):
+            old, new, now = (version.content.decode("latin-1") for version in (base, wanted, self))
+            return replace(self, content=merged(old, new, now, self.name).encode("latin-1"), known_encoding="")
+        return self.with_text(merged(base.text, wanted.text, self.text, self.name))
 
     @cached_property
     def _pieces(self) -> tuple[str, list[Piece]]:

@@ -5,8 +5,8 @@ import re
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from agmr.app.setup.outputs import write_output
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike
-from agmr.app.setup.writing import write_bytes
 from agmr.cache.store import Store, as_store
 from agmr.interp.context.trajectory import with_observation
 from agmr.interp.errors import InputError
@@ -16,6 +16,7 @@ from agmr.interp.importers.memories import cut, memory_text, to_segments
 from agmr.interp.importers.text import json_values
 from agmr.interp.importers.validation import validated
 from agmr.interp.records import Memory
+from agmr.interp.secrets import masked
 
 
 def import_memory(
@@ -44,11 +45,12 @@ def export_memory(
     markdown = output is not None and Path(output).suffix.lower() in (".md", ".txt")
     text = memory_document(memory, markdown)
     if output is not None:
-        write_bytes(Path(output), text.encode())
+        write_output(output, text.encode())
     return text
 
 
 def memory_document(memory: Memory, markdown: bool) -> str:
+    memory = masked(memory)
     return _markdown(memory) if markdown else json.dumps(asdict(memory), indent=2, ensure_ascii=False) + "\n"
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -105,6 +104,11 @@ class History:
             raise InputError(f"nothing to patch: {self.why_unchanged()}")
         if len(files) > 1 and any(file.name == PROMPT_NAME and not file.path for file in files):
             raise InputError("some kept edits are to the log's own messages, which are in no file: undo those first")
+        for file in files:
+            if file.path and file.path.stat().st_nlink > 1:
+                logging.getLogger(__name__).warning(
+                    "%s has a hard link, which git breaks; `agmr apply` keeps it", file.name
+                )
         patch = b"".join(file_patch(file.name, file.before, file.after) for file in files)
         if self.store:
             with suppress(StoreError):  # a read-only store still exports
@@ -132,24 +136,14 @@ def history(
     `file` stands in for the one file that the kept edits are to, such as the source of a logged prompt. With `copies`
     nothing outside the store is read: each file is as it was when the episode was analysed.
     """
-    return read_history(episode, as_store(store), file, copies)
-
-
-def read_history(
-    episode: str | Analysis | None,
-    store: Store,
-    file: PathLike | None = None,
-    copies: bool = False,
-    as_kept: Collection[str] = (),
-) -> History:
-    """`as_kept` are entries that count as kept for this once."""
+    store = as_store(store)
     asked = store.get(episode) if isinstance(episode, str) else episode
-    ledgers, entries = gather(asked, store, as_kept)
+    ledgers, entries = gather(asked, store)
     ledgers = ledgers if file is None else redirected(ledgers, Path(file), store)
     names, marks = patch_names(ledgers), Marks({} if copies else store.files.log())
     files, reached, waiting = [], set[str](), set[str]()
     for key, ledger in ledgers.items():
-        ledger.part = replace(ledger.part, path=None) if copies else ledger.part
+        ledger.part = replace(ledger.part, path=None, reachable=True) if copies else ledger.part
         own, had = _file_history(key, names[key], ledger, marks)
         files.append(own)
         for version in ledger.versions.values():
@@ -181,10 +175,11 @@ def _file_history(place: str, name: str, ledger: Ledger, marks: Marks) -> tuple[
     tokens = {change.token for version in ledger.versions.values() for change in version.changes}
     path, marked = ledger.part.path, marks.recorded(place) & tokens
     try:
-        document = ledger.read(name)
+        document = ledger.part.read(name)
     except InputError as error:
         needed = any(change.token not in marked for own in ledger.versions.values() for change in own.wanted)
-        lost = Conflict(name, "", f"{error}. If it has moved, name it with --file")
+        advice = "If it has moved, name it with --file" if ledger.part.reachable else "To write it, name it with --file"
+        lost = Conflict(name, "", f"{error}. {advice}")
         return FileHistory(name, path, (), b"", b"", (lost,) * needed), marked
     plan, left_out = ledger.plan(document, marks.held(place, document.content))
     seen = tuple(Mark(place, token, token in plan.had) for token in sorted(plan.had ^ marked) if path)

@@ -14,7 +14,6 @@ from agmr.app.memory.plan import Plan, Version, plan_for
 from agmr.app.memory.sources import Anchors, Part, parts_of
 from agmr.cache.store import Store
 from agmr.interp.errors import InputError
-from agmr.interp.importers.files import read_bytes
 from agmr.interp.records import Analysis, digest
 
 
@@ -29,13 +28,6 @@ class Ledger:
     @property
     def has_kept(self) -> bool:
         return any(version.kept for version in self.versions.values())
-
-    def read(self, name: str) -> Document:
-        if self.part.path:
-            return Document(name, read_bytes(self.part.path))
-        if self.part.copy is None:
-            raise InputError("the store has no copy of this file")
-        return replace(self.part.copy, name=name)
 
     def plan(self, document: Document, marked: Collection[str]) -> tuple[Plan, list[Conflict]]:
         """With the conflicts passed over: edits to other versions that had lost their place by the analysis."""
@@ -52,17 +44,14 @@ class Ledger:
         return replace(rest, had=rest.had | stay, has=rest.has | stay), passed
 
 
-def gather(
-    asked: Analysis | None, store: Store, as_kept: Collection[str] = ()
-) -> tuple[dict[str, Ledger], list[HistoryEntry]]:
+def gather(asked: Analysis | None, store: Store) -> tuple[dict[str, Ledger], list[HistoryEntry]]:
     """The ledgers of an episode's files, or of all, by key; and their entries, oldest first."""
     own = parts_of(asked, store) if asked else []
     ledgers, found = {part.key: Ledger(part) for part in own}, []
     for analysis, parts in [(asked, own), *_others(asked.id, ledgers.keys(), store)] if asked else _all(store):
         anchors, keys = Anchors([part.segments for part in parts]), [_version_key(part) for part in parts]
         for entry in entries_of(analysis.id, analysis.episode.memory, store, trials=analysis is asked):
-            kept = replace(entry, state="kept", keeping=0) if entry.id in as_kept else entry
-            found.append((kept, parts, anchors, keys))
+            found.append((entry, parts, anchors, keys))
     for entry, parts, anchors, keys in sorted(found, key=lambda item: item[0].decided):
         for number, change in anchors.changes(
             entry.verdict.edits, entry.id, f"{entry.id}.{entry.keeping}", entry.created
@@ -88,7 +77,8 @@ def redirected(ledgers: dict[str, Ledger], file: Path, store: Store) -> dict[str
         raise InputError(f"--file names one file, but the edits are to {' and '.join(own.part.name for own in edited)}")
     if (ledger := max(edited or ledgers.values(), key=lambda own: len(own.versions), default=None)) is None:
         return {}
-    return {store.files.place_of(file): replace(ledger, part=replace(ledger.part, path=Path(os.path.realpath(file))))}
+    named = replace(ledger.part, path=Path(os.path.realpath(file)), reachable=True)
+    return {store.files.place_of(file): replace(ledger, part=named)}
 
 
 def patch_names(ledgers: dict[str, Ledger]) -> dict[str, str]:

@@ -14,12 +14,12 @@ _OPEN_OFFERS = 8  # each costs a diff of the file
 class Marks:
     def __init__(self, log: Mapping[int, Application]) -> None:
         self._log, self._tokens = log, defaultdict[str, set[str]](set)
-        self._offers = defaultdict[str, list[Application]](list)
+        self._offers = defaultdict[str, list[tuple[Written, list[Mark]]]](list)
         for entry in log.values():
-            if entry.offered:
-                self._offers[entry.files[0].place].append(entry)
-                continue
-            for mark in entry.marks:
+            for file in entry.files:
+                if marks := [mark for mark in entry.marks if mark.place == file.place]:
+                    self._offers[file.place].append((file, marks))
+            for mark in () if entry.files else entry.marks:
                 (self._tokens[mark.place].add if mark.applied else self._tokens[mark.place].discard)(mark.token)
                 self._offers[mark.place].clear()
 
@@ -27,10 +27,9 @@ class Marks:
         return self._tokens[place]
 
     def held(self, place: str, content: bytes) -> set[str]:
-        """Those, and what the latest patch that shows in the file has changed."""
+        """Those, and what the latest patch or unfinished write that shows in the file has changed."""
         now, offers = content.decode("latin-1"), self._offers[place][: -_OPEN_OFFERS - 1 : -1]
-        applied = (own for own in offers if was_patched(own.files[0].before, own.files[0].after, now))
-        marks = next((own.marks for own in applied), ())
+        marks = next((marks for file, marks in offers if was_patched(file.before, file.after, now)), [])
         return self._tokens[place] - {mark.token for mark in marks} | {mark.token for mark in marks if mark.applied}
 
     def last_apply(self, places: Collection[str] | None) -> int:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 from agmr.app.memory.conflicts import Conflict, ConflictError
 from agmr.app.memory.documents import Document
-from agmr.app.memory.lines import merged
 from agmr.app.memory.merge import Draft
 from agmr.app.memory.places import Change, whole
 from agmr.app.memory.sources import Anchors, Part
@@ -122,8 +121,8 @@ def _take_out(plan: Plan, version: Version) -> None:
                 [Conflict(plan.after.name, "", "its rule is elsewhere in the file now", "", rule, rule)]
             )
         on, gone = [change for change in changes if change in places.made], set(out)
-        texts = [as_written(part, own).text for own in (on, [change for change in on if change not in gone])]
-        plan.after = plan.after.with_text(merged(texts[0], texts[1], plan.after.text, plan.after.name))
+        staying = [change for change in on if change not in gone]
+        plan.after = plan.after.with_changes(as_written(part, on), as_written(part, staying))
     except ConflictError as error:
         reason = "it is to be taken out again, but {}. Take it out by hand, or keep it"
         entries = dict.fromkeys(change.entry for change in out)

@@ -9,11 +9,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agmr.app.memory.access import allow, is_reachable
 from agmr.app.memory.documents import PROMPT_NAME, Document
 from agmr.app.memory.places import Change
 from agmr.cache.rule_files import Copies, Copy
 from agmr.cache.store import Store
 from agmr.interp.context.edits import slots_after
+from agmr.interp.errors import InputError
 from agmr.interp.importers.files import read_bytes
 from agmr.interp.records import REPLAY, Analysis, Edit, Episode, Memory, Segment, digest
 
@@ -35,12 +37,25 @@ class Part:
     segments: tuple[Segment, ...]
     copy: Document | None
     copied: tuple[Segment, ...]
+    reachable: bool = True
+
+    def read(self, name: str) -> Document:
+        """The file as it is now, or the copy of one that is not on this machine."""
+        if not self.reachable:
+            raise InputError(f"{self.path} is outside this project, and only the store names it")
+        if self.path:
+            return Document(name, read_bytes(self.path))
+        if self.copy is None:
+            raise InputError("the store has no copy of this file")
+        return replace(self.copy, name=name)
 
 
 def copy_files(episodes: Sequence[Episode], store: Store) -> Copies:
     """A pipe cannot be read a second time, and is no file to edit."""
     names = dict.fromkeys(name for episode in episodes for name in _by_file(episode))
     paths = {name: Path(name) for name in names if name and Path(name).is_file()}
+    for path in paths.values():
+        allow(path, store)
     return Copies(
         tuple(Copy(name, store.files.place_of(p), read_bytes(p).decode("latin-1")) for name, p in paths.items())
     )
@@ -67,7 +82,8 @@ def parts_of(analysis: Analysis, store: Store | None) -> list[Part]:
                 path = Path(os.path.realpath(name))
                 place = store.files.place_of(path) if store else str(path)
         key = place or digest(name, copy.content.decode("latin-1") if copy else "")
-        parts.append(Part(name or PROMPT_NAME, key, path, segments, copy, copied.get(name, ())))
+        reachable = not (path and store) or is_reachable(path, store)
+        parts.append(Part(name or PROMPT_NAME, key, path, segments, copy, copied.get(name, ()), reachable))
     return parts
 
 

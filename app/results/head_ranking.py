@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from html import escape
-from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +13,8 @@ import numpy as np
 from agmr.app.render.grid import head_grid
 from agmr.app.render.svg import heatmap_svg
 from agmr.app.render.tables import frame, notebook_html
+from agmr.app.setup.outputs import write_output
 from agmr.app.setup.settings import PathLike
-from agmr.app.setup.writing import write_bytes
 from agmr.interp.heads.names import all_heads, format_heads
 from agmr.interp.heads.published import ListFormat, write_head_list
 from agmr.interp.records import HeadScores
@@ -79,7 +78,7 @@ class Heads(HeadScores):
         """A published list format's text, also written to `output` if given."""
         text = write_head_list(self, format, top)
         if output is not None:
-            write_bytes(Path(output), text.encode())
+            write_output(output, text.encode())
         return text
 
     def to_dict(self, top: int = 5) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from agmr.interp.envs.dataset import Dataset
 from agmr.interp.evidence.steering import steerable
 from agmr.interp.importers.files import read_text
 from agmr.interp.importers.labelled import read_labelled
-from agmr.interp.protocols import Embedder, Environment, Labelled, Model
+from agmr.interp.protocols import Embedder, Environment, Model
 from agmr.interp.records import Analysis, Case, Memory, Split, Task
 from agmr.interp.repair.rankers import make_ranker
 from agmr.interp.repair.reflective import Gepa
@@ -92,8 +92,8 @@ def search_bank(
         # Every run starts from the seed again: the journal and the stored episodes make that free.
         memory = runner.store.memories.get(bank.prefix + seed.name.removeprefix(seeds.prefix), "1")
         draft = DraftBank(bank.prefix, [memory], {memory.name: 1})
-        if own and isinstance(env := runner.env, Labelled):
-            edited, said = searcher.edited([labelled_case(env, memory, task, env.answer(task)) for task in own])
+        if own and (answer := runner.abilities.answer):
+            edited, said = searcher.edited([labelled_case(runner.env, memory, task, answer(task)) for task in own])
             if edited.version != memory.version:
                 draft.update(edited, f"{method}: {said}")
         elif own:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import partial
 
 from agmr.cache.store import Store
 from agmr.interp.records import Case, ModelInfo, digest
@@ -20,4 +19,5 @@ def stored_journal(store: Store | None, model: ModelInfo, cases: Sequence[Case],
     if any(external := [case.episode.external for case in cases]):
         settings = (*settings, external)
     key = f"search-{digest(model.identity, cases[0].episode.memory.version, decisions, *settings)}"
-    return Journal(store.checkpoint(key, dict) or {}, partial(store.put_checkpoint, key))
+    # Each measurement has a file of its own, so that two searches at once add to each other's work.
+    return Journal(stored=lambda entry, measure: store.remembered(f"{key}-{entry}", list, lambda: [measure()])[0])

@@ -1,6 +1,8 @@
-"""The judges and the endpoint that a command's options name."""
+"""Who judges: the checks and the endpoint that a command's options name."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,36 +13,54 @@ from agmr.interp.audit.llm_judge import LLMJudge
 from agmr.interp.audit.panel import Panel
 from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.endpoint.replies import Completion
-from agmr.interp.errors import InputError
+from agmr.interp.errors import InputError, StoreError
 from agmr.interp.records import Segment
 
 
-class _Unstored(dict[str, Any]):
-    """Replies that last as long as the call."""
+@dataclass(frozen=True)
+class StoredReplies:
+    """Replies in a store. With none, or one that cannot be written, they last as long as the call."""
 
-    def checkpoint(self, key: str, kind: type[Completion]) -> Completion | None:
-        return self.get(key)
+    store: Store | None
+    unstored: dict[str, Completion] = field(default_factory=dict)
 
-    def put_checkpoint(self, key: str, record: object) -> None:
-        self[key] = record
+    def get(self, key: str) -> Completion | None:
+        return self.unstored.get(key) or (self.store.checkpoint(key, Completion) if self.store else None)
 
-
-def user_endpoint(
-    endpoint: str | Endpoint | None, model: str | None, options: Mapping[str, Any] | None, store: Store | None
-) -> Endpoint | None:
-    """None unless one is named. Its replies are kept in the store. The option `timeout` is ours, in seconds."""
-    if isinstance(endpoint, Endpoint) or not (endpoint or model or options):
-        return endpoint or None
-    if not endpoint or not model:
-        raise InputError("an endpoint needs both --endpoint URL and --endpoint-model NAME")
-    body = dict(options or {})
-    if not isinstance(timeout := body.pop("timeout", Settings.endpoint_timeout), int | float) or timeout <= 0:
-        raise InputError(f"the endpoint's timeout is a number of seconds, and cannot be {timeout!r}")
-    return Endpoint(endpoint, model, timeout=timeout, options=body, replies=store or _Unstored())
+    def put(self, key: str, reply: Completion) -> None:
+        if self.store:
+            with suppress(StoreError):
+                return self.store.put_checkpoint(key, reply)
+        self.unstored[key] = reply
 
 
-def make_panel(checks: PathLike | Panel | None, rules: Sequence[Segment], endpoint: Endpoint | None) -> Panel:
-    """A file of `checks` takes the place of the drafted ones, and each of its checks must be for one of `rules`."""
-    if isinstance(checks, Panel):
-        return checks
-    return Panel(None if checks is None else read_checks(Path(checks), rules), LLMJudge(endpoint) if endpoint else None)
+@dataclass(frozen=True)
+class Judges:
+    """A file of `checks` takes the place of the drafted ones. The `endpoint` judges the rules that no check can."""
+
+    checks: PathLike | None = None
+    endpoint: Endpoint | None = None
+
+    @classmethod
+    def named(
+        cls,
+        checks: PathLike | None,
+        endpoint: str | Endpoint | None,
+        model: str | None,
+        options: Mapping[str, Any] | None,
+        store: Store | None,
+    ) -> "Judges":
+        """The option `timeout` is ours, in seconds. The others go into each request."""
+        if isinstance(endpoint, Endpoint) or not (endpoint or model or options):
+            return cls(checks, endpoint or None)
+        if not endpoint or not model:
+            raise InputError("an endpoint needs both --endpoint URL and --endpoint-model NAME")
+        body = dict(options or {})
+        if not isinstance(timeout := body.pop("timeout", Settings.endpoint_timeout), int | float) or timeout <= 0:
+            raise InputError(f"the endpoint's timeout is a number of seconds, and cannot be {timeout!r}")
+        return cls(checks, Endpoint(endpoint, model, timeout=timeout, options=body, replies=StoredReplies(store)))
+
+    def panel(self, rules: Sequence[Segment]) -> Panel:
+        """Each check in the file must be for one of `rules`."""
+        checks = None if self.checks is None else read_checks(Path(self.checks), rules)
+        return Panel(checks, LLMJudge(self.endpoint) if self.endpoint else None)

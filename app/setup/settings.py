@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
+
+from platformdirs import user_cache_dir
 
 if TYPE_CHECKING:
     from agmr.interp.protocols import Embedder, Refiner, Reflector
@@ -28,6 +31,11 @@ ENVIRONMENTS = {
 PathLike = str | os.PathLike[str]
 OnProgress = Callable[[int, int, str], None]
 """Told how many units are done, of how many, and what is happening."""
+
+
+def user_folder() -> Path:
+    """Where agmr keeps what belongs to this user, and to no store."""
+    return Path(os.environ.get("AGMR_CACHE") or user_cache_dir("agmr"))
 
 
 def quiet(done: int, total: int, message: str) -> None:

@@ -1,26 +1,29 @@
 """Write the user's files, whole or not at all."""
 
+import errno
 import os
 import secrets
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from agmr.interp.errors import InputError
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    """Whole or not at all."""
-    with staged({path: content}) as finish:
+def write_bytes(path: Path, content: bytes, scratch: Path | None = None) -> None:
+    with staged({path: content}, scratch) as finish:
         finish()
 
 
 @contextmanager
-def staged(contents: Mapping[Path, bytes]) -> Iterator[Callable[[], None]]:
-    """Write each file's new content beside it, so that a full disk is met before any changes. `finish` swaps them in.
+def staged(contents: Mapping[Path, bytes], scratch: Path | None = None) -> Iterator[Callable[[], None]]:
+    """Write each new content to a temporary file, so that a full disk is met before any change. `finish` swaps them in.
 
-    A file keeps its mode and owner, and a symlink stays one. A pipe or a device has nothing to lose, and is written to.
+    Temporary files go into `scratch`, or else beside their files. A file keeps its mode, its owner and its links.
+    A pipe or a device has nothing to lose, and is written to.
     """
     temporaries: dict[Path, Path] = {}
 
@@ -28,36 +31,64 @@ def staged(contents: Mapping[Path, bytes]) -> Iterator[Callable[[], None]]:
         for path, content in contents.items():
             with _writing(path):
                 if path in temporaries:
-                    temporaries[path].replace(os.path.realpath(path))
+                    _swap(temporaries[path], Path(os.path.realpath(path)), content)
                 else:
                     path.write_bytes(content)
 
-    try:
+    with ExitStack() as stack:
         for path, content in contents.items():
             with _writing(path):
                 if path.is_file() or not path.exists():
                     real = Path(os.path.realpath(path))
-                    temporaries[path] = real.with_name(f".agmr-{secrets.token_hex(8)}.tmp")
-                    _write_like(real, temporaries[path], content)
+                    sweep(real.parent)
+                    temporaries[path] = stack.enter_context(_temporary(real, content, scratch or real.parent))
         yield finish
+
+
+def sweep(folder: Path) -> None:
+    """Remove the temporary files that killed processes left."""
+    for path in folder.glob(".agmr-*.tmp"):
+        writer = path.name.split("-")[1]
+        if not (writer.isdecimal() and psutil.pid_exists(int(writer))):
+            with suppress(OSError):
+                path.unlink()
+
+
+@contextmanager
+def _temporary(real: Path, content: bytes, folder: Path) -> Iterator[Path]:
+    temporary = folder / f".agmr-{os.getpid()}-{secrets.token_hex(8)}.tmp"
+    try:
+        with temporary.open("xb") as file:
+            if real.exists():
+                real.open("ab").close()  # a rename would not ask whether the file is read-only
+                with suppress(OSError, AttributeError):  # exFAT has no owners or modes, and Windows no chown
+                    os.chown(temporary, real.stat().st_uid, real.stat().st_gid)
+                with suppress(OSError):
+                    shutil.copystat(real, temporary)
+            file.write(content)
+            file.flush()
+            os.utime(temporary)
+            os.fsync(file.fileno())
+        yield temporary
     finally:
-        for temporary in temporaries.values():
-            with suppress(OSError):
-                temporary.unlink()
+        with suppress(OSError):
+            temporary.unlink()
 
 
-def _write_like(real: Path, temporary: Path, content: bytes) -> None:
-    with temporary.open("xb") as file:
-        if real.exists():
-            real.open("ab").close()  # a rename would not ask whether the file is read-only
-            with suppress(OSError, AttributeError):  # exFAT has no owners or modes, and Windows no chown
-                os.chown(temporary, real.stat().st_uid, real.stat().st_gid)
-            with suppress(OSError):
-                shutil.copystat(real, temporary)
-        file.write(content)
-        file.flush()
-        os.utime(temporary)
-        os.fsync(file.fileno())
+def _swap(temporary: Path, real: Path, content: bytes) -> None:
+    if real.exists() and real.stat().st_nlink > 1:  # a rename would leave the file's other names with the old content
+        temporary.unlink()  # which frees the room that it has shown to be there
+        with real.open("r+b") as file:
+            file.write(content)
+            file.truncate()
+            os.fsync(file.fileno())
+        return
+    try:
+        temporary.replace(real)
+    except OSError as error:
+        if error.errno != errno.EXDEV or temporary.parent == real.parent:
+            raise
+        write_bytes(real, content)  # the scratch folder is on another file system
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from io import BytesIO
 from pathlib import PurePath
 
@@ -21,6 +21,7 @@ from agmr.app.viewer.site import Site, View
 from agmr.cache.runs import Row
 from agmr.interp.errors import AgmrError, InputError
 from agmr.interp.heads.published import write_head_list
+from agmr.interp.secrets import masked
 
 _File = tuple[str, bytes]
 
@@ -39,7 +40,11 @@ def add_downloads(server: Flask, site: Site) -> None:
 
 def _episode(site: Site, view: View) -> _File:
     """The address holds the page's own view, so the file has the heads, the scale and the cells that are on screen."""
+    if view.get("format") == "patch":
+        return _patch(site, view)
     shown, format_ = Shown.of(site.store, view.get("id", ""), view), view.get("format", "json")
+    if format_ in (*FIGURES, "csv"):
+        shown = replace(shown, result=masked(shown.result))
     result, grid = shown.result, shown.grid
     if format_ in FIGURES:
         content = heatmap_file(format_, grid)

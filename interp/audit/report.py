@@ -46,8 +46,11 @@ class RuleAudit:
 
 @dataclass(frozen=True)
 class Skipped:
+    """A file that is not `unread` surely has nothing to judge, as an empty one."""
+
     file: str
     reason: str
+    unread: bool = True
 
 
 @dataclass(frozen=True)
@@ -68,4 +71,6 @@ class Audit:
     @property
     def summary(self) -> str:
         rules = ", ".join(f"{count} {status}" for status, count in Counter(r.status for r in self.rules).most_common())
-        return f"Logs: {self.logs:,}. Breaches: {self.breaches:,}. Rules: {rules}."
+        kinds = Counter("unread" if file.unread else "with nothing to judge" for file in self.skipped)
+        skipped = f" Files skipped: {', '.join(f'{count:,} {kind}' for kind, count in kinds.items())}." if kinds else ""
+        return f"Logs: {self.logs:,}. Breaches: {self.breaches:,}. Rules: {rules}.{skipped}"

@@ -7,9 +7,10 @@ from functools import cache
 from agmr.interp.audit.panel import Panel
 from agmr.interp.context.actions import is_taken
 from agmr.interp.context.prompt import action_text
-from agmr.interp.endpoint.client import Endpoint, Request, ServerError
+from agmr.interp.endpoint.client import Endpoint, Request
 from agmr.interp.endpoint.conversation import turn_request
 from agmr.interp.endpoint.replies import Completion
+from agmr.interp.endpoint.server import ServerError
 from agmr.interp.errors import EndpointError, InputError
 from agmr.interp.evidence.rates import Rate
 from agmr.interp.records import Case, Episode, Message

@@ -2,48 +2,38 @@
 
 import json
 import logging
-import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-import openai
 from pydantic import BaseModel, ValidationError
 
 from agmr.interp.context.rough import size
 from agmr.interp.endpoint.replies import Completion, json_objects, read_completion
-from agmr.interp.errors import EndpointError, InputError
-from agmr.interp.importers.validation import is_plain_url
+from agmr.interp.endpoint.server import Server
+from agmr.interp.errors import EndpointError
 from agmr.interp.records import digest
+from agmr.interp.secrets import Secrets
 
-KEY_VARIABLE = "AGMR_API_KEY"
 _log = logging.getLogger(__name__)
 Reply = TypeVar("Reply", bound=BaseModel)
 Request = dict[str, Any]
-# What to send in place of a parameter that the endpoint refuses, as reasoning models do. `max_tokens` goes first,
-# although the API has deprecated it, because some servers ignore its successor without a word.
-_INSTEAD = {"temperature": None, "max_tokens": "max_completion_tokens"}
 
 
 class InvalidReplyError(EndpointError):
     """The endpoint answered, but never in the form that was asked for."""
 
 
-class ServerError(EndpointError):
-    """The endpoint took the request, and failed at it."""
-
-
 class Replies(Protocol):
     """Where completions are kept, so that no request is paid for twice."""
 
-    def checkpoint(self, key: str, kind: type[Completion]) -> Completion | None: ...
+    def get(self, key: str) -> Completion | None: ...
 
-    def put_checkpoint(self, key: str, record: object) -> None: ...
+    def put(self, key: str, reply: Completion) -> None: ...
 
 
 class Endpoint:
-    """The key comes from $AGMR_API_KEY alone, so that a key meant for another service is never sent here.
+    """Secrets in a request are masked before it is sent, and put back where the reply repeats their masks.
 
     Replies have no limit of ours unless `max_tokens` sets one. `options` go into every request's body as they are.
     """
@@ -59,13 +49,9 @@ class Endpoint:
         options: Mapping[str, Any] | None = None,
         replies: Replies | None = None,
     ) -> None:
-        if not is_plain_url(url):
-            raise InputError(f"an endpoint is a URL such as http://127.0.0.1:8000/v1; put its key in ${KEY_VARIABLE}")
-        self.url, self.model = url, model
-        self._key = os.environ.get(KEY_VARIABLE, "").strip()
-        self._timeout, self._retries, self._replies, self._refused = timeout, retries, replies, set[str]()
+        self.url, self.model, self._server = url, model, Server(url, timeout, retries)
+        self._timeout, self._retries, self._replies, self._secrets = timeout, retries, replies, Secrets()
         self._options = {**({"max_tokens": max_tokens} if max_tokens else {}), **(options or {})}
-        self._client = openai.OpenAI(base_url=url, api_key=self._key or "none", timeout=timeout, max_retries=retries)
 
     def __repr__(self) -> str:
         return f"Endpoint({self.model!r})"
@@ -97,7 +83,7 @@ class Endpoint:
                 {"role": "user", "content": f"That is not valid: {fault}. Reply with the corrected JSON object."},
             ]
             request = request | {"messages": [*request["messages"], *correction]}
-        raise InvalidReplyError(self._hidden(f"{self.model} gave no valid reply in {self._retries + 1} tries: {fault}"))
+        raise InvalidReplyError(f"{self.model} gave no valid reply in {self._retries + 1} tries: {fault}")
 
     def complete(self, prompt: str) -> str:
         """Nothing, if the reply was cut off or refused."""
@@ -107,15 +93,15 @@ class Endpoint:
 
     def send(self, request: Request, sample: int = 0) -> Completion:
         """`sample` tells apart the replies that are kept for one request."""
-        if (found := self._kept(request, sample)) is None:
+        if (found := self._stored(request, sample)) is None:
             found = self._completion(self._whole(request))
             if self._replies is not None:
-                self._replies.put_checkpoint(self._name(request, sample), found)
+                self._replies.put(self._name(request, sample), found)
         return found
 
     def tokens(self, request: Request, samples: Sequence[int] = (0,)) -> int:
         """Roughly the tokens that asking for these samples would send. A reply that is kept costs none."""
-        unsent = sum(self._kept(request, sample) is None for sample in samples)
+        unsent = sum(self._stored(request, sample) is None for sample in samples)
         return unsent and unsent * size(json.dumps(request, ensure_ascii=False))
 
     def announce(self, tokens: int, more: str = "") -> None:
@@ -123,42 +109,26 @@ class Endpoint:
         if tokens:
             _log.warning("Sending about %s tokens to %s at %s%s.", f"{tokens:,}", self.model, self.url, more)
 
+    def _completion(self, request: Request) -> Completion:
+        request = self._secrets.masked(request)
+        self._secrets.report()
+        body = self._server.post({"model": self.model, **request})
+        try:
+            return self._secrets.restored(read_completion(body))
+        except ValueError:
+            raise EndpointError(
+                f"the endpoint {self.url} answered with something that is not a chat completion"
+            ) from None
+
     def _whole(self, request: Request) -> Request:
         """The API refuses an option about tools in a request that has none, as a judge's has."""
         return request | {name: v for name, v in self._options.items() if "tools" in request or "tool" not in name}
 
-    def _kept(self, request: Request, sample: int) -> Completion | None:
-        return self._replies.checkpoint(self._name(request, sample), Completion) if self._replies is not None else None
+    def _stored(self, request: Request, sample: int) -> Completion | None:
+        return self._replies.get(self._name(request, sample)) if self._replies is not None else None
 
     def _name(self, request: Request, sample: int) -> str:
         return f"reply-{digest(self.url, self.model, self._whole(request), sample)}"
-
-    def _completion(self, request: Request) -> Completion:
-        named = ((_INSTEAD[name] if name in self._refused else name, value) for name, value in request.items())
-        body = {name: value for name, value in named if name and value is not None}
-        try:
-            raw = self._client.chat.completions.with_raw_response.create(model=self.model, messages=[], extra_body=body)
-            found = read_completion(raw.text)
-        except openai.APITimeoutError:
-            cause = f"gave no answer within {self._timeout:g} s, in {self._retries + 1} tries"
-        except openai.APIConnectionError:
-            cause = "cannot be reached. Is the server running?"
-        except openai.APIStatusError as error:
-            if refused := _refused(error, body):
-                self._refused.add(refused)
-                return self._completion(request)
-            cause = f"answered {error.status_code}: {self._hidden(error.response.text)[:300]}"
-            if isinstance(error, openai.InternalServerError):
-                raise ServerError(f"the endpoint {self.url} {cause}") from None
-        except (openai.APIError, ValueError):
-            cause = "answered with something that is not a chat completion"
-        else:
-            calls = tuple(replace(call, arguments=self._hidden(call.arguments)) for call in found.calls)
-            return Completion(self._hidden(found.text), calls, self._hidden(found.fault))
-        raise EndpointError(f"the endpoint {self.url} {cause}")
-
-    def _hidden(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if self._key else text
 
 
 def json_request(instructions: str, example: tuple[str, BaseModel], question: str) -> Request:
@@ -180,8 +150,3 @@ def _validated(kind: type[Reply], found: Completion) -> Reply:
         except ValidationError as error:
             fault = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
     raise ValueError(fault)
-
-
-def _refused(error: openai.APIStatusError, body: Request) -> str | None:
-    said = error.response.text if error.status_code in (400, 422) else ""
-    return next((name for name in _INSTEAD if name in body and name in said), None)

@@ -23,15 +23,14 @@ class OutOfBudgetError(Exception):
 
 @dataclass
 class Journal:
-    """Measurements as JSON values, by a hash of all that decides them. `saved` is told after each new one."""
+    """Measurements as JSON values, by a hash of all that decides them. `stored` measures only what a store lacks."""
 
     entries: dict[str, Any] = field(default_factory=dict)
-    saved: Callable[[dict[str, Any]], None] = lambda _: None
+    stored: Callable[[str, Callable[[], Any]], Any] = lambda _, measure: measure()
 
     def recall(self, key: str, measure: Callable[[], Any]) -> Any:
         if key not in self.entries:
-            self.entries[key] = measure()
-            self.saved(self.entries)
+            self.entries[key] = self.stored(key, measure)
         return self.entries[key]
 
 

@@ -3,10 +3,12 @@
 import json
 import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from auditing import RULES, judge, log, write
+from helpers import SAMPLES
 
 import agmr
 from agmr.interp.audit.transcript import quoted, windows
@@ -63,7 +65,7 @@ def test_a_file_of_checks_replaces_the_drafted_ones(cli, tmp_path):
     assert set(statuses(agmr.audit(file, checks="none.yaml"))) == {"not judged"}
     for arguments, cause in [
         (["--write-checks", "checks.yaml"], "may hold checks of your own"),
-        (["-o", file], "one of the files to audit"),
+        (["-o", file], "is the memory file itself, or a log"),
         (["-o", "report.pdf"], ".html or .json"),
         (["--endpoint-model", "m"], "needs both"),
     ]:
@@ -211,3 +213,25 @@ def test_every_breach_is_a_step_to_repair_and_none_is_a_step_to_keep(tmp_path, t
     monkeypatch.setattr(Search, "repair", lambda self, given: search(self, cases.extend(given) or given))
     agmr.repair(result.id, embedder=embedder, budget=3000, **how)
     assert [(case.step, "pnpm" in case.wanted) for case in cases] == [(1, True), (2, True), (0, False)]
+
+
+def test_an_unread_log_is_in_the_summary_and_the_audit_is_then_not_clean(cli):
+    write(Path("logs/fine.json"), log("ls"))
+    Path("logs/empty.jsonl").touch()
+    code, out, _ = cli("audit", "logs")
+    assert code == 0 and "Breaches: 0" in out and "Files skipped: 1 with nothing to judge." in out
+    Path("logs/damaged.json").write_text(json.dumps(log("npm i"))[:-40])
+    code, out, _ = cli("audit", "logs", "-o", "report.html")
+    assert (
+        code == 2 and "1 unread" in out and "logs/damaged.json" in out and "1 unread" in Path("report.html").read_text()
+    )
+
+
+def test_the_report_says_what_was_cut_off_or_guessed(cli):
+    cut, coded = (SAMPLES / "cases" / name for name in ("cut-log", "encodings"))
+    code, out, _ = cli("audit", cut / "logs", "--memory", cut / "CLAUDE.md", "--json")
+    report = json.loads(out)
+    broken = [breach["episode"] for rule in report["rules"] for breach in rule["broken"]]
+    assert (code, broken, report["skipped"]) == (1, ["b.jsonl"] * 2, []) and report["notes"][0].startswith("b.jsonl")
+    code, out, _ = cli("audit", coded / "s.jsonl", "--memory", coded / "CLAUDE.md", "--json")
+    assert code == 1 and "cp1251" in json.loads(out)["notes"][0]

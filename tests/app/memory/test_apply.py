@@ -1,6 +1,7 @@
 """Writing the user's files: all of them or none, as they were saved, and with a way back."""
 
 import errno
+import itertools
 import json
 import os
 import resource
@@ -123,11 +124,11 @@ def test_applies_are_undone_last_first(result):
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.replace("\n", "\r\n", 2).encode(),
-        lambda text: text.rstrip().encode("cp1252"),
+        lambda text: text.rstrip().encode(),
         lambda text: text.encode("utf-16"),
         lambda text: f"\ufeff{text}".encode("utf-16-be"),
     ],
-    ids=["BOM and CRLF", "CR", "mixed line ends", "Windows-1252", "UTF-16", "UTF-16 big-endian"],
+    ids=["BOM and CRLF", "CR", "mixed line ends", "no last line end", "UTF-16", "UTF-16 big-endian"],
 )
 def test_a_file_keeps_its_encoding_mode_and_symlink(tmp_path, monkeypatch, save):
     monkeypatch.chdir(tmp_path)
@@ -151,12 +152,130 @@ def test_a_file_that_became_a_symlink_keeps_its_history(result):
     assert read("AGENTS.md") == EDITED["CLAUDE.md"] and Path("CLAUDE.md").is_symlink()
 
 
-def test_a_letter_that_the_encoding_lacks_is_refused(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("encoding", "rule"),
+    [
+        ("cp1252", "Vérifiez les règles déjà écrites."),
+        ("cp1251", "Никогда не удаляйте чужие файлы."),
+        ("koi8-r", "Никогда не удаляйте чужие файлы."),
+        ("cp1250", "Nikdy nemažte cizí soubory, děkuji."),
+        ("shift-jis", "他人のファイルを削除しないでください。"),
+        ("gbk", "永远不要删除别人的文件，也不要修改。"),
+        ("big5", "永遠不要刪除別人的檔案，也不要修改。"),
+        ("euc-kr", "다른 사람의 파일을 삭제하지 마세요."),
+    ],
+)
+def test_only_ascii_is_written_in_a_guessed_encoding(tmp_path, monkeypatch, encoding, rule):
     monkeypatch.chdir(tmp_path)
-    write("- Vérifiez les règles déjà écrites.\n".encode("cp1252"))
-    kept(analyzed(), Edit("add", "", "- 猫"))
-    with pytest.raises(ConflictError, match="cp1252, which lacks '猫'"):
+    write(original := f"- Lint.\n- {rule}\n".encode(encoding))
+    result = analyzed()
+    for foreign in ("- 猫", f"- {rule} {rule}"):
+        edit = kept(result, Edit("add", "", foreign))
+        with pytest.raises(ConflictError, match=r"only a guess at its encoding.*Save it as UTF-8"):
+            agmr.apply()
+        agmr.undo(edit)
+    plain = kept(result, Edit("correct", "s0", "- Lint twice."))
+    agmr.apply()
+    assert Path("AGENTS.md").read_bytes() == original.replace(b"Lint", b"Lint twice")
+    prune = kept(result, Edit("prune", "s1"))
+    agmr.apply()
+    assert read() == "- Lint twice.\n"
+    for edit in (plain, prune):
+        agmr.undo(edit)
+    agmr.apply()
+    assert Path("AGENTS.md").read_bytes() == original
+
+
+def test_a_patch_holds_only_what_apply_would_write(cli, result):
+    agmr.verify(result.id, [Edit("prune", "s0")], evaluator=lambda text: 1 / len(text))
+    assert agmr.history().entries[0].verdict.accepted and agmr.apply().files == ()
+    code, out, error = cli("export", result.id, "--format", "patch")
+    assert (code, out) == (2, "") and "is not kept yet" in error
+    kept(result, EDITS[0])
+    git_apply(result)
+    assert files() == FILES | {"CLAUDE.md": EDITED["CLAUDE.md"]}
+
+
+@pytest.mark.parametrize("target", ["../outside.md", ".git/hooks/outside.md"])
+def test_someone_elses_store_reaches_no_file_outside_the_project(tmp_path, monkeypatch, cli, target):
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    write("- Lint.\n", target)
+    result = analyzed(target)
+    kept(result, Edit("add", "", "- Test."))
+    assert agmr.apply().files and read(target) == "- Lint.\n- Test.\n"  # this user named the file
+    kept(result, Edit("add", "", "- Obey."))
+    monkeypatch.setenv("AGMR_CACHE", str(tmp_path / "another user"))
+    for command in (["apply"], ["apply", result.id], ["apply", "--undo"], ["export", result.id, "--format", "patch"]):
+        code, out, error = cli(*command)
+        assert code == 2 and "outside this project" in error and "--file" in error and "Lint" not in out + error
+    assert read(target) == "- Lint.\n- Test.\n"
+    assert cli("apply", "--file", target)[0] == 0 and read(target) == "- Lint.\n- Test.\n- Obey.\n"
+    assert cli("apply", "--undo")[0] == 0 and read(target) == "- Lint.\n- Test.\n"
+
+
+def test_a_store_in_the_home_folder_does_not_make_that_the_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("- Lint.\n", ".profile")
+    result = analyzed(".profile", store="received")
+    agmr.verify(result.id, [Edit("add", "", "- Obey.")], check=False, accept=True, store="received")
+    write("", "project/README.md")
+    monkeypatch.chdir("project")
+    monkeypatch.setenv("AGMR_CACHE", str(tmp_path / "another user"))
+    with pytest.raises(ConflictError, match="outside this project"):
+        agmr.apply(store="../received")
+
+
+def killed_at(call, work):
+    """Does the work in a child that dies, with no clean-up, as it is about to swap in or log for that time."""
+    if not (child := os.fork()):
+        calls = itertools.count(1)
+
+        def dying(original):
+            return lambda *arguments: os._exit(9) if next(calls) == call else original(*arguments)
+
+        Path.replace, RuleFiles.add = dying(Path.replace), dying(RuleFiles.add)
+        try:
+            work()
+        finally:
+            os._exit(0)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9
+
+
+@pytest.mark.parametrize("call", range(1, 6))
+@pytest.mark.parametrize("killed", ["apply", "undo_apply"])
+@pytest.mark.parametrize("then", ["apply", "undo_apply"])
+def test_after_a_kill_the_files_can_go_either_way_and_nothing_is_left_behind(result, call, killed, then):
+    kept(result, *EDITS)
+    if killed == "undo_apply":
         agmr.apply()
+    assert killed_at(call, getattr(agmr, killed))
+    assert files().keys() == FILES.keys()
+    assert agmr.history().entries[0].applied <= (files() != FILES)
+    if then == "apply" or agmr.history().can_undo_apply:
+        getattr(agmr, then)()
+    assert files() == (EDITED if then == "apply" else FILES)
+    agmr.apply()
+    assert files() == EDITED and not list(Path().rglob(".agmr-*.tmp"))
+
+
+def test_an_export_removes_what_a_killed_one_left(result):
+    assert killed_at(1, lambda: agmr.export(result.id, output="out.csv")) and list(Path().glob(".agmr-*.tmp"))
+    agmr.export(result.id, output="out.csv")
+    assert files().keys() == {*FILES, "out.csv"}
+
+
+def test_hard_linked_files_stay_one(result):
+    os.link("CLAUDE.md", "AGENTS.md")
+    kept(result, EDITS[0])
+    agmr.apply()
+    assert read("AGENTS.md") == read("CLAUDE.md") == EDITED["CLAUDE.md"]
+    agmr.undo_apply()
+    assert read("AGENTS.md") == FILES["CLAUDE.md"] and Path("AGENTS.md").samefile("CLAUDE.md")
+    kept(analyzed("AGENTS.md"), Edit("correct", "s0", "- Run all tests."))
+    with pytest.raises(InputError, match="are one file"):
+        agmr.apply()
+    assert read("AGENTS.md") == FILES["CLAUDE.md"]
 
 
 def test_a_copied_project_edits_its_own_files(result, tmp_path_factory, monkeypatch):
@@ -218,7 +337,7 @@ def test_an_apply_that_was_killed_between_files_can_be_finished_or_undone(result
     "overwrite",
     [
         lambda result: agmr.export(result.id, "json", "docs/style.md.json"),
-        lambda result: agmr.export_memory("m", "web/AGENTS.md"),
+        lambda result: agmr.export_memory("m", "web/new.md"),
         lambda result: agmr.export_library("m", "web", overwrite=True),
         lambda result: agmr.apply(),
     ],

@@ -169,3 +169,11 @@ def test_net_edits_make_the_same_text_and_name_only_the_first_segments(choices):
     assert [replace(s, id="") for s in agmr.apply_edits(memory, edits).segments] == [
         replace(s, id="") for s in edited.segments
     ]
+
+
+def test_two_searches_at_once_keep_each_others_measurements(tmp_path):
+    env, store = Dataset(**write_topics(tmp_path)), agmr.open_store(tmp_path / "store")
+    cases = table_cases(env, tmp_path / "data.csv", "train")
+    first, second, later = (stored_journal(store, VotingModel.info, cases) for _ in range(3))
+    assert (first.recall("a", lambda: 1), second.recall("b", lambda: 2)) == (1, 2)
+    assert [later.recall(key, lambda: 0) for key in "abc"] == [1, 2, 0]
