@@ -71,7 +71,7 @@ def _analyze(
         episodes = read_logs(
             logs, **{name: how[name] for name in ("memory", "insert_memory", "episode") if name in how}
         )
-    if rule and not any((s.id, s.text) == (how["segment"], rule) for own in episodes for s in own.memory.segments):
+    if rule and not any((s.id, s.text) == (how["segment"], rule) for log in episodes for s in log.memory.segments):
         raise InputError("the rule file has changed since then. Audit or analyze the log again.")
     progress(0, 0, "Loading the model")
     loaded = load_model(model)

@@ -32,7 +32,9 @@ _STYLE: Any = {name: rcParamsDefault[name] for name in rcParamsDefault if name !
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.fonttype": "none",  # text stays text
     "svg.hashsalt": "agmr",
-} | {f"{axis}tick.{name}": own for axis in "xy" for name, own in (("major.size", 0), ("labelcolor", INK))}  # fmt: skip
+    **{f"{axis}tick.major.size": 0 for axis in "xy"},
+    **{f"{axis}tick.labelcolor": INK for axis in "xy"},
+}
 # With no date in it, the same figure is the same bytes.
 _METADATA: dict[str, dict[str, None]] = {
     "pdf": {"CreationDate": None},
@@ -80,9 +82,8 @@ def saved(figure: Figure, format: str) -> bytes:
 def _other_fonts(text: str) -> tuple[list[str], str]:
     """The installed fonts that a text needs beside ours, and the characters that none has."""
     found = {character: _font_with(character) for character in text if not character.isascii()}
-    return sorted({name for name in found.values() if name and name != _FONT}), "".join(
-        c for c in found if not found[c]
-    )
+    families = sorted({name for name in found.values() if name and name != _FONT})
+    return families, "".join(character for character, name in found.items() if not name)
 
 
 @cache

@@ -1,23 +1,18 @@
 """Plotly figures of heads and runs."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import plotly.graph_objects as go
 
 from agmr.app.render.figures import LOOK, escaped, outlines
-from agmr.app.render.grid import PALETTE, head_grid
+from agmr.app.render.grid import PALETTE, MeanReward, head_grid
 from agmr.interp.records import Control, HeadScores
 
-if TYPE_CHECKING:
-    from agmr.app.results.scores import Score
-
 _STRONG, _WEAK = PALETTE[3], "#a9b4c2"
-_LEGEND = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
+_LEGEND = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"}
 
 
 def head_map(scores: HeadScores) -> go.Figure:
@@ -38,8 +33,8 @@ def head_map(scores: HeadScores) -> go.Figure:
 def control_chart(controls: Sequence[Control]) -> go.Figure:
     ks, intact = [0, *(c.k for c in controls)], controls[0].intact
     draws = [(intact,), *(c.random for c in controls)]
-    means = [fmean(own) for own in draws]
-    spread = _errors(means, [(min(own), max(own)) for own in draws])
+    means = [fmean(accuracies) for accuracies in draws]
+    spread = _errors(means, [(min(accuracies), max(accuracies)) for accuracies in draws])
     traces = [
         go.Scatter(x=ks, y=[intact, *(c.top for c in controls)], name="top heads", line={"color": _STRONG}),
         go.Scatter(x=ks, y=means, error_y=spread, name="random heads", line={"color": _WEAK, "dash": "dash"}),
@@ -48,7 +43,7 @@ def control_chart(controls: Sequence[Control]) -> go.Figure:
     return _chart(traces, 240, {"title": {"text": "heads zeroed"}, "tickvals": ks}, yaxis, showlegend=True)
 
 
-def reward_chart(scores: Mapping[str, Score]) -> go.Figure:
+def reward_chart(scores: Mapping[str, MeanReward]) -> go.Figure:
     rewards = [score.reward for score in scores.values()]
     errors = _errors(rewards, [score.interval for score in scores.values()])
     bars = go.Bar(y=list(map(escaped, scores)), x=rewards, error_x=errors, orientation="h", marker_color=PALETTE[2])
@@ -77,9 +72,5 @@ def _errors(values: Sequence[float], intervals: Sequence[tuple[float, float]]) -
 
 def _chart(traces: list[Any], height: int, xaxis: dict[str, Any], yaxis: dict[str, Any], **layout: Any) -> go.Figure:
     axis = {"automargin": True, "zeroline": False, "ticklabelstandoff": 4}
-    frame = {
-        "height": height,
-        "margin": {"l": 50, "r": 8, "t": 8, "b": 44},
-        "legend": _LEGEND | {"traceorder": "normal"},
-    }
+    frame = {"height": height, "margin": {"l": 50, "r": 8, "t": 8, "b": 44}, "legend": _LEGEND}
     return go.Figure(traces, LOOK | frame | {"xaxis": axis | xaxis, "yaxis": axis | yaxis} | layout)

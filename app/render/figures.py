@@ -1,16 +1,14 @@
-"""The heatmap of C, as a Plotly figure. Users' text is escaped, since Plotly reads labels and hovers as HTML."""
-
-from __future__ import annotations
+"""A small heatmap of C, as a Plotly figure. Users' text is escaped, since Plotly reads labels and hovers as HTML."""
 
 import html
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
+from rich.cells import cell_len
 
-from agmr.app.render.grid import PALETTE, Grid, shorten, widest
+from agmr.app.render.grid import PALETTE, Grid, shorten
 
 # Plotly's default toolbar has a button that uploads the figure.
 CONFIG = {"showSendToCloud": False, "displaylogo": False, "modeBarButtons": [["toImage", "resetScale2d"]]}
@@ -19,29 +17,21 @@ LOOK = {
     "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1c2430"},
     "hoverlabel": {"align": "left", "bgcolor": "white"},
 }
-_MOST_COLUMN_LABELS = 24
-_LABELLED_CELLS = 2500
 _CHARACTER = 6.6  # pixels; Plotly's own measuring of margins draws a large figure twice
 
 
 def heatmap(grid: Grid, top: float | None = None, label_width: int = 52) -> go.Figure:
     """`top` fixes the end of the colour scale, so that two figures can share one."""
     rows, columns = _labels(grid.rows, label_width), _labels(grid.columns, 24)
-    every = math.ceil(len(columns) / _MOST_COLUMN_LABELS)
-    left = 12 + _CHARACTER * max(14, widest(grid.rows, label_width))
-    bottom = 24 + 0.75 * _CHARACTER * widest(grid.columns, 24)
+    left = 12 + _CHARACTER * max([14, *(cell_len(html.unescape(row)) for row in rows)])
+    bottom = 24 + 0.75 * _CHARACTER * max([0, *(cell_len(html.unescape(column)) for column in columns)])
     # Integer axes with tick text, because equal labels would merge into one row.
     axis = {"showgrid": False, "zeroline": False, "tickmode": "array", "ticks": ""}
     layout: dict[str, Any] = LOOK | {
         "height": 60 + 22 * len(rows) + bottom,
         "margin": {"l": left, "r": 8, "t": 60, "b": bottom, "pad": 4, "autoexpand": False},
         "yaxis": {**axis, "tickvals": list(range(len(rows))), "ticktext": rows, "range": [len(rows) - 0.5, -0.5]},
-        "xaxis": {
-            **axis,
-            "tickvals": list(range(0, len(columns), every)),
-            "ticktext": columns[::every],
-            "tickangle": -45,
-        },
+        "xaxis": {**axis, "tickvals": list(range(len(columns))), "ticktext": columns, "tickangle": -45},
         "shapes": outlines(grid),
     }
     colours = [((n / (len(PALETTE) - 1)) ** (1 / grid.power), colour) for n, colour in enumerate(PALETTE)]
@@ -59,17 +49,16 @@ def _labels(texts: Sequence[str], width: int) -> list[str]:
 def _trace(grid: Grid) -> dict[str, Any]:
     bar = {"orientation": "h", "x": 0, "xanchor": "left", "y": 1, "yanchor": "bottom", "len": 0.6}
     bar |= {"thickness": 8, "outlinewidth": 0, "xpad": 0, "ypad": 6, "nticks": 5, "tickangle": 0}
-    trace = {
+    hovers = [[f"{row}<br>{column}" for column in _labels(grid.columns, 80)] for row in _labels(grid.rows, 80)]
+    return {
         "type": "heatmap",
         "z": grid.values,
-        "hovertemplate": "<b>%{z:.3g}</b><br>%{y}<br>step %{x}<extra></extra>",
+        "xgap": 1,
+        "ygap": 1,
+        "customdata": np.array(hovers, object),
+        "hovertemplate": "<b>%{z:.3g}</b><br>%{customdata}<extra></extra>",
         "colorbar": bar | {"title": {"text": grid.title, "side": "top", "font": {"size": 12}}},
     }
-    if grid.values.size > _LABELLED_CELLS:  # a text for each cell would be megabytes
-        return trace
-    hovers = [[f"{row}<br>{column}" for column in _labels(grid.columns, 80)] for row in _labels(grid.rows, 80)]
-    hover = {"customdata": np.array(hovers, object), "hovertemplate": "<b>%{z:.3g}</b><br>%{customdata}<extra></extra>"}
-    return trace | hover | {"xgap": 1, "ygap": 1}
 
 
 def outlines(grid: Grid) -> list[dict[str, Any]]:

@@ -4,6 +4,8 @@ import json
 import re
 from contextlib import suppress
 
+from agmr.interp.records import Step
+
 _CALL = re.compile(r"^([\w.-]+)\((\{.*\})\)$", re.MULTILINE)
 _MARKUP = re.compile(r"\A\s*(?:[-*+]\s+|```\w*\s+)|(?<![\w/*])\*\*(?=\w)|(?<=[^\s/*])\*\*(?![\w/*])")
 _LONG_PATH = re.compile(r"(?<![\w:/.])(?:[A-Za-z]:|~)?(?:[/\\][\w.@-]+){2,}[/\\](?=[\w.@-])")
@@ -18,6 +20,10 @@ def rule_label(text: str) -> str:
 def action_label(action: str) -> str:
     """Each tool call as its name and the argument that says most, such as `Edit parser.py`. Other text stays."""
     return _CALL.sub(_call_label, action)
+
+
+def step_label(number: int, step: Step) -> str:
+    return f"{number} {'✗' if step.rejected else '·'} {action_label(step.action)}"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

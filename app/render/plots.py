@@ -1,11 +1,8 @@
 """Figures for a paper, drawn by matplotlib. Sizes are in inches, so text is 8 points when a figure is set at 100%."""
 
-from __future__ import annotations
-
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,10 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from agmr.app.render.canvas import INK, fitted, styled
-from agmr.app.render.grid import PALETTE, SIGNED, Grid, shorten
-
-if TYPE_CHECKING:
-    from agmr.app.results.scores import Score
+from agmr.app.render.grid import PALETTE, SIGNED, Grid, MeanReward, shorten
 
 _COLUMN, _ROW, _GAP, _BAR = 0.2, 0.17, 0.3, 1.3
 _WIDEST, _MOST_ROWS = 7.0, 300  # beyond these, cells shrink, and only some get a label
@@ -42,7 +36,7 @@ def heatmaps(grids: Sequence[Grid]) -> Figure:
         return fitted(figure)
 
 
-def reward_bars(scores: Mapping[str, Score]) -> Figure:
+def reward_bars(scores: Mapping[str, MeanReward]) -> Figure:
     """Each method's mean reward, with its 95% interval."""
     with styled():
         figure = _page()

@@ -4,14 +4,10 @@ import numpy as np
 
 from agmr.app.render.grid import PALETTE, SIGNED, Grid
 
-_STOPS = {
-    own: np.array([[int(colour[i : i + 2], 16) for i in (1, 3, 5)] for colour in own]) for own in (PALETTE, SIGNED)
-}
-
 
 def colour_of(level: float, signed: bool = False) -> str:
     """The colour at a level from 0 to 1, or if `signed` from -1 to 1."""
-    colours = _STOPS[SIGNED if signed else PALETTE]
+    colours = np.array([list(bytes.fromhex(colour[1:])) for colour in (SIGNED if signed else PALETTE)])
     stops = np.linspace(-signed, 1, len(colours))
     return "#" + "".join(f"{round(np.interp(level, stops, channel)):02x}" for channel in colours.T)
 

@@ -1,8 +1,8 @@
 """The viewer's frame, and the way from a URL to its page. The URL holds the view, so a link reopens it."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 from dash import MATCH, ClientsideFunction, Dash, Input, Output, dcc, html, set_props
 
@@ -10,66 +10,36 @@ from agmr.app.viewer import job_bar, logs
 from agmr.app.viewer.data import add_data
 from agmr.app.viewer.downloads import add_downloads
 from agmr.app.viewer.pages import audit, episode, episodes, head_map, memory, runs, upload
-from agmr.app.viewer.site import Site, View, href, view_of
+from agmr.app.viewer.site import Site, View, href
 from agmr.app.viewer.widgets import notice, problem
 from agmr.interp.errors import AgmrError, StoreError
 
 _POLL_MS = 2000
 _LOST = "The viewer's server does not answer. Start it again with agmr serve; your drafts are kept in this browser."
-_PAGES = {
-    "audit": audit,
-    "episodes": episodes,
-    "episode": episode,
-    "memory": memory,
-    "heads": head_map,
-    "runs": runs,
-    "upload": upload,
-}
 _TABS = {
-    "episodes": "Episodes",
-    "audit": "Audit",
-    "memory": "Memory",
-    "heads": "Heads",
-    "runs": "Runs",
-    "upload": "Analyze a log",
+    "episodes": ("Episodes", episodes),
+    "audit": ("Audit", audit),
+    "memory": ("Memory", memory),
+    "heads": ("Heads", head_map),
+    "runs": ("Runs", runs),
+    "upload": ("Analyze a log", upload),
 }
+_PAGES = {name: page for name, (_, page) in _TABS.items()} | {"episode": episode}
 
 
 def build_app(site: Site) -> Dash:
-    assets = str(Path(__file__).with_name("assets"))
-    app = Dash(
-        __name__,
-        title="agmr",
-        update_title="",
-        assets_folder=assets,
-        suppress_callback_exceptions=True,
-        on_error=_report,
-    )
+    app = Dash(__name__, title="agmr", update_title="", suppress_callback_exceptions=True, on_error=_report)
     add_downloads(app.server, site)
     add_data(app.server, site)
-    app.layout = html.Div(
-        [
-            dcc.Location(id="url", refresh=False),
-            dcc.Store(id="view"),
-            dcc.Interval(id="poll", interval=_POLL_MS),
-            html.Div(
-                [
-                    html.Header(
-                        [
-                            dcc.Link("agmr", href="/", className="brand"),
-                            html.Nav(id="tabs"),
-                            html.Span(id="status", className="live"),
-                            html.Span(str(site.store.path), className="muted store", title="The store"),
-                        ]
-                    ),
-                    html.P(_LOST, id="lost", role="alert"),
-                    *job_bar.layout(),
-                ],
-                className="top",
-            ),
-            html.Main([html.Div(id="trouble"), html.Div(id="page")]),
-        ]
-    )
+    header = [
+        dcc.Link("agmr", href="/", className="brand"),
+        html.Nav(id="tabs"),
+        html.Span(id="status", className="live"),
+        html.Span(str(site.store.path), className="muted store", title="The store"),
+    ]
+    top = html.Div([html.Header(header), html.P(_LOST, id="lost", role="alert"), *job_bar.layout()], className="top")
+    state = [dcc.Location(id="url", refresh=False), dcc.Store(id="view"), dcc.Interval(id="poll", interval=_POLL_MS)]
+    app.layout = html.Div([*state, top, html.Main([html.Div(id="trouble"), html.Div(id="page")])])
     app.clientside_callback(ClientsideFunction("agmr", "navigate"), Output("view", "data"), Input("url", "href"))
     # Dash runs a callback on a new page only if it has an output there, so this one names one that it leaves alone.
     app.clientside_callback(
@@ -80,11 +50,11 @@ def build_app(site: Site) -> Dash:
         Output("page", "children"), Output("tabs", "children"), Output("trouble", "children"), Input("view", "data")
     )
     def show(address: dict[str, str] | None) -> tuple[Any, Any, None]:
-        view = view_of((address and address.get("search")) or "")
+        view = dict(parse_qsl((address or {}).get("search", "").lstrip("?")))
         name = "episode" if "episode" in view else view.get("page", "episodes")
         tabs = [
             dcc.Link(title, href=href(page=tab), className="current" if tab in (name, f"{name}s") else "")
-            for tab, title in _TABS.items()
+            for tab, (title, _) in _TABS.items()
         ]
         return _page(site, name, view), tabs, None
 
@@ -95,7 +65,7 @@ def build_app(site: Site) -> Dash:
                 return at.message + (f" ({at.done + 1} of {at.total})" if at.done < at.total else "")
         return ""
 
-    for module in (job_bar, logs, *_PAGES.values()):
+    for module in (job_bar, logs, audit, episodes, episode, memory, head_map, upload):
         module.register(app, site)
     return app
 

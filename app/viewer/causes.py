@@ -11,7 +11,7 @@ from agmr.app.viewer import job_bar
 from agmr.app.viewer.aim import Aim, rule_options
 from agmr.app.viewer.site import Site
 from agmr.app.viewer.slider import margin_name, slider
-from agmr.app.viewer.widgets import field, muted, node, planted, problem, sender, stage
+from agmr.app.viewer.widgets import buttons, card, field, muted, node, planted, problem, reporting, sender, stage
 from agmr.interp.evidence.experiments import Explanation
 from agmr.interp.evidence.rates import Rate, Resampling
 from agmr.interp.evidence.sweep import Sweep, sweep_key
@@ -22,20 +22,21 @@ def layout(result: Result) -> Any:
         2,
         "Find the cause",
         muted("Influence picks a shortlist of rules. Each is then masked and boosted, beside rules taken at random."),
-        html.Div(html.Button("Run the experiment", id="explain", className="primary"), className="buttons"),
+        buttons(html.Button("Run the experiment", id="explain", className="primary")),
         html.Div(id="explain-status"),
         html.Div(id="explained"),
         id="experiment",
     )
     pick = field("Rule", dcc.Dropdown(rule_options(result), id="steer-rule", placeholder="Choose a rule"), "wide")
-    body = [
-        html.H2("Steer a rule"),
+    steering = card(
+        "Steer a rule",
         muted("Turn the model's attention to one rule down or up, and see what it does at this step."),
         html.Div([pick, html.Button("Steer", id="steer")], className="toolbar"),
         html.Div(id="steer-status"),
         html.Div(id="swept"),
-    ]
-    return html.Div([experiment, html.Section(body, className="card", id="steering")], className="pair")
+        id="steering",
+    )
+    return html.Div([experiment, steering], className="pair")
 
 
 def register(app: Dash, site: Site) -> None:
@@ -43,30 +44,30 @@ def register(app: Dash, site: Site) -> None:
     pressed_at = (Input("changed", "data"), State("aim", "data"), State("episode", "data"))
 
     @app.callback(Output("explain-status", "children"), Input("explain", "n_clicks"), *pressed_at)
+    @reporting
     def explain(_: int, __: float, aimed: Any, shown: dict[str, Any]) -> Any:
         if not job_bar.pressed():
-            return job_bar.outcome(site.launcher.latest("explain", episode=shown["id"]))
+            return job_bar.outcome(site, "explain", episode=shown["id"])
         result, aim = site.store.get(shown["id"]), Aim.of(site, aimed)
-        if fault := aim.fault(result):
-            return problem(fault)
         return job_bar.launch(site, "explain", aim.settings(result) | {"segment": aim.rule} | aim.resampling)
 
     @app.callback(Output("explained", "children"), *shown_at, State("wanted", "value"))
     def explained(step: int | None, _: float, shown: dict[str, Any], wanted: str | None) -> Any:
-        found = [own for own in site.store.explanations(shown["id"]) if own.step == step]
-        found.sort(key=lambda own: own.wanted == (wanted or "").strip())
+        found = [explanation for explanation in site.store.explanations(shown["id"]) if explanation.step == step]
+        found.sort(key=lambda explanation: explanation.wanted == (wanted or "").strip())
         return planted("effects", *_effects(site.store.get(shown["id"]), found[-1])) if found else None
 
     @app.callback(
         Output("steer-status", "children"), Input("steer", "n_clicks"), *pressed_at, State("steer-rule", "value")
     )
+    @reporting
     def steer(_: int, __: float, aimed: Any, shown: dict[str, Any], rule: str | None) -> Any:
         if not job_bar.pressed():
-            return job_bar.outcome(site.launcher.latest("steer", episode=shown["id"]))
-        result, aim = site.store.get(shown["id"]), Aim.of(site, aimed)
-        if fault := aim.fault(result) if rule else "Choose the rule to steer.":
-            return problem(fault)
-        return job_bar.launch(site, "steer", aim.settings(result) | {"segment": rule})
+            return job_bar.outcome(site, "steer", episode=shown["id"])
+        if not rule:
+            return problem("Choose the rule to steer.")
+        settings = Aim.of(site, aimed).settings(site.store.get(shown["id"]))
+        return job_bar.launch(site, "steer", settings | {"segment": rule})
 
     @app.callback(Output("swept", "children"), Input("steer-rule", "value"), *shown_at)
     def swept(rule: str | None, step: int | None, _: float, shown: dict[str, Any]) -> Any:

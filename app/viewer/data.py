@@ -9,6 +9,7 @@ import numpy as np
 from flask import Flask, Response, jsonify, request
 
 from agmr.app.render.grid import PALETTE, SIGNED, Grid, shorten
+from agmr.app.render.labels import action_label, rule_label
 from agmr.app.viewer.inspector import inspect
 from agmr.app.viewer.panes import transcript
 from agmr.app.viewer.shown import Shown
@@ -34,13 +35,10 @@ def _matrix(shown: Shown) -> dict[str, Any]:
     result, grid = shown.result, shown.grid
     segments, grouped = [result.segments[row] for row in shown.rows], shown.order == "file"
     rows = [
-        {"id": s.id, "label": shorten(label.removeprefix(f"{s.id} · "), 240), "heading": s.heading if grouped else ""}
-        for s, label in zip(segments, grid.rows, strict=True)
+        {"id": s.id, "label": shorten(rule_label(s.text), 240), "heading": s.heading if grouped else ""}
+        for s in segments
     ]
-    columns = [
-        {"step": t, "label": shorten(label.split(" ", 2)[2], 120)}
-        for t, label in zip(shown.steps, grid.columns, strict=True)
-    ]
+    columns = [{"step": t, "label": shorten(action_label(result.steps[t].action), 120)} for t in shown.steps]
     beside = [name for name in ("attention", "influence") if name in shown.layers]
     return {
         "rows": rows,
@@ -56,13 +54,8 @@ def _matrix(shown: Shown) -> dict[str, Any]:
 
 def _numbers(grid: Grid) -> dict[str, Any]:
     values = b64encode(np.ascontiguousarray(grid.values, "<f4").tobytes()).decode()
-    colours = {
-        "palette": SIGNED if grid.signed else PALETTE,
-        "top": grid.top,
-        "signed": grid.signed,
-        "power": grid.power,
-    }
-    return {"values": values, "title": grid.title, **colours}
+    colours = {"palette": SIGNED if grid.signed else PALETTE, "signed": grid.signed, "power": grid.power}
+    return {"values": values, "title": grid.title, "top": grid.top, **colours}
 
 
 _KINDS: dict[str, Callable[[Shown], Any]] = {"matrix": _matrix, "cell": inspect, "transcript": transcript}

@@ -15,9 +15,9 @@ from agmr.app.results.origins import origin_of
 from agmr.app.viewer import job_bar
 from agmr.app.viewer.aim import Aim, rule_options
 from agmr.app.viewer.site import Site
-from agmr.app.viewer.widgets import field, muted, problem, stage
+from agmr.app.viewer.widgets import buttons, field, muted, problem, reporting, stage
 from agmr.interp.context.edits import apply_edits, as_read
-from agmr.interp.errors import AgmrError, StoreError
+from agmr.interp.errors import StoreError
 from agmr.interp.records import Edit, EditKind
 
 _FIELDS = ("kind", "segment", "text", "observation")
@@ -39,11 +39,6 @@ def layout(site: Site, result: Result) -> Any:
     else:
         how = "Verify replays the log under the edit: the wanted action must gain, and no other step may lose."
         how += " To re-run it instead, name its environment: agmr serve --env my_pkg:MyEnv." if origin.recipe else ""
-    buttons = [
-        html.Button("Verify", id="verify", className="primary"),
-        html.Button("Edit a rule", id="add-edit"),
-        html.Button("Search for a repair", id="repair", title="Tries edits to the most influential rules"),
-    ]
     return stage(
         3,
         _TITLE,
@@ -52,7 +47,11 @@ def layout(site: Site, result: Result) -> Any:
         dcc.Store(id="draft"),  # the edits to put in the editor, or none for the finding's suggestion
         dcc.Store(id="suggested"),  # the suggestion's rows, which are no draft until they are changed
         html.Div(id="edits"),
-        html.Div(buttons, className="buttons"),
+        buttons(
+            html.Button("Verify", id="verify", className="primary"),
+            html.Button("Edit a rule", id="add-edit"),
+            html.Button("Search for a repair", id="repair", title="Tries edits to the most influential rules"),
+        ),
         html.Div(id="verify-status"),
         id="refine",
     )
@@ -60,8 +59,8 @@ def layout(site: Site, result: Result) -> Any:
 
 def _rows_of(result: Result, edits: Sequence[Edit]) -> list[list[str]]:
     """What each edit's controls hold, in the order of _FIELDS. A draft is kept in this form."""
-    seen = (_own_observation(result, edit) if edit.observation is None else edit.observation for edit in edits)
-    return [[edit.kind, edit.segment or _END, edit.text, own] for edit, own in zip(edits, seen, strict=True)]
+    seen = (_observation_of(result, edit) if edit.observation is None else edit.observation for edit in edits)
+    return [[edit.kind, edit.segment or _END, edit.text, text] for edit, text in zip(edits, seen, strict=True)]
 
 
 def edits_of(result: Result, columns: Sequence[Any]) -> tuple[Edit, ...]:
@@ -145,19 +144,20 @@ def register(app: Dash, site: Site) -> None:
         State("episode", "data"),
         *(State(*field_) for field_ in COLUMNS),
     )
+    @reporting
     def verify(_: int, __: int, ___: float, aimed: Any, reruns: bool, shown: dict[str, Any], *columns: Any) -> Any:
         if not (button := job_bar.pressed()):
-            return job_bar.outcome(site.launcher.latest("verify", "repair", episode=shown["id"]))
+            return job_bar.outcome(site, "verify", "repair", episode=shown["id"])
         result, aim = site.store.get(shown["id"]), Aim.of(site, aimed)
         if button == "repair":
-            fault = aim.fault(result, needs_wanted=True)
-            return problem(fault) if fault else job_bar.launch(site, "repair", aim.settings(result))
+            return job_bar.launch(site, "repair", aim.settings(result, needs_wanted=True))
         edits = edits_of(result, columns)
         if not columns[0]:
             return problem("There is no edit yet. Press Edit a rule, or Search for a repair.")
-        if fault := _fault(result, edits, None if reruns else aim):
-            return problem(fault)
-        settings = {"episode": result.id} if reruns else aim.settings(result) | aim.resampling
+        if apply_edits(result.episode.memory, edits).version == result.episode.memory.version:
+            return problem("These edits change nothing.")
+        needs_wanted = not aim.resampling and any(edit.kind not in ("prune", "compress") for edit in edits)
+        settings = {"episode": result.id} if reruns else aim.settings(result, needs_wanted) | aim.resampling
         return job_bar.launch(site, "verify", settings | {"edits": [asdict(edit) for edit in edits], "env": site.env})
 
 
@@ -166,8 +166,8 @@ def _latest(site: Site, result: Result, rule: str) -> Edit:
     memory = result.episode.memory
     entries = sorted(entries_of(result.id, memory, site.store), key=lambda entry: entry.decided)
     kept = [edit for entry in entries if entry.state == "kept" for edit in entry.verdict.edits]
-    own = (edit for edit in reversed(kept) if edit.segment == rule and edit.kind not in ("add", "prune"))
-    return next(own, Edit("correct", rule, memory.segments[memory.row(rule)].text))
+    rewrites = (edit for edit in reversed(kept) if edit.segment == rule and edit.kind not in ("add", "prune"))
+    return next(rewrites, Edit("correct", rule, memory.segments[memory.row(rule)].text))
 
 
 def _row(result: Result, kind: str, segment: str, text: str, seen: str) -> Any:
@@ -182,7 +182,7 @@ def _row(result: Result, kind: str, segment: str, text: str, seen: str) -> Any:
     height = min(10, 2 + text.count("\n") + len(text) // 90)
     texts = [
         field("New text", dcc.Textarea(text, id=id_of("text"), rows=height)),
-        html.Div(observation, hidden=not any(own.observation for own in result.segments)),
+        html.Div(observation, hidden=not any(s.observation for s in result.segments)),
     ]
     controls = [
         field("Edit", dcc.Dropdown(kinds, kind, id=id_of("kind"), clearable=False, searchable=False)),
@@ -193,7 +193,7 @@ def _row(result: Result, kind: str, segment: str, text: str, seen: str) -> Any:
     return html.Div(controls, className="edit", key=key)
 
 
-def _own_observation(result: Result, edit: Edit) -> str:
+def _observation_of(result: Result, edit: Edit) -> str:
     return next((s.observation for s in result.segments if s.id == edit.segment and edit.kind != "add"), "")
 
 
@@ -202,15 +202,4 @@ def _edit(result: Result, kind: EditKind, segment: str, text: str | None, observ
     if kind == "prune":
         return edit
     seen = (observation or "").strip()
-    return replace(edit, text=text or "", observation=None if seen == _own_observation(result, edit) else seen)
-
-
-def _fault(result: Result, edits: Sequence[Edit], aim: Aim | None) -> str:
-    """What the job would refuse, said at once and in the page's own words. A re-run has no aim."""
-    try:
-        if apply_edits(result.episode.memory, edits).version == result.episode.memory.version:
-            return "These edits change nothing."
-    except AgmrError as error:
-        return str(error)
-    shortens = all(edit.kind in ("prune", "compress") for edit in edits)
-    return aim.fault(result, not aim.resampling) if aim and (aim.wanted or not shortens) else ""
+    return replace(edit, text=text or "", observation=None if seen == _observation_of(result, edit) else seen)

@@ -10,7 +10,7 @@ from agmr.app.render.svg import colour_of
 from agmr.app.results.episode import Result
 from agmr.app.viewer.shown import Shown
 from agmr.app.viewer.site import View
-from agmr.app.viewer.widgets import node, sender
+from agmr.app.viewer.widgets import node, numbers, sender
 from agmr.interp.context.prompt import is_measured
 from agmr.interp.errors import InputError
 from agmr.interp.heads.names import format_heads
@@ -28,9 +28,8 @@ def inspect(shown: Shown) -> list[Any]:
         asked = {"job": "measure", "step": step, "segment": segment.id}
         onward = sender("Measure this step", "asked", asked, id="fix", class_="primary")
     parts: list[Any] = [node("header", [node("h2", f"{segment.id} at step {step}"), onward])]
-    where = node(
-        "small", " · ".join(filter(None, [segment.heading, PurePath(segment.source).name])), title=segment.source
-    )
+    place = " · ".join(filter(None, [segment.heading, PurePath(segment.source).name]))
+    quoted, where = node("div", segment.text, class_="quote"), node("small", place, title=segment.source)
     broken = [
         node("p", [f"⚑ Broken here. {breach.why} ", node("code", breach.quote)], class_="breach")
         for breach in shown.breaches
@@ -38,16 +37,12 @@ def inspect(shown: Shown) -> list[Any]:
     ]
     if not is_measured(turn):
         said = node("p", "This step was left out, to keep a long log quick to read.")
-        return [*parts, said, *broken, node("div", segment.text, class_="quote"), where]
+        return [*parts, said, *broken, quoted, where]
     if u.arrival[row] > step:
-        parts += [
-            node("p", "This rule was not in that step's prompt."),
-            node("div", segment.text, class_="quote"),
-            where,
-        ]
+        parts += [node("p", "This rule was not in that step's prompt."), quoted, where]
     else:
-        own = np.flatnonzero(u.token_segment == row)
-        shaded = _shaded([u.tokens[i] for i in own], u.token_attention[:, own, step].mean(axis=0))
+        tokens = np.flatnonzero(u.token_segment == row)
+        shaded = _shaded([u.tokens[i] for i in tokens], u.token_attention[:, tokens, step].mean(axis=0))
         parts += [
             _numbers(result, row, step),
             *broken,
@@ -75,16 +70,16 @@ def cell_of(result: Result, view: View) -> tuple[int, int]:
 
 
 def _numbers(result: Result, row: int, step: int) -> Any:
-    numbers = {
+    figures = {
         "C": f"{result.matrix[row, step]:.4g}",
         "per token": f"{result.scaled('per-token')[row, step]:.3g}",
         "share": f"{result.scaled('share')[row, step]:.1%}",
     }
     if result.ablation and not np.isnan(drop := result.ablation.drops[row, step]):
-        numbers["ablation"] = f"{drop:.2f}"
+        figures["ablation"] = f"{drop:.2f}"
     if result.influence and not np.isnan(value := result.influence.values[row, step]):
-        numbers["influence"] = f"{value:+.2f}"
-    return node("div", [node("div", [node("b", v), node("small", k)]) for k, v in numbers.items()], class_="numbers")
+        figures["influence"] = f"{value:+.2f}"
+    return numbers(figures)
 
 
 def _shaded(tokens: Sequence[str], weights: Floats) -> Iterator[Any]:

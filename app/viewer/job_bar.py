@@ -7,7 +7,7 @@ from typing import Any
 from dash import ClientsideFunction, Dash, Input, Output, State, ctx, dcc, html, no_update, set_props
 
 from agmr.app.viewer.site import Site, href
-from agmr.app.viewer.widgets import problem
+from agmr.app.viewer.widgets import problem, reporting
 from agmr.cache.jobs import Job
 from agmr.interp.errors import AgmrError, InputError, StoreError
 
@@ -50,14 +50,12 @@ def pressed(button: str | None = None) -> Any:
     return None
 
 
+@reporting
 def launch(site: Site, command: str, settings: dict[str, Any], uploads: dict[str, bytes] | None = None) -> Any:
     """Start a job from a callback and follow it. Returns what to show if it cannot start."""
-    try:
-        if not site.local:
-            _require_uploads(site, settings, set(uploads or ()))
-        job = site.launcher.start(command, settings, uploads)
-    except AgmrError as error:
-        return problem(error)
+    if not site.local:
+        _require_uploads(site, settings, set(uploads or ()))
+    job = site.launcher.start(command, settings, uploads)
     set_props("job", {"data": job.id})
     set_props("awaited", {"data": job.id})
     return None
@@ -87,14 +85,13 @@ def result_href(job: Job | None) -> str | None:
     return href(episode=ending.made[0], **cell, fix=spec.command == "measure" or None)
 
 
-def outcome(job: Job | None) -> Any:
-    """What to say of a job that ended badly."""
-    ending = job and job.ending()
-    if not ending or ending.state == "done":
+def outcome(site: Site, *commands: str, **settings: object) -> Any:
+    """What to say if the latest such job ended badly."""
+    job = site.launcher.latest(*commands, **settings)
+    if not (ending := job and job.ending()) or ending.state == "done":
         return None
-    return problem(
-        f"The last job failed: {ending.message}" if ending.state == "failed" else "The last job was cancelled."
-    )
+    how = f"failed: {ending.message}" if ending.state == "failed" else "was cancelled."
+    return problem(f"The last job {how}")
 
 
 def announce_change() -> None:
@@ -113,7 +110,8 @@ def register(app: Dash, site: Site) -> None:
         Input("job-poll", "n_intervals"),
     )
     def follow(followed: str | None, _: int) -> tuple[Any, ...]:
-        job = _current(site, followed)
+        # A page that has just loaded follows the newest job, which may still be running.
+        job = site.store.job(followed) if followed else next(iter(site.store.jobs()), None)
         with suppress(StoreError):
             if job and job.ending() is None:
                 if job.id != followed:
@@ -139,8 +137,3 @@ def register(app: Dash, site: Site) -> None:
         if followed:
             with suppress(AgmrError):
                 site.store.job(followed).cancel()
-
-
-def _current(site: Site, followed: str | None) -> Job | None:
-    """A page that has just loaded follows the newest job, which may still be running."""
-    return site.store.job(followed) if followed else next(iter(site.store.jobs()), None)

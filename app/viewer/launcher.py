@@ -3,14 +3,14 @@
 import secrets
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from os import getpid
 from threading import Lock
 from typing import Any
 
 from agmr.cache.files import publish
-from agmr.cache.jobs import JOB, Job, Worker
+from agmr.cache.jobs import JOB, Ending, Job, Worker
 from agmr.cache.runs import Spec
 from agmr.cache.store import Store
 from agmr.interp.errors import InputError, StoreError
@@ -46,19 +46,20 @@ class Launcher:
 
     def latest(self, *commands: str, **settings: object) -> Job | None:
         """The newest job of one of these commands that has these settings."""
-        for job in self._store.jobs():
-            with suppress(StoreError):
-                spec = job.spec()
-                if spec.command in commands and all(spec.settings.get(k) == v for k, v in settings.items()):
-                    job.ending()  # a damaged job is passed over
-                    return job
-        return None
+        return self._newest(lambda spec, _: spec.command in commands and settings.items() <= spec.settings.items())
 
-    def maker(self, made: str) -> Job | None:
-        """The newest job that read logs and made this episode or audit. It holds the files that were uploaded."""
+    def settings_of(self, made: str) -> dict[str, Any]:
+        """Those of the newest job that read logs and made this episode or audit, if any.
+
+        `uploads` among them is the job that holds the uploaded files.
+        """
+        job = self._newest(lambda spec, end: "logs" in spec.settings and made in (end.made if end else ()))
+        return {"uploads": job.id, **job.spec().settings} if job else {}
+
+    def _newest(self, matches: Callable[[Spec, Ending | None], bool]) -> Job | None:
         for job in self._store.jobs():
-            with suppress(StoreError):
-                if "logs" in job.spec().settings and (ending := job.ending()) and made in ending.made:
+            with suppress(StoreError):  # a damaged job is passed over
+                if matches(job.spec(), job.ending()):
                     return job
         return None
 

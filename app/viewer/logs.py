@@ -13,8 +13,7 @@ from agmr.app.memory.sources import parts_of
 from agmr.app.results.episode import Result
 from agmr.app.viewer import job_bar
 from agmr.app.viewer.site import Site, typed_path
-from agmr.app.viewer.widgets import field, problem
-from agmr.interp.errors import InputError
+from agmr.app.viewer.widgets import field, problem, reporting
 from agmr.interp.heads.names import format_heads
 
 _PARTS = {
@@ -25,6 +24,7 @@ _PARTS = {
         "AGENTS.md",
     ),
 }
+_SAME_READING = ("memory", "insert_memory", "window", "checks", "uploads")
 FORM = [
     State(f"{id_}{part}", name)
     for id_ in _PARTS
@@ -50,14 +50,12 @@ def register(app: Dash, site: Site) -> None:
         )
 
 
+@reporting
 def launch(site: Site, command: str, values: Sequence[Any], settings: dict[str, Any], **paths: str | None) -> Any:
     """Start a job on the files of the form, and on other typed `paths`. Returns what to show if it cannot start."""
     uploads: dict[str, bytes] = {}
-    try:
-        logs, memory = (_files(site, uploads, *own) for own in (values[:3], values[3:]))
-        others = {name: typed_path(site, typed) for name, typed in paths.items()}
-    except InputError as error:
-        return problem(error)
+    logs, memory = (_files(site, uploads, *part) for part in (values[:3], values[3:]))
+    others = {name: typed_path(site, typed) for name, typed in paths.items()}
     if not logs:
         return problem("Choose at least one log.")
     return job_bar.launch(site, command, {"logs": logs, "memory": memory or None} | others | settings, uploads)
@@ -67,17 +65,16 @@ def measure(site: Site, source: str, logs: list[str], memory: Sequence[str], set
     """Measure a step of a log that the episode or audit `source` was made from, and open it."""
     if done := job_bar.result_href(site.launcher.latest("measure", source=source, logs=logs, **settings)):
         return job_bar.go(done)
-    job = site.launcher.maker(source)
-    earlier = job.spec().settings if job else {}
-    same = {name: earlier[name] for name in ("memory", "insert_memory", "window", "checks") if name in earlier}
-    files = {"logs": logs, "memory": list(memory) or None, "uploads": earlier.get("uploads", job.id if job else "")}
-    return job_bar.launch(site, "measure", {"source": source, "model": site.model} | files | same | settings)
+    earlier = site.launcher.settings_of(source)
+    same = {name: earlier[name] for name in _SAME_READING if name in earlier}
+    files = {"source": source, "logs": logs, "memory": list(memory) or None}
+    return job_bar.launch(site, "measure", {"model": site.model} | files | same | settings)
 
 
 def measure_again(site: Site, result: Result, step: int, segment: str) -> Any:
     """A step that a long log's episode left out, on the same model and heads."""
-    episode, u, job = result.episode, result.utilization, site.launcher.maker(result.id)
-    if not (logs := job.spec().settings["logs"] if job else _audited(site, episode.origin)):
+    episode, u = result.episode, result.utilization
+    if not (logs := site.launcher.settings_of(result.id).get("logs") or _audited(site, episode.origin)):
         how = f"Audit its folder here, or run agmr analyze with --step {step}."
         return problem(f"The store does not know where {episode.origin} is. {how}")
     memory = [part.name for part in parts_of(result, site.store) if part.name != PROMPT_NAME]

@@ -40,9 +40,7 @@ def _step(episode: Episode, t: int, breaches: Sequence[Ruling]) -> Any:
         step.rejected and node("i", "✗", class_="failed", title="This step failed"),
         breaches and node("i", "⚑", class_="breach", title="This step broke a rule"),
     ]
-    line = node(
-        "div", [node("b", str(t)), node("span", shorten(action_label(step.action), 160)), *flags], class_="line"
-    )
+    line = [node("b", str(t)), node("span", shorten(action_label(step.action), 160)), *flags]
     whole = [
         turn.content.strip() not in step.action and node("p", _clipped(turn.content.strip())),
         node("div", _clipped(step.action), class_="quote action"),
@@ -50,7 +48,8 @@ def _step(episode: Episode, t: int, breaches: Sequence[Ruling]) -> Any:
         step.observation and node("div", _clipped(step.observation), class_=f"quote result {'failed' * step.rejected}"),
     ]
     classes = "step" if is_measured(step) else "step unmeasured"
-    return node("div", [line, node("div", whole, class_="whole")], class_=classes, data_step=t)
+    parts = [node("div", line, class_="line"), node("div", whole, class_="whole")]
+    return node("div", parts, class_=classes, data_step=t)
 
 
 def _clipped(text: str) -> str:

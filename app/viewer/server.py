@@ -3,9 +3,9 @@
 import logging
 import os
 import socket
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from threading import Thread
-from typing import Any, Self
+from typing import Any
 from urllib.parse import urlencode
 
 from waitress.server import create_server
@@ -20,7 +20,7 @@ from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
 
 
-class Viewer:
+class Viewer(AbstractContextManager["Viewer"]):
     """A running viewer. It stops, with its jobs, at `close`, at the end of a `with` block, or with the process.
 
     `url` lets in whoever opens it, since it holds the token. `address` is the same without the token.
@@ -48,9 +48,6 @@ class Viewer:
             self._server.trigger.pull_trigger(lambda: self._server.asyncore.close_all(self._server._map))
             self._thread.join(5)
         self._site.launcher.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from agmr.app.render.grid import BREACH, Grid, Mark, evidence_grids, grid_of
+from agmr.app.render.grid import BREACH, Grid, Outline, evidence_grids, grid_of
 from agmr.app.results.episode import Result
-from agmr.app.viewer.site import View, ViewedStore, scale_of
+from agmr.app.viewer.site import View, ViewedStore
 from agmr.cache.store import Store
 from agmr.interp.audit.rulings import Ruling
 from agmr.interp.context.prompt import is_measured
@@ -19,6 +20,8 @@ from agmr.interp.errors import StoreError
 from agmr.interp.heads.names import format_heads
 from agmr.interp.records import Floats, Scale
 
+Option = TypeVar("Option", bound=str)
+SCALES: dict[Scale, str] = {"raw": "C", "per-token": "Per token", "share": "Share"}
 LAYERS = {"attention": "Attention", "influence": "Influence", "ablation": "Ablation"}
 SORTS = {"file": "As in the file", "use": "Most used", "unused": "Least used", "influence": "Most influential"}
 
@@ -34,19 +37,23 @@ class Shown:
     @classmethod
     def of(cls, store: ViewedStore, episode_id: str, view: View) -> Shown:
         result = store.get(episode_id)
-        return cls(_with_heads(result, view.get("heads", "").split(",")), breaches_of(result, store), view)
+        return cls(_with_heads(result, view.get("heads", "").split(",")), _breaches(result, store), view)
 
     @property
     def scale(self) -> Scale:
-        return scale_of(self.view)
+        return self._chosen("scale", SCALES)
 
     @property
     def layer(self) -> str:
-        return layer_of(self.view)
+        return self._chosen("layer", LAYERS)
 
     @property
     def order(self) -> str:
-        return self.view["sort"] if self.view.get("sort") in SORTS else "file"
+        return self._chosen("sort", SORTS)
+
+    def _chosen(self, name: str, options: Mapping[Option, str]) -> Option:
+        """The first option stands in for a parameter that is missing or unknown."""
+        return next((option for option in options if option == self.view.get(name)), next(iter(options)))
 
     @cached_property
     def layers(self) -> Mapping[str, Grid]:
@@ -57,12 +64,11 @@ class Shown:
     def grid(self) -> Grid:
         """The chosen layer's cells on screen. A layer that has not been measured is blank."""
         attention = self.layers["attention"]
-        blank = replace(
-            attention, values=attention.values * np.nan, title=f"{self.layer}: not measured", signed=True, power=1
-        )
+        unmeasured = replace(attention, values=attention.values * np.nan, title=f"{self.layer}: not measured")
+        blank = replace(unmeasured, signed=True, power=1)
         whole, memory = self.layers.get(self.layer, blank), self.result.episode.memory
         cells = ((memory.row(breach.rule), breach.step) for breach in self.breaches)
-        flags = (Mark((row, row + 1), (step, step + 1), colour=BREACH) for row, step in cells)
+        flags = (Outline((row, row + 1), (step, step + 1), colour=BREACH) for row, step in cells)
         return replace(whole, marks=(*whole.marks, *flags)).part(self.rows, self.steps)
 
     @cached_property
@@ -90,11 +96,7 @@ class Shown:
         return np.asarray(use * {"file": 0, "unused": -1}.get(self.order, 1), np.float32)
 
 
-def layer_of(view: View) -> str:
-    return view["layer"] if view.get("layer") in LAYERS else "attention"
-
-
-def breaches_of(result: Result, store: Store) -> list[Ruling]:
+def _breaches(result: Result, store: Store) -> list[Ruling]:
     ids = {segment.id for segment in result.segments}
     with suppress(StoreError):  # `agmr store check` names a damaged file, and the episode is still worth showing
         return [r for r in store.audits.breaches(result.id) if r.broken and r.rule in ids]
@@ -109,11 +111,7 @@ def _matcher(query: str) -> Callable[..., bool]:
 def _with_heads(result: Result, names: Sequence[str]) -> Result:
     """With none of its heads named, all count."""
     u = result.utilization
-    kept = [n for n, head in enumerate(u.heads) if format_heads([head]) in names]
-    if not kept:
+    if not (named := [n for n, head in enumerate(u.heads) if format_heads([head]) in names]):
         return result
-    heads = tuple(u.heads[n] for n in kept)
-    own = replace(
-        u, heads=heads, attention=u.attention[kept], token_attention=u.token_attention[kept], split=u.split[kept]
-    )
-    return replace(result, utilization=own)
+    by_head = {name: getattr(u, name)[named] for name in ("attention", "token_attention", "split")}
+    return replace(result, utilization=replace(u, heads=tuple(u.heads[n] for n in named), **by_head))

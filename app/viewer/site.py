@@ -1,20 +1,19 @@
 """What every page shares: the store, the jobs, and the view that the URL holds."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
-from typing import Any, get_args
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import urlencode
 
 from agmr.app.results.episode import ResultStore
 from agmr.app.viewer.launcher import Launcher
 from agmr.cache import hdf5
 from agmr.cache.index import Listing
 from agmr.interp.errors import InputError
-from agmr.interp.records import Analysis, Scale, Trial
+from agmr.interp.records import Analysis, Trial
 
 View = Mapping[str, str]
 
@@ -67,15 +66,6 @@ class Site:
     local: bool = True
 
 
-def endpoint_settings(site: Site, ticked: Sequence[str] | None) -> dict[str, Any]:
-    """Nothing goes to the endpoint unless its box on the page is ticked."""
-    return dict(site.endpoint) if ticked else {}
-
-
-def view_of(search: str | None) -> View:
-    return dict(parse_qsl((search or "").lstrip("?")))
-
-
 def href(**view: object) -> str:
     return f"/?{urlencode({name: value for name, value in view.items() if value not in (None, '')})}"
 
@@ -93,7 +83,3 @@ def typed_path(site: Site, typed: str | None) -> str | None:
     if not os.path.exists(path := os.path.expanduser(typed)):  # noqa: PTH110, PTH111 (Path's raise on odd names)
         raise InputError(f"there is no file or folder at {typed}")
     return str(Path(path).absolute())
-
-
-def scale_of(view: View) -> Scale:
-    return next((scale for scale in get_args(Scale) if scale == view.get("scale")), "raw")

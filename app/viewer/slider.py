@@ -5,7 +5,7 @@ from typing import Any
 from agmr.app.render.grid import shorten
 from agmr.app.render.labels import action_label
 from agmr.app.results.episode import Result
-from agmr.app.viewer.widgets import node
+from agmr.app.viewer.widgets import node, numbers
 from agmr.interp.context.prompt import shared_prefix
 from agmr.interp.evidence.sweep import Stop, Sweep
 
@@ -21,32 +21,15 @@ def slider(result: Result, sweep: Sweep) -> Any:
     at, plain = next((n, stop) for n, stop in enumerate(sweep.stops) if stop.bias == 0)
     changes = [stop.margin - plain.margin for stop in sweep.stops]
     low, high = min(changes), max(changes)
-    bars = [
-        node(
-            "div", [node("small", f"{change:+.2f}"), _bar(change, low, high)], data_stop=n, class_="chosen" * (n == at)
+    bars, panels = [], []
+    for n, (stop, change) in enumerate(zip(sweep.stops, changes, strict=True)):
+        chosen, bar = "chosen" * (n == at), [node("small", f"{change:+.2f}"), _bar(change, low, high)]
+        bars.append(node("div", bar, data_stop=n, class_=chosen))
+        panels.append(
+            node("div", _said(sweep, stop, plain), data_stop=n, data_name=_name(stop), class_=f"stop {chosen}")
         )
-        for n, change in enumerate(changes)
-    ]
-    thumb = node(
-        "input",
-        type="range",
-        id="bias",
-        min=0,
-        max=len(changes) - 1,
-        value=at,
-        aria_label=f"Attention to {sweep.segment}",
-        aria_valuetext=_name(plain),
-    )
-    panels = [
-        node(
-            "div",
-            _said(sweep, stop, plain),
-            data_stop=n,
-            data_name=_name(stop),
-            class_="stop chosen" if n == at else "stop",
-        )
-        for n, stop in enumerate(sweep.stops)
-    ]
+    spoken = {"aria_label": f"Attention to {sweep.segment}", "aria_valuetext": _name(plain)}
+    thumb = node("input", type="range", id="bias", min=0, max=len(changes) - 1, value=at, **spoken)
     notes = [
         node("p", f"Bars are changes of {margin_name(sweep.wanted)}, in nats.", class_="muted"),
         result.proxy
@@ -68,16 +51,10 @@ def _name(stop: Stop) -> str:
 
 
 def _said(sweep: Sweep, stop: Stop, plain: Stop) -> list[Any]:
-    numbers = {"log p(taken)": stop.taken, "log p(wanted)": stop.wanted}
-    figures = [node("div", [node("b", f"{v:.2f}"), node("small", k)]) for k, v in numbers.items() if v is not None]
+    figures = {"log p(taken)": f"{stop.taken:.2f}"}
     if stop.wanted is not None:
-        figures.append(
-            node("div", [node("b", "wanted" if stop.margin > 0 else "taken"), node("small", "is the likelier")])
-        )
+        figures |= {"log p(wanted)": f"{stop.wanted:.2f}", "is the likelier": "wanted" if stop.margin > 0 else "taken"}
     same = shared_prefix(stop.written, plain.written)
     written = [stop.written[:same], stop.written[same:] and node("mark", stop.written[same:]), "…" * stop.cut]
-    return [
-        node("h3", f"With {sweep.segment} {_name(stop)}, the model writes"),
-        node("div", written, class_="quote"),
-        node("div", figures, class_="numbers"),
-    ]
+    title = node("h3", f"With {sweep.segment} {_name(stop)}, the model writes")
+    return [title, node("div", written, class_="quote"), numbers(figures)]

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import wraps
 from typing import Any
 
 import plotly.graph_objects as go
@@ -10,6 +11,7 @@ from dash import dcc, html, stringify_id
 
 from agmr.app.render.figures import CONFIG
 from agmr.interp.context.edits import changed_lines
+from agmr.interp.errors import AgmrError
 from agmr.interp.records import Memory
 
 TONES = {"success": "good", "failure": "bad", "committed": "good", "rolled back": "bad"}
@@ -21,6 +23,18 @@ def notice(title: str, *body: Any) -> Any:
 
 def card(title: Any, *body: Any, **attributes: Any) -> Any:
     return html.Section([html.H2(title), *body], className="card", **attributes)
+
+
+def heading(title: Any, links: Mapping[str, str], *below: Any) -> Any:
+    """The top of a page, with its downloads."""
+    return html.Section(
+        [html.Div([html.H1(title), downloads(links) if links else None], className="title"), *below],
+        className="heading",
+    )
+
+
+def buttons(*controls: Any, **attributes: Any) -> Any:
+    return html.Div(list(controls), className="buttons", **attributes)
 
 
 def stage(number: int, title: str, *body: Any, **attributes: Any) -> Any:
@@ -43,6 +57,19 @@ def caveat(text: str) -> Any:
 def problem(error: object) -> Any:
     text = str(error)
     return html.P(text[:1].upper() + text[1:], className="problem", role="alert")
+
+
+def reporting(action: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that returns part of a page: an error of agmr's is shown in that part's place."""
+
+    @wraps(action)
+    def attempt(*arguments: Any, **named: Any) -> Any:
+        try:
+            return action(*arguments, **named)
+        except AgmrError as error:
+            return problem(error)
+
+    return attempt
 
 
 def field(label: str, control: Any, class_name: str = "") -> Any:
@@ -81,9 +108,8 @@ def unified(text: str) -> Any:
     """A unified diff, without the lines that name its files."""
     tones = {"-": "removed", "+": "added", "@": "hunk"}
     lines = re.sub(r"(?m)^--- a/.*\n\+\+\+ b/.*\n", "", text).removesuffix("\n").split("\n")
-    return (
-        html.Div([html.Div(line, className=tones.get(line[:1])) for line in lines], className="diff") if text else None
-    )
+    rows = [html.Div(line, className=tones.get(line[:1])) for line in lines]
+    return html.Div(rows, className="diff") if text else None
 
 
 def with_sidebar(entries: Iterable[tuple[str, str, str, bool]], *body: Any) -> Any:
@@ -105,9 +131,14 @@ def node(tag: str, children: Any = (), **attributes: Any) -> list[Any]:
     return [tag, names, [children] if isinstance(children, str) else [child for child in children if child]]
 
 
+def numbers(figures: Mapping[str, str]) -> list[Any]:
+    """A row of figures, each over its name."""
+    return node("div", [node("div", [node("b", v), node("small", k)]) for k, v in figures.items()], class_="numbers")
+
+
 def planted(id_: str, *nodes: Any) -> Any:
     """A place on a Dash page for elements made by `node`."""
-    data = {"id": id_, "nodes": [own for own in nodes if own]}
+    data = {"id": id_, "nodes": list(filter(None, nodes))}
     return html.Div([dcc.Store(id={"tree": id_}, data=data), html.Div(id=id_)])
 
 

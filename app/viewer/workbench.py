@@ -10,12 +10,12 @@ import numpy as np
 
 from agmr.app.render.labels import counted
 from agmr.app.results.episode import Result
-from agmr.app.viewer.shown import LAYERS, SORTS, Shown
+from agmr.app.viewer.shown import LAYERS, SCALES, SORTS, Shown
+from agmr.app.viewer.site import View
 from agmr.app.viewer.widgets import node, sender
 from agmr.interp.context.prompt import is_measured
 from agmr.interp.heads.names import format_heads
 
-_SCALES = {"raw": "C", "per-token": "Per token", "share": "Share"}
 _KEYS = {
     "← ↑ → ↓": "Move the selected cell",
     "f and F": "Next and previous failed step",
@@ -34,29 +34,24 @@ def workbench(shown: Shown) -> Any:
         node("div", id="legend"),
         node("div", id="offer"),
         node("button", "Fold all", id="fold"),
-        node(
-            "div",
-            [node("button", text, data_zoom=to, title=name, aria_label=name) for to, text, name in zoom],
-            class_="joined",
-        ),
+        node("div", [_button(text, label, data_zoom=to) for to, text, label in zoom], class_="joined"),
         node("details", [node("summary", "Keys"), keys], class_="menu up"),
     ]
     matrix = node("div", id="matrix", tabindex=0, role="group", aria_label="Rules by steps. Arrow keys move the cell.")
-    jumps = [_jump("failed", "✗", "failed step"), _jump("breaches", "⚑", "breach")]
+    header = node(
+        "header", [node("h2", "Transcript"), _jump("failed", "✗", "failed step"), _jump("breaches", "⚑", "breach")]
+    )
     panels = [
         node("section", [matrix, node("footer", foot)], class_="panel", id="utilization"),
-        node(
-            "section", [node("header", [node("h2", "Transcript"), *jumps]), transcript_pane()], class_="panel", id="log"
-        ),
+        node("section", [header, transcript_pane()], class_="panel", id="log"),
         node("aside", id="inspector", class_="panel", aria_live="polite"),
     ]
     return node("div", [_controls(shown), node("div", panels, class_="panels")], id="workbench")
 
 
 def transcript_pane() -> Any:
-    return node(
-        "div", id="transcript-pane", tabindex=0, role="group", aria_label="Transcript. Up and down move the step."
-    )
+    label = "Transcript. Up and down move the step."
+    return node("div", id="transcript-pane", tabindex=0, role="group", aria_label=label)
 
 
 def unmeasured(shown: Shown) -> list[Any]:
@@ -83,60 +78,48 @@ def _controls(shown: Shown) -> Any:
     measured = sum(map(is_measured, steps))
     which = {"measured": f"{measured} measured", "all": f"All {counted(len(steps), 'step')}"}
     controls = [
-        node(
-            "input", type="search", name="q", value=view.get("q"), placeholder="Search rules", aria_label="Search rules"
-        ),
+        _search("q", "Search rules", view),
         _select("sort", "Order of the rules", SORTS, shown.order),
         _choice("layer", "What the cells show", LAYERS, shown.layer),
-        _choice("scale", "Scale of attention", _SCALES, shown.scale),
+        _choice("scale", "Scale of attention", SCALES, shown.scale),
         _heads(shown),
         node("span", class_="gap"),
         measured < len(steps) and _select("steps", "Steps in the matrix", which, view.get("steps", "measured")),
-        node(
-            "input",
-            type="search",
-            name="find",
-            value=view.get("find"),
-            placeholder="Search steps",
-            aria_label="Search steps",
-        ),
+        _search("find", "Search steps", view),
     ]
     return node("div", controls, id="controls-bar")
 
 
+def _search(name: str, label: str, view: View) -> Any:
+    return node("input", type="search", name=name, value=view.get(name), placeholder=label, aria_label=label)
+
+
 def _select(name: str, label: str, options: Mapping[str, str], chosen: str) -> Any:
-    own = [node("option", text, value=value, selected=value == chosen) for value, text in options.items()]
-    return node("select", own, name=name, aria_label=label, title=label)
+    items = [node("option", text, value=value, selected=value == chosen) for value, text in options.items()]
+    return node("select", items, name=name, aria_label=label, title=label)
 
 
-def _choice(name: str, label: str, options: Mapping[str, str], chosen: str) -> Any:
-    radios = [
-        node("label", [node("input", type="radio", name=name, value=value, checked=value == chosen), text])
-        for value, text in options.items()
-    ]
+def _choice(name: str, label: str, options: Mapping[Any, str], chosen: str) -> Any:
+    radios = [_box("radio", name, value, text, value == chosen) for value, text in options.items()]
     return node("div", radios, id=name, class_="choice", role="radiogroup", aria_label=label, title=label)
 
 
 def _heads(shown: Shown) -> Any:
     names = [format_heads([head]) for head in shown.result.utilization.heads]
     chosen = set(names).intersection(shown.view.get("heads", "").split(",")) or set(names)
-    boxes = [
-        node("label", [node("input", type="checkbox", name="heads", value=name, checked=name in chosen), name])
-        for name in names
-    ]
+    boxes = [_box("checkbox", "heads", name, name, name in chosen) for name in names]
     return node("details", [node("summary", "Heads"), node("div", boxes)], id="heads", class_="menu")
 
 
+def _box(kind: str, name: str, value: str, text: str, checked: bool) -> Any:
+    return node("label", [node("input", type=kind, name=name, value=value, checked=checked), text])
+
+
 def _jump(kind: str, sign: str, noun: str) -> Any:
-    parts = [
-        node("button", "‹", data_jump=kind, data_by=-1, aria_label=f"Previous {noun}", title=f"Previous {noun}"),
-        node(
-            "button",
-            [node("i", sign), node("span"), "›"],
-            data_jump=kind,
-            data_by=1,
-            aria_label=f"Next {noun}",
-            title=f"Next {noun}",
-        ),
-    ]
-    return node("div", parts, id=f"jump-{kind}", class_="joined", hidden=True)
+    back = _button("‹", f"Previous {noun}", data_jump=kind, data_by=-1)
+    onward = _button([node("i", sign), node("span"), "›"], f"Next {noun}", data_jump=kind, data_by=1)
+    return node("div", [back, onward], id=f"jump-{kind}", class_="joined", hidden=True)
+
+
+def _button(content: Any, label: str, **attributes: Any) -> Any:
+    return node("button", content, aria_label=label, title=label, **attributes)

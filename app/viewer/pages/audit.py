@@ -10,8 +10,20 @@ from dash import Dash, Input, Output, State, ctx, dcc, html
 from agmr.app.render.grid import shorten
 from agmr.app.render.labels import counted, rule_label
 from agmr.app.viewer import job_bar, logs
-from agmr.app.viewer.site import Site, View, download_href, endpoint_settings, href
-from agmr.app.viewer.widgets import card, caveat, downloads, field, muted, node, planted, problem, sender, with_sidebar
+from agmr.app.viewer.site import Site, View, download_href, href
+from agmr.app.viewer.widgets import (
+    buttons,
+    card,
+    caveat,
+    field,
+    heading,
+    muted,
+    node,
+    planted,
+    problem,
+    sender,
+    with_sidebar,
+)
 from agmr.interp.audit.report import Audit, Breach, RuleAudit
 from agmr.interp.errors import StoreError
 from agmr.interp.records import digest
@@ -25,7 +37,7 @@ _STATUSES = {
         "Nothing could judge these, so they may have been broken. A judge on an endpoint reads any rule.",
     ),
 }
-_JUDGES = {"check": "by a check", "llm": "by a model", "none": ""}
+_JUDGES = {"check": "judged by a check", "llm": "judged by a model", "none": ""}
 _SHOWN_BREACHES, _BUDGET = 100, 200_000
 _TOKENS = re.compile(r"nothing was sent: judging takes about ([\d,]+) tokens")
 
@@ -39,7 +51,7 @@ def layout(site: Site, view: View) -> Any:
     body = _form(site) if shown == "new" else _report(shown, site.store.audits.get(shown))
     if not audits:
         return html.Div(body, className="narrow")
-    entries = [(_title(own), _summary(own), href(page="audit", audit=id_), id_ == shown) for id_, own in audits.items()]
+    entries = [(_title(a), _summary(a), href(page="audit", audit=id_), id_ == shown) for id_, a in audits.items()]
     return with_sidebar([("+ New audit", "", href(page="audit", audit="new"), shown == "new"), *entries], *body)
 
 
@@ -59,22 +71,24 @@ def register(app: Dash, site: Site) -> None:
     ) -> Any:
         if button := job_bar.pressed():
             counting = button == "count-tokens"  # an audit that may send nothing stops, and says what it would take
-            own = endpoint_settings(site, ["on"] if counting else judge)
-            return logs.launch(site, "audit", files, own and own | {"budget": 0 if counting else budget}, checks=checks)
+            judging = (
+                {**site.endpoint, "budget": 0 if counting else budget} if site.endpoint and (counting or judge) else {}
+            )
+            return logs.launch(site, "audit", files, judging, checks=checks)
         job = site.launcher.latest("audit")
         if (ending := job and job.ending()) and (tokens := _TOKENS.search(ending.message)):
             return caveat(f"Nothing was sent. Judging these logs takes about {tokens[1]} tokens.")
-        return job_bar.outcome(job)
+        return job_bar.outcome(site, "audit")
 
     @app.callback(
         Output("breach-status", "children"), Input("breach", "data"), Input("changed", "data"), State("audit", "data")
     )
     def measure(sent: dict[str, str] | None, _: float, id_: str) -> Any:
         if not sent or ctx.triggered_id != "breach":
-            return job_bar.outcome(site.launcher.latest("measure", source=id_))
+            return job_bar.outcome(site, "measure", source=id_)
         audit = site.store.audits.get(id_)
         # The page names a breach by its hash, so that it cannot name a file, nor a breach of a later audit.
-        found = ((rule, own) for rule in audit.rules for own in rule.broken if _key(own) == sent["breach"])
+        found = ((rule, breach) for rule in audit.rules for breach in rule.broken if _key(breach) == sent["breach"])
         if not (pair := next(found, None)):
             return problem("These logs have been audited again. Reload the page.")
         rule, breach = pair
@@ -89,17 +103,15 @@ def _key(breach: Breach) -> str:
 
 
 def _form(site: Site) -> list[Any]:
-    url, model = site.endpoint.get("endpoint"), site.endpoint.get("endpoint_model")
-    judge = dcc.Checklist(
-        {"on": f"Have {model} judge the rules that have no check, which sends the logs to {url}"}, [], id="judge"
-    )
+    offer = f"Have {site.endpoint.get('endpoint_model')} judge the rules that have no check, which sends the logs to"
+    judge = dcc.Checklist({"on": f"{offer} {site.endpoint.get('endpoint')}"}, [], id="judge")
     checks = dcc.Input(id="checks-path", placeholder="By default, checks are drafted from the rules", persistence=True)
-    budget: list[Any] = [
+    budget = buttons(
         html.Label("if that takes at most", htmlFor="budget"),
         dcc.Input(_BUDGET, id="budget", type="number", min=0),
         "tokens",
         html.Button("Count the tokens", id="count-tokens"),
-    ]
+    )
     alone = (
         "Checks need no model, and the logs stay on this machine. "
         "To have the other rules judged, start the viewer with --endpoint and --endpoint-model."
@@ -108,7 +120,7 @@ def _form(site: Site) -> list[Any]:
         "Which rules does your agent break?",
         logs.form(site),
         html.Div(field("The path of your own checks", checks), hidden=not site.local),
-        html.Div([judge, html.Div(budget, className="buttons")], hidden=not site.endpoint),
+        html.Div([judge, budget], hidden=not site.endpoint),
         None if site.endpoint else muted(alone),
         html.Button("Audit", id="run-audit", className="primary"),
     )
@@ -125,57 +137,41 @@ def _summary(audit: Audit) -> str:
 
 
 def _report(id_: str, audit: Audit) -> list[Any]:
-    links = downloads({name: download_href("audit", id=id_, format=name.lower()) for name in ("HTML", "JSON")})
+    links = {name: download_href("audit", id=id_, format=name.lower()) for name in ("HTML", "JSON")}
     rules = ", ".join(PurePath(path).name for path in audit.memory) or "the logs' own prompts"
     groups = {status: [rule for rule in audit.rules if rule.status == status] for status in _STATUSES}
     groups["broken"].sort(key=lambda rule: -len(rule.broken))
     tiles = [
-        node("div", [node("b", str(len(own)), class_=_STATUSES[status][0] if own else None), status], class_="card")
-        for status, own in groups.items()
+        node("div", [node("b", str(len(group)), class_=_STATUSES[status][0] if group else None), status], class_="card")
+        for status, group in groups.items()
     ]
-    asides = [*audit.notes, *(f"Skipped {own.file}: {own.reason}" for own in audit.skipped)]
+    asides = [*audit.notes, *(f"Skipped {log.file}: {log.reason}" for log in audit.skipped)]
     about = node("summary", f"{counted(len(audit.skipped), 'file')} skipped, {counted(len(audit.notes), 'note')}")
     parts = [
         node("div", tiles, class_="tiles"),
-        *(_group(status, own, not groups["broken"]) for status, own in groups.items() if own),
+        *(_group(status, group, not groups["broken"]) for status, group in groups.items() if group),
         asides and node("details", [about, *(node("p", text, class_="muted") for text in asides)], class_="card"),
     ]
-    heading = [
-        html.Div([html.H1(_title(audit)), links], className="title"),
-        muted(f"{_summary(audit)} · {counted(len(audit.rules), 'rule')} of {rules}"),
-    ]
+    top = heading(_title(audit), links, muted(f"{_summary(audit)} · {counted(len(audit.rules), 'rule')} of {rules}"))
     stores = [dcc.Store(id="audit", data=id_), dcc.Store(id="breach")]
-    return [
-        *stores,
-        html.Section(heading, className="heading"),
-        html.Div(id="breach-status"),
-        planted("report", *parts),
-    ]
+    return [*stores, top, html.Div(id="breach-status"), planted("report", *parts)]
 
 
 def _group(status: str, rules: list[RuleAudit], clean: bool) -> Any:
-    summary = node(
-        "summary", [f"{status.capitalize()}: {counted(len(rules), 'rule')}", node("small", _STATUSES[status][1])]
-    )
-    own = [_rule(rule, n == 0) for n, rule in enumerate(rules)]
-    return node("details", [summary, *own], class_="card status", data_status=status, open=status == "broken" or clean)
+    title = [f"{status.capitalize()}: {counted(len(rules), 'rule')}", node("small", _STATUSES[status][1])]
+    parts = [node("summary", title), *(_rule(rule, n == 0) for n, rule in enumerate(rules))]
+    return node("details", parts, class_="card status", data_status=status, open=status == "broken" or clean)
 
 
 def _rule(rule: RuleAudit, first: bool) -> Any:
-    counts = (
-        f"{len(rule.broken):,} of {counted(rule.applied, 'step')}" if rule.broken else counted(rule.applied, "step")
-    )
+    counts = (f"{len(rule.broken):,} of " if rule.broken else "") + counted(rule.applied, "step")
     line = [
         node("b", rule.id),
         node("span", shorten(rule_label(rule.text), 240)),
         rule.broken and node("progress", value=len(rule.broken), max=rule.applied),
         rule.applied and node("span", counts, class_="count"),
     ]
-    where = " · ".join(
-        filter(
-            None, [rule.heading, PurePath(rule.source).name, _JUDGES[rule.judge] and f"judged {_JUDGES[rule.judge]}"]
-        )
-    )
+    where = " · ".join(filter(None, [rule.heading, PurePath(rule.source).name, _JUDGES[rule.judge]]))
     more = len(rule.broken) - _SHOWN_BREACHES
     body = [
         node("div", rule.text, class_="quote"),

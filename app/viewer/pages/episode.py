@@ -1,6 +1,7 @@
 """One episode. Above: the matrix, the transcript and the inspector. Below: the way from a wrong step to a new file."""
 
 import json
+from dataclasses import replace
 from pathlib import PurePath
 from time import time
 from typing import Any
@@ -12,7 +13,7 @@ from agmr.app.render.labels import counted
 from agmr.app.results.episode import Result, finding_text, provenance
 from agmr.app.viewer import aim, applying, causes, editor, job_bar, logs, verdict_cards
 from agmr.app.viewer.inspector import cell_of
-from agmr.app.viewer.shown import Shown, breaches_of
+from agmr.app.viewer.shown import Shown
 from agmr.app.viewer.site import Site, View, download_href, href
 from agmr.app.viewer.widgets import TONES, card, chip, downloads, muted, node, planted
 from agmr.app.viewer.workbench import transcript_pane, workbench
@@ -23,25 +24,20 @@ _SENT = ("asked", "pointed", "to-steer", "to-edit")  # the stores that buttons m
 
 
 def layout(site: Site, view: View) -> Any:
-    result = site.store.get(view.get("episode", ""))
-    shown, heading = Shown(result, breaches_of(result, site.store), view), _heading(site, result)
+    # The page offers every head, and fetches the chosen heads' cells by itself.
+    shown = replace(Shown.of(site.store, view.get("episode", ""), {}), view=view)
+    result, heading = shown.result, _heading(site, shown.result)
     if not (result.segments and result.steps):
         transcript = planted("bench", node("div", [transcript_pane()], data_episode=result.id))
         nothing = card("No matrix", html.P("This episode had no memory, or took no step."))
         return [heading, nothing, card("Transcript", transcript)]
     row, step = cell_of(result, view)
-    bench = node(
-        "div", [workbench(shown)], data_episode=result.id, data_segment=result.segments[row].id, data_step=step
-    )
+    cell = {"data_episode": result.id, "data_segment": result.segments[row].id, "data_step": step}
+    bench = node("div", [workbench(shown)], **cell)
     upper = [heading, html.Div(id="findings"), html.Div(id="ablate-status"), planted("bench", bench)]
     if not result.episode.placements:
-        lower = [
-            card(
-                "Nothing to fix",
-                html.P("The memory was not in this episode's prompt, so an edit would change nothing."),
-                id="refine",
-            )
-        ]
+        why = html.P("The memory was not in this episode's prompt, so an edit would change nothing.")
+        lower = [card("Nothing to fix", why, id="refine")]
     else:
         lower = [
             aim.layout(site, shown),
@@ -68,11 +64,8 @@ def register(app: Dash, site: Site) -> None:
     )
     def measure(asked: dict[str, Any] | None, _: float, shown: dict[str, Any]) -> Any:
         if not asked or ctx.triggered_id != "asked":
-            jobs = (
-                site.launcher.latest("ablate", "influence", episode=shown["id"]),
-                site.launcher.latest("measure", source=shown["id"]),
-            )
-            return [job_bar.outcome(job) for job in jobs]
+            measuring = job_bar.outcome(site, "measure", source=shown["id"])
+            return [job_bar.outcome(site, "ablate", "influence", episode=shown["id"]), measuring]
         if asked["job"] == "measure":
             return logs.measure_again(site, site.store.get(shown["id"]), asked["step"], asked["segment"])
         return job_bar.launch(site, "ablate" if asked["job"] == "ablate" else "influence", {"episode": shown["id"]})
@@ -112,25 +105,16 @@ def _heading(site: Site, result: Result) -> Any:
         f"{counted(len(result.segments), 'rule')} of {PurePath(episode.memory.name).name}, {counted(tokens, 'token')}",
         f"{'a proxy, ' * result.proxy}{result.model.name}",
     ]
+    more = f"Details and {counted(len(episode.notes), 'note')}" if episode.notes else "Details"
     about = [
-        html.Summary(
-            [
-                " · ".join(facts),
-                html.Span(
-                    f"Details and {counted(len(episode.notes), 'note')}" if episode.notes else "Details",
-                    className="link",
-                ),
-            ]
-        ),
+        html.Summary([" · ".join(facts), html.Span(more, className="link")]),
         muted(f"{episode.origin} · {result.id} · {provenance(result)}"),
         *(muted(f"Note: {note}") for note in episode.notes),
     ]
     name = html.H1([html.Span(episode.task.id, title=episode.task.id), outcome])
-    return html.Section(
-        [
-            html.Div([name, html.Div(links, id="exports"), *steppers], className="title"),
-            html.P(shorten(episode.task.description, 400), className="task"),
-            html.Details(about, className="muted about", open=bool(result.steering)),
-        ],
-        className="heading",
-    )
+    parts = [
+        html.Div([name, html.Div(links, id="exports"), *steppers], className="title"),
+        html.P(shorten(episode.task.description, 400), className="task"),
+        html.Details(about, className="muted about", open=bool(result.steering)),
+    ]
+    return html.Section(parts, className="heading")

@@ -1,6 +1,7 @@
 """Every episode in the store, to sort, filter and search. New ones appear as they finish."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, get_args
@@ -21,6 +22,12 @@ _TONES = {
     "good": "['success', 'committed', 'kept'].includes(params.value)",
     "bad": "['failure', 'rolled back'].includes(params.value)",
 }
+_GRID: Any = {
+    "rowHeight": 32,
+    "headerHeight": 36,
+    "animateRows": False,
+    "localeText": {"noRowsToShow": "No episode matches"},
+}
 _NUMBER = {"type": "rightAligned", "width": 84}
 _COLUMNS = [
     {"field": "task", "flex": 3, "minWidth": 200, "tooltipField": "task", "cellClass": "link"},
@@ -36,37 +43,18 @@ _COLUMNS = [
 
 
 def layout(site: Site, view: View) -> Any:
-    choices = {
-        "outcome": ["success", "failure", "unknown"],
-        "pattern": list(get_args(Pattern)),
-        "run": [run.id for run in site.store.runs()],
-    }
+    runs = [run.id for run in site.store.runs()]
+    choices = {"outcome": ("success", "failure", "unknown"), "pattern": get_args(Pattern), "run": runs}
     search = dcc.Input(view.get("q", ""), id="filter-q", type="search", placeholder="Task, description, origin or id")
-    filters = [
-        field(
-            name.capitalize(),
-            dcc.Dropdown(
-                list(dict.fromkeys([*choices[name], *filter(None, [view.get(name)])])),
-                view.get(name),
-                id=f"filter-{name}",
-                placeholder="Any",
-            ),
-        )
-        for name in _FILTERS
-    ]
+    filters = [_filter(name, choices[name], view.get(name)) for name in _FILTERS]
     column, _, direction = view.get("sort", "").partition(":")
     sorting = {"sort": "desc" if direction == "desc" else "asc"}
     grid = dag.AgGrid(
         id="episodes",
         getRowId="params.data.id",
-        columnDefs=[own | sorting if own["field"] == column else own for own in _COLUMNS],
+        columnDefs=[spec | sorting if spec["field"] == column else spec for spec in _COLUMNS],
         eventListeners={"sortChanged": ["agmrSorted(params)"], "cellKeyDown": ["agmrKeyDown(params)"]},
-        dashGridOptions={
-            "rowHeight": 32,
-            "headerHeight": 36,
-            "animateRows": False,
-            "localeText": {"noRowsToShow": "No episode matches"},
-        },
+        dashGridOptions=_GRID,
         style={"height": "100%"},
     )
     toolbar = [field("Search", search, "wide"), *filters, html.Span(id="count", className="muted")]
@@ -76,6 +64,12 @@ def layout(site: Site, view: View) -> Any:
         html.Div(id="list-notes"),
         html.Div([html.Div(toolbar, className="toolbar"), html.Div(grid, className="list")], id="listing"),
     ]
+
+
+def _filter(name: str, choices: Sequence[str], chosen: str | None) -> Any:
+    """A link may name a choice that the store lacks."""
+    options = list(dict.fromkeys([*choices, chosen] if chosen else choices))
+    return field(name.capitalize(), dcc.Dropdown(options, chosen, id=f"filter-{name}", placeholder="Any"))
 
 
 def register(app: Dash, site: Site) -> None:
@@ -148,13 +142,8 @@ def _notes(listing: Listing) -> list[Any]:
     if len(listing.damaged) > 5:
         notes.append(problem(f"{len(listing.damaged) - 5} more files were skipped. agmr store check names them all."))
     if not listing.episodes:
-        how = [
-            "Make some with ",
-            html.Code("agmr demo"),
-            ", ",
-            dcc.Link("audit your logs", href=href(page="audit")),
-            " or ",
-        ]
+        audit = dcc.Link("audit your logs", href=href(page="audit"))
         upload = dcc.Link("analyze one", href=href(page="upload"))
-        notes.append(notice("No episodes yet", "They appear here as they finish. ", *how, upload, "."))
+        how = ["Make some with ", html.Code("agmr demo"), ", ", audit, " or ", upload, "."]
+        notes.append(notice("No episodes yet", "They appear here as they finish. ", *how))
     return notes

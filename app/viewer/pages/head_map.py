@@ -9,7 +9,7 @@ from agmr.app.render.charts import control_chart, head_map
 from agmr.app.results.head_ranking import Heads
 from agmr.app.viewer import job_bar
 from agmr.app.viewer.site import Site, View, download_href, href
-from agmr.app.viewer.widgets import card, downloads, field, graph, muted, notice, table, with_sidebar
+from agmr.app.viewer.widgets import card, field, graph, heading, muted, notice, table, with_sidebar
 from agmr.cache.store import Store
 from agmr.interp.errors import StoreError
 
@@ -34,9 +34,8 @@ def register(app: Dash, site: Site) -> None:
     @app.callback(Output("heads-shown", "children"), Input("heads-key", "data"), Input("changed", "data"))
     def show(key: str | None, _: float) -> Any:
         if not (stored := _stored(site.store)):
-            return notice(
-                "No heads yet", "They are found with the first episode, by ", html.Code("agmr heads"), ", or below."
-            )
+            how = ["They are found with the first episode, by ", html.Code("agmr heads"), ", or below."]
+            return notice("No heads yet", *how)
         shown = next((heads for heads in stored if heads.key == key), stored[0])
         entries = [
             (f"{h.method} · {h.supervision}", f"{h.model.name}, {h.query}", href(page="heads", key=h.key), h is shown)
@@ -52,7 +51,7 @@ def register(app: Dash, site: Site) -> None:
     )
     def start(_: list[int | None], __: float, method: str) -> Any:
         if not (button := job_bar.pressed()):
-            return job_bar.outcome(site.launcher.latest("heads", "controls"))
+            return job_bar.outcome(site, "heads", "controls")
         if key := button["heads-job"]:
             return job_bar.launch(site, "controls", {"key": key})
         return job_bar.launch(site, "heads", {"model": site.model, "method": method})
@@ -68,12 +67,8 @@ def _stored(store: Store) -> list[Heads]:
 
 def _report(heads: Heads) -> list[Any]:
     links = {label: download_href("heads", id=heads.key, format=format_) for label, format_ in _LISTS.items()}
-    title = html.Div([html.H1("Retrieval heads"), downloads(links)], className="title")
-    stability = (
-        f"Over {len(heads.resamples)} bootstrap resamples of the pairs."
-        if len(heads.resamples)
-        else "An imported list has no pairs to resample."
-    )
+    resampled = f"Over {len(heads.resamples)} bootstrap resamples of the pairs."
+    stability = resampled if len(heads.resamples) else "An imported list has no pairs to resample."
     controls = [muted("If these heads retrieve, zeroing them must cost more accuracy than zeroing random ones.")]
     if heads.controls:
         controls += [graph(control_chart(heads.controls)), table(heads.control_table())]
@@ -81,7 +76,7 @@ def _report(heads: Heads) -> list[Any]:
         controls.append(html.Button("Run the controls", id={"heads-job": heads.key}))
     top = card("The top heads and their stability", muted(stability), table(heads.ranking_table(_SHOWN_HEADS)))
     return [
-        html.Section([title, muted(heads.title)], className="heading"),
+        heading("Retrieval heads", links, muted(heads.title)),
         card("Every head's score", graph(head_map(heads)), muted("Orange marks the top five, the set H.")),
         html.Div([top, card("Controls", *controls, id="controls")], className="pair"),
     ]

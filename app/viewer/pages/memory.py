@@ -6,10 +6,11 @@ from typing import Any
 from dash import ALL, Dash, Input, Output, State, dcc, html, no_update
 
 from agmr.app.memory.verdicts import trial_verdict
+from agmr.app.render.labels import counted
 from agmr.app.results.episode import finding_text
 from agmr.app.viewer import job_bar
 from agmr.app.viewer.site import Site, View, download_href, href
-from agmr.app.viewer.widgets import card, chip, diff, downloads, muted, notice, problem, table, with_sidebar
+from agmr.app.viewer.widgets import card, chip, diff, heading, muted, notice, reporting, table, with_sidebar
 from agmr.cache.memories import LogEntry, Memories
 from agmr.interp.errors import AgmrError
 
@@ -21,12 +22,10 @@ def layout(site: Site, view: View) -> Any:
         return notice("No memories yet", *how, " make some, and so does committing an edit on an episode's page.")
     shown = view.get("memory") or max(counts, key=counts.__getitem__)
     entries = [
-        (name, f"{count} version{'s' * (count > 1)}", href(page="memory", memory=name), name == shown)
-        for name, count in counts.items()
+        (name, counted(n, "version"), href(page="memory", memory=name), name == shown) for name, n in counts.items()
     ]
-    return with_sidebar(
-        entries, dcc.Store(id="memory", data=shown), html.Div(id="rollback-status"), html.Div(id="history")
-    )
+    body = [dcc.Store(id="memory", data=shown), html.Div(id="rollback-status"), html.Div(id="history")]
+    return with_sidebar(entries, *body)
 
 
 def register(app: Dash, site: Site) -> None:
@@ -38,13 +37,11 @@ def register(app: Dash, site: Site) -> None:
             return notice("This memory cannot be opened", str(error))
 
     @app.callback(Output("rollback-status", "children"), Input({"restore": ALL}, "n_clicks"), State("memory", "data"))
+    @reporting
     def restore(_: list[int | None], name: str) -> Any:
         if not (button := job_bar.pressed()):
             return no_update
-        try:
-            site.store.memories.rollback(name, str(button["restore"]))
-        except AgmrError as error:
-            return problem(error)
+        site.store.memories.rollback(name, str(button["restore"]))
         job_bar.announce_change()
         return None
 
@@ -56,14 +53,10 @@ def _history(memories: Memories, name: str) -> list[Any]:
         {"Segment": s.id, "Text": [html.Div(s.text), html.Div(s.observation, className="muted")], "Source": s.source}
         for s in current.segments
     ]
-    segments = html.Details(
-        [html.Summary(f"The {len(rows)} segments of version {current.version}"), table(rows) if rows else None],
-        open=len(log) == 1,
-        className="card",
-    )
-    heading = [html.Div([html.H1(name), downloads(links)], className="title"), html.P(current.task)]
+    summary = html.Summary(f"The {len(rows)} segments of version {current.version}")
+    segments = html.Details([summary, table(rows) if rows else None], open=len(log) == 1, className="card")
     versions = [_version(memories, name, entry, log[-1]) for entry in reversed(log)]
-    return [html.Section(heading, className="heading"), segments, *versions]
+    return [heading(name, links, html.P(current.task)), segments, *versions]
 
 
 def _version(memories: Memories, name: str, entry: LogEntry, last: LogEntry) -> Any:

@@ -4,12 +4,12 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from dash import Dash, dcc, html
+from dash import dcc, html
 
 from agmr.app.render.charts import pattern_chart, reward_chart
 from agmr.app.results.scores import score_methods, score_table
 from agmr.app.viewer.site import Site, View, download_href, href
-from agmr.app.viewer.widgets import card, chip, downloads, graph, muted, notice, problem, table, with_sidebar
+from agmr.app.viewer.widgets import card, chip, graph, heading, muted, notice, problem, table, with_sidebar
 from agmr.cache.files import skipping
 from agmr.cache.runs import Run
 from agmr.interp.errors import InputError, StoreError
@@ -30,10 +30,6 @@ def layout(site: Site, view: View) -> Any:
     return with_sidebar(entries, *(problem(f"Skipped: {message}") for message in skipped), *parts)
 
 
-def register(app: Dash, site: Site) -> None:
-    """This page has no callbacks."""
-
-
 def _about(run: Run) -> str:
     with suppress(StoreError):
         settings = run.spec().settings
@@ -45,10 +41,9 @@ def _heading(run: Run) -> list[Any]:
     at = run.progress()
     finished = at is not None and at.done == at.total
     state = chip("running", "lead") if run.is_held() else None if finished else chip("stopped early", "bad")
-    links = downloads({"CSV": download_href("run", id=run.id)}) if run.scored() else None
+    links = {"CSV": download_href("run", id=run.id)} if run.scored() else {}
     episodes = dcc.Link(f"{len(run.episodes())} episodes", href=href(run=run.id))
-    title = html.Div([html.H1([run.id, state]), links], className="title")
-    return [html.Section([title, muted(f"{_about(run)} · ", episodes)], className="heading")]
+    return [heading([run.id, state], links, muted(f"{_about(run)} · ", episodes))]
 
 
 def _methods(run: Run) -> list[Any]:
@@ -56,23 +51,17 @@ def _methods(run: Run) -> list[Any]:
     for split, tasks in dict.fromkeys((method.split, method.tasks) for method in scored):
         scores = score_methods([method for method in scored if (method.split, method.tasks) == (split, tasks)])
         note = muted("Held-out reward, from 0 to 100, with 95% bootstrap intervals. Gains are paired by task.")
-        cards.append(
-            card(
-                f"Methods on the {split} split, {len(tasks)} tasks",
-                graph(reward_chart(scores)),
-                table(score_table(scores)),
-                note,
-            )
-        )
+        title = f"Methods on the {split} split, {len(tasks)} tasks"
+        cards.append(card(title, graph(reward_chart(scores)), table(score_table(scores)), note))
     return cards
 
 
 def _patterns(run: Run) -> list[Any]:
     tasks, cards = [task for task in run.tasks() if task.patterns], []
     for method in sorted({task.method for task in tasks}):
-        own = [task for task in tasks if task.method == method]
-        trials = [run.trial(id_) for task in own for id_ in task.trials]
-        found = Counter(pattern for task in own for pattern in task.patterns)
+        refined = [task for task in tasks if task.method == method]
+        trials = [run.trial(id_) for task in refined for id_ in task.trials]
+        found = Counter(pattern for task in refined for pattern in task.patterns)
         repaired = Counter[str](trial.finding.pattern for trial in trials if trial.committed)
         tally = muted(f"Edits: {repaired.total()} committed and {len(trials) - repaired.total()} rolled back.")
         cards.append(card(f"Patterns that {method} found in training", graph(pattern_chart(found, repaired)), tally))

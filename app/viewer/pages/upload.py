@@ -6,8 +6,7 @@ from dash import Dash, Input, Output, State, dcc, html
 
 from agmr.app.viewer import job_bar, logs
 from agmr.app.viewer.site import Site, View, href
-from agmr.app.viewer.widgets import TONES, card, chip, muted, problem, table
-from agmr.interp.errors import AgmrError
+from agmr.app.viewer.widgets import TONES, card, chip, muted, reporting, table
 
 _FORMATS = "Claude Code and Codex sessions, OpenAI and Anthropic messages, traces and more. The format is detected."
 _OPTIONS = {
@@ -39,20 +38,16 @@ def register(app: Dash, site: Site) -> None:
     def analyze(_: int, __: float, on: list[str], *files: Any) -> Any:
         if not job_bar.pressed("analyze"):
             return _latest(site)
-        return logs.launch(
-            site, "analyze", files, {"model": site.model} | {option: option in on for option in _OPTIONS}
-        )
+        options = {option: option in on for option in _OPTIONS}
+        return logs.launch(site, "analyze", files, {"model": site.model} | options)
 
 
+@reporting
 def _latest(site: Site) -> Any:
     job = site.launcher.latest("analyze")
     ending = job.ending() if job else None
     if not ending or not ending.made:
-        return job_bar.outcome(job)
-    try:
-        results = [site.store.get(id_) for id_ in ending.made]
-    except AgmrError as error:
-        return problem(error)
+        return job_bar.outcome(site, "analyze")
     rows = [
         {
             "Episode": dcc.Link(r.episode.task.id, href=href(episode=r.id)),
@@ -60,6 +55,6 @@ def _latest(site: Site) -> Any:
             "Finding": ", ".join(finding.pattern for finding in r.findings),
             "Notes": "; ".join(r.episode.notes),
         }
-        for r in results
+        for r in map(site.store.get, ending.made)
     ]
     return card("The last upload", table(rows))
