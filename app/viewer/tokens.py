@@ -6,8 +6,8 @@ import secrets
 from pathlib import Path
 
 from filelock import FileLock
-from platformdirs import user_cache_dir
 
+from agmr.app.setup.settings import user_folder
 from agmr.interp.errors import InputError
 
 _SHORTEST = 16
@@ -26,7 +26,7 @@ def choose_token(given: str | None, local: bool) -> str:
 
 def _default_token() -> str:
     user = os.getuid() if hasattr(os, "getuid") else 0  # Windows gives 0 as every file's owner
-    folder = Path(os.environ.get("AGMR_CACHE") or user_cache_dir("agmr"), f"viewer-{user}")  # users may share a cache
+    folder = user_folder() / f"viewer-{user}"  # users may share a cache
     path, fresh = folder / "token", secrets.token_hex(24)
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
