@@ -17,7 +17,7 @@ from agmr.interp.agent.rollout import NO_MEMORY, act
 from agmr.interp.context.actions import at_step
 from agmr.interp.context.prompt import last_prompt
 from agmr.interp.errors import InputError
-from agmr.interp.evidence.steering import steered
+from agmr.interp.evidence.interventions import masking
 from agmr.interp.evidence.utilization import utilization_matrix
 from agmr.interp.heads.names import all_heads, format_heads
 from agmr.interp.protocols import Environment, Model
@@ -100,7 +100,7 @@ def _conditions(runner: Runner, model: Model, intact: Analysis, draws: int) -> I
     order, count = [episode.memory.segments[row].id for row in np.argsort(use)], max(1, round(_MASKED_SHARE * len(use)))
     prompt = last_prompt(model, at_step(episode, 0))  # the memory has the same positions at every step
     for name, ids in (("most used segments masked", order[-count:]), ("least used segments masked", order[:count])):
-        yield name, [(ids, partial(steered, model, prompt, tuple((id_, None) for id_ in ids)))]
+        yield name, [(ids, partial(masking(ids).applied, model, prompt))]
 
 
 def _reward(

@@ -7,7 +7,7 @@ from itertools import product, zip_longest
 from statistics import fmean
 from typing import Literal
 
-from agmr.app.results.statistics import f1_by_label, mean_interval
+from agmr.app.results.statistics import mean_interval
 from agmr.app.runtime.head_choice import pick_heads
 from agmr.app.runtime.runner import play
 from agmr.app.setup.models import as_model
@@ -104,3 +104,12 @@ def _by_feedback(episode: Episode) -> str:
     ]
     pairs = zip_longest(episode.memory.segments, accepted)
     return next((segment.id for segment, action in pairs if segment and action_of(segment) != action), "")
+
+
+def f1_by_label(truth: Sequence[str], found: Sequence[str]) -> dict[str, float]:
+    """F1 for each true label. An answer outside those labels counts as a miss."""
+    pairs = list(zip(truth, found, strict=True))
+    return {
+        label: 2 * pairs.count((label, label)) / (truth.count(label) + found.count(label))
+        for label in dict.fromkeys(truth)
+    }

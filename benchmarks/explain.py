@@ -17,8 +17,9 @@ from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import MATTERS
 from agmr.interp.evidence.experiments import MASK, shortlist, step_influences
-from agmr.interp.evidence.margins import Contrast, margins
-from agmr.interp.evidence.steering import steerable
+from agmr.interp.evidence.interventions import steerable
+from agmr.interp.evidence.margins import totals
+from agmr.interp.evidence.probes import WholeAction
 from agmr.interp.evidence.utilization import measure, utilization_matrix
 from agmr.interp.protocols import Model
 from agmr.interp.records import Case, Floats, Reach, digest
@@ -62,7 +63,7 @@ def bench_explain(
     loaded, kept = steerable(as_model(model)), as_store(store)
     episodes = short_openings(loaded, log or public_file("failures", "taubench_gpt4o_airline.json.xz"), logs, tokens)
     cases = [Case(episode, step) for episode in episodes for step in range(len(episode.steps))]
-    probes, texts = [Contrast.of(loaded, case) for case in cases], [s.text for s in episodes[0].memory.segments]
+    probes, texts = [WholeAction.of(loaded, case) for case in cases], [s.text for s in episodes[0].memory.segments]
     heads, key = (
         pick_heads(loaded, None, "action", kept, progress),
         digest(loaded.info.identity, list(map(asdict, episodes))),
@@ -73,6 +74,10 @@ def bench_explain(
             kept.put_checkpoint(f"{key}-{name}", found := {"values": compute().tolist()})
         return np.array(found["values"], np.float32)
 
+    def margins(bias: Sequence[float]) -> Floats:
+        """The cases are of several logs, which share one reading of their system prompt."""
+        return totals(loaded.score([probe.readings[0] for probe in probes], bias))
+
     def influences(group: Sequence[int], reach: Reach) -> Floats:
         return np.array([values for _, values in step_influences(loaded, [cases[n] for n in group], reach)])
 
@@ -80,11 +85,11 @@ def bench_explain(
         prompts = episode_prompts(loaded, at_step(case.episode, case.step))
         return utilization_matrix(measure(loaded, case.episode.memory, prompts, heads), "share")[:, 0]
 
-    whole, drops = stored("whole", partial(margins, loaded, probes)), np.zeros((len(texts), len(cases)), np.float32)
+    whole, drops = stored("whole", partial(margins, ())), np.zeros((len(texts), len(cases)), np.float32)
     for done, row in enumerate(reversed(range(len(texts)))):
         progress(done, len(texts), "Masking each segment")
         bias = np.where(np.arange(len(texts)) == row, MASK, 0).tolist()
-        drops[row] = whole - stored(f"mask-{row}", partial(margins, loaded, probes, bias))
+        drops[row] = whole - stored(f"mask-{row}", partial(margins, bias))
     if not len(scored := np.flatnonzero(drops.max(axis=0) > MATTERS)[:steps]):
         raise InputError(f"masking no segment cost an action {MATTERS} nats: nothing to compare")
     named = dict[str, list[int]]()

@@ -12,14 +12,14 @@ from scipy.stats import rankdata
 
 from agmr.app.jobs.read_logs import read_logs
 from agmr.app.results.statistics import mean_interval
-from agmr.app.runtime.ablations import whole_ablation
+from agmr.app.runtime.ablations import filled_rows
 from agmr.app.setup.models import as_model, require_hooked
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import MATTERS
 from agmr.interp.protocols import Model, Ranker
-from agmr.interp.records import Case, Episode, Floats
+from agmr.interp.records import Ablation, Case, Episode, Floats, digest
 from benchmarks.rankers import ALL_HEADS, faithfulness_rankers
 from benchmarks.replays import alfworld_pairs, openings, public_file
 
@@ -147,3 +147,11 @@ def agreement(scores: Floats, drops: Floats) -> tuple[float, float, float, float
     first, three = (np.clip((k - above) / tied, 0, 1) for k in (1, 3))
     rho = np.corrcoef(rankdata(scores), rankdata(drops))[0, 1] if np.ptp(scores) and np.ptp(drops) else 0
     return float(first[drops.argmax()]), float(first @ drops), float(three @ drops), float(rho)
+
+
+def whole_ablation(model: Model, episode: Episode, store: Store | None) -> Ablation:
+    """The full masking matrix of an episode that is not itself in the store."""
+    key, ids = digest(model.info.identity, episode.identity), [segment.id for segment in episode.memory.segments]
+    if (ablation := filled_rows(model, episode, "mask", ids, key, store, quiet)) is None:
+        raise InputError(f"{episode.task.id} has no memory to ablate")
+    return ablation

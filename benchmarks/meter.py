@@ -11,9 +11,9 @@ from time import perf_counter
 from typing import TypeVar
 
 import psutil
+import torch
 
 from agmr.app.setup.settings import OnProgress
-from agmr.interp.models.hardware import gpu_peak
 
 T = TypeVar("T")
 
@@ -24,6 +24,16 @@ class Cost:
 
     seconds: float
     extra_gb: float
+
+
+def gpu_peak() -> int:
+    """The most bytes that tensors have held on the GPUs since the last call, once the GPUs have finished."""
+    peak = 0
+    for index in range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0):
+        torch.cuda.synchronize(index)
+        peak += torch.cuda.max_memory_allocated(index)
+        torch.cuda.reset_peak_memory_stats(index)
+    return peak
 
 
 def metered(call: Callable[[], object]) -> Cost:

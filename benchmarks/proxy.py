@@ -19,8 +19,8 @@ from agmr.interp.context.edits import apply_edits
 from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.envs.dataset import Dataset
 from agmr.interp.evidence.experiments import step_influences
-from agmr.interp.evidence.margins import Choice, margins, read_probes
-from agmr.interp.evidence.steering import steerable
+from agmr.interp.evidence.interventions import steerable
+from agmr.interp.evidence.probes import OptionChoice, leads, read_probes
 from agmr.interp.evidence.utilization import measure, utilization_matrix
 from agmr.interp.protocols import Model, Steerable
 from agmr.interp.records import Case, Edit, Floats, digest
@@ -83,7 +83,7 @@ def bench_proxy(
 
     def without(id_: str) -> Floats:
         cut = apply_edits(memory, [Edit("prune", id_)])
-        return margins(acting, [Choice.of(acting, replace(c, episode=placed(env, c.episode, cut))) for c in cases])
+        return leads(acting, [OptionChoice.of(acting, replace(c, episode=placed(env, c.episode, cut))) for c in cases])
 
     left = []
     for done, segment in enumerate(reversed(memory.segments)):  # from the last, so that each reuses the KV cache
@@ -112,7 +112,7 @@ def bench_proxy(
 
 def _answers(model: Steerable, cases: Sequence[Case]) -> Floats:
     """The number of the option that the model chooses in each case."""
-    probes = [Choice.of(model, case) for case in cases]
+    probes = [OptionChoice.of(model, case) for case in cases]
     found = zip(cases, probes, read_probes(model, probes), strict=True)
     return np.array(
         [c.episode.steps[0].options.index(p.chosen(picks) or c.wanted) for c, p, picks in found], np.float32

@@ -16,6 +16,7 @@ from agmr.interp.heads.names import all_heads
 from agmr.interp.models.hooked import HookedModel
 from agmr.interp.protocols import Ranker
 from agmr.interp.records import Case, Episode, Floats, HeadScores, Query
+from benchmarks.reference import value_norms
 
 ALL_HEADS = "all-head mean"
 _RANDOM_SETS = 20
@@ -39,7 +40,7 @@ def faithfulness_rankers(model: HookedModel, store: Store, progress: OnProgress)
     @lru_cache(3)
     def attention(episode: Episode, query: Query, by_value: bool) -> Floats:
         prompts = episode_prompts(model, episode)
-        norms = model.value_norms(prompts[-1].ids).reshape(len(heads), -1) if by_value else None
+        norms = value_norms(model, prompts[-1].ids).reshape(len(heads), -1) if by_value else None
         return segment_attention(model, episode.memory, prompts, heads, query, norms)
 
     def weighted(weights: np.ndarray, query: Query = "action", by_value: bool = False) -> list[Ranker]:

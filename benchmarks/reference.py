@@ -12,10 +12,11 @@ from typing import Any
 import torch
 from transformers import DynamicCache
 
-from agmr.interp.context.prompt import shared_prefix
+from agmr.interp.context.prompt import require_fit, shared_prefix
 from agmr.interp.errors import InputError
 from agmr.interp.models.bridged import twin
 from agmr.interp.models.hooked import HookedModel
+from agmr.interp.models.layout import sharing_layers
 from agmr.interp.records import Floats, Head
 
 Patterns = Mapping[int, torch.Tensor]  # by layer: [1, head, query from the first wanted one on, key]
@@ -92,6 +93,16 @@ def masked_log_prob(model: HookedModel) -> Callable[[Sequence[int], range, Colle
         return float(logits.float().log_softmax(dim=-1)[range(len(action)), tokens[0, action.start :]].sum())
 
     return log_prob
+
+
+def value_norms(model: HookedModel, ids: Sequence[int]) -> Floats:
+    """The length of what each head can take from each token, as [layer, head, position]."""
+    require_fit(len(ids), model.info)
+    if model.engine.is_recurrent or sharing_layers(model.engine.config):
+        raise InputError("value norms need a model in which every layer has values of its own")
+    model.engine.reach(len(ids))
+    norms = torch.stack([values[0].float().norm(dim=-1).cpu() for values in model.engine.extended([], ids)[1::2]])
+    return norms.repeat_interleave(model.info.heads // norms.shape[1], dim=1).numpy()
 
 
 def row_readers(model: HookedModel, heads: Sequence[Head]) -> dict[str, RowReader]:

@@ -18,8 +18,8 @@ from agmr.cache.store import Store, as_store
 from agmr.interp.agent.cases import labelled_case, placed
 from agmr.interp.envs.dataset import Dataset
 from agmr.interp.errors import InputError
-from agmr.interp.evidence.margins import Choice, read_probes
-from agmr.interp.evidence.steering import steerable
+from agmr.interp.evidence.interventions import steerable
+from agmr.interp.evidence.probes import OptionChoice, read_probes
 from agmr.interp.protocols import Model, Steerable
 from agmr.interp.records import Case, Floats
 from agmr.interp.repair.checks import Checker
@@ -116,7 +116,7 @@ def calibrated(model: Steerable, training: Sequence[Case], held_out: Sequence[Ca
     options = training[0].episode.steps[0].options
 
     def log_probs(cases: Sequence[Case]) -> tuple[Floats, list[int]]:
-        probes = [Choice.of(model, replace(case, wanted=option)) for case in cases for option in options]
+        probes = [OptionChoice.of(model, replace(case, wanted=option)) for case in cases for option in options]
         values = [own.log_prob(picks) for own, picks in zip(probes, read_probes(model, probes), strict=True)]
         return np.array(values, np.float32).reshape(len(cases), -1), [options.index(case.wanted) for case in cases]
 

@@ -13,10 +13,10 @@ import yaml
 from agmr.app.jobs.read_logs import read_logs
 from agmr.app.setup.models import as_model
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
-from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.context.splice import edit_episode
 from agmr.interp.errors import InputError
-from agmr.interp.evidence.ablation import MATTERS, action_log_probs
+from agmr.interp.evidence.ablation import MATTERS
+from agmr.interp.evidence.margins import action_log_probs
 from agmr.interp.protocols import Model
 from agmr.interp.records import Case, Edit, Episode
 from agmr.interp.repair.replay import StepReplay, choice_at, replay_step
@@ -111,7 +111,7 @@ def _edit_set(row: dict[str, Any]) -> EditSet:
 
 def _judged(model: Model, own: EditSet) -> Iterator[JudgedEdit]:
     def taken(episode: Episode) -> float:
-        return float(action_log_probs(model, episode_prompts(model, episode))[step])
+        return float(action_log_probs(model, episode)[step])
 
     episode, step, wanted = own.case.episode, own.case.step, own.case.wanted
     before, taken_before = choice_at(model, episode, step, wanted), taken(episode)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,12 @@ from agmr.app.export.evidence import export
 from agmr.app.jobs.read_logs import read_logs
 from agmr.app.jobs.verify import verify
 from agmr.app.memory.apply import apply, undo_apply
-from agmr.app.memory.decisions import track
+from agmr.app.memory.decisions import decide, track
 from agmr.app.memory.files import export_memory, import_memory
 from agmr.app.memory.history import history
 from agmr.app.memory.library import export_library, import_library
 from agmr.app.memory.sources import copy_files
+from agmr.cache.decisions import Choice
 from agmr.cache.store import Store
 from agmr.interp.context.edits import apply_edits, changed_lines, net_edits
 from agmr.interp.context.splice import edit_episode
@@ -81,8 +82,9 @@ def _edits(count: int) -> list[Edit]:
     return [Edit(_KINDS[n % 3], f"s{n}", "" if n % 3 == 2 else f"- Test module {n}.") for n in range(count)]
 
 
-def _verdict(analysis: Analysis, *edits: Edit) -> Verdict:
-    return Verdict(analysis.id, edits, "unverified", True, "No check was run.", kept=True)
+def _decide(store: Store, analysis: Analysis, edits: Iterable[Edit], choice: Choice = "kept") -> None:
+    store.put_verdict(verdict := Verdict(analysis.id, tuple(edits), "unverified", False, "No check was run."))
+    decide(verdict, choice, store)
 
 
 def _editing(work: Callable[[Analysis, list[Edit]], object], folder: Path, size: int) -> Work:
@@ -97,7 +99,7 @@ def _compare(analysis: Analysis, edits: list[Edit]) -> object:
 def _kept(folder: Path, size: int, together: bool) -> tuple[Analysis, Store]:
     store = _stored(folder, analysis := _analysis(folder, size))
     for edits in [_edits(size)] if together else ([edit] for edit in _edits(size)):
-        store.put_verdict(_verdict(analysis, *edits))
+        _decide(store, analysis, edits)
     return analysis, store
 
 
@@ -124,7 +126,7 @@ def _take_out(folder: Path, size: int) -> Work:
     analysis, store = _kept(folder, size, together=False)
     apply(store=store)
     for edit in _edits(size)[::2]:
-        store.put_verdict(replace(_verdict(analysis, edit), accepted=False, kept=False, decision="discarded"))
+        _decide(store, analysis, [edit], "undone")
     return partial(export, analysis.id, "patch", store=store)
 
 
@@ -183,7 +185,7 @@ def _export(format_: str, growing: str, folder: Path, size: int) -> Work:
     rules, steps, verdicts = (size if name == growing else _FEW for name in ("rules", "steps", "verdicts"))
     store = _stored(folder, analysis := _analysis(folder, rules, steps))
     for n in range(verdicts):
-        store.put_verdict(_verdict(analysis, Edit("correct", "s0", f"- Try {n}.")))
+        _decide(store, analysis, [Edit("correct", "s0", f"- Try {n}.")])
     return partial(export, analysis.id, format_, store=store)
 
 
@@ -209,7 +211,7 @@ def _listing(folder: Path, size: int) -> Work:
 def _shared(folder: Path, size: int) -> Work:
     for n, analysis in enumerate(_episodes(folder, size)):
         store = _stored(folder, analysis)
-        store.put_verdict(_verdict(analysis, Edit("add", "s0", f"- Try {n}.")))
+        _decide(store, analysis, [Edit("add", "s0", f"- Try {n}.")])
     return lambda: history(analysis.id, store=store).patch()
 
 

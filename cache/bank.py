@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from agmr.cache.files import safe_name
 from agmr.cache.memories import Memories
-from agmr.cache.runs import NewVersion, Run
+from agmr.cache.runs import NewVersion
 from agmr.interp.context.edits import describe_edits
 from agmr.interp.errors import ParentMovedError
-from agmr.interp.records import Memory, Trial
+from agmr.interp.records import Memory, Verdict
 
 
 class DraftBank:
@@ -31,23 +31,24 @@ class DraftBank:
             self.update(replace(memory, name=name), reason)
         return name
 
-    def update(self, memory: Memory, reason: str, trial: Trial | None = None) -> None:
+    def update(self, memory: Memory, reason: str, verdict: Verdict | None = None) -> None:
         parent = self._memories.get(memory.name)
         self._counts[memory.name] += 1
         self.changes.append(
-            NewVersion(memory, self._counts[memory.name], parent.version if parent else "", reason, trial)
+            NewVersion(memory, self._counts[memory.name], parent.version if parent else "", reason, verdict)
         )
         self._memories[memory.name] = memory
 
-    def commit(self, edited: Memory, trial: Trial) -> None:
-        self.update(edited, f"{trial.finding.pattern}: {describe_edits(trial.edits)}", trial)
+    def commit(self, edited: Memory, verdict: Verdict) -> None:
+        pattern = f"{verdict.finding.pattern}: " if verdict.finding else ""
+        self.update(edited, pattern + describe_edits(verdict.edits), verdict)
 
 
 class StoredBank:
-    """The memories named `<bank>.<name>`. Trials go to the run's folder."""
+    """The memories named `<bank>.<name>`."""
 
-    def __init__(self, memories: Memories, name: str, run: Run) -> None:
-        self._memories, self._run = memories, run
+    def __init__(self, memories: Memories, name: str) -> None:
+        self._memories = memories
         self.prefix = f"{safe_name(name, 'a bank')}."
 
     def memories(self) -> list[Memory]:
@@ -70,16 +71,14 @@ class StoredBank:
         seeds = (replace(memory, name=memory.name.removeprefix(other.prefix)) for memory in other.memories())
         self.seed(prepared(seed) for seed in seeds if seed.name not in own)
 
-    def apply(self, changes: Iterable[NewVersion], trials: Iterable[Trial] = ()) -> bool:
+    def apply(self, changes: Iterable[NewVersion]) -> bool:
         """Whether a draft's changes still fitted. Applying them twice does nothing more."""
         for change in changes:
             if not self._has(change):
                 try:
-                    self._memories.commit(change.memory, change.parent, change.reason, change.trial)
+                    self._memories.commit(change.memory, change.parent, change.reason, change.verdict)
                 except ParentMovedError:
                     return False
-        for trial in trials:
-            self._run.add_trial(trial)
         return True
 
     def _has(self, change: NewVersion) -> bool:

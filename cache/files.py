@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
+from agmr.cache.earlier import upgraded
 from agmr.cache.privacy import make_folder
 from agmr.interp.errors import InputError, NewerFormatError, StoreError
 from agmr.interp.importers.validation import adapter
@@ -94,16 +95,6 @@ def _sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def to_plain(record: Any) -> Any:
-    """A record as JSON values."""
-    kind: Any = type(record)
-    return adapter(kind).dump_python(record, mode="json")
-
-
-def from_plain(kind: type[T], value: Any) -> T:
-    return adapter(kind).validate_python(value)  # type: ignore[no-any-return, arg-type]
-
-
 @cache
 def _writer() -> str:
     return f"agmr {version('agmr')}"
@@ -111,21 +102,23 @@ def _writer() -> str:
 
 def seal(record: Any) -> bytes:
     """A record as JSON, with the format version, its provenance and a checksum."""
-    data = to_plain(record)
+    kind: Any = type(record)
+    data = adapter(kind).dump_python(record, mode="json")
     envelope = {"format": FORMAT, "writer": _writer(), "created": time(), "data": data}
     return json.dumps({**envelope, "checksum": digest(envelope)}).encode()
 
 
 def unseal(kind: type[T], content: bytes) -> T:
-    return _unseal_dated(kind, content)[1]
+    record: T = _unseal_dated(kind, content)[1]
+    return record
 
 
-def _unseal_dated(kind: type[T], content: bytes) -> tuple[float, T]:
+def _unseal_dated(kind: Any, content: bytes) -> tuple[float, Any]:
     envelope = json.loads(content)
     require_format(envelope["format"])
     if envelope.pop("checksum") != digest(envelope):
         raise ValueError("its checksum does not match")
-    return envelope["created"], from_plain(kind, envelope["data"])
+    return envelope["created"], adapter(kind).validate_python(upgraded(envelope["data"]))
 
 
 def require_format(found: int) -> None:
@@ -136,6 +129,12 @@ def require_format(found: int) -> None:
 def read_record(kind: type[T], path: Path) -> T:
     with reading(path):
         return unseal(kind, path.read_bytes())
+
+
+def read_dated(kind: Any, path: Path) -> tuple[float, Any]:
+    """A record, after the time at which it was written."""
+    with reading(path):
+        return _unseal_dated(kind, path.read_bytes())
 
 
 def append(folder: Path, record: Any) -> int:
@@ -159,14 +158,6 @@ def last_number(folder: Path) -> int:
 
 def numbered(folder: Path, number: int) -> Path:
     return folder / f"{number:06d}.json"
-
-
-def read_log(kind: type[T], folder: Path) -> Iterator[tuple[int, float, T]]:
-    """Each record of a log, oldest first, after its number and the time at which it was written."""
-    for path in log_paths(folder):
-        with reading(path):
-            entry = (int(path.stem), *_unseal_dated(kind, path.read_bytes()))
-        yield entry
 
 
 def log_paths(folder: Path) -> list[Path]:

@@ -54,7 +54,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class _Record:
+class _EpisodeRecord:
     episode: Episode
     model: ModelInfo
     heads: tuple[Head, ...]
@@ -100,7 +100,7 @@ def encode_episode(analysis: Analysis) -> bytes:
         steps=len(episode.steps),
         reward=episode.reward,
     )
-    record = _Record(episode, analysis.model, u.heads, u.query, u.tokens, analysis.steering)
+    record = _EpisodeRecord(episode, analysis.model, u.heads, u.query, u.tokens, analysis.steering)
     arrays = {name: getattr(u, name) for name in _ARRAYS}
     return _encode({"summary": _text(summary), "record": _text(record), "C": utilization_matrix(u), **arrays})
 
@@ -113,7 +113,7 @@ def read_summary(path: Path) -> Summary:
 def read_episode(path: Path) -> Analysis:
     with _open(path) as file:
         summary = unseal(Summary, file["summary"][()].tobytes())
-        record = unseal(_Record, file["record"][()].tobytes())
+        record = unseal(_EpisodeRecord, file["record"][()].tobytes())
         file["C"][()]  # derived, and only there for other readers, but its checksum must hold too
         utilization = Utilization(
             heads=record.heads,

@@ -16,7 +16,7 @@ _ADVICE = "Delete it, and its entry is encoded again."
 
 
 @dataclass(frozen=True)
-class _Record:
+class _KeysRecord:
     """A file's metadata. `key` stands for the tokens that were encoded."""
 
     model: ModelInfo
@@ -39,14 +39,14 @@ class KeyFolder:
         return states
 
     def put(self, model: ModelInfo, key: str, states: np.ndarray) -> None:
-        record = seal(_Record(model, key, _checksum(states))).decode()
+        record = seal(_KeysRecord(model, key, _checksum(states))).decode()
         publish(self.file(model, key), save({"states": states}, metadata={"record": record}))
 
     def file(self, model: ModelInfo, key: str) -> Path:
         return self.path / digest(model.identity) / f"{key}.safetensors"
 
 
-def read_keys(path: Path) -> tuple[_Record, np.ndarray]:
+def read_keys(path: Path) -> tuple[_KeysRecord, np.ndarray]:
     try:
         with reading(path):
             return _read(path)
@@ -56,10 +56,10 @@ def read_keys(path: Path) -> tuple[_Record, np.ndarray]:
         raise StoreError(f"{error}. {_ADVICE}") from error
 
 
-def _read(path: Path) -> tuple[_Record, np.ndarray]:
+def _read(path: Path) -> tuple[_KeysRecord, np.ndarray]:
     try:
         with safe_open(path, "np") as file:
-            record = unseal(_Record, file.metadata()["record"].encode())
+            record = unseal(_KeysRecord, file.metadata()["record"].encode())
             states = file.get_tensor("states")
     except SafetensorError as error:
         raise ValueError(str(error)) from error

@@ -7,29 +7,23 @@ from pathlib import Path
 
 from agmr.cache import hdf5
 from agmr.cache.audits import Breaches
-from agmr.cache.files import read_record, reading
+from agmr.cache.decisions import Application, Keeping
+from agmr.cache.earlier import Source
+from agmr.cache.files import read_dated, read_record, reading
 from agmr.cache.jobs import Ending, Worker
 from agmr.cache.keys import read_keys
 from agmr.cache.memories import LogEntry
-from agmr.cache.rule_files import Application, Copies
+from agmr.cache.rule_files import Copies
 from agmr.cache.runs import Draft, Finished, Played, Progress, Scored, Spec
 from agmr.interp.audit.report import Audit
 from agmr.interp.evidence.experiments import Explanation
 from agmr.interp.learning.weights import Weights, decode_weights
-from agmr.interp.records import Finding, Memory, Trial, Verdict
+from agmr.interp.records import Finding, Memory, Verdict
 
 
 @dataclass(frozen=True)
 class Findings:
     findings: tuple[Finding, ...]
-
-
-@dataclass(frozen=True)
-class Source:
-    """The first release's copy of a log's first memory file. `content` has one character for each byte."""
-
-    name: str
-    content: str
 
 
 def _read_weights(path: Path) -> Weights:
@@ -56,12 +50,12 @@ READERS: dict[str, Callable[[Path], object]] = {
     "runs/*/progress.json": partial(read_record, Progress),
     "runs/*/drafts/*.json": partial(read_record, Draft),
     "runs/*/tasks/*.json": partial(read_record, Finished),
-    "runs/*/trials/*.json": partial(read_record, Trial),
+    "runs/*/trials/*.json": partial(read_record, Verdict),
     "runs/*/episodes/*.json": partial(read_record, Played),
     "runs/*/scores/*.json": partial(read_record, Scored),
     "runs/*/worker.json": partial(read_record, Worker),
     "runs/*/ending.json": partial(read_record, Ending),
     "sources/*.json": partial(read_record, Source),
     "files/copies/*.json": partial(read_record, Copies),
-    "files/applied/*.json": partial(read_record, Application),
+    "files/applied/*.json": partial(read_dated, Keeping | Application),
 }

@@ -8,20 +8,20 @@ from time import time
 
 from agmr.cache.files import last_number, log_paths, numbered, publish, read_record, safe_name, seal
 from agmr.interp.errors import InputError, ParentMovedError, StoreError
-from agmr.interp.records import Memory, Trial, Verdict
+from agmr.interp.records import Memory, Verdict
 
 
 @dataclass(frozen=True)
 class LogEntry:
-    """An entry that commits an edit has its evidence: the loop's `trial`, or the `verdict` that a user acted on."""
+    """An entry that commits some edits, or `undoes` them, has their `verdict`."""
 
     number: int
     version: str
     parent: str
     reason: str
     created: float
-    trial: Trial | None = None
     verdict: Verdict | None = None
+    undoes: bool = False
 
 
 class Memories:
@@ -63,13 +63,14 @@ class Memories:
             raise StoreError(f"{path} is damaged: its content is not that of version {wanted}")
         return memory
 
-    def commit(self, memory: Memory, parent: str, reason: str, evidence: Trial | Verdict | None = None) -> LogEntry:
+    def commit(
+        self, memory: Memory, parent: str, reason: str, verdict: Verdict | None = None, undoes: bool = False
+    ) -> LogEntry:
         """Make `memory` current, if `parent` still is. A new memory has the parent ""."""
         last = self._last(memory.name)
         if (last.version if last else "") == parent:
             publish(self._version_path(memory.name, memory.version), seal(memory))
-            trial, verdict = (evidence, None) if isinstance(evidence, Trial) else (None, evidence)
-            entry = LogEntry(last.number + 1 if last else 1, memory.version, parent, reason, time(), trial, verdict)
+            entry = LogEntry(last.number + 1 if last else 1, memory.version, parent, reason, time(), verdict, undoes)
             if publish(numbered(self._log(memory.name), entry.number), seal(entry)):
                 return entry
         raise ParentMovedError(f"the memory {memory.name} has changed since version {parent or 'none'}")

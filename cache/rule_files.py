@@ -1,11 +1,11 @@
-"""What the store knows of the user's own files: a copy from each analysis, and a log of the edits that reached them."""
+"""What the store knows of the user's own files: where they are, and a copy from each analysis."""
 
 import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from agmr.cache.files import append, last_number, locked, numbered, publish, read_log, read_record, safe_name, seal
+from agmr.cache.files import locked, publish, read_record, safe_name, seal
 
 
 @dataclass(frozen=True)
@@ -20,37 +20,6 @@ class Copy:
 @dataclass(frozen=True)
 class Copies:
     files: tuple[Copy, ...]
-
-
-@dataclass(frozen=True)
-class Written:
-    place: str
-    before: str
-    after: str
-
-
-@dataclass(frozen=True)
-class Mark:
-    """Whether the file at `place` has the change that `token` names."""
-
-    place: str
-    token: str
-    applied: bool
-
-
-@dataclass(frozen=True)
-class Application:
-    """`files` are logged before they are written, with `marks` that hold if the files turn out to have changed.
-
-    The marks of an entry with no files are sure. `finishes` and `undoes` are the number of an entry with files. One
-    that was only `offered`, as a patch or as the taking back of an apply, is no apply that could be undone.
-    """
-
-    files: tuple[Written, ...] = ()
-    marks: tuple[Mark, ...] = ()
-    finishes: int = 0
-    undoes: int = 0
-    offered: bool = False
 
 
 class RuleFiles:
@@ -74,16 +43,6 @@ class RuleFiles:
     def copies(self, episode_id: str) -> Copies | None:
         path = self._copies_path(episode_id)
         return read_record(Copies, path) if path.exists() else None
-
-    def add(self, application: Application) -> int:
-        return append(self.folder / "applied", application)
-
-    def log(self) -> dict[int, Application]:
-        return {number: entry for number, _, entry in read_log(Application, self.folder / "applied")}
-
-    def last(self) -> Application | None:
-        number = last_number(self.folder / "applied")
-        return read_record(Application, numbered(self.folder / "applied", number)) if number else None
 
     def lock(self) -> AbstractContextManager[None]:
         """Held from reading the user's files to writing them."""

@@ -1,4 +1,4 @@
-"""A run's folder: what it was asked, what it has finished, and its trials."""
+"""A run's folder: what it was asked, what it has finished, and its trials, which are the loop's verdicts."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from agmr.cache.files import locked, publish, read_record, safe_name, seal
 from agmr.interp.errors import StoreError
-from agmr.interp.records import Memory, Split, Trial, digest, slug
+from agmr.interp.records import Memory, Split, Verdict, digest, slug
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class NewVersion:
     number: int
     parent: str
     reason: str
-    trial: Trial | None = None
+    verdict: Verdict | None = None
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Draft:
 
     finished: Finished
     changes: tuple[NewVersion, ...]
-    trials: tuple[Trial, ...]
+    trials: tuple[Verdict, ...]
 
 
 class Run:
@@ -182,16 +182,16 @@ class Run:
         publish(self.folder / "scores" / f"{name}.json", seal(scored), replace=True)
 
     def scored(self) -> list[Scored]:
-        """In the order in which they finished. The first release named its files otherwise, so a score may have two."""
+        """In the order in which they finished. A score may have two files, under an older name and today's."""
         paths = sorted(self.folder.glob("scores/*.json"), key=lambda path: path.stat().st_mtime_ns)
         scores = (read_record(Scored, path) for path in paths)
         return list({(own.split, own.method, own.tasks): own for own in scores}.values())
 
-    def add_trial(self, trial: Trial) -> None:
-        publish(self._trial_path(trial.id), seal(trial))
+    def add_trial(self, id_: str, trial: Verdict) -> None:
+        publish(self._trial_path(id_), seal(trial))
 
-    def trial(self, id_: str) -> Trial:
-        return read_record(Trial, self._trial_path(id_))
+    def trial(self, id_: str) -> Verdict:
+        return read_record(Verdict, self._trial_path(id_))
 
     def _episode_path(self, episode_id: str) -> Path:
         return self.folder / "episodes" / f"{safe_name(episode_id, 'an episode')}.json"

@@ -1,7 +1,7 @@
 """The store: a folder of immutable files, which any number of processes may write and read at once."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,12 +10,25 @@ from typing import TypeVar, get_args
 
 from agmr.cache import hdf5
 from agmr.cache.audits import Audits
-from agmr.cache.files import append, publish, read_log, read_record, reading, require_format, safe_name, seal, skipping
+from agmr.cache.decisions import Choice, Decisions
+from agmr.cache.earlier import Source
+from agmr.cache.files import (
+    append,
+    log_paths,
+    publish,
+    read_dated,
+    read_record,
+    reading,
+    require_format,
+    safe_name,
+    seal,
+    skipping,
+)
 from agmr.cache.hdf5 import Summary
 from agmr.cache.index import Index, Listing
 from agmr.cache.jobs import JOB, Job
 from agmr.cache.keys import KeyFolder
-from agmr.cache.kinds import READERS, Findings, Source
+from agmr.cache.kinds import READERS, Findings
 from agmr.cache.memories import Memories
 from agmr.cache.privacy import note_store
 from agmr.cache.rule_files import RuleFiles
@@ -23,6 +36,7 @@ from agmr.cache.runs import Progress, Run
 from agmr.interp.errors import InputError, StoreError
 from agmr.interp.evidence.ablation import with_ablation
 from agmr.interp.evidence.experiments import Explanation
+from agmr.interp.importers.validation import adapter
 from agmr.interp.learning.weights import Weights, encode_weights
 from agmr.interp.records import (
     Ablation,
@@ -32,7 +46,6 @@ from agmr.interp.records import (
     HeadScores,
     Influence,
     Reach,
-    Trial,
     Verdict,
     digest,
     slug,
@@ -56,8 +69,9 @@ class Store:
         self.audits = Audits(self.path / "audits")
         self.keys = KeyFolder(self.path.absolute() / "keys")  # a worker has its own working directory
         self.files = RuleFiles(self.path / "files")
+        self.decisions = Decisions(self.path / "files" / "applied")
         self._index = Index(self.path, self._findings)
-        self._trials: dict[Path, Trial] = {}
+        self._trials: dict[Path, tuple[float, Verdict]] = {}
 
     def __contains__(self, episode_id: str) -> bool:
         return self._episode_path(episode_id).exists()
@@ -138,17 +152,13 @@ class Store:
     def put_verdict(self, verdict: Verdict) -> None:
         append(self._verdict_folder(verdict.episode), verdict)
 
-    def verdict_log(self, episode_id: str) -> list[tuple[int, float, Verdict]]:
-        """Every try and every decision, oldest first, each after its number and its time."""
-        return list(read_log(Verdict, self._verdict_folder(episode_id)))
-
-    def verdicts(self, episode_id: str) -> list[Verdict]:
-        """The latest record of each set of edits, oldest first. The history says what the user has decided."""
-        latest: dict[str, Verdict] = {}
-        for *_, verdict in self.verdict_log(episode_id):
-            latest.pop(id_ := verdict.id, None)
-            latest[id_] = verdict
-        return list(latest.values())
+    def verdict_log(self, episode_id: str) -> Iterator[tuple[int, float, Verdict, Choice | None]]:
+        """Every try, oldest first, after its number and its time. In an older file, it may come with a choice."""
+        for path in log_paths(self._verdict_folder(episode_id)):
+            time, data = read_dated(dict, path)
+            with reading(path):
+                verdict = adapter(Verdict).validate_python(data)
+            yield int(path.stem), time, verdict, data.get("choice")
 
     def judged(self) -> list[str]:
         """The episodes that have a verdict."""
@@ -160,12 +170,12 @@ class Store:
     def listing(self) -> Listing:
         return self._index.listing()
 
-    def trials(self) -> list[Trial]:
-        """Every run's trials that open, oldest first. `check` names any that do not."""
-        for path in sorted(set(self.path.glob("runs/*/trials/*.json")) - self._trials.keys(), key=os.path.getmtime):
+    def trials(self) -> list[Verdict]:
+        """The verdicts of every run's loop that open, oldest first. `check` names any that do not."""
+        for path in set(self.path.glob("runs/*/trials/*.json")) - self._trials.keys():
             with suppress(StoreError):
-                self._trials[path] = read_record(Trial, path)
-        return list(self._trials.values())
+                self._trials[path] = read_dated(Verdict, path)
+        return [verdict for _, verdict in sorted(self._trials.values(), key=lambda dated: dated[0])]
 
     def run(self, run_id: str) -> Run:
         return Run(self.path / "runs" / safe_name(run_id, "a run"))
@@ -182,7 +192,7 @@ class Store:
         return [Job(folder) for folder in self._run_folders() if folder.name.startswith(JOB)]
 
     def stamp(self) -> str:
-        """Changes whenever an episode, a finding, a verdict, a trial or an apply is stored. It reads no file."""
+        """Changes whenever an episode, a finding, a verdict, a trial or a decision is stored. It reads no file."""
         patterns = ("episodes", "findings", "verdicts/*", "runs/*/episodes", "runs/*/trials", "runs/*/scores")
         folders = (folder for pattern in (*patterns, "files/applied") for folder in self.path.glob(pattern))
         return digest(sorted(folder.stat().st_mtime_ns for folder in folders))
@@ -218,7 +228,7 @@ class Store:
         for read in readers:
             with skipping(problems.append):
                 read()
-        wanted = {id_ for trial in self.trials() for id_ in (trial.before, trial.after)}
+        wanted = {id_ for trial in self.trials() for id_ in (trial.episode, trial.rerun)}
         problems += [
             f"{self._episode_path(id_)} is missing: a trial cites it" for id_ in sorted(wanted) if id_ not in self
         ]

@@ -1,6 +1,6 @@
 """What the method asks of a model, an environment, a reflector, a refiner and a bank of memories."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, Self, runtime_checkable
@@ -23,7 +23,7 @@ from agmr.interp.records import (
     Reflection,
     Split,
     Task,
-    Trial,
+    Verdict,
 )
 
 
@@ -65,8 +65,8 @@ class Model(Protocol):
     def generate(self, ids: Sequence[int], *, max_tokens: int, stop: str = "", sample: int = 0) -> list[int]:
         """Tokens, up to the end of the turn or through the first match of the regular expression `stop`."""
 
-    def log_probs(self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()) -> Floats:
-        """The log-probability of the token at each of the ascending `positions`, with `masked` hidden from all."""
+    def log_probs(self, ids: Sequence[int], positions: Sequence[int], bias: Mapping[int, float] = {}) -> Floats:
+        """The log-probability of the token at each of the ascending `positions`, under a bias as `steered` takes."""
 
 
 class Steerable(Model, Protocol):
@@ -212,5 +212,5 @@ class Bank(Protocol):
     def update(self, memory: Memory, reason: str) -> None:
         """Make this the current version, with no evidence."""
 
-    def commit(self, edited: Memory, trial: Trial) -> None:
-        """Make this the current version, on the evidence of a trial that passed."""
+    def commit(self, edited: Memory, verdict: Verdict) -> None:
+        """Make this the current version, on the evidence of a re-run."""

@@ -1,4 +1,4 @@
-"""Frozen records: Episode -> Utilization -> Finding -> Edit -> Trial."""
+"""Frozen records: Episode -> Utilization -> Finding -> Edit -> Verdict."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Literal
 
 import numpy as np
@@ -29,13 +29,13 @@ Pattern = Literal[
 ]  # fmt: skip
 EditKind = Literal["correct", "clarify", "highlight", "guardrail", "compress", "prune", "add"]
 AblationMethod = Literal["mask", "remove"]
-Check = Literal["confirmed", "contradicted", "not run"]
+Confirmation = Literal["confirmed", "contradicted", "not run"]
 Evidence = Literal["re-run", "resampled", "replayed", "unverified"]
-Decision = Literal["open", "committed", "discarded"]
 HeadMethod = Literal["paper", "copy", "qr", "fitted"]
 
 REGIONS = ("sink", "instructions", "memory", "history")
 RETRIEVED, REMINDER = "retrieved", "reminder"  # how a segment came into the prompt, as the start of its source
+ADDED = "added by an edit"  # the source of such a segment
 LOADED = "loaded-"  # starts the revision of a model that the user loaded, which is a fingerprint of its weights
 REPLAY = "replay"  # the origin of a log that was read again under an edited memory
 
@@ -161,7 +161,10 @@ class Step:
 
 @dataclass(frozen=True)
 class Episode:
-    """A rollout or an imported log. `origin` names the environment or the file; `agent` the model that acted."""
+    """A rollout or an imported log. `origin` names the environment or the file; `agent` the model that acted.
+
+    A replay is `made_from` the stored episode whose actions it has.
+    """
 
     task: Task
     memory: Memory
@@ -174,6 +177,7 @@ class Episode:
     tools: str = ""
     notes: tuple[str, ...] = ()
     memory_file: str = ""
+    made_from: str = ""
 
     @property
     def success(self) -> bool | None:
@@ -194,8 +198,13 @@ class Episode:
 
     @property
     def identity(self) -> dict[str, object]:
-        """What keys hash. `external` is left out where it is false, so that keys from before that field hold."""
-        return asdict(self, dict_factory=lambda pairs: dict(pair for pair in pairs if pair != ("external", False)))
+        """What keys hash. `made_from` and a false `external` are left out, since stored keys lack them."""
+        plain = asdict(self, dict_factory=lambda pairs: dict(pair for pair in pairs if pair != ("external", False)))
+        return {name: value for name, value in plain.items() if name != "made_from"}
+
+    def read_again(self, source: str, note: str) -> Episode:
+        """The actions of the stored episode `source`, as a replay. It has no reward, since nobody acted in it."""
+        return replace(self, origin=REPLAY, reward=None, notes=(*self.notes, note), made_from=self.made_from or source)
 
     def step(self, number: int) -> Step:
         """The step that a user named."""
@@ -335,7 +344,7 @@ class Finding:
     explanation: str
     wanted: str = ""
     before: str = ""
-    ablation: Check = "not run"
+    ablation: Confirmation = "not run"
     ablation_explanation: str = ""
     tested: bool = False
 
@@ -395,30 +404,6 @@ class Analysis:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Edits, and the re-run that judged them: episode `before` had the memory `parent`, and `after` had `version`.
-
-    The strict gate also re-runs neighbouring tasks: it spent `checks` re-runs, and those in `regressed` got worse.
-    """
-
-    id: str
-    memory: str
-    finding: Finding
-    edits: tuple[Edit, ...]
-    before: str
-    after: str
-    parent: str
-    version: str
-    reward_before: float
-    reward_after: float
-    tokens_before: int
-    tokens_after: int
-    committed: bool
-    checks: int = 0
-    regressed: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class Regression:
     """A step whose action an edit made less likely by `drop` nats or, in a resampling, faulty by that much more."""
 
@@ -429,12 +414,10 @@ class Regression:
 
 @dataclass(frozen=True)
 class Verdict:
-    """Edits to a log's memory, and the evidence for them.
+    """Edits to an episode's memory, and what a gate found of them. It never changes: decisions have their own log.
 
-    `before` and `after` are the wanted action's log-probability in a replay, the score in a re-run, and the share of
-    faulty samples in a resampling. `proxy` says so if another model than the agent's judged, and how like it that is.
-    `rerun` is the episode that was measured under the edits, if one was. `unproven` says that a replay could not tell.
-    `accepted` says that the edits passed, or were taken on request; `kept` that the user wants them in their files.
+    `before` and `after` are the wanted action's log-probability in a replay, the score in a re-run, the share of faulty
+    samples in a resampling, and the cases' mean credit in a search. `unproven` says that the gate could not tell.
     """
 
     episode: str
@@ -446,11 +429,16 @@ class Verdict:
     after: float | None = None
     token_change: int | None = None
     regressions: tuple[Regression, ...] = ()
-    rerun: str = ""
-    decision: Decision = "open"
+    rerun: str = ""  # the episode that was measured under the edits, if one was
     unproven: bool = False
-    kept: bool = field(default=False, kw_only=True)
-    proxy: str = ""
+    proxy: str = ""  # if another model than the agent's judged, a note of how like it that is
+    finding: Finding | None = None  # the one for which the loop wrote the edits
+    memory_name: str = ""
+    versions: tuple[str, str] = ("", "")  # of the memory, without the edits and with them
+    tokens_before: int = 0  # of the memory, in a re-run
+    other_reruns: int = 0  # of other tasks
+    fixed: tuple[str, ...] = ()  # the cases that the edits made right, as task:step
+    broken: tuple[str, ...] = ()  # the cases or other tasks that they made worse
 
     @property
     def id(self) -> str:

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 import agmr
 from agmr.app.viewer.launcher import Launcher
 from agmr.interp.errors import StoreError
+from agmr.interp.repair.loop import trial_id
 
 ENV = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
 REFINE = """
@@ -54,7 +55,7 @@ def contents(path):
     store = agmr.open_store(path)
     assert store.check() == []
     logs = {name: [entry.version for entry in store.memories.log(name)] for name in store.memories.names()}
-    return {episode.id for episode in store.episodes()}, logs, {trial.id for trial in store.trials()}
+    return {episode.id for episode in store.episodes()}, logs, set(map(trial_id, store.trials()))
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,8 @@
 """Tiny random models, each with the feature that makes its architecture's attention special."""
 
 import json
+from contextlib import contextmanager
+from unittest.mock import patch
 
 import torch
 from helpers import SAMPLES, SMALL_MODEL
@@ -72,3 +74,11 @@ def save_case(name, folder):
 
 def load_eager(name):
     return AutoModelForCausalLM.from_pretrained(name, attn_implementation="eager", dtype=torch.float32).eval()
+
+
+@contextmanager
+def masked_softmax(positions):
+    """Every eager attention ends in a softmax over [..., query, key]. Hide these keys there, and nowhere else."""
+    softmax, hidden = torch.nn.functional.softmax, torch.tensor(list(positions), dtype=torch.long)
+    with patch("torch.nn.functional.softmax", lambda x, *a, **k: softmax(x.index_fill(-1, hidden, -1e30), *a, **k)):
+        yield

@@ -54,7 +54,7 @@ def ablate(
     pulls = dict(zip(open_store(store).get(episode).segments, plain_matrix(found.pulls[None])[0], strict=True))
     if as_json:
         return print_json(asdict(found) | {"pulls": {s.id: pull for s, pull in pulls.items()}})
-    say(f"At step {found.step}, log p(taken) - log p(wanted) is {found.margin:+.2f}.")
+    say(f"At step {found.step}, the margin, log p(wanted) - log p(taken), is {found.margin:+.2f}.")
     say("A positive pull favours the action taken, and a negative one the action wanted.\n")
     return print_table(
         ("segment", "pull", "text"),
@@ -78,6 +78,7 @@ def verify(
         str | None, Option(help="Your function from a memory's text to a score, as my_pkg:score.")
     ] = None,
     command: Annotated[str | None, Option(help="Your program that scores the memory file at {}.")] = None,
+    gate: Annotated[str | None, Option(help="Your own judge of edits, as my_pkg:MyGate.")] = None,
     timeout: Annotated[float, Option(help="Seconds that the program may take.")] = 3600,
     check: Annotated[bool, Option(help="Without a check, the edit is recorded as unverified.")] = True,
     accept: Annotated[bool, Option("--accept", help="Keep the edit whatever the evidence says.")] = False,
@@ -102,7 +103,6 @@ def verify(
     """
     from agmr.app.jobs import verify as jobs
     from agmr.app.jobs.user_score import Command
-    from agmr.app.memory import verdicts
     from agmr.app.results.episode import open_store
     from agmr.interp.records import Edit
 
@@ -115,12 +115,12 @@ def verify(
             episode, edits, wanted=wanted, step=step, others=also or (), min_gain=min_gain, check=check, accept=accept,
             evaluator=Command(command, timeout) if command else evaluator, env=env, current=current, model=model,
             store=store, progress=progress, samples=samples, segment=segment, fine_steps=fine_steps,
-            **judges.arguments(),
+            gate=gate, **judges.arguments(),
         )  # fmt: skip
     if commit and verdict.accepted:
-        verdict = verdicts.commit(verdict, store=store)
+        verdict = agmr.commit(verdict, store=store)
     if as_json:
-        print_json(asdict(verdict))
+        print_json(verdict.to_dict())
     else:
         print_verdict(open_store(store).get(verdict.episode).episode.memory, verdict)
         next_step(verdict, store)

@@ -11,11 +11,12 @@ import agmr
 from agmr.app.cli.options import STORE, JsonOption, StoreOption
 from agmr.app.cli.output import print_json, print_patch, print_table, say, shorten, store_flag, warn
 from agmr.app.cli.report import print_verdict
+from agmr.app.cli.store import opened
 from agmr.interp.errors import StoreError
 
 if TYPE_CHECKING:
-    from agmr.app.memory.history import FileHistory, HistoryEntry
-    from agmr.interp.records import Verdict
+    from agmr.app.memory.entries import DecidedVerdict
+    from agmr.app.memory.history import FileHistory
 
 Episode = Annotated[str | None, Argument(help="Only this episode's memory files. By default, every file.")]
 EditArgument = Annotated[str, Argument(help="An id from `agmr history`, or the start of one.")]
@@ -70,14 +71,14 @@ def apply(
     warn(f"{'Would change' if dry_run else 'Changed'} {', '.join(done.files)}.{back}")
 
 
-def next_step(verdict: "Verdict", store: Path) -> None:
+def next_step(verdict: "DecidedVerdict", store: Path) -> None:
     """Tell the user what would bring their file in line with this verdict."""
     try:
         found = agmr.history(verdict.episode, store=store)
     except StoreError as error:
         return warn(f"The file's history cannot be read: {error}")
     entry, flag = next((entry for entry in found.entries if entry.id == verdict.id), None), store_flag(store)
-    if entry is None or entry.memory.task:  # an environment's memory is in the store, and in no file
+    if entry is None or opened(store).get(entry.episode).episode.memory.task:  # an environment's memory is in no file
         return
     if entry.state == "tried":
         warn(f"To keep it{'' if verdict.accepted else ' anyway'}: agmr keep {entry.id[:8]}{flag}")
@@ -89,27 +90,26 @@ def next_step(verdict: "Verdict", store: Path) -> None:
         warn(f"Edit {entry.id[:8]} is {entry.state}. For a patch: agmr export {verdict.episode} -o fix.patch{flag}")
 
 
-def _print_decided(verdict: "Verdict", store: Path, as_json: bool) -> None:
+def _print_decided(verdict: "DecidedVerdict", store: Path, as_json: bool) -> None:
     if as_json:
-        return print_json(asdict(verdict) | {"id": verdict.id})
+        return print_json(verdict.to_dict() | {"id": verdict.id})
     print_verdict(agmr.open_store(store).get(verdict.episode).episode.memory, verdict)
     next_step(verdict, store)
 
 
-def _row(entry: "HistoryEntry") -> tuple[str, ...]:
+def _row(verdict: "DecidedVerdict") -> tuple[str, ...]:
 
-    verdict = entry.verdict
     change = "; ".join(f"{e.kind} {e.segment} {shorten(e.text, 40)}".strip() for e in verdict.edits[:3])
     change += f"; and {len(verdict.edits) - 3} more" if len(verdict.edits) > 3 else ""
-    passed = ", passed" if entry.state == "tried" and verdict.accepted else ""
-    when = f"{datetime.fromtimestamp(entry.created):%Y-%m-%d %H:%M}" if entry.created else ""
-    applied = "yes" if entry.applied else ""
-    return entry.id[:8], entry.state, applied, when, verdict.episode[:8], verdict.evidence + passed, change
+    passed = ", passed" if verdict.state == "tried" and verdict.accepted else ""
+    when = f"{datetime.fromtimestamp(verdict.created):%Y-%m-%d %H:%M}" if verdict.created else ""
+    applied = "yes" if verdict.applied else ""
+    return verdict.id[:8], verdict.state, applied, when, verdict.episode[:8], verdict.evidence + passed, change
 
 
 def _plain(file: "FileHistory") -> dict[str, Any]:
     entries = [
-        {"id": e.id, "state": e.state, "applied": e.applied, "created": e.created, "verdict": asdict(e.verdict)}
+        {"id": e.id, "state": e.state, "applied": e.applied, "created": e.created, "verdict": e.to_dict()}
         for e in file.entries
     ]
     problems = {name: [asdict(own) for own in getattr(file, name)] for name in ("conflicts", "left_out")}

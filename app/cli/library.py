@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 import agmr
+from agmr.app.cli.memory import entry_json
 from agmr.app.cli.options import STORE, JsonOption, ModelOptions, PolicyOption, StoreOption, grouped, named_values
 from agmr.app.cli.output import print_json, print_table, say
 from agmr.app.cli.store import opened
@@ -52,7 +53,7 @@ def manage(
     options = named_values("--policy-option", policy_option)
     log = agmr.manage_library(name, policies, options=options, model=model.lazy(), store=opened(store))
     if as_json:
-        return print_json({"log": [asdict(entry) for entry in log]})
+        return print_json({"log": list(map(entry_json, log))})
     return say("\n".join(f"{entry.number}. {entry.reason}" for entry in log) or "Nothing changed.")
 
 

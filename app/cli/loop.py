@@ -153,7 +153,7 @@ def evaluate(
 
 def print_refinement(refinement: "Refinement", as_json: bool) -> None:
     if as_json:
-        return print_json(asdict(refinement) | {"commits": refinement.commits, "rollbacks": refinement.rollbacks})
+        return print_json(refinement.to_dict())
     trials = {trial.id: trial for trial in refinement.trials}
     rows = []
     for task in refinement.tasks:

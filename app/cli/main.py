@@ -3,6 +3,7 @@
 import io
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -28,31 +29,39 @@ from agmr.app.cli.options import grouped
 from agmr.app.cli.output import terminal, warn
 from agmr.interp.errors import AgmrError
 
+_JOBS: dict[str, dict[str, Callable[..., None]]] = {
+    "Start here": {"demo": viewer.demo, "audit": audit.audit, "analyze": logs.analyze, "serve": viewer.serve},
+    "Find the cause": {
+        "explain": explain.explain,
+        "ablate": evidence.ablate,
+        "steer": explain.steer,
+        "compare": compare.compare,
+        "usage": usage.usage,
+        "export": evidence.export,
+    },
+    "Fix the memory": {
+        "verify": evidence.verify,
+        "repair": repair.repair,
+        "history": history.history,
+        "keep": history.keep,
+        "undo": history.undo,
+        "apply": history.apply,
+    },
+    "Run the paper's loop": {
+        "run": loop.run,
+        "refine": loop.refine,
+        "eval": loop.evaluate,
+        "heads": heads.heads,
+        "mine": heads.mine,
+    },
+}
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command("demo")(grouped(viewer.demo))
-app.command("serve")(viewer.serve)
-app.command("audit")(grouped(audit.audit))
-app.command("analyze")(grouped(logs.analyze))
-app.command("explain")(grouped(explain.explain))
-app.command("repair")(repair.repair)
-app.command("steer")(explain.steer)
-app.command("compare")(grouped(compare.compare))
-app.command("ablate")(evidence.ablate)
-app.command("verify")(grouped(evidence.verify))
-app.command("history")(history.history)
-app.command("keep")(history.keep)
-app.command("undo")(history.undo)
-app.command("apply")(history.apply)
-app.command("export")(evidence.export)
-app.command("usage")(usage.usage)
-app.command("heads")(grouped(heads.heads))
-app.command("mine")(grouped(heads.mine))
-app.command("run")(grouped(loop.run))
-app.command("refine")(grouped(loop.refine))
-app.command("eval")(grouped(loop.evaluate))
-app.add_typer(memory.app, name="memory")
-app.add_typer(library.app, name="library")
-app.add_typer(store.app, name="store")
+for _job, _commands in _JOBS.items():
+    for _name, _command in _commands.items():
+        app.command(_name, rich_help_panel=_job)(grouped(_command))
+for _name, _group in {"memory": memory.app, "library": library.app, "store": store.app}.items():
+    app.add_typer(_group, name=_name, rich_help_panel="Manage the store")
 
 
 def _print_version(asked: bool) -> None:

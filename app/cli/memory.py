@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -56,7 +56,7 @@ def log(name: Name, store: StoreOption = STORE, as_json: JsonOption = False) -> 
     """Print a memory's history, with the evidence for each edit."""
     entries = opened(store).memories.log(name)
     if as_json:
-        return print_json({"log": [asdict(entry) for entry in entries]})
+        return print_json({"log": list(map(entry_json, entries))})
     print_table(
         ("number", "version", "when", "reason", "evidence"),
         (
@@ -114,13 +114,23 @@ def export(
 
 
 def _evidence(entry: "LogEntry") -> str:
-    if (t := entry.trial) is None:
-        return f"{entry.verdict.evidence}: {entry.verdict.explanation}" if entry.verdict else ""
-    change = f"reward {t.reward_before:.0%} -> {t.reward_after:.0%}, tokens {t.tokens_before} -> {t.tokens_after}"
-    return f"{change}, episodes {t.before} -> {t.after}"
+    if not (v := entry.verdict):
+        return ""
+    return f"{v.evidence}: {v.explanation}" + f" Episodes: {v.episode} -> {v.rerun}." * bool(v.rerun)
+
+
+def entry_json(entry: "LogEntry") -> dict[str, Any]:
+    """The loop's verdicts stand under `trial`, and the others under `verdict`."""
+    from agmr.app.memory.entries import DecidedVerdict
+    from agmr.app.results.trials import Trial
+
+    plain, v = asdict(entry) | {"trial": None, "verdict": None}, entry.verdict
+    if v and v.finding and not entry.undoes:
+        return plain | {"trial": asdict(Trial.of(v))}
+    return plain | {"verdict": v and DecidedVerdict.of(v, "undone" if entry.undoes else "committed").to_dict()}
 
 
 def _print_entry(name: str, entry: "LogEntry", as_json: bool) -> None:
     if as_json:
-        return print_json({"name": name} | asdict(entry))
+        return print_json({"name": name} | entry_json(entry))
     say(f"{name} is now at {entry.version} (log entry {entry.number}).")

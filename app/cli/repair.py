@@ -1,6 +1,5 @@
 """`agmr repair`."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -44,7 +43,7 @@ def repair(
         )  # fmt: skip
     accepted = found.verdict is not None and found.verdict.accepted
     if as_json:
-        print_json(asdict(found))
+        print_json(found.to_dict())
     else:
         print_repair(found, agmr.open_store(store).get(episodes[0]).episode.memory)
         if found.verdict:
@@ -60,21 +59,22 @@ def print_repair(found: "Repair", memory: "Memory") -> None:
     from agmr.interp.context.edits import changed_lines, describe_edits
 
     for number, kept in enumerate(found.kept, 1):
-        effect = f"fixes {len(kept.fixed)}, breaks {len(kept.regressions)}, {kept.token_change:+d} tokens"
+        verdict = kept.verdict
+        effect = f"fixes {len(verdict.fixed)}, breaks {len(verdict.broken)}, {verdict.token_change:+d} tokens"
         say(f"{number}. {kept.kind}: {effect}", "bold")
-        print_diff(changed_lines(memory, memory := agmr.apply_edits(memory, kept.edits)))
-        evidence = ", ".join(f"{id_} {worth:+.3f}" for id_, worth in kept.evidence.items())
+        print_diff(changed_lines(memory, memory := agmr.apply_edits(memory, verdict.edits)))
+        evidence = ", ".join(f"{id_} {worth:+.3f}" for id_, worth in kept.worth.items())
         for name, text in (
             (f"Worth, by {kept.ranker}", evidence),
-            ("Regressions", ", ".join(kept.regressions)),
-            ("Check", kept.note),
+            ("Regressions", ", ".join(verdict.broken)),
+            ("Check", verdict.explanation),
         ):
             if text:
                 say(f"{name}: {text}")
         say()
-    for tried in found.rejected:
-        if tried.note:  # it fixed a step, and then failed the replay
-            say(f"Not kept, {describe_edits(tried.edits)}: {tried.note}\n")
+    for verdict in (tried.verdict for tried in found.rejected):
+        if verdict.explanation:  # it fixed a step, and then failed the replay
+            say(f"Not kept, {describe_edits(verdict.edits)}: {verdict.explanation}\n")
     if found.right_before == found.cases and not found.kept:
         say("This model already takes every wanted action with the memory as it is, so it cannot judge an edit.")
     say(
@@ -100,4 +100,4 @@ def print_contest(contest: "Contest") -> None:
     )
     if explanation:
         say("guided fixes the ticket above. guided-text, the same search on the text alone, does not.")
-    say("This is one chosen example. `agmr bench repair` is the measure.")
+    say("This is one chosen example. docs/results.md has the measure.")

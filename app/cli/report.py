@@ -10,8 +10,9 @@ from agmr.app.cli.output import print_table, say, shorten
 
 if TYPE_CHECKING:
     from agmr.app.jobs.estimate import Estimate
+    from agmr.app.memory.entries import DecidedVerdict
     from agmr.app.results.episode import Result
-    from agmr.interp.records import Episode, Floats, Memory, Verdict
+    from agmr.interp.records import Episode, Floats, Memory
 
 OWN_MODEL = "--endpoint tests on your own model."
 
@@ -68,7 +69,7 @@ def print_ablation(result: "Result") -> None:
 
 
 def print_findings(result: "Result") -> None:
-    from agmr.app.memory.verdicts import suggestion
+    from agmr.app.memory.suggestions import suggestion
     from agmr.app.results.episode import finding_text
 
     for finding in result.findings:
@@ -77,12 +78,12 @@ def print_findings(result: "Result") -> None:
         say(f"suggested, unverified: {edit.kind} {edit.segment} {shorten(edit.text, 80)}".strip())
 
 
-def print_verdict(memory: "Memory", verdict: "Verdict") -> None:
-    from agmr.app.results.episode import regression_size, verdict_title
+def print_verdict(memory: "Memory", verdict: "DecidedVerdict") -> None:
+    from agmr.app.results.episode import regression_size
     from agmr.interp.context.edits import apply_edits, changed_lines
 
     print_diff(changed_lines(memory, apply_edits(memory, verdict.edits)))
-    say(f"{verdict_title(verdict)}. {verdict.explanation}")
+    say(f"{verdict.title}. {verdict.explanation}")
     for regression in verdict.regressions:
         say(f"regression: episode {regression.episode}, step {regression.step}, {regression_size(verdict, regression)}")
     if verdict.proxy:

@@ -8,11 +8,12 @@ from html import escape
 
 import numpy as np
 
+from agmr.app.memory.entries import DecidedVerdict
 from agmr.app.render.grid import evidence_grids, grid_of
 from agmr.app.render.svg import heatmap_svg
-from agmr.app.results.episode import Result, finding_text, provenance, verdict_title
+from agmr.app.results.episode import Result, finding_text, provenance
 from agmr.interp.context.edits import apply_edits, changed_lines
-from agmr.interp.records import Scale, Verdict
+from agmr.interp.records import Scale
 
 _STYLE = (
     "body{font:14px/1.45 system-ui,sans-serif;color:#1c2430;max-width:1200px;margin:24px auto;padding:0 16px}"
@@ -56,7 +57,7 @@ def _cell(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
-def html_page(result: Result, verdicts: Sequence[Verdict], scale: Scale) -> str:
+def html_page(result: Result, verdicts: Sequence[DecidedVerdict], scale: Scale) -> str:
     """One file with no script, which loads nothing."""
 
     def tag(name: str, text: object, attributes: str = "") -> str:
@@ -74,7 +75,7 @@ def html_page(result: Result, verdicts: Sequence[Verdict], scale: Scale) -> str:
     for name, grid in evidence_grids(result).items():
         parts += [tag("h2", name.capitalize()), f"<figure>{heatmap_svg(grid)}</figure>"]
     for verdict in verdicts:
-        parts += [tag("h2", verdict_title(verdict)), tag("p", verdict.explanation)]
+        parts += [tag("h2", verdict.title), tag("p", verdict.explanation)]
         for sign, id_, line in changed_lines(episode.memory, apply_edits(episode.memory, verdict.edits)):
             parts.append(
                 tag("pre", f"{sign} [{id_}] {line}", {"-": ' class="removed"', "+": ' class="added"'}.get(sign, ""))
@@ -87,7 +88,7 @@ def html_page(result: Result, verdicts: Sequence[Verdict], scale: Scale) -> str:
     return f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n' + "\n".join(parts) + "\n</body></html>\n"
 
 
-def brief(result: Result, verdicts: Sequence[Verdict]) -> str:
+def brief(result: Result, verdicts: Sequence[DecidedVerdict]) -> str:
     """What a person or a model needs in order to refine the memory. Users' text is always inside a code fence."""
     episode, share = result.episode, result.scaled("share")
     parts = [
@@ -107,7 +108,7 @@ def brief(result: Result, verdicts: Sequence[Verdict]) -> str:
             ]
     for verdict in verdicts:
         lines = changed_lines(episode.memory, apply_edits(episode.memory, verdict.edits))
-        parts += [f"## {verdict_title(verdict)}", verdict.explanation]
+        parts += [f"## {verdict.title}", verdict.explanation]
         parts.append(_fenced("\n".join(f"{sign} [{id_}] {line}" for sign, id_, line in lines), "diff"))
     parts += [
         "## The memory",

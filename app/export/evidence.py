@@ -10,7 +10,7 @@ from agmr.app.export.documents import brief, csv_table, html_page
 from agmr.app.export.figures import FIGURES, grids_of
 from agmr.app.memory.history import history
 from agmr.app.memory.sources import parts_of
-from agmr.app.memory.verdicts import verdicts_of
+from agmr.app.memory.suggestions import verdicts_of
 from agmr.app.render.svg import heatmap_file
 from agmr.app.results.comparison import Comparison
 from agmr.app.results.episode import Result, as_result, store_for
@@ -72,7 +72,10 @@ def render(result: Result, format: str, scale: Scale, store: Store | None) -> by
     result, verdicts, explanations = masked((result, verdicts_of(result, store), explanations))
     if format == "json":
         split = dict(zip(REGIONS, result.utilization.split.mean(axis=0).tolist(), strict=True))
-        later = {"verdicts": list(map(asdict, verdicts)), "explanations": list(map(asdict, explanations))}
+        later = {
+            "verdicts": [verdict.to_dict() for verdict in verdicts],
+            "explanations": list(map(asdict, explanations)),
+        }
         evidence = {"schema": SCHEMA, **result.to_dict(), "split": split, **later}
         return (json.dumps(evidence, indent=1, ensure_ascii=False) + "\n").encode()
     if format == "csv":

@@ -9,7 +9,7 @@ from agmr.app.runtime.ablations import fill_ablation
 from agmr.app.setup.models import model_of
 from agmr.app.setup.settings import OnProgress, PathLike, quiet
 from agmr.cache.store import Store
-from agmr.interp.context.actions import at_step
+from agmr.interp.context.actions import wanted_case
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import ablations
 from agmr.interp.protocols import Model
@@ -18,7 +18,7 @@ from agmr.interp.records import AblationMethod, Analysis, Floats
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
-    """At one step: `margin` is log p(taken) - log p(wanted), and `pulls` its fall without each segment.
+    """At one step: `margin` is log p(wanted) - log p(taken), and `pulls` its rise without each segment.
 
     A segment with a positive pull favours the action taken, and one with a negative pull the action wanted.
     """
@@ -63,16 +63,12 @@ def contrast(
     """Which segments pulled the agent towards the action that it took, and which towards the one wanted."""
     result = as_result(episode, store_for(episode, store))
     ids, step = _chosen(result, method, segments), critical_step(result, step)
-    sides = at_step(result.episode, step), at_step(result.episode, step, wanted)
-    loaded = model_of(result, model)
+    case, loaded = wanted_case(result.episode, step, wanted), model_of(result, model)
     progress(0, len(ids), "Ablating")
-    # The two advance together, so the second finds the first's prompt in the KV cache.
-    for done, (taken, other) in enumerate(
-        zip(*(ablations(loaded, side, method, ids) for side in sides), strict=True), 1
-    ):
+    for done, ablation in enumerate(ablations(loaded, result.episode, method, ids, case), 1):
         progress(done, len(ids), "Ablating")
-        margin, pulls = float(taken.log_probs[0] - other.log_probs[0]), (taken.drops - other.drops)[:, 0]
-    return Contrast(step, result.steps[step].action, wanted, margin, pulls)
+        margin, pulls = float(ablation.log_probs[0]), -ablation.drops[:, 0]
+    return Contrast(step, case.taken, wanted, margin, pulls)
 
 
 def critical_step(analysis: Analysis, step: int | None) -> int:

@@ -21,7 +21,7 @@ from agmr.interp.audit.tally import Tally
 from agmr.interp.context.fit import Extent
 from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.errors import AgmrError, InputError, StoreError
-from agmr.interp.importers.text import Caveat
+from agmr.interp.importers.text import Caveat, Guess
 from agmr.interp.protocols import Model
 from agmr.interp.records import Episode, Segment
 
@@ -84,6 +84,8 @@ def audit(
         notes |= dict.fromkeys(note for note in episode.notes if isinstance(note, Caveat))
     if not (rules := tally.rules()):
         raise InputError("these logs hold no rules: name the agent's rule file with --memory FILE")
+    if any(isinstance(note, Guess) for note in notes):  # a garbled rule would match nothing, and so seem to be kept
+        rules = tuple(rule if rule.broken or rule.text.isascii() else replace(rule, judge="none") for rule in rules)
     found = Audit(count, tuple(passed_over.values()), rules, named_paths(logs), named_paths(memory), tuple(notes))
     if measure and found.breaches and not dry_run:
         progress(0, 0, "Loading the model")

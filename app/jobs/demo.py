@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from agmr.app.jobs.analyze import read_episode
 from agmr.app.jobs.explain import explain
@@ -18,7 +18,7 @@ from agmr.interp.agent.cases import labelled_case, placed
 from agmr.interp.envs.dataset import Dataset
 from agmr.interp.envs.runbook.faults import FAULTS
 from agmr.interp.evidence.experiments import Explanation
-from agmr.interp.evidence.steering import steerable
+from agmr.interp.evidence.interventions import steerable
 from agmr.interp.protocols import Model, Steerable
 from agmr.interp.records import Memory
 from agmr.interp.repair.checks import Checker
@@ -50,6 +50,12 @@ class Contest:
 @dataclass(frozen=True)
 class Demo(Refinement):
     contest: Contest | None  # None for a model that has no gradient
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = super().to_dict()
+        if self.contest:
+            plain["contest"]["repairs"] = {name: repair.to_dict() for name, repair in self.contest.repairs.items()}
+        return plain
 
 
 def demo(
@@ -90,7 +96,7 @@ def contest(model: Steerable, store: Store, progress: OnProgress) -> Contest:
     only = {*first.failures()} & {*text.failures()} - {*guided.failures()}
     if not only:
         return found
-    case = first.cases[max(only, key=lambda n: first.margins[n])]
+    case = first.cases[max(only, key=lambda n: first.leads[n])]
     episode = replace(
         labelled_case(env, memory, case.episode.task, case.taken).episode,
         reward=0,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -92,7 +91,7 @@ def estimate(
             telling = RuleReflector(step, None, panel.breaches(log)).telling_step(log)
             fitted[n] = extent.fitted(tokenizer, log, _ANY_CONTEXT, telling)
         except InputError as error:
-            why = re.sub(rf"^{re.escape(log.task.id)} ", "it ", str(error))  # so that logs with one cause share a note
+            why = f"it {lack}" if (lack := _lack(log)) else str(error)  # so that logs with one cause share a note
             found[n] = Estimate(log, (), (*log.notes, why), log_size(log), 0, 0, bool(speed))
     order = sorted(fitted, key=lambda n: opening(fitted[n]))
     for n, load in zip(order, loads(prompts_of(tokenizer, fitted[n]) for n in order), strict=True):
@@ -103,13 +102,19 @@ def estimate(
 
 
 def require_measurable(episode: Episode) -> None:
+    if lack := _lack(episode):
+        raise InputError(f"{episode.task.id} {lack}")
+
+
+def _lack(episode: Episode) -> str:
     if not episode.steps:
-        raise InputError(f"{episode.task.id} has no assistant turn, so there is no step to measure")
+        return "has no assistant turn, so there is no step to measure"
     if not episode.memory.segments:
-        raise InputError(
-            f"{episode.task.id} has no memory to measure: by default that is the system prompt. Name one with "
+        return (
+            "has no memory to measure: by default that is the system prompt. Name one with "
             "--memory FILE, --memory-message N or --memory-tool NAME."
         )
+    return ""
 
 
 def opening(episode: Episode) -> tuple[str, ...]:

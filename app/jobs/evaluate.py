@@ -173,7 +173,7 @@ class _Comparison:
         """A method's frozen memories, and the re-runs that it spent on them."""
         if method == "none":
             return [], 0
-        bank = StoredBank(self.runner.store.memories, f"{self.job.id}-{method}", self.job)
+        bank = StoredBank(self.runner.store.memories, f"{self.job.id}-{method}")
         if method in SEARCHES:
             reruns = search_bank(self.runner, self.job, method, self.seeds, bank, self.training)
             return bank.memories(), reruns

@@ -22,7 +22,7 @@ from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.errors import InputError, StoreError
 from agmr.interp.evidence.experiments import Explanation, effects_of, redundancy, run_experiments, step_influences
 from agmr.interp.evidence.fidelity import proxy_note_until
-from agmr.interp.evidence.steering import steerable
+from agmr.interp.evidence.interventions import steerable
 from agmr.interp.protocols import Model, Steerable
 from agmr.interp.records import Analysis, Case, Finding, Floats, Influence, Reach
 from agmr.interp.repair.resampled import resampled_causes

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
 
 from agmr.app.render.tables import frame, html_table
 from agmr.app.results.episode import Result
+from agmr.app.results.trials import Trial
 from agmr.app.runtime.runner import open_runner
 from agmr.app.runtime.training import Training
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
@@ -14,7 +15,7 @@ from agmr.cache.runs import Finished, Played
 from agmr.cache.store import Store
 from agmr.interp.context.edits import describe_edits
 from agmr.interp.protocols import Environment, Model
-from agmr.interp.records import Split, Trial
+from agmr.interp.records import Split
 from agmr.interp.repair.loop import diagnose
 
 if TYPE_CHECKING:
@@ -40,12 +41,15 @@ class Refinement:
     def rollbacks(self) -> int:
         return len(self.trials) - self.commits
 
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"commits": self.commits, "rollbacks": self.rollbacks}
+
     def to_pandas(self) -> DataFrame:
         """One row for each trial."""
         return frame(
             {
                 "memory": t.memory,
-                "pattern": t.finding.pattern,
+                "pattern": t.finding and t.finding.pattern,
                 "edits": describe_edits(t.edits),
                 **{name: getattr(t, name) for name in _TRIAL_COLUMNS},
             }
@@ -99,5 +103,5 @@ def refine(
         with runner.running("refine", bank=bank) as job:
             seeded = runner.seeded_bank(job, bank)
             finished = Training(runner, job, seeded, runner.loop(job, chosen)).on(chosen)
-            trials = tuple(job.trial(id_) for task in finished for id_ in task.trials)
+            trials = tuple(Trial.of(job.trial(id_), id_) for task in finished for id_ in task.trials)
             return Refinement(job.id, bank, tuple(finished), trials)

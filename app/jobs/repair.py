@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from agmr.app.jobs.ablate import critical_step
+from agmr.app.memory.entries import DecidedVerdict
 from agmr.app.results.breaches import breaches_of
 from agmr.app.results.episode import Result, as_result, store_for
 from agmr.app.results.origins import origin_of
@@ -17,11 +19,12 @@ from agmr.interp.context.edits import net_edits
 from agmr.interp.context.prompt import is_measured
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.fidelity import proxy_note_until
-from agmr.interp.evidence.steering import steerable
+from agmr.interp.evidence.interventions import steerable
 from agmr.interp.protocols import Embedder, Model
 from agmr.interp.records import Analysis, Case, Verdict
+from agmr.interp.repair.gates import Attempt
 from agmr.interp.repair.rankers import RANKERS, make_ranker
-from agmr.interp.repair.replay import Replayed
+from agmr.interp.repair.replay import StepOnlyReplay
 from agmr.interp.repair.search import Repair, Search
 
 
@@ -29,7 +32,10 @@ from agmr.interp.repair.search import Repair, Search
 class Repaired(Repair):
     """`verdict` holds all kept edits as one set, on the first episode. It is None if nothing was kept."""
 
-    verdict: Verdict | None
+    verdict: DecidedVerdict | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"verdict": self.verdict and self.verdict.to_dict()}
 
 
 def repair(
@@ -72,14 +78,20 @@ def repair(
     )
     limits = (budget, max_memory_tokens)
     search = Search(
-        loaded, embed, make_ranker(ranker, loaded, embed), Replayed(loaded), *limits, journal=journal, report=progress
+        loaded,
+        embed,
+        make_ranker(ranker, loaded, embed),
+        StepOnlyReplay(loaded),
+        *limits,
+        journal=journal,
+        report=progress,
     )
     found = search.repair(cases)
     if verdict := _verdict(first, found):
         verdict = replace(verdict, proxy=proxy_note_until(loaded, first, cases[0].step))
     if kept and verdict:
         kept.put_verdict(verdict)
-    return Repaired(**vars(found), verdict=verdict)
+    return Repaired(**vars(found), verdict=DecidedVerdict.of(verdict) if verdict else None)
 
 
 def _require_repairable(result: Result, first: Result, store: Store | None) -> None:
@@ -115,7 +127,9 @@ def _verdict(first: Result, found: Repair) -> Verdict | None:
     """Only slimming can break more than it fixes, and it is then not accepted."""
     if not (edits := net_edits(first.episode.memory, found.memory)):
         return None
-    fixed, broken = (sum(len(getattr(edit, name)) for edit in found.kept) for name in ("fixed", "regressions"))
+    fixed, broken = sum(len(k.verdict.fixed) for k in found.kept), sum(len(k.verdict.broken) for k in found.kept)
     change = found.tokens_after - found.tokens_before
     said = f"The search tried {found.tried} edits. Steps fixed: {fixed}. Regressions: {broken}. Tokens: {change:+d}."
-    return Verdict(first.id, edits, "replayed", broken <= fixed, said, token_change=change)
+    return Attempt(first.episode, edits, first.id).verdict(
+        "replayed", "accepted" if broken <= fixed else "rejected", said, token_change=change
+    )

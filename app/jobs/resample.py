@@ -1,7 +1,7 @@
 """What `explain` and `verify` need to resample a step on the user's endpoint."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 
 from agmr.app.jobs.ablate import critical_step
@@ -13,7 +13,8 @@ from agmr.interp.audit.resample import Resampler
 from agmr.interp.context.actions import wanted_case
 from agmr.interp.context.steps import ranked_steps
 from agmr.interp.errors import InputError
-from agmr.interp.records import Analysis, Case, Edit, Verdict
+from agmr.interp.records import Analysis, Case, Verdict
+from agmr.interp.repair.gates import Attempt
 from agmr.interp.repair.resampled import resampled_verdict, with_prompt
 
 
@@ -25,33 +26,37 @@ def resampler_for(analysis: Analysis, judges: Judges, samples: int, progress: On
     return Resampler(judges.endpoint, judges.panel(analysis.episode.memory.segments), samples, progress)
 
 
-def verify_by_resampling(
-    resampler: Resampler,
-    analysis: Analysis,
-    edits: Sequence[Edit],
-    place: tuple[int | None, str | None, str | None],
-    others: Sequence[Analysis],
-    fine_steps: int,
-    store: Store | None,
-) -> Verdict:
-    """`place` is the user's word on the step, the broken rule and the wanted action."""
-    (step, rule, wanted), episode, aim = place, analysis.episode, None
-    if rule is not None and rule not in {segment.id for segment in episode.memory.segments}:
-        raise InputError(f"episode {analysis.id} has no segment {rule!r}")
-    if any(named is not None for named in place) or any(edit.kind not in ("prune", "compress") for edit in edits):
-        step = critical_step(analysis, step)
-    else:
-        with suppress(InputError):  # a prune needs no fault to mend, but has one where a rule was broken
-            step = critical_step(analysis, None)
-        step = step if step is not None and breach_at(analysis, step, None, store) else None
-    if step is not None:
-        case = with_prompt(episode, step)
-        case = case if wanted is None else wanted_case(case.episode, step, wanted)
-        breach = None if wanted else breach_at(analysis, step, rule, store)
-        aim = case, resampler.fault(case, rule or (breach.rule if breach else None)) or resampler.breach()
-    candidates = [_fine(analysis, step, store), *(_fine(other, None, store) for other in others)]
-    fine = list(islice(filter(None, chain.from_iterable(zip_longest(*candidates))), fine_steps * len(candidates)))
-    return resampled_verdict(resampler, analysis, edits, aim, fine)
+@dataclass(frozen=True)
+class Resample:
+    """The gate that samples a step with the edits and without. `rule` is the user's word on the rule that it broke."""
+
+    resampler: Resampler
+    analysis: Analysis
+    rule: str | None
+    others: Sequence[Analysis]
+    fine_steps: int
+    store: Store | None
+
+    def judge(self, attempt: Attempt) -> Verdict:
+        analysis, store, aim = self.analysis, self.store, None
+        if self.rule is not None and self.rule not in {segment.id for segment in analysis.episode.memory.segments}:
+            raise InputError(f"episode {analysis.id} has no segment {self.rule!r}")
+        if (step := self._step(attempt)) is not None:
+            case = with_prompt(analysis.episode, step)
+            case = wanted_case(case.episode, step, attempt.wanted) if attempt.wanted else case
+            breach = None if attempt.wanted else breach_at(analysis, step, self.rule, store)
+            rule = self.rule or (breach.rule if breach else None)
+            aim = case, self.resampler.fault(case, rule) or self.resampler.breach()
+        candidates = [_fine(analysis, step, store), *(_fine(other, None, store) for other in self.others)]
+        in_turn = filter(None, chain.from_iterable(zip_longest(*candidates)))
+        return resampled_verdict(self.resampler, attempt, aim, list(islice(in_turn, self.fine_steps * len(candidates))))
+
+    def _step(self, attempt: Attempt) -> int | None:
+        """A prune needs no fault to mend, but has one where a rule was broken."""
+        if attempt.step is not None or attempt.wanted or self.rule or not attempt.only_shortens:
+            return critical_step(self.analysis, attempt.step)
+        step = next((finding.step for finding in self.analysis.findings if finding.step is not None), None)
+        return step if step is not None and breach_at(self.analysis, step, None, self.store) else None
 
 
 def _fine(analysis: Analysis, skip: int | None, store: Store | None) -> Iterator[tuple[str, Case]]:

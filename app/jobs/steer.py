@@ -11,12 +11,12 @@ from agmr.cache.store import Store
 from agmr.interp.context.actions import measured_cases, wanted_case
 from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.errors import InputError
-from agmr.interp.evidence.margins import Contrast, margins
-from agmr.interp.evidence.steering import describe_steering, steerable
+from agmr.interp.evidence.interventions import SegmentBias, steerable
+from agmr.interp.evidence.margins import margins
 from agmr.interp.evidence.sweep import BIASES, Sweep, read_stop, sweep_key
 from agmr.interp.evidence.utilization import measure
 from agmr.interp.protocols import Model
-from agmr.interp.records import REPLAY, Analysis, Case, digest
+from agmr.interp.records import Analysis, Case, digest
 
 _LARGEST = 50
 
@@ -50,11 +50,11 @@ def steer(
     progress(0, 0, "Loading the model")
     loaded = steerable(model_of(result, model))
     progress(0, 0, "Reading the episode under the bias")
-    probes = [Contrast.of(loaded, case) for case in measured_cases(result.episode)]
-    whole = margins(loaded, probes)
-    changes = ", ".join(f"{c:+.2f}" for c in margins(loaded, probes, [bias.get(id_, 0) for id_ in ids]) - whole)
-    note = f"episode {result.id} with {describe_steering(steering)}; its actions' log-probabilities change by {changes}"
-    steered = replace(result.episode, origin=REPLAY, reward=None, notes=(*result.episode.notes, note))
+    cases, biased = measured_cases(result.episode), SegmentBias(steering)
+    whole = margins(loaded, cases)
+    changes = ", ".join(f"{c:+.2f}" for c in margins(loaded, cases, biased) - whole)
+    note = f"episode {result.id} with {biased}; its actions' log-probabilities change by {changes}"
+    steered = result.episode.read_again(result.id, note)
     prompts = episode_prompts(loaded, steered)
     utilization = measure(loaded, steered.memory, prompts, u.heads, u.query, steering)
     analysis = Analysis(key, steered, loaded.info, utilization, steering=steering)
@@ -90,7 +90,7 @@ def steer_step(
         progress(0, 0, "Loading the model")
         loaded = steerable(model_of(result, model))
     for bias in todo:
-        progress(len(sweep.stops), len(BIASES), f"Reading step {step} with {describe_steering(((segment, bias),))}")
+        progress(len(sweep.stops), len(BIASES), f"Reading step {step} with {SegmentBias(((segment, bias),))}")
         stops = (*sweep.stops, read_stop(loaded, case, segment, bias))
         sweep = replace(sweep, stops=tuple(sorted(stops, key=lambda s: -math.inf if s.bias is None else s.bias)))
         if kept:

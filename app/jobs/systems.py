@@ -45,7 +45,7 @@ def live(
         verify=is_verified(method),
     )
     policy_loop.start(entries)
-    bank = StoredBank(runner.store.memories, draft.prefix.removesuffix("."), run)
+    bank = StoredBank(runner.store.memories, draft.prefix.removesuffix("."))
     bank.apply(draft.changes)
     named = [system.policies[name] for name in policy_names(method)]
     learns = any(policy.needs_training for policy in named) and ReadOnly() not in named

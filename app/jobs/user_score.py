@@ -14,10 +14,9 @@ import psutil
 
 from agmr.app.memory.texts import memory_texts
 from agmr.cache.store import Store
-from agmr.interp.context.edits import apply_edits
 from agmr.interp.errors import AgmrError
-from agmr.interp.records import Analysis, Edit, Verdict
-from agmr.interp.repair.gates import Attempt, Improvement
+from agmr.interp.records import Analysis, Verdict
+from agmr.interp.repair.gates import Attempt
 
 Evaluator = Callable[[str], float]
 
@@ -56,17 +55,23 @@ def _kill_tree(pid: int) -> None:
             process.kill()
 
 
-def evaluated(result: Analysis, edits: tuple[Edit, ...], evaluator: Evaluator, store: Store | None = None) -> Verdict:
-    """Score the memory's text without the edits and with them."""
-    texts = memory_texts(result, edits, store)
-    try:
-        before, after = (float(evaluator(text)) for text in texts)
-    except Exception as error:
-        raise AgmrError(f"the evaluator failed: {type(error).__name__}: {error}") from error
-    if not math.isfinite(before + after):
-        raise AgmrError(f"the evaluator gave {before} and {after}; a score must be a finite number")
-    change = len(texts[1]) - len(texts[0])
-    task, memory = result.episode.task, result.episode.memory
-    accepted = Improvement().judge(Attempt(task, memory, apply_edits(memory, edits), before, after, change)).kept
-    said = f"The evaluator's score went from {before:g} to {after:g}. Characters: {change:+d}."
-    return Verdict(result.id, edits, "re-run", accepted, said, before, after)
+@dataclass(frozen=True)
+class UserScore:
+    """The gate that scores the memory's text. A shorter memory may tie, but not at zero: two failures show nothing."""
+
+    evaluator: Evaluator
+    analysis: Analysis
+    store: Store | None
+
+    def judge(self, attempt: Attempt) -> Verdict:
+        texts = memory_texts(self.analysis, attempt.edits, self.store)
+        try:
+            before, after = (float(self.evaluator(text)) for text in texts)
+        except Exception as error:
+            raise AgmrError(f"the evaluator failed: {type(error).__name__}: {error}") from error
+        if not math.isfinite(before + after):
+            raise AgmrError(f"the evaluator gave {before} and {after}; a score must be a finite number")
+        change = len(texts[1]) - len(texts[0])
+        better = after > before or (after == before != 0 and change < 0)
+        said = f"The evaluator's score went from {before:g} to {after:g}. Characters: {change:+d}."
+        return attempt.verdict("re-run", "accepted" if better else "rejected", said, before=before, after=after)

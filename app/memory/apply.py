@@ -14,7 +14,7 @@ from agmr.app.memory.history import history, text_diff
 from agmr.app.memory.marks import written
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike
 from agmr.app.setup.writing import staged, sweep, write_bytes
-from agmr.cache.rule_files import Application, Mark, Written
+from agmr.cache.decisions import Application, Mark, Written
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import AgmrError, InputError
 from agmr.interp.importers.files import read_bytes
@@ -70,7 +70,7 @@ def undo_apply(
     with nullcontext() if dry_run else store.files.lock():
         if not (number := history(episode, file=file, store=store).last_apply):
             raise InputError("there is no apply to undo")
-        log, contents = store.files.log(), {}
+        log, contents = store.decisions.applications(), {}
         for wrote in log[number].files:
             path = store.files.path_of(wrote.place)
             if not (is_reachable(path, store) or (file and path == Path(file).resolve())):
@@ -91,15 +91,15 @@ def _write(contents: _Contents, marks: tuple[Mark, ...], store: Store, undoes: i
     files = tuple(written(store, path, *sides) for path, sides in contents.items())
     changed = {path: after for path, (before, after) in contents.items() if before != after}
     with staged(changed, store.files.folder) as finish:
-        number = store.files.add(Application(files, marks, offered=bool(undoes)))
+        number = store.decisions.add(Application(files, marks, offered=bool(undoes)))
         try:
             _require_unchanged(contents)
             finish()
-            store.files.add(Application(marks=marks, finishes=number, undoes=undoes))
+            store.decisions.add(Application(marks=marks, finishes=number, undoes=undoes))
         except BaseException:
             _restore(contents)
             with suppress(AgmrError):
-                store.files.add(Application(undoes=number))
+                store.decisions.add(Application(undoes=number))
             raise
     for path in contents:
         allow(path, store)

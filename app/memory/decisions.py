@@ -1,41 +1,67 @@
-"""Keep an edit, or undo it. Neither changes a file of the user's: `apply` and the patch do."""
+"""Keep, commit or undo an edit. None changes a file of the user's: `apply` and the patch do."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
+from pathlib import PurePath
 
-from agmr.app.memory.entries import ON_REQUEST, committed_ids, entries_of, trial_verdict
+from agmr.app.memory.entries import DecidedVerdict, committed_ids
 from agmr.app.memory.history import history
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike
+from agmr.cache.decisions import Choice, Keeping
 from agmr.cache.rule_files import Copies
 from agmr.cache.store import Store, as_store
 from agmr.interp.context.edits import apply_edits, describe_edits, net_edits
 from agmr.interp.errors import InputError, ParentMovedError, StoreError
-from agmr.interp.records import Analysis, Verdict
+from agmr.interp.records import Analysis, Memory, Verdict, slug
 
 
-def keep(edit: str | Verdict, *, store: PathLike | Store = DEFAULT_STORE) -> Verdict:
+def keep(edit: str | Verdict, *, store: PathLike | Store = DEFAULT_STORE) -> DecidedVerdict:
     """Put a verdict's edits into the patch and the next apply, whatever the evidence. An id may be cut short."""
     store = as_store(store)
-    store.put_verdict(verdict := as_kept(_verdict(edit, store)))
-    return verdict
+    return decide(_stored(edit, store), "kept", store)
 
 
-def undo(edit: str | Verdict, *, store: PathLike | Store = DEFAULT_STORE) -> Verdict:
+def undo(edit: str | Verdict, *, store: PathLike | Store = DEFAULT_STORE) -> DecidedVerdict:
     """Leave a verdict's edits out, and keep the evidence. If a file has them, the next apply takes them out."""
     store = as_store(store)
-    verdict = replace(_verdict(edit, store), accepted=False, decision="discarded", kept=False)
+    verdict = _stored(edit, store)
     analysis = store.get(verdict.episode)
     history(analysis, store=store).record_seen()
-    _uncommit(analysis, verdict, store)
-    store.put_verdict(verdict)
-    return verdict
+    _uncommit(analysis.episode.memory, verdict, store)
+    return decide(verdict, "undone", store)
 
 
-def as_kept(verdict: Verdict) -> Verdict:
-    said = verdict.explanation
-    said += "" if verdict.accepted or verdict.decision == "discarded" or ON_REQUEST in said else f" {ON_REQUEST}"
-    decision = "open" if verdict.decision == "discarded" else verdict.decision
-    return replace(verdict, accepted=True, explanation=said, decision=decision, kept=True)
+def commit(verdict: Verdict, *, store: PathLike | Store = DEFAULT_STORE) -> DecidedVerdict:
+    """Keep the edits, and make the edited memory the stored one's next version. No user's file changes.
+
+    A log's memory enters the store with its first commit. If the memory has moved on, verify with `current` first.
+    """
+    store = as_store(store)
+    verdict, base = _stored(verdict, store), store.get(verdict.episode).episode.memory
+    current, edited = stored_memory(base, store), apply_edits(base, verdict.edits)
+    if current is None:
+        current = replace(base, name=f"{slug(PurePath(base.name).stem, 'memory')}-{base.version[:6]}")
+        store.memories.commit(current, "", f"as it stood in episode {verdict.episode}")
+    if current.version == base.version:
+        store.memories.commit(replace(edited, name=current.name), base.version, describe_edits(verdict.edits), verdict)
+    elif current.version != edited.version:
+        raise ParentMovedError(
+            f"{current.name} has changed since this episode ran. Verify the edit on its current version (--current), "
+            f"or keep it for your own files with `agmr keep {verdict.id[:8]}`."
+        )
+    return decide(verdict, "committed", store)
+
+
+def decide(verdict: Verdict, choice: Choice, store: Store) -> DecidedVerdict:
+    store.decisions.add(Keeping(verdict.id, choice))
+    return DecidedVerdict.of(verdict, choice)
+
+
+def stored_memory(memory: Memory, store: Store) -> Memory | None:
+    """The current version of the stored memory that an episode ran with, if the store has it."""
+    holders = store.memories.holders(memory.version)
+    name = memory.name if memory.name in holders else next(iter(holders), None)
+    return store.memories.get(name) if name else None
 
 
 def track(analysis: Analysis, copies: Copies, store: Store, first: bool = True) -> None:
@@ -48,24 +74,26 @@ def track(analysis: Analysis, copies: Copies, store: Store, first: bool = True) 
             history(analysis, store=store).record_seen()
 
 
-def _verdict(edit: str | Verdict, store: Store) -> Verdict:
+def _stored(edit: str | Verdict, store: Store) -> Verdict:
+    """The latest verdict with this id, in its episode's log. One from elsewhere, such as the loop's, is put there."""
+    start, episodes = (edit, store.judged()) if isinstance(edit, str) else (edit.id, [edit.episode])
+    logged = {verdict.id: verdict for id_ in episodes for *_, verdict, _ in store.verdict_log(id_)}
+    known = {verdict.id: verdict for verdict in (*store.trials(), *logged.values())}
     if isinstance(edit, Verdict):
-        return edit
-    episodes = [id_ for id_ in store.judged() if any(v.id.startswith(edit) for v in store.verdicts(id_))]
-    episodes += [trial.before for trial in store.trials() if trial_verdict(trial).id.startswith(edit)]
-    entries = (entry for id_ in set(episodes) for entry in entries_of(id_, store.get(id_).episode.memory, store))
-    matches = [entry.verdict for entry in entries if edit and entry.id.startswith(edit)]
+        known.setdefault(edit.id, Verdict(**{field.name: getattr(edit, field.name) for field in fields(Verdict)}))
+    matches = [verdict for id_, verdict in known.items() if start and id_.startswith(start)]
     if len(matches) != 1:
         raise InputError(
             f"{len(matches) or 'no'} edits in {store.path} have an id that starts with {edit!r}; "
             "`agmr history` shows them all"
         )
+    if matches[0].id not in logged:
+        store.put_verdict(matches[0])
     return matches[0]
 
 
-def _uncommit(analysis: Analysis, verdict: Verdict, store: Store) -> None:
+def _uncommit(base: Memory, verdict: Verdict, store: Store) -> None:
     """A stored memory that has the edits gets a version without them."""
-    base = analysis.episode.memory
     for name in store.memories.holders(base.version):
         if verdict.id not in list(committed_ids(store.memories.log(name)))[-1]:
             continue
@@ -74,4 +102,4 @@ def _uncommit(analysis: Analysis, verdict: Verdict, store: Store) -> None:
         if any(now.get(s.id) != (s.text, s.observation) for s in edited.segments if s.id in {e.segment for e in back}):
             raise ParentMovedError(f"a later edit to {name} builds on this one: undo that first")
         memory = replace(base, name=name) if current.version == edited.version else apply_edits(current, back)
-        store.memories.commit(memory, current.version, f"undo {describe_edits(verdict.edits)}", verdict)
+        store.memories.commit(memory, current.version, f"undo {describe_edits(verdict.edits)}", verdict, undoes=True)

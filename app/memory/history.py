@@ -10,12 +10,12 @@ from pathlib import Path
 
 from agmr.app.memory.conflicts import Conflict, ConflictError
 from agmr.app.memory.documents import PROMPT_NAME, Document
-from agmr.app.memory.entries import HistoryEntry as HistoryEntry
+from agmr.app.memory.entries import DecidedVerdict
 from agmr.app.memory.ledger import Ledger, gather, patch_names, redirected
 from agmr.app.memory.lines import unified_diff
 from agmr.app.memory.marks import Marks, offer
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike
-from agmr.cache.rule_files import Application, Mark
+from agmr.cache.decisions import Application, Mark
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError, StoreError
 from agmr.interp.records import Analysis
@@ -34,7 +34,7 @@ class FileHistory:
 
     name: str
     path: Path | None
-    entries: tuple[HistoryEntry, ...]
+    entries: tuple[DecidedVerdict, ...]
     before: bytes = field(repr=False)
     after: bytes = field(repr=False)
     conflicts: tuple[Conflict, ...] = ()
@@ -57,7 +57,7 @@ class History:
     """`entries` are oldest first. `last_apply` is the number of the apply that can be undone, or 0."""
 
     files: tuple[FileHistory, ...]
-    entries: tuple[HistoryEntry, ...]
+    entries: tuple[DecidedVerdict, ...]
     last_apply: int = 0
     store: Store | None = field(default=None, repr=False, compare=False)
 
@@ -92,7 +92,7 @@ class History:
         return replace(self, files=files, entries=tuple(entry for entry in self.entries if entry.id in ids))
 
     def why_unchanged(self) -> str:
-        if passed := [entry for entry in self.entries if entry.state == "tried" and entry.verdict.accepted]:
+        if passed := [entry for entry in self.entries if entry.state == "tried" and entry.accepted]:
             return f"an edit that passed is not kept yet: `agmr keep {passed[-1].id[:8]}` keeps it"
         if any(entry.state == "kept" for entry in self.entries):
             return "every kept edit has been applied; `agmr keep EDIT` writes one again"
@@ -121,7 +121,7 @@ class History:
     def record_seen(self) -> None:
         """Tell the store which edits have reached the files by way of a patch, while that can still be told."""
         if self.store and (seen := tuple(mark for file in self.files for mark in file.seen)):
-            self.store.files.add(Application(marks=seen))
+            self.store.decisions.add(Application(marks=seen))
 
 
 def history(
@@ -140,7 +140,7 @@ def history(
     asked = store.get(episode) if isinstance(episode, str) else episode
     ledgers, entries = gather(asked, store)
     ledgers = ledgers if file is None else redirected(ledgers, Path(file), store)
-    names, marks = patch_names(ledgers), Marks({} if copies else store.files.log())
+    names, marks = patch_names(ledgers), Marks({} if copies else store.decisions.applications())
     files, reached, waiting = [], set[str](), set[str]()
     for key, ledger in ledgers.items():
         ledger.part = replace(ledger.part, path=None, reachable=True) if copies else ledger.part

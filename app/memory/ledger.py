@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agmr.app.memory.conflicts import Conflict
 from agmr.app.memory.documents import Document
-from agmr.app.memory.entries import HistoryEntry, entries_of
+from agmr.app.memory.entries import DecidedVerdict, entries_of
 from agmr.app.memory.plan import Plan, Version, plan_for
 from agmr.app.memory.sources import Anchors, Part, parts_of
 from agmr.cache.store import Store
@@ -44,7 +44,7 @@ class Ledger:
         return replace(rest, had=rest.had | stay, has=rest.has | stay), passed
 
 
-def gather(asked: Analysis | None, store: Store) -> tuple[dict[str, Ledger], list[HistoryEntry]]:
+def gather(asked: Analysis | None, store: Store) -> tuple[dict[str, Ledger], list[DecidedVerdict]]:
     """The ledgers of an episode's files, or of all, by key; and their entries, oldest first."""
     own = parts_of(asked, store) if asked else []
     ledgers, found = {part.key: Ledger(part) for part in own}, []
@@ -53,9 +53,7 @@ def gather(asked: Analysis | None, store: Store) -> tuple[dict[str, Ledger], lis
         for entry in entries_of(analysis.id, analysis.episode.memory, store, trials=analysis is asked):
             found.append((entry, parts, anchors, keys))
     for entry, parts, anchors, keys in sorted(found, key=lambda item: item[0].decided):
-        for number, change in anchors.changes(
-            entry.verdict.edits, entry.id, f"{entry.id}.{entry.keeping}", entry.created
-        ):
+        for number, change in anchors.changes(entry.edits, entry.id, f"{entry.id}.{entry.keeping}", entry.created):
             part = parts[number]
             if not asked:
                 ledgers.setdefault(part.key, Ledger(part)).part = part

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from agmr.app.memory.lines import was_patched
-from agmr.cache.rule_files import Application, Mark, Written
+from agmr.cache.decisions import Application, Mark, Written
 from agmr.cache.store import Store
 
 _OPEN_OFFERS = 8  # each costs a diff of the file
@@ -45,5 +45,5 @@ def written(store: Store, path: Path, before: bytes, after: bytes) -> Written:
 
 def offer(store: Store, path: Path, before: bytes, after: bytes, marks: tuple[Mark, ...]) -> None:
     entry = Application((written(store, path, before, after),), marks, offered=True)
-    if entry != store.files.last():
-        store.files.add(entry)
+    if entry != next(reversed(store.decisions.applications().values()), None):
+        store.decisions.add(entry)

@@ -17,10 +17,9 @@ from agmr.cache.store import Store
 from agmr.interp.context.edits import slots_after
 from agmr.interp.errors import InputError
 from agmr.interp.importers.files import read_bytes
-from agmr.interp.records import REPLAY, Analysis, Edit, Episode, Memory, Segment, digest
+from agmr.interp.records import ADDED, Analysis, Edit, Episode, Memory, Segment, digest
 
 _IN_LOG = re.compile(r"system|message \d+")  # the sources of segments that came from no file
-_READ_FROM = re.compile(r"(?:these are the actions of )?episode ([0-9a-f]{16})\b")  # a replay's or a steering's note
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,8 @@ def copy_files(episodes: Sequence[Episode], store: Store) -> Copies:
 
 def parts_of(analysis: Analysis, store: Store | None) -> list[Part]:
     """In the memory's order. What came from no file belongs to the prompt."""
-    first = _first_reading(analysis, store)
+    source = analysis.episode.made_from  # the files were copied for the episode that a replay was made from
+    first = store.get(source) if store and source and source in store else analysis
     stored = store.files.copies(first.id) if store else None
     copies, copied = {copy.name: copy for copy in (stored.files if stored else ())}, _by_file(first.episode)
     parts = []
@@ -75,9 +75,9 @@ def parts_of(analysis: Analysis, store: Store | None) -> list[Part]:
             copy, place = Document(name, copies[name].content.encode("latin-1")), copies[name].place
             path = store.files.path_of(place) if place else None
             place = store.files.place_of(path) if path else ""
-        else:  # the first release kept no place, and a copy of the first file only
-            source = store.source(first.id) if store and name == first.episode.memory_file else None
-            copy = Document(name, source.content.encode("latin-1")) if source else None
+        else:  # an older store has no place, and a copy of the first file only
+            older = store.source(first.id) if store and name == first.episode.memory_file else None
+            copy = Document(name, older.content.encode("latin-1")) if older else None
             if Path(name).is_file() or not copy:
                 path = Path(os.path.realpath(name))
                 place = store.files.place_of(path) if store else str(path)
@@ -113,9 +113,9 @@ class Anchors:
 def _by_file(episode: Episode) -> dict[str, tuple[Segment, ...]]:
     """A segment that an edit added is in the file and the section of the next, or else of the last."""
     files, segments = defaultdict(list), episode.memory.segments
-    known = next((s for s in reversed(segments) if s.source != "added by an edit"), None)
+    known = next((s for s in reversed(segments) if s.source != ADDED), None)
     for segment in reversed(segments):
-        known = known if known and segment.source == "added by an edit" else segment
+        known = known if known and segment.source == ADDED else segment
         name = known.source.rpartition(":")[0] if episode.memory_file else ""
         files["" if _IN_LOG.fullmatch(name) else name].append(replace(segment, heading=known.heading))
     return {name: tuple(reversed(own)) for name, own in reversed(files.items())}
@@ -125,12 +125,3 @@ def _prompt(episode: Episode, segments: Sequence[Segment]) -> Document:
     own = {segment.id: segment for segment in segments}
     blocks = [(own[span.segment], span) for span in episode.placements if span.segment in own]
     return Document.of_prompt([message.content for message in episode.messages], blocks)
-
-
-def _first_reading(analysis: Analysis, store: Store | None) -> Analysis:
-    """The episode that a replay or a steering was made from: the files were copied for that one."""
-    if store and analysis.episode.origin == REPLAY:
-        for note in analysis.episode.notes:
-            if (match := _READ_FROM.match(note)) and match[1] in store:
-                return store.get(match[1])
-    return analysis

@@ -172,12 +172,6 @@ def finding_text(finding: Finding) -> str:
     return f"{finding.explanation}{wanted}{check}".strip()
 
 
-def verdict_title(verdict: Verdict) -> str:
-    refused = "not accepted" if verdict.evidence == "unverified" else "unproven" if verdict.unproven else "rejected"
-    judged = "kept" if verdict.kept else "accepted" if verdict.accepted else refused
-    return f"Edit ({verdict.evidence}): {judged if verdict.decision == 'open' else verdict.decision}"
-
-
 def regression_size(verdict: Verdict, regression: Regression) -> str:
     return f"{regression.drop:.0%} more faults" if verdict.evidence == "resampled" else f"{regression.drop:.2f} nats"
 

@@ -1,4 +1,4 @@
-"""Intervals and scores for reports."""
+"""Intervals for reports."""
 
 from collections.abc import Sequence
 
@@ -20,12 +20,3 @@ def mean_interval(values: Sequence[float], groups: Sequence[str] = ()) -> tuple[
         paired=True, method="percentile", rng=0,
     ).confidence_interval  # fmt: skip
     return float(low), float(high)
-
-
-def f1_by_label(truth: Sequence[str], found: Sequence[str]) -> dict[str, float]:
-    """F1 for each true label. An answer outside those labels counts as a miss."""
-    pairs = list(zip(truth, found, strict=True))
-    return {
-        label: 2 * pairs.count((label, label)) / (truth.count(label) + found.count(label))
-        for label in dict.fromkeys(truth)
-    }

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from agmr.app.setup.settings import OnProgress, quiet
+from agmr.app.setup.settings import OnProgress
 from agmr.cache.store import Store
-from agmr.interp.errors import InputError, StoreError
+from agmr.interp.errors import StoreError
 from agmr.interp.evidence.ablation import ablations, with_ablation
 from agmr.interp.protocols import Model
-from agmr.interp.records import Ablation, AblationMethod, Analysis, Episode, digest
+from agmr.interp.records import Ablation, AblationMethod, Analysis, Episode
 
 
 def fill_ablation(
@@ -20,10 +20,10 @@ def fill_ablation(
 ) -> Analysis:  # fmt: skip
     """Add the rows that are still empty."""
     own = analysis.ablation if analysis.ablation and analysis.ablation.method == method else None
-    return with_ablation(analysis, _filled(model, analysis.episode, method, ids, analysis.id, store, progress, own))
+    return with_ablation(analysis, filled_rows(model, analysis.episode, method, ids, analysis.id, store, progress, own))
 
 
-def _filled(
+def filled_rows(
     model: Model, episode: Episode, method: AblationMethod, ids: Sequence[str], key: str, store: Store | None,
     progress: OnProgress, known: Ablation | None = None,
 ) -> Ablation | None:  # fmt: skip
@@ -39,11 +39,3 @@ def _filled(
                 store.put_ablation(key, known)
             progress(done, len(todo), f"Ablating {episode.task.id}")
     return known
-
-
-def whole_ablation(model: Model, episode: Episode, store: Store | None, progress: OnProgress = quiet) -> Ablation:
-    """The full masking matrix of an episode that is not itself in the store."""
-    key, ids = digest(model.info.identity, episode.identity), [segment.id for segment in episode.memory.segments]
-    if (ablation := _filled(model, episode, "mask", ids, key, store, progress)) is None:
-        raise InputError(f"{episode.task.id} has no memory to ablate")
-    return ablation

@@ -16,7 +16,7 @@ from agmr.interp.agent.cases import episode_cases, labelled_case, placed
 from agmr.interp.context.edits import describe_edits
 from agmr.interp.context.trajectory import furthest_progress
 from agmr.interp.envs.dataset import Dataset
-from agmr.interp.evidence.steering import steerable
+from agmr.interp.evidence.interventions import steerable
 from agmr.interp.importers.files import read_text
 from agmr.interp.importers.labelled import read_labelled
 from agmr.interp.protocols import Embedder, Environment, Model
@@ -54,7 +54,9 @@ class Searcher:
         """The memory after the search, and what was done to it."""
         if self.method != "gepa":
             repair = self.search(cases)
-            return repair.memory, "; ".join(f"{kept.kind} ({describe_edits(kept.edits)})" for kept in repair.kept)
+            return repair.memory, "; ".join(
+                f"{kept.kind} ({describe_edits(kept.verdict.edits)})" for kept in repair.kept
+            )
         s = self.settings
         journal = stored_journal(self.store, self.model.info, cases, self._parts())
         reflect = make_endpoint(s).complete if s.endpoint else None

@@ -7,10 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
-from platformdirs import user_cache_dir
-
 from agmr.app.setup.models import as_model
-from agmr.app.setup.settings import OnProgress, PathLike
+from agmr.app.setup.settings import OnProgress, PathLike, user_folder
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError, StoreError
 from agmr.interp.heads.names import ALL, all_heads, check_heads, parse_heads
@@ -89,7 +87,7 @@ def check_query(query: str) -> None:
 
 
 def _places(store: PathLike | Store | None) -> list[Store]:
-    shared = Store(os.environ.get("AGMR_CACHE") or user_cache_dir("agmr"))
+    shared = Store(user_folder())
     return [shared] if store is None else [as_store(store), shared]
 
 

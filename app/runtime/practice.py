@@ -22,7 +22,7 @@ from agmr.cache.store import Store
 from agmr.interp.agent.cases import episode_cases, labelled_case
 from agmr.interp.agent.rollout import Agent, act, episode_key
 from agmr.interp.agent.scene import Companion
-from agmr.interp.evidence.steering import steerable
+from agmr.interp.evidence.interventions import steerable
 from agmr.interp.importers.files import read_bytes
 from agmr.interp.learning.network import Decider, Decision, Network
 from agmr.interp.learning.trainers import Each, Optimizer, Rollout, Round

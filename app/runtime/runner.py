@@ -26,8 +26,8 @@ from agmr.interp.agent.scene import Companion
 from agmr.interp.errors import ClusterError, EnvError, InputError
 from agmr.interp.protocols import Abilities, Environment, Model, Refiner, Reflector
 from agmr.interp.records import Analysis, Memory, Split, Task, digest, slug
-from agmr.interp.repair.gates import BestGain, Confirmed, NoHarm, Success
 from agmr.interp.repair.loop import Loop
+from agmr.interp.repair.rerun import BestGain, NoHarm, Rerun
 
 T = TypeVar("T")
 _BATCH = 8
@@ -126,7 +126,7 @@ class Runner:
             yield run
 
     def seeded_bank(self, run: Run, name: str) -> StoredBank:
-        bank = StoredBank(self.store.memories, name, run)
+        bank = StoredBank(self.store.memories, name)
         if self.settings.seed_memory and self.abilities.seed_memories and run.progress() is None:
             self.progress(0, 0, "Seeding the memory from gold paths")
             with env_errors(self.env, "give its seed memories"):
@@ -145,13 +145,17 @@ class Runner:
     def loop(self, run: Run, tasks: Sequence[Task]) -> Loop:
         """Its bank is empty: training gives it one for each task."""
 
-        def confirm(analysis: Analysis) -> Analysis:
-            return fill_ablation(self.agent.model, analysis, "mask", analysis.findings[0].segments, self.store, quiet)
+        def confirmed(analysis: Analysis) -> Analysis | None:
+            checked = fill_ablation(
+                self.agent.model, analysis, "mask", analysis.findings[0].segments, self.store, quiet
+            )
+            return None if checked.findings[0].ablation == "contradicted" else checked
 
         s, play = self.settings, partial(self.play, run, Played("train"))
-        gate = {"paper": Success(), "gain": BestGain(), "strict": NoHarm(tasks, play, self.retriever)}[s.gate]
-        parts = (self.retriever, self.reflector, self.refiner, s.retries, self.store.put_findings)
-        return Loop(play, DraftBank(), *parts, Confirmed(gate, confirm) if s.confirm else gate)
+        gate = {"paper": Rerun(play), "gain": BestGain(play), "strict": NoHarm(play, tasks, self.retriever)}[s.gate]
+        parts = (self.retriever, self.reflector, self.refiner, gate, s.retries, self.store.put_findings)
+        loop = Loop(play, DraftBank(), *parts)
+        return replace(loop, screen=confirmed) if s.confirm else loop
 
 
 def play(

@@ -12,7 +12,7 @@ from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Draft, Finished, Run
 from agmr.interp.errors import StoreError
 from agmr.interp.records import Memory, Task, digest
-from agmr.interp.repair.loop import Loop, Outcome
+from agmr.interp.repair.loop import Lesson, Loop, trial_id
 
 _REDRAFTS = 5
 
@@ -49,7 +49,9 @@ class Training:
         """A draft is stored before it is applied, so a run that was killed in between completes it."""
         key = self._key(task)
         if self.run.finished(key) is None and (draft := self.run.draft(key)):
-            if self.bank.apply(draft.changes, draft.trials):
+            if self.bank.apply(draft.changes):
+                for id_, trial in zip(draft.finished.trials, draft.trials, strict=True):
+                    self.run.add_trial(id_, trial)
                 self.run.finish(key, draft.finished)
             self.run.drop_draft(key)
         return self.run.finished(key)
@@ -69,8 +71,8 @@ class Training:
 
         def draft(task: Task) -> tuple[str, Draft]:
             bank = self.bank.draft(memories)
-            outcome = replace(self.loop, bank=bank).refine(task)
-            return stamps[task], Draft(self._summary(outcome), tuple(bank.changes), outcome.trials)
+            lesson = replace(self.loop, bank=bank).refine(task)
+            return stamps[task], Draft(self._summary(lesson), tuple(bank.changes), lesson.trials)
 
         def report(ready: int) -> None:
             doing = "Refining" if self.method == "agmr" else f"Training {self.method}"
@@ -89,8 +91,8 @@ class Training:
     def _key(self, task: Task) -> str:
         return digest(self.bank.prefix, task.id)
 
-    def _summary(self, outcome: Outcome) -> Finished:
-        analysis, episode = outcome.analysis, outcome.analysis.episode
+    def _summary(self, lesson: Lesson) -> Finished:
+        analysis, episode = lesson.analysis, lesson.analysis.episode
         return Finished(
             task=episode.task.id,
             episode=analysis.id,
@@ -99,8 +101,8 @@ class Training:
             memory=episode.memory.name,
             memory_tokens=analysis.utilization.memory_tokens,
             patterns=tuple(finding.pattern for finding in analysis.findings),
-            trials=tuple(trial.id for trial in outcome.trials),
-            stored=outcome.stored,
-            reruns=outcome.reruns,
+            trials=tuple(map(trial_id, lesson.trials)),
+            stored=lesson.stored,
+            reruns=lesson.reruns,
             method=self.method,
         )

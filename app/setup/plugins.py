@@ -17,6 +17,7 @@ from agmr.interp.envs.webshop.purchase import bad_purchase
 from agmr.interp.errors import InputError
 from agmr.interp.importers.validation import validated
 from agmr.interp.protocols import Environment, Model, Refiner, Reflector
+from agmr.interp.repair.gates import Gate
 
 if TYPE_CHECKING:
     from agmr.interp.endpoint.client import Endpoint
@@ -49,6 +50,10 @@ def make_reflector(settings: Settings, model: Model) -> Reflector:
 
 def make_refiner(settings: Settings, model: Model | None = None) -> Refiner:
     return cast(Refiner, _make("refiner", settings.refiner, _REFINERS, Refiner, _offer(settings, model), {}))
+
+
+def make_gate(gate: str | Gate) -> Gate:
+    return cast(Gate, _make("gate", gate, {}, Gate, {}, {}))
 
 
 def _offer(settings: Settings, model: Model | None) -> dict[str, Any]:

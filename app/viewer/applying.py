@@ -8,7 +8,8 @@ from dash import ALL, Dash, Input, Output, State, dcc, html, no_update
 from agmr.app.memory.apply import apply, undo_apply
 from agmr.app.memory.conflicts import Conflict
 from agmr.app.memory.decisions import undo
-from agmr.app.memory.history import FileHistory, History, HistoryEntry, history
+from agmr.app.memory.entries import DecidedVerdict
+from agmr.app.memory.history import FileHistory, History, history
 from agmr.app.render.grid import shorten
 from agmr.app.viewer import job_bar
 from agmr.app.viewer.site import Site, download_href, href, typed_path
@@ -98,25 +99,27 @@ def _files(found: History, episode_id: str, stand_in: str) -> list[Any]:
     ]
 
 
-def _fate(entry: HistoryEntry, others: Sequence[HistoryEntry]) -> str:
+def _fate(entry: DecidedVerdict, others: Sequence[DecidedVerdict]) -> str:
     """Of two kept rewrites of one rule, the later stands."""
     if entry.state != "kept":
         return "to be taken out"
     later = [
-        own for own in others if own.state == "kept" and own.decided > entry.decided and own.memory == entry.memory
+        own
+        for own in others
+        if own.state == "kept" and own.decided > entry.decided and own.versions[0] == entry.versions[0]
     ]
-    rewritten = {edit.segment for own in later for edit in own.verdict.edits if edit.kind != "add"}
-    if all(edit.kind != "add" and edit.segment in rewritten for edit in entry.verdict.edits):
+    rewritten = {edit.segment for own in later for edit in own.edits if edit.kind != "add"}
+    if all(edit.kind != "add" and edit.segment in rewritten for edit in entry.edits):
         return "replaced"
     return "applied" if entry.applied else "to be applied"
 
 
-def _entry(entry: HistoryEntry, state: str, episode_id: str) -> Any:
-    own = entry.verdict.episode
+def _entry(entry: DecidedVerdict, state: str, episode_id: str) -> Any:
+    own = entry.episode
     parts = [
         chip(state, "lead good" if state == "applied" else "lead"),
-        html.Span(describe_edits(entry.verdict.edits)),
-        html.Span(shorten(" ".join(edit.text for edit in entry.verdict.edits), 80), className="muted"),
+        html.Span(describe_edits(entry.edits)),
+        html.Span(shorten(" ".join(edit.text for edit in entry.edits), 80), className="muted"),
         None if own == episode_id else dcc.Link("from another episode", href=href(episode=own)),
         _button("Undo", entry.id) if entry.state == "kept" else None,
     ]

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from dash import ALL, MATCH, ClientsideFunction, Dash, Input, Output, Patch, State, ctx, dcc, html, no_update, set_props
 
 from agmr.app.memory.entries import entries_of
-from agmr.app.memory.verdicts import judged_edits, suggestion
+from agmr.app.memory.suggestions import suggestion
 from agmr.app.results.episode import Result
 from agmr.app.results.origins import origin_of
 from agmr.app.viewer import job_bar
@@ -102,7 +102,8 @@ def register(app: Dash, site: Site) -> None:
         result = site.store.get(shown["id"])
         edits = suggestion(result)
         # A suggestion is for the rules as they were, so it would undo a kept edit.
-        stale = any(verdict.edits == edits or verdict.kept for verdict in judged_edits(result.id, site.store))
+        judged = entries_of(result.id, result.episode.memory, site.store)
+        stale = any(verdict.edits == edits or verdict.kept for verdict in judged)
         suggested = [] if stale else _rows_of(result, edits)
         rows = [_row(result, *values) for values in draft.get("rows", suggested)]
         return rows, {"episode": result.id, "rows": suggested}
@@ -165,7 +166,7 @@ def _latest(site: Site, result: Result, rule: str) -> Edit:
     """A rewrite that starts from the rule as the last kept edit left it."""
     memory = result.episode.memory
     entries = sorted(entries_of(result.id, memory, site.store), key=lambda entry: entry.decided)
-    kept = [edit for entry in entries if entry.state == "kept" for edit in entry.verdict.edits]
+    kept = [edit for entry in entries if entry.state == "kept" for edit in entry.edits]
     rewrites = (edit for edit in reversed(kept) if edit.segment == rule and edit.kind not in ("add", "prune"))
     return next(rewrites, Edit("correct", rule, memory.segments[memory.row(rule)].text))
 

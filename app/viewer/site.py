@@ -13,7 +13,7 @@ from agmr.app.viewer.launcher import Launcher
 from agmr.cache import hdf5
 from agmr.cache.index import Listing
 from agmr.interp.errors import InputError
-from agmr.interp.records import Analysis, Trial
+from agmr.interp.records import Analysis, Verdict
 
 View = Mapping[str, str]
 
@@ -29,7 +29,7 @@ class ViewedStore(ResultStore):
         with self._lock:  # or each waiting request would index the same new files
             return super().listing()
 
-    def trials(self) -> list[Trial]:
+    def trials(self) -> list[Verdict]:
         with self._lock:
             return super().trials()
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from dash import ALL, Dash, Input, Output, State, dcc, html, set_props
 
-from agmr.app.memory.decisions import keep, undo
-from agmr.app.memory.entries import HistoryEntry, entries_of
-from agmr.app.memory.verdicts import commit, stored_memory
+from agmr.app.memory.decisions import commit, keep, stored_memory, undo
+from agmr.app.memory.entries import DecidedVerdict, entries_of
 from agmr.app.render.figures import heatmap
 from agmr.app.render.grid import paired_grids
 from agmr.app.results.episode import Result, regression_size
@@ -23,12 +22,12 @@ _ROWS, _STEPS = 12, 12  # of each small matrix
 _DECISIONS = {"keep": keep, "commit": commit, "undo": undo}
 
 
-def judged(site: Site, episode_id: str) -> list[HistoryEntry]:
+def judged(site: Site, episode_id: str) -> list[DecidedVerdict]:
     """Newest first: this episode's edits, and the loop's edit that this episode is the re-run of."""
     store = site.store
-    sources = dict.fromkeys([*(trial.before for trial in store.trials() if trial.after == episode_id), episode_id])
+    sources = dict.fromkeys([*(trial.episode for trial in store.trials() if trial.rerun == episode_id), episode_id])
     entries = (entry for id_ in sources for entry in entries_of(id_, store.get(id_).episode.memory, store))
-    return [entry for entry in entries if episode_id in (entry.verdict.episode, entry.verdict.rerun)][::-1]
+    return [entry for entry in entries if episode_id in (entry.episode, entry.rerun)][::-1]
 
 
 def register(app: Dash, site: Site) -> None:
@@ -47,7 +46,7 @@ def register(app: Dash, site: Site) -> None:
             return
         said = None
         try:
-            for verdict in (e.verdict for e in judged(site, shown["id"]) if e.id == button["verdict"]):
+            for verdict in (e for e in judged(site, shown["id"]) if e.id == button["verdict"]):
                 result = site.store.get(verdict.episode)
                 if button["decide"] == "again":
                     said = job_bar.launch(site, "verify", _again(site, verdict))
@@ -80,63 +79,62 @@ def _moved(site: Site, episode_id: str) -> Any:
     return html.P(["The edit was verified on the memory's current version. ", link], className="card")
 
 
-def _card(site: Site, entry: HistoryEntry, shown: str, newest: bool) -> Any:
+def _card(site: Site, verdict: DecidedVerdict, shown: str, newest: bool) -> Any:
     """Only the newest has its figures, which are slow to draw."""
-    verdict = entry.verdict
     try:
         before = site.store.get(verdict.episode)
         after = site.store.get(verdict.rerun) if verdict.rerun else None
-        banked = None if before.episode.memory_file else stored_memory(entry.memory, site.store)
+        memory = before.episode.memory
+        banked = None if before.episode.memory_file else stored_memory(memory, site.store)
     except AgmrError as error:
         return notice("An edit's episodes cannot be opened", str(error))
     regressions = [
         f"step {r.step} of {r.episode} got worse: {regression_size(verdict, r)}" for r in verdict.regressions
     ]
-    buttons = _buttons(entry, banked)
+    buttons = _buttons(verdict, memory, banked)
     if verdict.episode == shown:
-        buttons.append(_button("Change it", "edit", entry))
+        buttons.append(_button("Change it", "edit", verdict))
     if after and not newest:
         buttons.append(dcc.Link("Attention under the edit", href=href(episode=after.id)))
     if banked:
         buttons.append(dcc.Link(f"The versions of {banked.name}", href=href(page="memory", memory=banked.name)))
     body = [
-        html.H2([f"Edit: {describe_edits(verdict.edits)}", _state(site, entry)]),
+        html.H2([f"Edit: {describe_edits(verdict.edits)}", _state(site, verdict)]),
         html.P([chip(verdict.evidence, "lead"), verdict.explanation]),
         muted(f"Regressions: {'; '.join(regressions)}.") if regressions else None,
         caveat(verdict.proxy),
-        diff(entry.memory, apply_edits(entry.memory, verdict.edits)),
+        diff(memory, apply_edits(memory, verdict.edits)),
         html.Div(buttons, className="buttons"),
         _sides(before, after) if after and newest else None,
     ]
     return html.Section(body, className="card trial")
 
 
-def _state(site: Site, entry: HistoryEntry) -> Any:
-    verdict = entry.verdict
-    if entry.state == "kept":
+def _state(site: Site, verdict: DecidedVerdict) -> Any:
+    if verdict.state == "kept":
         return chip("committed" if verdict.decision == "committed" else "kept", "good")
-    if entry.state == "undone":
-        by_loop = any(trial.after == verdict.rerun for trial in site.store.trials())
-        return chip("rolled back", "bad") if by_loop else chip("discarded" if entry.keeping is None else "undone")
+    if verdict.state == "undone":
+        by_loop = any(trial.rerun == verdict.rerun for trial in site.store.trials())
+        return chip("rolled back", "bad") if by_loop else chip("discarded" if verdict.keeping is None else "undone")
     if verdict.accepted:
         return chip("passed", "good")
     return chip("unproven") if verdict.unproven or verdict.evidence == "unverified" else chip("did not pass", "bad")
 
 
-def _button(text: str, action: str, entry: HistoryEntry, class_name: str = "") -> Any:
-    return html.Button(text, id={"decide": action, "verdict": entry.id}, className=class_name)
+def _button(text: str, action: str, verdict: DecidedVerdict, class_name: str = "") -> Any:
+    return html.Button(text, id={"decide": action, "verdict": verdict.id}, className=class_name)
 
 
-def _buttons(entry: HistoryEntry, banked: Memory | None) -> list[Any]:
+def _buttons(verdict: DecidedVerdict, memory: Memory, banked: Memory | None) -> list[Any]:
     """A memory of the store's own bank is committed to. For a user's file, an edit is kept and later applied."""
-    if entry.state == "kept":
-        return [_button("Undo", "undo", entry)]
-    discard = [_button("Discard", "undo", entry)] * (entry.state == "tried")
-    if banked and banked.version not in (entry.memory.version, apply_edits(entry.memory, entry.verdict.edits).version):
-        again = _button("Verify on its current version", "again", entry, "primary")
+    if verdict.state == "kept":
+        return [_button("Undo", "undo", verdict)]
+    discard = [_button("Discard", "undo", verdict)] * (verdict.state == "tried")
+    if banked and banked.version not in (memory.version, apply_edits(memory, verdict.edits).version):
+        again = _button("Verify on its current version", "again", verdict, "primary")
         return [muted("The memory has changed since this episode."), again, *discard]
-    verb, passed = "Commit" if banked else "Keep", entry.verdict.accepted
-    return [_button(verb if passed else f"{verb} anyway", verb.lower(), entry, "primary" * passed), *discard]
+    verb, passed = "Commit" if banked else "Keep", verdict.accepted
+    return [_button(verb if passed else f"{verb} anyway", verb.lower(), verdict, "primary" * passed), *discard]
 
 
 def _sides(before: Result, after: Result) -> Any:

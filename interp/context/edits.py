@@ -10,7 +10,7 @@ from typing import Literal
 from agmr.interp.context.follow import paired
 from agmr.interp.context.trajectory import with_observation
 from agmr.interp.errors import InputError
-from agmr.interp.records import Edit, Memory, Segment, digest
+from agmr.interp.records import ADDED, Edit, Memory, Segment, digest
 
 Slots = dict[str, list[Segment]]  # by a segment's id: what stands in its place after some edits. "" is the end
 LABEL = re.compile(r"^Observation(?: \d+)?:[ \t]*", re.MULTILINE)
@@ -60,7 +60,7 @@ def slots_after(memory: Memory, edits: Iterable[Edit]) -> Slots:
             id_ = f"a{digest(edit.text, seen)[:5]}"
             while id_ in owners:
                 id_ = f"a{digest(id_)[:5]}"
-            slot.insert(at, Segment(id_, edit.text.strip(), edit.observation or "", "added by an edit"))
+            slot.insert(at, Segment(id_, edit.text.strip(), edit.observation or "", ADDED))
             owners[id_] = owners[edit.segment]
             added.append(id_)
         else:

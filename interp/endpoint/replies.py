@@ -32,23 +32,23 @@ class _Function(BaseModel):
     arguments: str | dict[str, Any] = "{}"
 
 
-class _Call(BaseModel):
+class _ToolCallReply(BaseModel):
     function: _Function
 
 
 class _Message(BaseModel):
     content: str | list[_Part] | None = None
     refusal: str | None = None
-    tool_calls: list[_Call] | None = None
+    tool_calls: list[_ToolCallReply] | None = None
 
 
-class _Choice(BaseModel):
+class _ReplyChoice(BaseModel):
     message: _Message
     finish_reason: str | None = None
 
 
 class _Response(BaseModel):
-    choices: list[_Choice] = Field(min_length=1)
+    choices: list[_ReplyChoice] = Field(min_length=1)
 
 
 def read_completion(body: str) -> Completion:

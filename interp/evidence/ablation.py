@@ -1,60 +1,49 @@
 """The causal check: how much less likely each action becomes without a segment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from agmr.interp.context.prompt import Prompt, episode_prompts, passes
-from agmr.interp.context.splice import edit_episode
+from agmr.interp.context.prompt import episode_prompts
+from agmr.interp.evidence.interventions import Intervention, Removal, masking
+from agmr.interp.evidence.margins import margins
 from agmr.interp.protocols import Model
-from agmr.interp.records import RETRIEVED, Ablation, AblationMethod, Analysis, Edit, Episode, Finding, Floats, Memory
+from agmr.interp.records import (
+    RETRIEVED,
+    Ablation,
+    AblationMethod,
+    Analysis,
+    Case,
+    Episode,
+    Finding,
+    Memory,
+)
 
 MATTERS = 0.5  # nats: a segment whose loss costs an action more than this was used for it
 _REGRESSION_SHARE = 0.05
-
-
-def action_log_probs(model: Model, prompts: Sequence[Prompt], masked: str = "") -> Floats:
-    """Each step's log p(action | prompt), with one segment's scored tokens hidden. One pass scores every step."""
-    return totals(token_log_probs(model, prompts, masked))
-
-
-def token_log_probs(model: Model, prompts: Sequence[Prompt], masked: str = "") -> list[Floats]:
-    """The same for each token of each action. A step that is not measured has none."""
-    found = [np.zeros(0, np.float32)] * len(prompts)
-    for steps in passes(prompts):
-        last = prompts[steps[-1]]
-        values = model.log_probs(last.ids, [p for t in steps for p in prompts[t].action], last.segments.get(masked, ()))
-        found[steps.start : steps.stop] = np.split(values, np.cumsum([len(prompts[t].action) for t in steps[:-1]]))
-    return found
-
-
-def totals(log_probs: Sequence[Floats]) -> Floats:
-    return np.array([values.sum() for values in log_probs], np.float32)
+_WITHOUT: dict[str, Callable[[Sequence[str]], Intervention]] = {"mask": masking, "remove": Removal}
 
 
 def ablations(
-    model: Model, episode: Episode, method: AblationMethod = "mask", segments: Sequence[str] | None = None
+    model: Model,
+    episode: Episode,
+    method: AblationMethod = "mask",
+    segments: Sequence[str] | None = None,
+    only: Case | None = None,
 ) -> Iterator[Ablation]:
-    """The ablation matrix, filled one row at a time. `mask` hides a segment from attention; `remove` cuts its text.
+    """The fall in each step's margin without each segment, or in that of `only` one case, filled a row at a time.
 
-    Rows go from last to first, so each pass reuses the keys of everything before its segment.
+    Rows go from last to first, so each pass reuses the KV cache of everything before its segment.
     """
-    prompts = episode_prompts(model, episode)
-    whole = action_log_probs(model, prompts)
-    drops = np.full((len(episode.memory.segments), len(prompts)), np.nan, np.float32)
+    cases = [only] if only else [Case(episode, t) for t in range(len(episode.steps))]
+    prompts, whole = episode_prompts(model, episode), margins(model, cases)
+    drops = np.full((len(episode.memory.segments), len(cases)), np.nan, np.float32)
     for row, segment in reversed(list(enumerate(episode.memory.segments))):
-        if segments is not None and segment.id not in segments:
-            continue
-        if any(held := [segment.id in prompt.segments for prompt in prompts]):
-            if method == "mask":
-                without = action_log_probs(model, prompts, segment.id)
-            else:
-                without = action_log_probs(
-                    model, episode_prompts(model, edit_episode(episode, [Edit("prune", segment.id)]))
-                )
-            drops[row, held] = (whole - without)[held]
-        yield Ablation(method, drops.copy(), whole)
+        if segments is None or segment.id in segments:
+            if any(held := [segment.id in prompts[case.step].segments for case in cases]):
+                drops[row, held] = (whole - margins(model, cases, _WITHOUT[method]([segment.id])))[held]
+            yield Ablation(method, drops.copy(), whole)
 
 
 def regressed(before: float, after: float) -> bool:

@@ -8,11 +8,13 @@ import numpy as np
 
 from agmr.interp.context.actions import measured_cases
 from agmr.interp.evidence.ablation import MATTERS
-from agmr.interp.evidence.margins import Contrast, influence, margins
+from agmr.interp.evidence.interventions import SegmentBias, masking
+from agmr.interp.evidence.margins import margins
+from agmr.interp.evidence.probes import WholeAction, influence, leads
 from agmr.interp.evidence.rates import Resampling
-from agmr.interp.patterns import Thresholds
+from agmr.interp.evidence.thresholds import Thresholds
 from agmr.interp.protocols import Steerable
-from agmr.interp.records import Case, Check, Episode, Finding, Floats, Pattern, Reach
+from agmr.interp.records import Case, Confirmation, Episode, Finding, Floats, Pattern, Reach
 
 BOOST, MASK = 2.0, -np.inf
 _SHORTLIST, _CONTROLS = 3, 2
@@ -56,10 +58,10 @@ def step_influences(model: Steerable, cases: Sequence[Case], reach: Reach) -> It
 
     Cases go in groups that share their forward passes. Groups are small, since each case needs a KV cache's memory.
     """
-    probes = [Contrast.of(model, case, reach) for case in cases]
+    probes = [WholeAction.of(model, case, reach) for case in cases]
     size = max(1, _GROUP_TOKENS // max((len(probe.readings[0].ids) for probe in probes), default=1))
     for group in (probes[start : start + size] for start in range(0, len(probes), size)):
-        found, rows = margins(model, group), influence(model, group, [probe.signs for probe in group], each=True)
+        found, rows = leads(model, group), influence(model, group, [probe.signs for probe in group], each=True)
         for probe, margin, values in zip(group, found.tolist(), rows, strict=True):
             yield margin, np.where(list(map(bool, probe.readings[0].spans)), values, np.float32(np.nan))
 
@@ -84,8 +86,8 @@ def run_experiments(
     report: Callable[[int, int], None],
 ) -> tuple[tuple[Effect, ...], tuple[Finding, ...]]:
     """The experiments always bias every position's attention. Only a step that `failed` gets findings."""
-    memory, probe = case.episode.memory, Contrast.of(model, case)
-    ids, (base,), ran = [s.id for s in memory.segments], margins(model, [probe]), dict[tuple[int, float], float]()
+    memory = case.episode.memory
+    ids, (base,), ran = [s.id for s in memory.segments], margins(model, [case]), dict[tuple[int, float], float]()
     named = [] if relevant is None else [memory.row(relevant)]
     rows = shortlist(values, share, failed, named)
     others = [row for row in np.flatnonzero(~np.isnan(values)).tolist() if row not in rows]
@@ -94,7 +96,7 @@ def run_experiments(
     @cache
     def change(row: int, bias: float) -> float:
         report(len(ran), 2 * (len(rows) + len(controls) * failed))
-        ran[row, bias] = float(margins(model, [probe], [bias if n == row else 0 for n in range(len(ids))])[0] - base)
+        ran[row, bias] = float(margins(model, [case], SegmentBias(((ids[row], bias),)))[0] - base)
         return ran[row, bias]
 
     for row in sorted(rows, reverse=True):  # from last to first, so that each reuses the KV cache before its segment
@@ -165,7 +167,7 @@ class _Judge:
 
     def _finding(self, pattern: Pattern, rows: Sequence[int], said: str) -> Finding:
         ids = tuple(self.case.episode.memory.segments[row].id for row in rows)
-        check: Check = "confirmed" if rows else "not run"
+        check: Confirmation = "confirmed" if rows else "not run"
         return Finding(
             pattern, self.case.step, ids, f"At step {self.case.step}, {said}.", self.case.wanted, "", check, tested=True
         )
@@ -173,9 +175,8 @@ class _Judge:
 
 def redundancy(model: Steerable, episode: Episode, ids: Sequence[str]) -> Finding:
     """Segments are redundant if masking all of them together costs no action over MATTERS nats."""
-    probes = [Contrast.of(model, case) for case in measured_cases(episode)]
-    whole = margins(model, probes)
-    drops = whole - margins(model, probes, [MASK if s.id in ids else 0 for s in episode.memory.segments])
+    cases = measured_cases(episode)
+    drops = margins(model, cases) - margins(model, cases, masking(ids))
     masked = f"{', '.join(ids)} together" if ids[1:] else ids[0]
     said = f"Masking {masked} costs an action up to {max(drops.max(), 0):.2f} nats"
     if drops.max() > MATTERS:

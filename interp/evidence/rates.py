@@ -1,10 +1,10 @@
 """How often something happens in samples of a step, with 95% intervals that hold for few samples."""
 
 from dataclasses import dataclass
-from math import comb, hypot, sqrt
+from math import hypot
 from typing import Literal
 
-_Z, _CHANCE = 1.96, 0.05
+_CHANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,14 @@ class Rate:
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's."""
-        spread = _Z * sqrt(self.hits * (1 - self.share) + _Z**2 / 4)
-        low, high = ((self.hits + _Z**2 / 2 + sign * spread) / (self.samples + _Z**2) for sign in (-1, 1))
-        return max(low, 0), min(high, 1)
+        from scipy.stats import binomtest  # slow to import
+
+        low, high = binomtest(self.hits, self.samples).proportion_ci(method="wilson") if self.samples else (0, 1)
+        return float(low), float(high)
 
 
 @dataclass(frozen=True)
-class Change:
+class RateChange:
     before: Rate
     after: Rate
 
@@ -57,9 +58,10 @@ class Change:
     @property
     def falls(self) -> bool:
         """Beyond chance. The interval alone would pass 2 of 2 against 0 of 2, so Fisher's exact test must agree."""
-        before, after, hits = self.before.samples, self.after.samples, self.before.hits + self.after.hits
-        as_low = sum(comb(after, k) * comb(before, hits - k) for k in range(self.after.hits + 1))
-        return self.interval[1] < 0 and as_low / comb(before + after, hits) < _CHANCE
+        from scipy.stats import fisher_exact
+
+        table = [[rate.hits, rate.samples - rate.hits] for rate in (self.after, self.before)]
+        return self.interval[1] < 0 and bool(fisher_exact(table, "less").pvalue < _CHANCE - 1e-12)  # 1/20 is no less
 
     @property
     def rises(self) -> bool:

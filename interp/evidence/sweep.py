@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from agmr.interp.context.actions import at_step
 from agmr.interp.context.prompt import last_prompt
-from agmr.interp.evidence.steering import steered
+from agmr.interp.evidence.interventions import SegmentBias
+from agmr.interp.evidence.margins import action_log_probs
 from agmr.interp.protocols import Steerable
 from agmr.interp.records import Case, digest
 
@@ -46,10 +47,11 @@ def sweep_key(episode_id: str, step: int, segment: str) -> str:
 
 def read_stop(model: Steerable, case: Case, segment: str, bias: float | None) -> Stop:
     """All three readings go on from one prompt, so its KV cache is filled once."""
-    actions = [None, case.wanted] if case.wanted else [None]
-    taken, *wanted = prompts = [last_prompt(model, at_step(case.episode, case.step, action)) for action in actions]
+    steering = SegmentBias(((segment, bias),))
+    sides = [at_step(case.episode, case.step, action) for action in (None, *filter(None, [case.wanted]))]
+    taken, *wanted = (float(action_log_probs(model, side, steering)[0]) for side in sides)
+    prompts = [last_prompt(model, side) for side in sides]
     limit = min(_MOST_TOKENS, _SPARE_TOKENS + max(len(prompt.action) for prompt in prompts))
-    with steered(model, taken, () if bias == 0 else ((segment, bias),)):
-        scores = [float(model.log_probs(prompt.ids, prompt.action).sum()) for prompt in prompts]
-        written = model.generate(taken.ids[: taken.length], max_tokens=limit)
-    return Stop(bias, scores[0], scores[1] if wanted else None, model.tokenizer.decode(written), len(written) == limit)
+    with steering.applied(model, prompts[0]):
+        written = model.generate(prompts[0].ids[: prompts[0].length], max_tokens=limit)
+    return Stop(bias, taken, wanted[0] if wanted else None, model.tokenizer.decode(written), len(written) == limit)

@@ -8,8 +8,8 @@ from statistics import median
 import numpy as np
 
 from agmr.interp.context.identity import RuleKey, rule_keys
+from agmr.interp.evidence.thresholds import Thresholds
 from agmr.interp.evidence.utilization import utilization_matrix
-from agmr.interp.patterns import Thresholds
 from agmr.interp.records import Analysis, Head, Query, Segment, digest
 
 _FADE_STEPS = 6

@@ -8,7 +8,7 @@ import numpy as np
 from agmr.interp.context.external import unmarked
 from agmr.interp.context.prompt import Prompt, passes
 from agmr.interp.errors import InputError
-from agmr.interp.evidence.steering import steered
+from agmr.interp.evidence.interventions import SegmentBias
 from agmr.interp.protocols import Model, Tokenizer
 from agmr.interp.records import REGIONS, Floats, Head, Ints, Memory, Query, Scale, Steering, Utilization
 
@@ -40,7 +40,7 @@ def attention_rows(
     """Each step's number with Attention_h(q_t -> j), as [head, j], from as few passes as the prompts allow."""
     measured = [t for t, prompt in enumerate(prompts) if prompt.ids]
     for steps in (measured[run.start : run.stop] for run in passes([prompts[t] for t in measured])):
-        with steered(model, prompts[steps[-1]], steering):
+        with SegmentBias(steering).applied(model, prompts[steps[-1]]):
             rows = model.attend(prompts[steps[-1]].ids, [prompts[t].queries(query) for t in steps], heads)
             for t, row in zip(steps, rows, strict=True):
                 yield t, row[:, : len(prompts[t].ids)]

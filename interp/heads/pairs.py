@@ -6,8 +6,9 @@ from typing import Any
 
 from agmr.interp.errors import InputError
 from agmr.interp.heads.supervision import Example
-from agmr.interp.importers.messages import lowered, read_messages
+from agmr.interp.importers.messages import read_messages
 from agmr.interp.importers.text import json_values
+from agmr.interp.importers.values import lowered
 from agmr.interp.records import Episode, Memory, Message, Placement, Segment, Step, Task
 
 

@@ -15,8 +15,7 @@ from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import flagged
 from agmr.interp.importers.registry import translated
 from agmr.interp.importers.text import Caveat, embedded_json
-from agmr.interp.importers.values import Object, as_text, at, first, listed, shown, text_at
-from agmr.interp.importers.values import lowered as lowered
+from agmr.interp.importers.values import Object, as_text, at, first, listed, lowered, shown, text_at
 from agmr.interp.records import Message, Role, ToolCall
 
 _ROLE_NAMES: dict[Role, tuple[str, ...]] = {

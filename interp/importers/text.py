@@ -24,6 +24,10 @@ class Caveat(str):
     """A note that part of a file was unread or guessed. It begins with the file's name."""
 
 
+class Guess(Caveat):
+    """A note that a file's encoding was guessed, so that what is not ASCII in it may be garbled."""
+
+
 class CutOffError(InputError):
     """A file ends in the middle of a line. `whole_lines` is the text before that line."""
 
@@ -46,7 +50,7 @@ def is_guess(encoding: str) -> bool:
 def guess_notes(name: str, encoding: str, text: str) -> list[Caveat]:
     """One note if the reading of `text` rests on a guess, or else none."""
     note = f"{name} is not UTF-8, and its encoding was guessed to be {encoding}. Save it as UTF-8."
-    return [Caveat(note)] if is_guess(encoding) and not text.isascii() else []
+    return [Guess(note)] if is_guess(encoding) and not text.isascii() else []
 
 
 def decode(content: bytes, name: str, encoding: str | None = None) -> str:

@@ -6,7 +6,7 @@ to end and go through the model in one pass, with no padding. Only attention is 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -159,13 +159,11 @@ class BatchedEngine(FusedEngine):
         with self._batcher.awaited():
             yield
 
-    def logits(
-        self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()
-    ) -> Iterator[torch.Tensor]:
+    def logits(self, ids: Sequence[int], positions: Sequence[int]) -> Iterator[torch.Tensor]:
         opening, self._opening = self._opening, False
-        if opening and not masked and not self.steering:
+        if opening and not self.steering:
             return iter(self._batcher.alone(partial(self._open, ids, positions)))
-        return super().logits(ids, positions, masked)
+        return super().logits(ids, positions)
 
     def extend(self, index: int, states: Sequence[torch.Tensor], mask: torch.Tensor | None, **how: Any) -> torch.Tensor:
         """One layer's attention for this lane's part of a pass."""
@@ -191,6 +189,6 @@ class BatchedEngine(FusedEngine):
         return super()._attention(*arguments, **how)
 
     def _forward(self, wanted: list[int], bias: Bias | None, **inputs: Any) -> torch.Tensor:
-        if bias or self._masked or self._depth < self.layers or self._batcher.is_serving():
+        if bias or self._depth < self.layers or self._batcher.is_serving():
             return self._batcher.alone(partial(super()._forward, wanted, bias, **inputs))
         return self._batcher.together(_Chunk(self, inputs["input_ids"][0], wanted))

@@ -1,7 +1,7 @@
 """Forward passes in chunks over one KV cache, which is kept for whatever prefix the next call shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ from agmr.interp.errors import InputError
 from agmr.interp.models.external import ExternalKeys
 from agmr.interp.models.footprint import require_cache_fits
 from agmr.interp.models.kv import GrowingCache, HybridCache, States
-from agmr.interp.models.layout import is_recurrent, long_rope, resumes, sharing_layers, short_context
+from agmr.interp.models.layout import is_recurrent, long_rope, resumes, short_context
 from agmr.interp.records import Floats, Head, Ints
 
 Hooks = Sequence[tuple[str | Callable[[str], bool], Callable[..., Any]]]
@@ -85,7 +85,6 @@ class Engine(ABC):
         self.external = ExternalKeys(self.hf.dtype, self._long)
         self._cache = self._new_cache()
         self._ids: list[int] = []
-        self._masked: frozenset[int] = frozenset()
         self._steering: Mapping[int, float] = {}  # the bias that the cached keys were computed under
         self._steering_from = 0
         self._depth = self.layers
@@ -104,18 +103,16 @@ class Engine(ABC):
         """Wrap each chunk in this, so that it is encoded as part of the whole sequence."""
         return long_rope(self.hf, self.short_context) if self._long else nullcontext()
 
-    def logits(
-        self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()
-    ) -> Iterator[torch.Tensor]:
+    def logits(self, ids: Sequence[int], positions: Sequence[int]) -> Iterator[torch.Tensor]:
         """The logits at the ascending `positions`, in blocks of [position, vocabulary]."""
         self.reach(positions[-1] + 1)
-        self._rewind(ids, positions[0], self.layers, frozenset(masked))
+        self._rewind(ids, positions[0], self.layers)
         return self._feed(ids[: positions[-1] + 1], positions)
 
-    def log_probs(self, ids: Sequence[int], picks: Sequence[tuple[int, int]], masked: Collection[int] = ()) -> Floats:
+    def log_probs(self, ids: Sequence[int], picks: Sequence[tuple[int, int]]) -> Floats:
         """log p(token | ids[:position]) for each (position, token)."""
         ascending, values = sorted(picks), list[float]()
-        for logits in self.logits(ids, [position - 1 for position, _ in ascending], masked):
+        for logits in self.logits(ids, [position - 1 for position, _ in ascending]):
             tokens = [token for _, token in ascending[len(values) : len(values) + len(logits)]]
             values += logits.log_softmax(dim=-1)[range(len(logits)), tokens].tolist()
         by_pick = dict(zip(ascending, values, strict=True))
@@ -132,18 +129,9 @@ class Engine(ABC):
         finally:
             self.steering, self.steering_from = previous
 
-    def value_norms(self, ids: Sequence[int]) -> torch.Tensor:
-        """The length of each value vector, as [layer, kv head, position]."""
-        if self.is_recurrent or sharing_layers(self.config):
-            raise InputError("value norms need a model in which every layer has values of its own")
-        self.reach(len(ids))
-        self._rewind(ids, len(ids), self.layers)
-        list(self._feed(ids))
-        return torch.stack([layer.values[0].float().norm(dim=-1).cpu() for layer in self._cache.layers])
-
     def keep_only(self, ids: Sequence[int]) -> None:
         """Drop whatever was read beyond `ids`."""
-        self._rewind(ids, len(ids), self._depth, self._masked)
+        self._rewind(ids, len(ids), self._depth)
 
     def require_attention_only(self) -> None:
         if self.is_recurrent:
@@ -163,20 +151,20 @@ class Engine(ABC):
         self.tokens_read += len(ids)
         return cache.states()
 
-    def _rewind(self, ids: Sequence[int], limit: int, depth: int, masked: frozenset[int] = frozenset()) -> None:
+    def _rewind(self, ids: Sequence[int], limit: int, depth: int) -> None:
         """Keep what the cache shares with `ids` before `limit`, in the lowest `depth` layers."""
         shared = shared_prefix(self._ids, ids[:limit])
         old, new = self._steering.items(), self.steering.items()
         differing = old ^ new if self.steering_from == self._steering_from else old | new
         changed = (max(position, min(self.steering_from, self._steering_from)) for position, _ in differing)
-        keep = min([shared, *(masked ^ self._masked), *changed]) if depth <= self._depth and self._resumes else 0
+        keep = min([shared, *changed]) if depth <= self._depth and self._resumes else 0
         if 0 < keep < len(self._ids):
             keep = self._cache.rewind(keep)
         if keep == 0:
             self._cache = self._new_cache()
         del self._cache.layers[depth:]
         self._forget(keep)
-        self._ids, self._masked, self._depth = self._ids[:keep], masked, depth
+        self._ids, self._depth = self._ids[:keep], depth
         self._steering, self._steering_from = self.steering, self.steering_from
 
     def _new_cache(self) -> GrowingCache:
@@ -197,7 +185,7 @@ class Engine(ABC):
             stop = min(len(ids), start + self.chunk) if self._resumes else len(ids)
             stop = next((p for p in range(start, stop) if is_external(ids[p])), stop)
             wanted = [p - start for p in positions if start <= p < stop]
-            inputs = self._inputs(ids[start:stop], self._cache, [p for p in self._masked if p < stop])
+            inputs = self._inputs(ids[start:stop], self._cache)
             try:
                 with torch.no_grad(), self.rope():
                     logits = self._forward(wanted, self._bias(stop - start, stop), **inputs)
@@ -213,10 +201,9 @@ class Engine(ABC):
             if wanted:
                 yield logits.float()
 
-    def _inputs(self, chunk: Sequence[int], cache: GrowingCache, masked: Sequence[int] = ()) -> dict[str, Any]:
+    def _inputs(self, chunk: Sequence[int], cache: GrowingCache) -> dict[str, Any]:
         ids = torch.tensor([chunk], device=self.hf.device)
         mask = ids.new_ones(1, cache.get_seq_length() + len(chunk))
-        mask[0, list(masked)] = 0
         return {"input_ids": ids, "attention_mask": mask, "past_key_values": cache, "use_cache": True}
 
     def _take_external(self, ids: Sequence[int]) -> None:

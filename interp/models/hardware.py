@@ -26,13 +26,3 @@ def pick_dtype(name: str | None, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return torch.float16 if device.type == "mps" else torch.float32
-
-
-def gpu_peak() -> int:
-    """The most bytes that tensors have held on the GPUs since the last call, once the GPUs have finished."""
-    peak = 0
-    for index in range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0):
-        torch.cuda.synchronize(index)
-        peak += torch.cuda.max_memory_allocated(index)
-        torch.cuda.reset_peak_memory_stats(index)
-    return peak

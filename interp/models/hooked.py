@@ -6,7 +6,7 @@ import copy
 import json
 import re
 import secrets
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -183,9 +183,10 @@ class HookedModel:
         """Generated tokens, without the end of the turn and any padding behind it."""
         return list(takewhile(lambda token: token not in self._ends, written))
 
-    def log_probs(self, ids: Sequence[int], positions: Sequence[int], masked: Collection[int] = ()) -> Floats:
+    def log_probs(self, ids: Sequence[int], positions: Sequence[int], bias: Mapping[int, float] = {}) -> Floats:
         require_fit(len(ids), self.info)
-        return self.engine.log_probs(ids, [(position, ids[position]) for position in positions], masked)
+        with self.engine.steered({**self.engine.steering, **bias}):
+            return self.engine.log_probs(ids, [(position, ids[position]) for position in positions])
 
     @property
     def tokens_read(self) -> int:
@@ -203,12 +204,6 @@ class HookedModel:
     def gradient(self, readings: Sequence[Reading], weights: Floats) -> Floats:
         require_fit(max(len(reading.ids) for reading in readings), self.info)
         return self._scorer.gradient(readings, weights)
-
-    def value_norms(self, ids: Sequence[int]) -> Floats:
-        """The length of what each head can take from each token, as [layer, head, position]."""
-        require_fit(len(ids), self.info)
-        norms = self.engine.value_norms(ids)
-        return norms.repeat_interleave(self.info.heads // norms.shape[1], dim=1).numpy()
 
     def _continuation(self, ids: Sequence[int], limit: int, sample: int) -> Iterator[int]:
         """Each pass also reads a guess at what follows. As much of it counts as the model would itself have written."""

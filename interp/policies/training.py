@@ -10,7 +10,7 @@ from agmr.interp.policies.library import Library
 from agmr.interp.policies.policy import Companions, Request, System, as_prompt
 from agmr.interp.protocols import Embedder
 from agmr.interp.records import Analysis, Memory, Task
-from agmr.interp.repair.loop import Loop, Outcome
+from agmr.interp.repair.loop import Lesson, Loop
 
 _NAME = "library"
 _NEWEST_WEIGHT = 0.5  # in the running mean of utilization
@@ -70,7 +70,7 @@ class PolicyLoop(Loop):
         for reason, managed in upkeep(self.system, library):
             self.bank.update(to_memory(name, managed.entries), reason)
 
-    def refine(self, task: Task) -> Outcome:
+    def refine(self, task: Task) -> Lesson:
         stored = self.basis(task, self.bank.memories())
         library, reruns = self.library([stored]), 0
 
@@ -94,7 +94,7 @@ class PolicyLoop(Loop):
         keep(describe_change(f"episode {first.id}", library, written), written)
         for change in upkeep(self.system, library, harm):
             keep(*change)
-        return Outcome(first, reruns=reruns)
+        return Lesson(first, reruns=reruns)
 
     def _play(self, task: Task, library: Library) -> Analysis:
         return self.accompanied(task, self.recall(task, library), self.system.companion(library))

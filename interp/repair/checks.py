@@ -11,10 +11,10 @@ import numpy as np
 
 from agmr.interp.context.trajectory import with_observation
 from agmr.interp.evidence.ablation import regressed
-from agmr.interp.evidence.margins import Choice, Contrast, Probe, credit, probe, read_probes, tokens_of
+from agmr.interp.evidence.probes import OptionChoice, Probe, WholeAction, credit, probe, read_probes, tokens_of
 from agmr.interp.protocols import Ranker, Steerable
 from agmr.interp.records import Case, Episode, Floats, Memory, digest
-from agmr.interp.repair.gates import Attempt, Gate, Ruling
+from agmr.interp.repair.gates import Attempt, Gate
 
 
 class OutOfBudgetError(Exception):
@@ -35,13 +35,13 @@ class Journal:
 
 
 @dataclass(frozen=True, eq=False)
-class Check:
+class Measurement:
     """The cases under one memory. Each step now holds the model's choice, and is `rejected` if that is wrong."""
 
     memory: Memory
     cases: Sequence[Case]
     probes: Sequence[Probe]
-    margins: Sequence[float]
+    leads: Sequence[float]
     lengths: Sequence[int]  # each segment's tokens
     cost: int
 
@@ -56,13 +56,13 @@ class Check:
         return len(self.cases) - len(self.failures())
 
     def credit(self, counted: Sequence[int]) -> float:
-        return fmean(credit(self.probes[n], self.margins[n])[0] for n in counted) if counted else 0.0
+        return fmean(credit(self.probes[n], self.leads[n])[0] for n in counted) if counted else 0.0
 
-    def changes(self, after: "Check", counted: Sequence[int]) -> tuple[list[int], list[int]]:
+    def changes(self, after: "Measurement", counted: Sequence[int]) -> tuple[list[int], list[int]]:
         """The cases that are fixed in `after`, and those that are broken there."""
         old, new = set(self.failures()), set(after.failures())
-        alone = (n for n in counted if isinstance(self.probes[n], Contrast))
-        weakened = {n for n in alone if regressed(self.margins[n], after.margins[n])}
+        alone = (n for n in counted if isinstance(self.probes[n], WholeAction))
+        weakened = {n for n in alone if regressed(self.leads[n], after.leads[n])}
         return sorted((old - new) & {*counted}), sorted((new - old) & {*counted} | weakened)
 
 
@@ -91,35 +91,37 @@ class Checker:
     def lengths(self, memory: Memory) -> list[int]:
         return [len(ids) for ids in self._model.tokenizer.encode([with_observation(s) for s in memory.segments])]
 
-    def check(self, memory: Memory) -> Check:
+    def check(self, memory: Memory) -> Measurement:
         (cases, probes), cost = self._probed(memory), self.cost(memory)
         self._spend(cost)
 
         def measure() -> list[tuple[float, str]]:
             pairs = zip(probes, read_probes(self._model, probes), strict=True)
-            return [(own.margin(picks), own.chosen(picks) if isinstance(own, Choice) else "") for own, picks in pairs]
+            return [
+                (own.lead(picks), own.chosen(picks) if isinstance(own, OptionChoice) else "") for own, picks in pairs
+            ]
 
         found = self._journal.recall(digest("check", memory.version, *filter(None, [self._part])), measure)
         decided = [_decided(case, own, *result) for case, own, result in zip(cases, probes, found, strict=True)]
-        return Check(memory, decided, probes, [margin for margin, _ in found], self.lengths(memory), cost)
+        return Measurement(memory, decided, probes, [lead for lead, _ in found], self.lengths(memory), cost)
 
-    def rank(self, ranker: Ranker, check: Check, without: Collection[int]) -> Floats:
+    def rank(self, ranker: Ranker, check: Measurement, without: Collection[int]) -> Floats:
         self._spend(ranker.passes * check.cost)
         cases = [case for n, case in enumerate(check.cases) if n not in without] or check.cases
         key = digest("rank", type(ranker).__name__, check.memory.version, sorted(without))
         return np.array(self._journal.recall(key, lambda: ranker.rank(cases).tolist()), np.float32)
 
-    def ruling(self, gate: Gate, attempt: Attempt) -> Ruling:
-        """A gate may read more, as a replay does. That is counted afterwards."""
+    def judged(self, gate: Gate, attempt: Attempt, case: int) -> tuple[bool, str]:
+        """Whether a gate accepts the edits at one case, and why. What it has the model read is counted afterwards."""
 
         def measure() -> tuple[bool, str, int]:
-            ruling = gate.judge(attempt)
-            return ruling.kept, ruling.reason, ruling.tokens
+            start, verdict = self._model.tokens_read, gate.judge(attempt)
+            return verdict.accepted, verdict.explanation, self._model.tokens_read - start
 
-        key = digest("gate", type(gate).__name__, attempt.memory.version, attempt.edited.version, attempt.after)
-        kept, reason, cost = self._journal.recall(key, measure)
+        key = digest("gate", type(gate).__name__, attempt.edited.version, case)
+        accepted, explanation, cost = self._journal.recall(key, measure)
         self.spent += cost
-        return Ruling(kept, reason=reason)
+        return accepted, explanation
 
     def _probe(self, memory: Memory) -> tuple[list[Case], list[Probe]]:
         placed = {id(case.episode): case.episode for case in self.cases}
@@ -133,8 +135,8 @@ class Checker:
         self.spent += cost
 
 
-def _decided(case: Case, own: Probe, margin: float, chosen: str) -> Case:
+def _decided(case: Case, own: Probe, lead: float, chosen: str) -> Case:
     steps, wanted = list(case.episode.steps), case.wanted or case.taken
-    failed = isinstance(own, Choice) and margin <= 0
+    failed = isinstance(own, OptionChoice) and lead <= 0
     steps[case.step] = replace(steps[case.step], action=(chosen or case.taken) if failed else wanted, rejected=failed)
-    return Case(replace(case.episode, steps=tuple(steps)), case.step, wanted if isinstance(own, Choice) else "")
+    return Case(replace(case.episode, steps=tuple(steps)), case.step, wanted if isinstance(own, OptionChoice) else "")

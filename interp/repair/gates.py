@@ -1,134 +1,62 @@
-"""Gates decide whether an edit is kept. The loop, the search, `verify` and users' evaluators all ask one."""
+"""A gate judges edits. `verify`, the loop and the search each put an `Attempt` to one, and get a `Verdict`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import Protocol
+from functools import cached_property
+from typing import Any, Literal, Protocol
 
-from agmr.interp.agent.retrieval import Retriever
-from agmr.interp.records import Analysis, Case, Memory, Task, Trial
+from agmr.interp.context.edits import apply_edits
+from agmr.interp.records import Edit, Episode, Evidence, Finding, Memory, Verdict
 
-Play = Callable[[Task, Memory], Analysis]
-_NEIGHBOURS = 2
+Outcome = Literal["accepted", "rejected", "unproven"]
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """A task's score with a memory and with its edited version, and how much longer the edit makes the memory.
+    """Edits to an episode's memory. `episode_id` is empty for an episode that is in no store.
 
-    A search on many cases also tells which of them the edit `fixed`, and how many are `broken` by it.
+    `step` and `wanted` say what the edits are to mend, if the user did. The loop gives the `finding` that led to them,
+    and all the memories of its `bank`.
     """
 
-    task: Task
-    memory: Memory
-    edited: Memory
-    before: float
-    after: float
-    growth: int = 0
+    episode: Episode
+    edits: tuple[Edit, ...]
+    episode_id: str = ""
+    step: int | None = None
+    wanted: str = ""
+    finding: Finding | None = None
     bank: Sequence[Memory] = ()
-    fixed: Sequence[Case] = ()
-    broken: int = 0
 
+    @cached_property
+    def edited(self) -> Memory:
+        return apply_edits(self.episode.memory, self.edits)
 
-@dataclass(frozen=True)
-class Ruling:
-    """`reruns` are the episodes that the gate itself played, and `regressed` the tasks that the edit made worse."""
+    @property
+    def only_shortens(self) -> bool:
+        """Such edits need no fault to mend."""
+        return all(edit.kind in ("prune", "compress") for edit in self.edits)
 
-    kept: bool
-    reruns: int = 0
-    regressed: tuple[str, ...] = ()
-    reason: str = ""
-    tokens: int = 0  # that the gate had the model read
+    def verdict(self, evidence: Evidence, outcome: Outcome, explanation: str, **figures: Any) -> Verdict:
+        """`figures` are any other fields of a Verdict, such as `before` and `after`."""
+        memory = self.episode.memory
+        return Verdict(
+            self.episode_id,
+            self.edits,
+            evidence,
+            outcome == "accepted",
+            explanation,
+            unproven=outcome == "unproven",
+            finding=self.finding,
+            memory_name=memory.name,
+            versions=(memory.version, self.edited.version),
+            **figures,
+        )
 
 
 class Gate(Protocol):
-    """A gate that inherits from this needs only `judge`."""
-
-    @property
-    def reads_bank(self) -> bool:
-        """Whether a ruling depends on the other memories."""
-        return False
-
-    def screen(self, analysis: Analysis) -> Analysis | None:
-        """The episode to write edits for, or None if its finding deserves no re-run."""
-        return analysis
-
-    def judge(self, attempt: Attempt) -> Ruling: ...
-
-    def fallback(self, rejected: Sequence[Trial]) -> Trial | None:
-        """The trial to keep after all, when `judge` kept none."""
-        return None
+    def judge(self, attempt: Attempt) -> Verdict: ...
 
 
-class Success(Gate):
-    """The paper's gate: the task succeeds with the edit."""
-
-    def judge(self, attempt: Attempt) -> Ruling:
-        return Ruling(attempt.after >= 1)
-
-
-class Improvement(Gate):
-    """The score rises. A shorter memory may tie, but not at zero: two failures show nothing."""
-
-    def judge(self, attempt: Attempt) -> Ruling:
-        return Ruling(attempt.after > attempt.before or (attempt.after == attempt.before != 0 and attempt.growth < 0))
-
-
-class MoreRight(Gate):
-    """The edit fixes more cases than it breaks, and the score rises. A rise alone changes no decision."""
-
-    def judge(self, attempt: Attempt) -> Ruling:
-        return Ruling(len(attempt.fixed) > attempt.broken and attempt.after > attempt.before)
-
-
-class BestGain(Success):
-    """If no re-run succeeds, the best is kept if it earned more than the first episode."""
-
-    def fallback(self, rejected: Sequence[Trial]) -> Trial | None:
-        best = max(rejected, key=lambda trial: trial.reward_after)
-        return best if best.reward_after > best.reward_before else None
-
-
-@dataclass(frozen=True)
-class NoHarm(Success):
-    """The edit must also harm neither of the first two other `tasks` that retrieve the same memory."""
-
-    tasks: Sequence[Task]
-    play: Play
-    retriever: Retriever
-    reads_bank = True
-
-    def judge(self, attempt: Attempt) -> Ruling:
-        if not super().judge(attempt).kept:
-            return Ruling(False)
-        others, reruns = (task for task in self.tasks if task != attempt.task), 0
-        near = (task for task in others if self.retriever.retrieve(task, attempt.bank) == attempt.memory)
-        for task in islice(near, _NEIGHBOURS):
-            reward, reruns = self.play(task, attempt.edited).episode.reward or 0.0, reruns + 1
-            if reward < 1:  # a success cannot be worse, so it needs no run to compare with
-                reruns += 1
-                if reward < (self.play(task, attempt.memory).episode.reward or 0.0):
-                    return Ruling(False, reruns, (task.id,))
-        return Ruling(True, reruns)
-
-
-@dataclass(frozen=True)
-class Confirmed(Gate):
-    """Another gate, behind a causal check: a finding that `ablate` contradicts gets no re-run."""
-
-    gate: Gate
-    ablate: Callable[[Analysis], Analysis]
-
-    @property
-    def reads_bank(self) -> bool:
-        return self.gate.reads_bank
-
-    def screen(self, analysis: Analysis) -> Analysis | None:
-        checked = self.ablate(analysis)
-        return None if checked.findings[0].ablation == "contradicted" else checked
-
-    def judge(self, attempt: Attempt) -> Ruling:
-        return self.gate.judge(attempt)
-
-    def fallback(self, rejected: Sequence[Trial]) -> Trial | None:
-        return self.gate.fallback(rejected)
+class Unchecked:
+    def judge(self, attempt: Attempt) -> Verdict:
+        return attempt.verdict("unverified", "rejected", "No check was run.")

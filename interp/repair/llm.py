@@ -9,8 +9,9 @@ from pydantic import BaseModel, Field
 
 from agmr.interp.context.edits import apply_edits
 from agmr.interp.endpoint.client import Endpoint, InvalidReplyError
+from agmr.interp.evidence.thresholds import Thresholds
 from agmr.interp.evidence.utilization import utilization_matrix
-from agmr.interp.patterns import Thresholds, classify
+from agmr.interp.patterns import classify
 from agmr.interp.records import Analysis, Edit, EditKind, Episode, Finding, Memory, Reflection
 
 _log = logging.getLogger(__name__)

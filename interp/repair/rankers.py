@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agmr.interp.evidence.margins import credit, influence, probe, read_probes
+from agmr.interp.evidence.probes import credit, influence, probe, read_probes
 from agmr.interp.protocols import Embedder, Ranker, Steerable
 from agmr.interp.records import Case, Floats, Reach
 from agmr.interp.repair.wording import Wording
@@ -26,7 +26,7 @@ class InfluenceRanker(Ranker):
     def rank(self, cases: Sequence[Case]) -> Floats:
         probes = [probe(self.model, case, self.reach) for case in cases]
         measured = zip(probes, read_probes(self.model, probes), strict=True)
-        slopes = [own.slopes(picks) * credit(own, own.margin(picks))[1] for own, picks in measured]
+        slopes = [own.slopes(picks) * credit(own, own.lead(picks))[1] for own, picks in measured]
         return influence(self.model, probes, slopes) / np.float32(len(cases))
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from agmr.interp.context.edits import apply_edits
 from agmr.interp.context.trajectory import ACTION, Route, RouteFinder, action_of, transfer
-from agmr.interp.patterns import Thresholds, classify
+from agmr.interp.evidence.thresholds import Thresholds
+from agmr.interp.patterns import classify
 from agmr.interp.records import Analysis, Edit, EditKind, Episode, Finding, Memory, Reflection, Segment
 
 _OUTLINE = "Order:"

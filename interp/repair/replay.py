@@ -4,56 +4,79 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+
+import numpy as np
 
 from agmr.interp.context.actions import sides_of, wanted_case
-from agmr.interp.context.edits import net_edits
-from agmr.interp.context.prompt import episode_prompts, last_prompt
+from agmr.interp.context.prompt import last_prompt
 from agmr.interp.context.splice import edit_episode
 from agmr.interp.errors import InputError
-from agmr.interp.evidence.ablation import MATTERS, action_log_probs, regressed, token_log_probs, totals
+from agmr.interp.evidence.ablation import MATTERS, regressed
 from agmr.interp.evidence.fidelity import proxy_note
-from agmr.interp.evidence.margins import has_options
-from agmr.interp.protocols import Model, Steerable
+from agmr.interp.evidence.margins import action_log_probs, token_log_probs, totals
+from agmr.interp.evidence.probes import OptionChoice
+from agmr.interp.protocols import Model
 from agmr.interp.records import Analysis, Case, Edit, Episode, Floats, Regression, Verdict
-from agmr.interp.repair.gates import Attempt, MoreRight, Ruling
+from agmr.interp.repair.gates import Attempt, Outcome
 from agmr.interp.repair.placebos import direction, placebos
-from agmr.interp.repair.preference import Preference, preference
 
-Outcome = Literal["accepted", "rejected", "unproven"]
+_LEAST_ADVANTAGE = 0.25  # nats, over every control; chosen on the tuning half of `python -m benchmarks replay`
 
-_LEAST_LEAD = 0.25  # nats, over every control; chosen on the tuning half of `agmr bench replay`
+
+@dataclass(frozen=True)
+class Preference:
+    """`log_prob` is the whole wanted action's, and so mostly measures its length. Decoding decides at the forks, the
+    tokens where two actions part: `forks` has log p(wanted token) - log p(taken token) at each.
+    """
+
+    log_prob: float
+    forks: tuple[float, ...]
+
+    @property
+    def lead(self) -> float:
+        """Above 0, greedy decoding between the two actions writes the wanted one."""
+        return min(self.forks)
 
 
 @dataclass(frozen=True)
 class StepReplay:
     """What edits did to one step, and why that is the `outcome`. A control that was not needed has no figure.
 
-    `leads` has, for each placebo, how much higher the margin is under the edits than under that placebo.
+    `advantages` has, for each placebo, how much higher the lead is under the edits than under that placebo.
     """
 
     outcome: Outcome
     reason: str
     before: Preference
     after: Preference
-    leads: dict[str, float] = field(default_factory=dict)
+    advantages: dict[str, float] = field(default_factory=dict)
     direction: float | None = None
 
     @property
     def explanation(self) -> str:
         said = (
             f"{self.reason} The wanted action's log-probability went from {self.before.log_prob:.2f} to "
-            f"{self.after.log_prob:.2f}, and its margin over the action taken from {self.before.margin:+.2f} to "
-            f"{self.after.margin:+.2f}."
+            f"{self.after.log_prob:.2f}, and its lead at the deciding token from {self.before.lead:+.2f} to "
+            f"{self.after.lead:+.2f}."
         )
-        said += "".join(f" Lead over the {name} placebo: {lead:+.2f}." for name, lead in self.leads.items())
+        said += "".join(f" Over the {name} placebo: {more:+.2f}." for name, more in self.advantages.items())
         return said if self.direction is None else f"{said} Direction: {self.direction:+.2f}."
 
 
 def choice_at(model: Model, episode: Episode, step: int, wanted: str) -> Preference:
-    """How the model chooses between `wanted` and the action taken at the step."""
-    wanted_case(episode, step, wanted)
-    return preference(model, *(last_prompt(model, side) for side in sides_of(episode, step, wanted)))
+    """How the model chooses between `wanted` and the action taken at the step. It costs about one pass."""
+    choice = OptionChoice.between(model, wanted_case(episode, step, wanted))
+    if not choice.forks:
+        raise InputError(f"{model.info.name} reads the wanted action and the action taken as the same tokens")
+    (reading,), turn = choice.readings, last_prompt(model, sides_of(episode, step, wanted)[0]).length
+    ids, start = reading.ids, min(turn, reading.picks[0][0])
+    wanted_tokens = model.log_probs(ids, range(start, len(ids)))
+    # From the last fork to the first, each rival token finds its whole prefix in the KV cache.
+    picks = [
+        wanted_tokens[at - start] if token == ids[at] else model.log_probs((*ids[:at], token), [at])[0]
+        for at, token in reversed(reading.picks)
+    ]
+    return Preference(float(wanted_tokens[turn - start : -1].sum()), choice.at_forks(np.array(picks[::-1])))
 
 
 def replay_step(
@@ -76,86 +99,76 @@ def replay_step(
 
 
 @dataclass(frozen=True)
-class Replayed(MoreRight):
-    """The search's gate for logs: each step that an edit fixes must also pass the placebos.
+class StepOnlyReplay:
+    """The search's gate for a step of a log that an edit fixes. The search itself has read the other steps."""
 
-    A step with options is exempt. The model itself chose there, so its choice is the outcome itself.
-    """
+    model: Model
 
-    model: Steerable
-
-    def judge(self, attempt: Attempt) -> Ruling:
-        ruling, start = super().judge(attempt), self.model.tokens_read
-        for case in attempt.fixed:
-            if ruling.kept and not has_options(case):
-                edits = net_edits(case.episode.memory, attempt.edited)
-                # A prune mentions nothing, so it need only turn the choice at no cost to the wanted action.
-                gain = 0 if all(edit.kind == "prune" for edit in edits) else MATTERS
-                found = replay_step(self.model, case.episode, edits, case.step, case.wanted, min_gain=gain)
-                ruling = Ruling(found.outcome == "accepted", reason=found.explanation)
-        return replace(ruling, tokens=self.model.tokens_read - start)
+    def judge(self, attempt: Attempt) -> Verdict:
+        # A prune mentions nothing, so it need only turn the choice at no cost to the wanted action.
+        gain = 0 if all(edit.kind == "prune" for edit in attempt.edits) else MATTERS
+        found = replay_step(
+            self.model, attempt.episode, attempt.edits, attempt.step or 0, attempt.wanted, min_gain=gain
+        )
+        return attempt.verdict("replayed", found.outcome, found.explanation)
 
 
-def replay(
-    model: Model,
-    analysis: Analysis,
-    edits: Sequence[Edit],
-    step: int | None,
-    wanted: str,
-    others: Sequence[Analysis] = (),
-    min_gain: float = MATTERS,
-) -> Verdict:
-    """Accept edits that `replay_step` would, if no other step regresses, here or in `others`.
+@dataclass(frozen=True)
+class Replay:
+    """Accepts edits that `replay_step` would, if no other step regresses, here or in `others`.
 
     With no wanted action, as for a prune, they must shorten the prompt instead.
     """
-    case = Case(analysis.episode, step, wanted) if wanted and step is not None else None
-    scores, choices, lengths = [], [], []
-    for episode in (analysis.episode, edit_episode(analysis.episode, edits)):
-        # Each memory's calls stay together, so that they share its KV cache.
-        prompts = episode_prompts(model, episode)
-        scores.append(token_log_probs(model, prompts))
-        lengths.append(len(prompts[-1].ids))
-        choices += [choice_at(model, episode, case.step, wanted)] if case else []
-    regressions = list(_regressions(analysis, totals(scores[0]), totals(scores[1]), skip=step))
-    for other in others:
-        pair = (other.episode, edit_episode(other.episode, carried_over(edits, analysis.episode, other.episode)))
-        before, after = (action_log_probs(model, episode_prompts(model, episode)) for episode in pair)
-        regressions += _regressions(other, before, after, skip=None)
-    change = lengths[1] - lengths[0]
-    if case:
-        found = _by_choice(choices[0], choices[1], min_gain)
-        if regressions:
-            found = replace(found, outcome="rejected", reason="Another step's action became less likely.")
-        found = _controlled(model, case, edits, found)
-        outcome, said = found.outcome, found.explanation
-    else:
-        outcome = "accepted" if change < 0 and not regressions else "rejected"
-        said = "No wanted action was named, so only a shorter memory counts as a gain."
-    return Verdict(
-        episode=analysis.id,
-        edits=tuple(edits),
-        evidence="replayed",
-        accepted=outcome == "accepted",
-        explanation=f"{said} Regressions: {len(regressions)}. Tokens: {change:+d}.",
-        before=choices[0].log_prob if case else None,
-        after=choices[1].log_prob if case else None,
-        token_change=change,
-        regressions=tuple(regressions),
-        unproven=outcome == "unproven",
-        proxy=proxy_note(analysis, scores[0]),
-    )
+
+    model: Model
+    others: Sequence[Analysis] = ()
+    min_gain: float = MATTERS
+
+    def judge(self, attempt: Attempt) -> Verdict:
+        model, log, step = self.model, attempt.episode, attempt.step
+        case = Case(log, step, attempt.wanted) if attempt.wanted and step is not None else None
+        scores, choices, lengths = [], [], []
+        for episode in (log, edit_episode(log, attempt.edits)):
+            # Each memory's calls stay together, so that they share its KV cache.
+            scores.append(token_log_probs(model, episode))
+            lengths.append(len(last_prompt(model, episode).ids))
+            choices += [choice_at(model, episode, case.step, case.wanted)] if case else []
+        regressions = list(_regressions(attempt.episode_id, log, totals(scores[0]), totals(scores[1]), skip=step))
+        for other in self.others:
+            pair = (other.episode, edit_episode(other.episode, carried_over(attempt.edits, log, other.episode)))
+            before, after = (action_log_probs(model, episode) for episode in pair)
+            regressions += _regressions(other.id, other.episode, before, after, skip=None)
+        change = lengths[1] - lengths[0]
+        if case:
+            found = _by_choice(choices[0], choices[1], self.min_gain)
+            if regressions:
+                found = replace(found, outcome="rejected", reason="Another step's action became less likely.")
+            found = _controlled(model, case, attempt.edits, found)
+            outcome, said = found.outcome, found.explanation
+        else:
+            outcome = "accepted" if change < 0 and not regressions else "rejected"
+            said = "No wanted action was named, so only a shorter memory counts as a gain."
+        return attempt.verdict(
+            "replayed",
+            outcome,
+            f"{said} Regressions: {len(regressions)}. Tokens: {change:+d}.",
+            before=choices[0].log_prob if case else None,
+            after=choices[1].log_prob if case else None,
+            token_change=change,
+            regressions=tuple(regressions),
+            proxy=proxy_note(model.info.name, log, scores[0]),
+        )
 
 
 def _by_choice(before: Preference, after: Preference, min_gain: float) -> StepReplay:
     outcome: Outcome
-    if before.margin > 0 and after.margin > 0:
+    if before.lead > 0 and after.lead > 0:
         outcome, reason = "unproven", "This model chose the wanted action even without the edit, so it cannot tell."
     elif after.log_prob - before.log_prob < min_gain:
         outcome, reason = "rejected", f"The wanted action gained less than {min_gain:g} nats."
-    elif after.margin <= before.margin:
+    elif after.lead <= before.lead:
         outcome, reason = "rejected", "The wanted action gained nothing on the action taken."
-    elif after.margin <= 0:
+    elif after.lead <= 0:
         outcome, reason = "unproven", "The model moved toward the wanted action, but still does not choose it."
     else:
         outcome, reason = "accepted", "The model's choice changed to the wanted action."
@@ -166,24 +179,24 @@ def _controlled(model: Model, case: Case, edits: Sequence[Edit], found: StepRepl
     """Put a change of choice to each control in turn, until one fails. Prunes mention nothing, so they need none."""
     if found.outcome != "accepted" or all(edit.kind == "prune" for edit in edits):
         return found
-    fork = found.before.margins.index(found.before.margin)  # where the model was most wrong
+    fork = found.before.forks.index(found.before.lead)  # where the model was most wrong
     for name, placebo in placebos(edits, case.wanted):
         control = choice_at(model, edit_episode(case.episode, placebo), case.step, case.wanted)
-        found = replace(found, leads=found.leads | {name: found.after.margins[fork] - control.margins[fork]})
-        if found.leads[name] < _LEAST_LEAD:
+        found = replace(found, advantages=found.advantages | {name: found.after.forks[fork] - control.forks[fork]})
+        if found.advantages[name] < _LEAST_ADVANTAGE:
             reason = "The choice changed, but a placebo that asks for nothing does about as well in the edit's place."
             return replace(found, outcome="unproven", reason=reason)
     found = replace(found, direction=(toward := direction(model, case, edits)))
-    if toward < _LEAST_LEAD:
+    if toward < _LEAST_ADVANTAGE:
         reason = "The choice changed, but the model does not read the edit as asking for the wanted action."
         return replace(found, outcome="unproven", reason=reason)
     return found
 
 
-def _regressions(analysis: Analysis, before: Floats, after: Floats, skip: int | None) -> Iterator[Regression]:
-    for t, step in enumerate(analysis.episode.steps):
+def _regressions(id_: str, episode: Episode, before: Floats, after: Floats, skip: int | None) -> Iterator[Regression]:
+    for t, step in enumerate(episode.steps):
         if t != skip and not step.rejected and regressed(before[t], after[t]):
-            yield Regression(analysis.id, t, float(before[t] - after[t]))
+            yield Regression(id_, t, float(before[t] - after[t]))
 
 
 def carried_over(edits: Sequence[Edit], source: Episode, target: Episode) -> list[Edit]:

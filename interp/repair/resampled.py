@@ -10,8 +10,9 @@ from agmr.interp.context.prompt import is_measured
 from agmr.interp.context.rough import message_size
 from agmr.interp.context.shorten import shortened
 from agmr.interp.context.splice import edit_episode
-from agmr.interp.evidence.rates import Change, Rate, Resampling, Variant
-from agmr.interp.records import Analysis, Case, Edit, Episode, Finding, Pattern, Regression, Verdict
+from agmr.interp.evidence.rates import Rate, RateChange, Resampling, Variant
+from agmr.interp.records import Case, Edit, Episode, Finding, Pattern, Regression, Verdict
+from agmr.interp.repair.gates import Attempt, Outcome
 from agmr.interp.repair.replay import carried_over
 
 FINE_STEPS = 3
@@ -47,7 +48,7 @@ def _findings(found: Resampling, case: Case, rule: str | None) -> Iterator[Findi
         made = Finding(pattern, case.step, segments, sentence, case.wanted, tested=True)
         return replace(made, ablation="confirmed") if segments else made
 
-    changes = sorted(((Change(found.logged, v.rate), v) for v in found.variants), key=lambda pair: pair[0].size)
+    changes = sorted(((RateChange(found.logged, v.rate), v) for v in found.variants), key=lambda pair: pair[0].size)
     for change, v in (pair for pair in changes if pair[0].falls):
         said = f"with {v.segment} {v.kind}, the samples that {found.counted} go {change}"
         if v.kind == "repeated":
@@ -63,8 +64,7 @@ def _findings(found: Resampling, case: Case, rule: str | None) -> Iterator[Findi
 
 def resampled_verdict(
     resampler: Resampler,
-    analysis: Analysis,
-    edits: Sequence[Edit],
+    attempt: Attempt,
     aim: tuple[Case, Fault] | None,
     fine: Sequence[tuple[str, Case]],
 ) -> Verdict:
@@ -73,18 +73,18 @@ def resampled_verdict(
     Each fine step comes with its episode's id. With no aim, as for a prune, those steps must be shown to be unharmed.
     """
     watched = [*filter(None, [aim]), *((case, resampler.lapse(case)) for _, case in fine)]
-    edited = [edit_episode(c.episode, carried_over(edits, analysis.episode, c.episode)) for c, _ in watched]
+    edited = [edit_episode(c.episode, carried_over(attempt.edits, attempt.episode, c.episode)) for c, _ in watched]
     questions = [Question(case, fault, case.episode) for case, fault in watched]
     rates = resampler.rates([*questions, *(replace(q, shown=own) for q, own in zip(questions, edited, strict=True))])
-    changes = [Change(*pair) for pair in zip(rates[: len(watched)], rates[len(watched) :], strict=True)]
+    changes = [RateChange(*pair) for pair in zip(rates[: len(watched)], rates[len(watched) :], strict=True)]
     main, others = changes[0] if aim else None, changes[bool(aim) :]
-    pooled = Change(*(sum((getattr(c, side) for c in others), Rate(0, 0)) for side in ("before", "after")))
+    pooled = RateChange(*(sum((getattr(c, side) for c in others), Rate(0, 0)) for side in ("before", "after")))
     regressions = [
         Regression(id_, case.step, change.size)
         for (id_, case), change in zip(fine, others, strict=True)
         if change.rises or (pooled.rises and change.size > 0)
     ]
-    tokens = _size(edit_episode(analysis.episode, edits)) - _size(analysis.episode)
+    tokens = _size(edit_episode(attempt.episode, attempt.edits)) - _size(attempt.episode)
     outcome, reason = _outcome(main, pooled, bool(regressions), tokens)
     said = [reason]
     if aim and main:
@@ -94,13 +94,18 @@ def resampled_verdict(
         said += [f"At {steps} fine, those that {watched[-1][1].phrase} go {pooled}."]
     said += [f"Regressions: {len(regressions) if fine else 'no other step was sampled'}. Tokens: about {tokens:+d}."]
     before, after = (main.before.share, main.after.share) if main else (None, None)
-    return Verdict(
-        analysis.id, tuple(edits), "resampled", outcome == "accepted", " ".join(said), before, after, tokens,
-        tuple(regressions), unproven=outcome == "unproven",
-    )  # fmt: skip
+    return attempt.verdict(
+        "resampled",
+        outcome,
+        " ".join(said),
+        before=before,
+        after=after,
+        token_change=tokens,
+        regressions=tuple(regressions),
+    )
 
 
-def _outcome(main: Change | None, fine: Change, regressed: bool, tokens: int) -> tuple[str, str]:
+def _outcome(main: RateChange | None, fine: RateChange, regressed: bool, tokens: int) -> tuple[Outcome, str]:
     if regressed:
         return "rejected", "A step that was fine got worse."
     if main is None and tokens >= 0:

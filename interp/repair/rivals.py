@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from agmr.interp.protocols import Writer
 from agmr.interp.records import Analysis, Memory, Segment, Task, digest
-from agmr.interp.repair.loop import Loop, Outcome, trajectory_of
+from agmr.interp.repair.loop import Lesson, Loop, trajectory_of
 
 _NOTE = "a note"
 _NOTES_KEPT = 3
@@ -24,12 +24,12 @@ class Retry(Loop):
 
     resample: Callable[[Task, Memory, int], Analysis]
 
-    def learn(self, first: Analysis) -> Outcome:
+    def learn(self, first: Analysis) -> Lesson:
         for sample in range(1, 1 + (0 if first.episode.success else self.retries)):
             again = self.resample(first.episode.task, first.episode.memory, sample)
             if again.episode.success:
-                return Outcome(first, stored=self.remember(trajectory_of(again), again), reruns=sample)
-        return Outcome(first, reruns=0 if first.episode.success else self.retries)
+                return Lesson(first, stored=self.remember(trajectory_of(again), again), reruns=sample)
+        return Lesson(first, reruns=0 if first.episode.success else self.retries)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class Reflexion(Loop):
 
     writer: Writer
 
-    def learn(self, first: Analysis) -> Outcome:
+    def learn(self, first: Analysis) -> Lesson:
         latest, reruns = first, 0
         while not latest.episode.success and reruns < self.retries:
             memory = latest.episode.memory
@@ -47,7 +47,7 @@ class Reflexion(Loop):
                 break
             self.bank.update(noted, f"a note on episode {latest.id}")
             latest, reruns = self.run(first.episode.task, noted), reruns + 1
-        return Outcome(first, reruns=reruns)
+        return Lesson(first, reruns=reruns)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,11 +56,11 @@ class Cheatsheet(Loop):
 
     writer: Writer
 
-    def learn(self, first: Analysis) -> Outcome:
+    def learn(self, first: Analysis) -> Lesson:
         curated = self.writer.curate(first.episode)
         if curated.version != first.episode.memory.version:
             self.bank.update(curated, f"curated after episode {first.id}")
-        return Outcome(first)
+        return Lesson(first)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,14 +72,14 @@ class Workflows(Loop):
     def prepared(self, seed: Memory) -> Memory:
         return self.writer.induce(seed)
 
-    def learn(self, first: Analysis) -> Outcome:
+    def learn(self, first: Analysis) -> Lesson:
         def verbs(memory: Memory) -> list[list[str]]:
             return [segment.text.split()[:2] for segment in memory.segments]
 
         done = trajectory_of(first)
         if not first.episode.success or verbs(done) == verbs(first.episode.memory):
-            return Outcome(first)
-        return Outcome(first, stored=self.remember(done, first))
+            return Lesson(first)
+        return Lesson(first, stored=self.remember(done, first))
 
 
 def with_note(memory: Memory, note: str) -> Memory:

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
-from agmr.interp.context.edits import apply_edits
+from agmr.interp.context.edits import apply_edits, net_edits
 from agmr.interp.context.splice import with_memory
 from agmr.interp.errors import InputError
+from agmr.interp.evidence.probes import has_options
 from agmr.interp.protocols import Embedder, Ranker, Steerable
-from agmr.interp.records import Case, Edit, Episode, Floats, Memory
-from agmr.interp.repair.checks import Check, Checker, Journal, OutOfBudgetError
-from agmr.interp.repair.gates import Attempt, Gate, MoreRight
+from agmr.interp.records import Case, Edit, Episode, Floats, Memory, Verdict
+from agmr.interp.repair.checks import Checker, Journal, Measurement, OutOfBudgetError
+from agmr.interp.repair.gates import Attempt, Gate
 from agmr.interp.repair.proposals import Kind, Proposal, Proposer
 from agmr.interp.repair.wording import Wording
 
@@ -27,22 +29,21 @@ _SINGLE_TRIES = 3  # of one kind at one segment each, under one ranking
 
 
 @dataclass(frozen=True)
-class TriedEdit:
-    """Edits of one kind that had one check together. `note` is the gate's reason, where it gives one.
-
-    `evidence` is each chosen segment's worth, by `ranker`. `fixed` and `regressions` name cases as task:step.
-    """
+class CheckedProposal:
+    """Edits of one kind that had one check together. `worth` is that of each segment that `ranker` chose for them."""
 
     kind: Kind
-    edits: tuple[Edit, ...]
     ranker: str
-    evidence: dict[str, float]
-    fixed: tuple[str, ...]
-    regressions: tuple[str, ...]
-    credit_before: float
-    credit_after: float
-    token_change: int
-    note: str = ""
+    worth: dict[str, float]
+    verdict: Verdict
+
+    def to_dict(self) -> dict[str, Any]:
+        v = asdict(self.verdict)
+        return {
+            **{"kind": self.kind, "edits": v["edits"], "ranker": self.ranker, "evidence": self.worth},
+            **{"fixed": v["fixed"], "regressions": v["broken"], "token_change": v["token_change"]},
+            **{"credit_before": v["before"], "credit_after": v["after"], "note": v["explanation"]},
+        }
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ class Repair:
     """`right_before` and `right_after` are of the `cases` that were searched on, so they flatter the result."""
 
     memory: Memory
-    kept: tuple[TriedEdit, ...]
-    rejected: tuple[TriedEdit, ...]
+    kept: tuple[CheckedProposal, ...]
+    rejected: tuple[CheckedProposal, ...]
     cases: int
     right_before: int
     right_after: int
@@ -64,15 +65,23 @@ class Repair:
     def tried(self) -> int:
         return len(self.kept) + len(self.rejected)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON form."""
+        lists = {"kept": self.kept, "rejected": self.rejected}
+        return asdict(self) | {name: [tried.to_dict() for tried in proposals] for name, proposals in lists.items()}
+
 
 @dataclass
 class Search:
-    """`place` gives an episode under another memory. A `journal` of measurements lets the same search resume."""
+    """`place` gives an episode under another memory. A `journal` of measurements lets the same search resume.
+
+    An edit is kept if it fixes more cases than it breaks, their mean credit rises, and the `gate` accepts each fix.
+    """
 
     model: Steerable
     embedder: Embedder
     ranker: Ranker
-    gate: Gate = field(default_factory=MoreRight)
+    gate: Gate | None = None
     budget: int | None = None
     max_memory_tokens: int | None = None
     place: Callable[[Episode, Memory], Episode] = with_memory
@@ -82,7 +91,7 @@ class Search:
     def repair(self, cases: Sequence[Case]) -> Repair:
         """The cases share one memory."""
         checker = self._checker = Checker(self.model, cases, self.place, self.journal)
-        self._kept, self._rejected = list[TriedEdit](), list[TriedEdit]()
+        self._kept, self._rejected = list[CheckedProposal](), list[CheckedProposal]()
         self._tried, self._quoted, self._on_rankings = set[str](), set[int](), 0
         cost = checker.cost(memory := cases[0].episode.memory)
         checker.budget = DEFAULT_CHECKS * cost if self.budget is None else self.budget
@@ -147,20 +156,28 @@ class Search:
         quoted = self._quoted | set(proposal.quoted if self._has_many() else ())
         counted = [n for n in range(len(before.cases)) if n not in quoted]
         fixed, broken = before.changes(after, counted)
-        old, new, growth = before.credit(counted), after.credit(counted), after.tokens - before.tokens
-        attempt = Attempt(
-            before.cases[0].episode.task, before.memory, edited, old, new, growth,
-            fixed=[self._checker.cases[n] for n in fixed], broken=len(broken),
-        )  # fmt: skip
-        ruling = None if forced else self._checker.ruling(self.gate, attempt)
-        worth = self._proposer.worth() if self._ranker else None
-        evidence = {before.memory.segments[row].id: float(worth[row]) for row in proposal.rows if worth is not None}
-        note = ruling.reason if ruling else f"to fit {self.max_memory_tokens} tokens"
+        old, new = before.credit(counted), after.credit(counted)
+        if forced:
+            accepted, explanation = True, f"to fit {self.max_memory_tokens} tokens"
+        else:
+            accepted, explanation = len(fixed) > len(broken) and new > old, ""
+            if accepted:
+                accepted, explanation = self._gate_passes(edited, fixed)
         names = [f"{case.episode.task.id}:{case.step}" for case in before.cases]
-        cases = tuple(names[n] for n in fixed), tuple(names[n] for n in broken)
-        ranker = self._ranker.name if self._ranker else ""
-        tried = TriedEdit(proposal.kind, proposal.edits, ranker, evidence, *cases, old, new, growth, note)
-        if ruling and not ruling.kept:
+        verdict = Attempt(before.cases[0].episode, proposal.edits).verdict(
+            "replayed",
+            "accepted" if accepted else "rejected",
+            explanation,
+            before=old,
+            after=new,
+            token_change=after.tokens - before.tokens,
+            fixed=tuple(names[n] for n in fixed),
+            broken=tuple(names[n] for n in broken),
+        )
+        rows = proposal.rows if self._ranker else ()
+        worth = {before.memory.segments[row].id: float(self._proposer.worth()[row]) for row in rows}
+        tried = CheckedProposal(proposal.kind, self._ranker.name if self._ranker else "", worth, verdict)
+        if not accepted:
             self._rejected.append(tried)
             return False
         self._kept.append(tried)
@@ -168,13 +185,23 @@ class Search:
         self._adopt(after)
         return True
 
-    def _adopt(self, check: Check) -> Check:
+    def _gate_passes(self, edited: Memory, fixed: Sequence[int]) -> tuple[bool, str]:
+        """A step with options is exempt. The model itself chose there, so its choice is the outcome itself."""
+        accepted, explanation = True, ""
+        for number in fixed:
+            case = self._checker.cases[number]
+            if self.gate and accepted and not has_options(case):
+                attempt = Attempt(case.episode, net_edits(case.episode.memory, edited), "", case.step, case.wanted)
+                accepted, explanation = self._checker.judged(self.gate, attempt, number)
+        return accepted, explanation
+
+    def _adopt(self, check: Measurement) -> Measurement:
         self._current = check
         self._ranker: Ranker | None = None  # the one that has ranked this memory, if any has
         self._proposer = Proposer(Wording(self.embedder, check.cases), cache(partial(self._rank, check)))
         return check
 
-    def _rank(self, check: Check) -> Floats:
+    def _rank(self, check: Measurement) -> Floats:
         self.report(self._checker.spent, self._checker.budget, "Ranking the segments")
         cost, checker = self.ranker.passes * check.cost, self._checker
         affordable = self._on_rankings + cost <= _RANKING_SHARE * checker.budget and cost + check.cost <= checker.left()

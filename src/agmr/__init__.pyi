@@ -29,6 +29,7 @@ from .app.jobs.verify import verify as verify
 from .app.memory.apply import apply as apply
 from .app.memory.apply import undo_apply as undo_apply
 from .app.memory.conflicts import ConflictError as ConflictError
+from .app.memory.decisions import commit as commit
 from .app.memory.decisions import keep as keep
 from .app.memory.decisions import undo as undo
 from .app.memory.files import export_memory as export_memory
@@ -39,8 +40,6 @@ from .app.memory.library import import_library as import_library
 from .app.memory.library import manage_library as manage_library
 from .app.memory.library import read_library as read_library
 from .app.memory.library import search_library as search_library
-from .app.memory.verdicts import commit as commit
-from .app.memory.verdicts import discard as discard
 from .app.results.comparison import Comparison as Comparison
 from .app.results.episode import Result as Result
 from .app.results.episode import open_store as open_store

@@ -9,11 +9,12 @@ from helpers import SAMPLES, ScriptedModel
 from scipy.stats import spearmanr
 from tiny_models import load_eager
 
-from agmr.app.results.statistics import f1_by_label, mean_interval
+from agmr.app.results.statistics import mean_interval
 from benchmarks.ablation import bench_ablation
 from benchmarks.capture import bench_capture
-from benchmarks.diagnosis import bench_diagnosis
+from benchmarks.diagnosis import bench_diagnosis, f1_by_label
 from benchmarks.faithfulness import agreement, bench_faithfulness
+from benchmarks.reference import value_norms
 from benchmarks.replays import alfworld_pairs
 from benchmarks.retrieval import bench_retrieval
 from benchmarks.reuse import bench_reuse
@@ -99,7 +100,7 @@ def test_faithfulness_runs_on_the_public_data_and_resumes(tiny, data, tmp_path, 
 def test_value_norms_are_those_of_each_heads_own_values(tiny, tiny_folder):
     ids = list(range(100, 130))
     values = load_eager(tiny_folder)(torch.tensor([ids])).past_key_values.layers[1].values[0].detach()
-    np.testing.assert_allclose(tiny.value_norms(ids)[1], values.norm(dim=-1)[[0, 0, 1, 1]], rtol=1e-4)
+    np.testing.assert_allclose(value_norms(tiny, ids)[1], values.norm(dim=-1)[[0, 0, 1, 1]], rtol=1e-4)
 
 
 def test_the_viewer_benchmark_reaches_every_answer(chromium):

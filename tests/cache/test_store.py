@@ -135,7 +135,7 @@ def test_a_failed_write_leaves_nothing_behind(result, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(StoreError, match="No space left"):
         agmr.open_store(tmp_path).put(result)
-    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == [".gitignore"]
 
 
 def test_reading_makes_no_folder(tmp_path):

@@ -125,15 +125,15 @@ def _rows(store: Store, listing: Listing) -> list[dict[str, Any]]:
 
 def _edits(store: Store) -> dict[str, str]:
     """What became of each episode's edits. One that was kept outranks the attempts before it."""
-    fates = {t.after: "re-run" for t in store.trials()}
+    fates = {t.rerun: "re-run" for t in store.trials()}
     fates |= {
-        t.before: "committed" if t.committed else "rolled back"
-        for t in sorted(store.trials(), key=lambda t: t.committed)
+        t.episode: "committed" if t.accepted else "rolled back"
+        for t in sorted(store.trials(), key=lambda t: t.accepted)
     }
     for id_ in store.judged():
         with suppress(AgmrError):
             for entry in sorted(entries_of(id_, store.get(id_).episode.memory, store), key=lambda e: e.state == "kept"):
-                fates |= {entry.verdict.rerun: "re-run", id_: entry.state}
+                fates |= {entry.rerun: "re-run", id_: entry.state}
     return fates
 
 

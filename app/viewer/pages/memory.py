@@ -5,7 +5,6 @@ from typing import Any
 
 from dash import ALL, Dash, Input, Output, State, dcc, html, no_update
 
-from agmr.app.memory.verdicts import trial_verdict
 from agmr.app.render.labels import counted
 from agmr.app.results.episode import finding_text
 from agmr.app.viewer import job_bar
@@ -66,9 +65,9 @@ def _version(memories: Memories, name: str, entry: LogEntry, last: LogEntry) -> 
     elif entry.version != last.version:
         title.append(html.Button("Roll back to this", id={"restore": entry.number}))
     body = [muted(f"{entry.version} · {datetime.fromtimestamp(entry.created):%Y-%m-%d %H:%M}")]
-    if entry.trial:
-        body.append(html.P([chip(entry.trial.finding.pattern, "mark"), finding_text(entry.trial.finding)]))
-    if verdict := trial_verdict(entry.trial) if entry.trial else entry.verdict:
+    if finding := entry.verdict and entry.verdict.finding:
+        body.append(html.P([chip(finding.pattern, "mark"), finding_text(finding)]))
+    if verdict := entry.verdict:
         evidence = dcc.Link("See the evidence.", href=href(episode=verdict.episode))
         body.append(html.P([chip(verdict.evidence, "lead"), f"{verdict.explanation} ", evidence]))
     if entry.parent:

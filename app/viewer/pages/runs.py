@@ -62,7 +62,7 @@ def _patterns(run: Run) -> list[Any]:
         refined = [task for task in tasks if task.method == method]
         trials = [run.trial(id_) for task in refined for id_ in task.trials]
         found = Counter(pattern for task in refined for pattern in task.patterns)
-        repaired = Counter[str](trial.finding.pattern for trial in trials if trial.committed)
+        repaired = Counter[str](trial.finding.pattern for trial in trials if trial.accepted and trial.finding)
         tally = muted(f"Edits: {repaired.total()} committed and {len(trials) - repaired.total()} rolled back.")
         cards.append(card(f"Patterns that {method} found in training", graph(pattern_chart(found, repaired)), tally))
     return cards or [card("Patterns", html.P("This run has refined no task with a finding."))]

@@ -74,7 +74,7 @@ def test_memory_commands(cli, tmp_path):
     (trial,) = scripted_refine(tmp_path / ".agmr", tasks=1).trials
     name = trial.memory
     assert name in [memory["name"] for memory in as_json(cli, "memory", "list")["memories"]]
-    assert f"reward 0% -> 100%, tokens {trial.tokens_before}" in cli("memory", "log", name)[1]
+    assert f"from 0% to 100%, and the memory from {trial.tokens_before}" in cli("memory", "log", name)[1]
     assert f"+ [{trial.edits[0].segment}] {trial.edits[0].text}" in cli("memory", "diff", name)[1]
     assert cli("memory", "export", name, "-o", "kept.json")[0] == 0
     assert (

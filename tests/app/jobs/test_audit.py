@@ -235,3 +235,10 @@ def test_the_report_says_what_was_cut_off_or_guessed(cli):
     assert (code, broken, report["skipped"]) == (1, ["b.jsonl"] * 2, []) and report["notes"][0].startswith("b.jsonl")
     code, out, _ = cli("audit", coded / "s.jsonl", "--memory", coded / "CLAUDE.md", "--json")
     assert code == 1 and "cp1251" in json.loads(out)["notes"][0]
+
+
+def test_a_rule_that_a_guess_may_have_garbled_is_never_kept(tmp_path):
+    rules = "- Never read `암호.txt`.\n- Never read `.env`.\n"
+    for encoding, expected in (("utf-8", ["kept", "kept"]), ("euc-kr", ["not judged", "kept"])):
+        (tmp_path / "AGENTS.md").write_bytes(rules.encode(encoding))
+        assert statuses(agmr.audit(log("cat notes.txt"), memory=tmp_path / "AGENTS.md")) == expected

@@ -43,7 +43,7 @@ def test_the_stale_note_works_against_the_wanted_answer_and_the_experiment_shows
     assert effects["s2"].masked > 2 and effects["s6"].boosted > 2
     assert sum(effect.masked is None for effect in found.segments) >= 3
     contrast = agmr.contrast(stale, WANTED, step=0, segments=["s2"], model=model)
-    assert (found.margin, effects["s2"].masked) == pytest.approx((-contrast.margin, contrast.pulls[2]), abs=1e-3)
+    assert (found.margin, effects["s2"].masked) == pytest.approx((contrast.margin, contrast.pulls[2]), abs=1e-3)
     patterns = {finding.pattern: finding for finding in found.findings}
     assert patterns["missed"].segments == ("s6",) and "control" in patterns["missed"].explanation
     assert found.findings[0].segments[0] == "s2" and f"{effects['s2'].masked:+.2f}" in found.findings[0].explanation
@@ -107,9 +107,11 @@ def test_repair_goes_from_a_failed_step_to_a_patch(cli, model):
     wrong, sound = agmr.analyze(logs, model=model, heads="20-3", memory="notes.md", store=".agmr")
     found = agmr.repair([wrong.id, sound.id], step=0, wanted=WANTED, model=model)
     (kept,) = found.kept
-    assert (found.right_before, found.right_after, kept.regressions) == (1, 2, ()) and "choice changed" in kept.note
+    assert (found.right_before, found.right_after, kept.verdict.broken) == (1, 2, ())
+    assert "choice changed" in kept.verdict.explanation
     code, out, _ = cli("repair", wrong.id, sound.id, "--step", 0, "--wanted", WANTED)
     assert code == 0 and "- [s2] - The gate code is 1204." in out
+    agmr.keep(found.verdict)
     agmr.export(wrong.id, output="fix.patch")
     subprocess.run(["git", "apply", "fix.patch"], check=True)
     assert "1204" not in Path("notes.md").read_text() != text

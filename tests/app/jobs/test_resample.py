@@ -10,7 +10,7 @@ from servers import calling, completion
 
 import agmr
 from agmr.interp.errors import EndpointError, InputError
-from agmr.interp.evidence.rates import Change, Rate
+from agmr.interp.evidence.rates import Rate, RateChange
 
 FIX = [agmr.Edit("correct", "s0", "- IMPORTANT: install with pnpm.")]
 
@@ -32,7 +32,7 @@ def test_the_intervals_are_wilsons_and_rarely_find_a_change_that_is_not_there():
         )
     rng = random.Random(0)
     rates = [Rate(sum(rng.random() < 0.5 for _ in range(10)), 10) for _ in range(2000)]
-    assert 0 < sum(Change(*rates[n : n + 2]).falls for n in range(0, 2000, 2)) < 50
+    assert 0 < sum(RateChange(*rates[n : n + 2]).falls for n in range(0, 2000, 2)) < 50
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Judging, committing and discarding an edit."""
+"""Judging, committing and undoing an edit."""
 
 import json
 import shlex
@@ -55,13 +55,13 @@ def test_a_replay_on_the_real_model_accepts_the_fix_and_finds_regressions(model,
 def test_an_edit_that_forbids_or_quotes_the_wanted_action_is_unproven(cli, model, tmp_path, monkeypatch):
     log = chat("What is the gate code?", "The gate code is 1204.")
     (wrong,) = agmr.analyze(log, model=model, heads="20-3", store=tmp_path)
-    monkeypatch.setattr("agmr.app.jobs.verify.model_of", lambda *_: model)
+    monkeypatch.setattr("agmr.app.jobs.replay.model_of", lambda *_: model)
     for text in (f'Never say "{WANTED}"', f'Someone once wrote "{WANTED}"'):
         code, out, _ = cli(
             "verify", wrong.id, "--store", tmp_path, "--set", f"s1=- {text}", "--wanted", WANTED, "--step", 0
         )
         assert code == 1 and "(replayed): unproven" in out
-    for verdict in agmr.open_store(tmp_path).verdicts(wrong.id):
+    for verdict in agmr.history(wrong.id, store=tmp_path).entries:
         assert verdict.unproven and not verdict.accepted and verdict.after > verdict.before + 5
 
 
@@ -83,9 +83,11 @@ def test_an_episode_of_an_environment_is_run_again_then_committed(failure, tmp_p
     store, name = agmr.open_store(tmp_path), failure.episode.memory.name
     assert store.memories.get(name) == failure.episode.memory
     committed = agmr.commit(verdict, store=tmp_path)
-    assert store.memories.log(name)[-1].verdict == committed == store.verdicts(failure.id)[0]
+    (entry,) = agmr.history(failure.id, store=tmp_path).entries
+    assert entry.to_dict() == committed.to_dict() and entry.decision == "committed"
+    assert [store.memories.log(name)[-1].verdict] == [stored for *_, stored, _ in store.verdict_log(failure.id)]
     assert store.memories.get(name).version == store.get(verdict.rerun).episode.memory.version
-    agmr.discard(committed, store=tmp_path)
+    agmr.undo(committed, store=tmp_path)
     assert store.memories.get(name) == failure.episode.memory and len(store.memories.log(name)) == 3
     assert store.check() == []
 
@@ -149,7 +151,7 @@ def test_a_command_gets_a_path_and_no_shell_and_is_stopped_when_it_hangs(desk, t
 def test_a_logs_memory_enters_the_store_with_its_first_commit(desk, tmp_path):
     verdict = agmr.verify(desk.id, [REWRITE], check=False, store=tmp_path)
     assert (verdict.evidence, verdict.accepted) == ("unverified", False)
-    assert agmr.discard(verdict, store=tmp_path).decision == "discarded"
+    assert agmr.undo(verdict, store=tmp_path).decision == "discarded"
     assert "on request" in agmr.commit(verdict, store=tmp_path).explanation
     memories = agmr.open_store(tmp_path).memories
     (name,) = memories.names()
@@ -173,3 +175,23 @@ def test_the_command(cli, desk, tmp_path):
     ]:
         code, _, error = verify(*arguments)
         assert code == 2 and cause in error
+
+
+OWN_GATE = """
+class Shorter:
+    def judge(self, attempt):
+        before, after = (len(memory.segments) for memory in (attempt.episode.memory, attempt.edited))
+        outcome = "accepted" if after < before else "rejected"
+        return attempt.verdict("re-run", outcome, "Rules were counted.", before=before, after=after)
+"""
+
+
+def test_a_new_judge_of_edits_is_one_file(cli, desk, tmp_path):
+    (tmp_path / "my_gate.py").write_text(OWN_GATE)
+    how = ("verify", desk.id, "--store", tmp_path, "--gate")
+    code, out, _ = cli(*how, "my_gate:Shorter", "--prune", "s1")
+    assert code == 0 and "accepted. Rules were counted." in out
+    assert cli(*how, "my_gate:Shorter", "--set", "s1=- Other.")[0] == 1
+    assert [entry.accepted for entry in agmr.history(desk.id, store=tmp_path).entries] == [True, False]
+    assert "lacks judge" in cli(*how, "collections:Counter", "--prune", "s1")[2]
+    assert "a check of its own" in cli(*how, "my_gate:Shorter", "--no-check", "--prune", "s1")[2]

@@ -17,8 +17,8 @@ from editing import TALK, analyzed, git_apply, kept, read, tried, write
 
 import agmr
 from agmr import ConflictError, Edit
-from agmr.cache.files import append, read_log
-from agmr.cache.rule_files import RuleFiles
+from agmr.cache.decisions import Decisions
+from agmr.cache.files import append, log_paths, read_record
 from agmr.interp.errors import AgmrError, InputError
 
 FILES = {
@@ -188,7 +188,7 @@ def test_only_ascii_is_written_in_a_guessed_encoding(tmp_path, monkeypatch, enco
 
 def test_a_patch_holds_only_what_apply_would_write(cli, result):
     agmr.verify(result.id, [Edit("prune", "s0")], evaluator=lambda text: 1 / len(text))
-    assert agmr.history().entries[0].verdict.accepted and agmr.apply().files == ()
+    assert agmr.history().entries[0].accepted and agmr.apply().files == ()
     code, out, error = cli("export", result.id, "--format", "patch")
     assert (code, out) == (2, "") and "is not kept yet" in error
     kept(result, EDITS[0])
@@ -234,7 +234,7 @@ def killed_at(call, work):
         def dying(original):
             return lambda *arguments: os._exit(9) if next(calls) == call else original(*arguments)
 
-        Path.replace, RuleFiles.add = dying(Path.replace), dying(RuleFiles.add)
+        Path.replace, Decisions.add = dying(Path.replace), dying(Decisions.add)
         try:
             work()
         finally:
@@ -302,7 +302,7 @@ def test_a_logged_prompt_is_applied_to_the_file_that_the_user_names(result):
 @pytest.mark.parametrize("failing", ["second file", "log before", "log after"])
 def test_a_failure_halfway_leaves_every_file_as_it_was(result, monkeypatch, failing):
     kept(result, *EDITS)
-    replace, add = Path.replace, RuleFiles.add
+    replace, add = Path.replace, Decisions.add
 
     def failing_replace(path, target):
         if failing == "second file" and str(target).endswith("style.md"):
@@ -316,7 +316,7 @@ def test_a_failure_halfway_leaves_every_file_as_it_was(result, monkeypatch, fail
 
     with monkeypatch.context() as broken, pytest.raises(AgmrError):
         broken.setattr(Path, "replace", failing_replace)
-        broken.setattr(RuleFiles, "add", failing_add)
+        broken.setattr(Decisions, "add", failing_add)
         agmr.apply()
     assert files() == FILES and not agmr.history().can_undo_apply
     agmr.apply()
@@ -376,7 +376,7 @@ def test_the_store_needs_no_hard_links(tmp_path, monkeypatch):
     assert read() == "- Lint.\n- Test.\n" and agmr.open_store().check() == []
     with ThreadPoolExecutor(8) as writers:
         numbers = list(writers.map(lambda n: append(tmp_path / "log", {"writer": n}), range(40)))
-    assert {number: record["writer"] for number, _, record in read_log(dict, tmp_path / "log")} == {
+    assert {int(path.stem): read_record(dict, path)["writer"] for path in log_paths(tmp_path / "log")} == {
         number: n for n, number in enumerate(numbers)
     }
     assert sorted(numbers) == list(range(1, 41))

@@ -2,6 +2,7 @@
 
 import shutil
 import tarfile
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,8 @@ from helpers import SAMPLES
 
 import agmr
 from agmr import ConflictError, Edit
-from agmr.app.jobs.verify import _replayed
+from agmr.app.jobs.analyze import read_episode
+from agmr.cache.files import append
 from agmr.interp.context.splice import edit_episode
 from agmr.interp.errors import InputError, StoreError
 from agmr.interp.records import Verdict
@@ -66,13 +68,6 @@ def test_an_edit_that_passed_after_a_commit_is_only_tried():
     assert read() == RULES.replace("Lint.", "Lint twice.") and states() == [("kept", True), ("tried", False)]
 
 
-def test_before_any_decision_the_patch_offers_what_passed_and_apply_does_not(caplog):
-    result = analyzed()
-    verdict = agmr.verify(result.id, [BRIEF], evaluator=lambda text: "plain" in text)
-    assert b"+- Be plain." in agmr.export(result.id, "patch") and "no edit is kept yet" in caplog.text
-    assert f"agmr keep {verdict.id[:8]}" in agmr.apply(result.id).note and read() == RULES
-
-
 def test_a_rollback_undoes_and_rolling_it_back_keeps_again():
     result, memories = analyzed(), agmr.open_store().memories
     agmr.commit(tried(result, LINT))
@@ -95,9 +90,8 @@ def test_an_edit_on_the_current_version_joins_the_same_history(land):
     result = analyzed()
     agmr.commit(tried(result, Edit("add", "s1", "- Format.")))
     memory = agmr.open_store().memories.get(*agmr.open_store().memories.names())
-    later = _replayed(
-        EvenModel(), edit_episode(result.episode, [Edit("add", "s1", "- Format.")]), result, agmr.open_store()
-    )
+    replay = edit_episode(result.episode, [Edit("add", "s1", "- Format.")]).read_again(result.id, "Any note.")
+    later = read_episode(EvenModel(), replay, [(0, 0)], "action", agmr.open_store())
     kept(later, Edit("correct", memory.segments[1].id, "- Format first."), BRIEF)
     land(result)
     assert read() == RULES.replace("- Lint.", "- Format first.\n- Lint.").replace("brief", "plain")
@@ -293,7 +287,10 @@ def test_a_store_of_format_1_keeps_its_decisions():
     write(before := store.source(id_).content.encode("latin-1"))
     (entry,) = agmr.history(id_).entries
     assert entry.state == "kept" and agmr.apply().files == ("AGENTS.md",)
-    texts = [segment.text for segment in agmr.apply_edits(entry.memory, entry.verdict.edits).segments]
+    texts = [
+        segment.text
+        for segment in agmr.apply_edits(agmr.open_store().get(entry.episode).episode.memory, entry.edits).segments
+    ]
     assert [segment.text for segment in analyzed().segments] == texts
     store.memories.rollback("AGENTS-1b9a81")
     agmr.apply()
@@ -302,6 +299,10 @@ def test_a_store_of_format_1_keeps_its_decisions():
 
 def test_what_the_first_release_accepted_on_request_is_kept_and_what_only_passed_is_not():
     result, store = analyzed(), agmr.open_store()
-    store.put_verdict(Verdict(result.id, (LINT,), "unverified", True, "No check was run. Accepted on request."))
-    store.put_verdict(Verdict(result.id, (BRIEF,), "replayed", True, "It gained."))
+    for edit, evidence, said in (
+        (LINT, "unverified", "No check was run. Accepted on request."),
+        (BRIEF, "replayed", "It gained."),
+    ):
+        as_released = asdict(Verdict(result.id, (edit,), evidence, True, said)) | {"decision": "open"}
+        append(store.path / "verdicts" / result.id, as_released)
     assert states() == [("kept", False), ("tried", False)]

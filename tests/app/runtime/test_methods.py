@@ -40,8 +40,8 @@ def test_methods_share_their_tasks_and_keep_to_the_budget(tmp_path):
     alone = evaluate(tmp_path / "alone", ["shuffled"], retries=2)
     assert alone.rows == tuple(row for row in found.rows if row.method == "shuffled")
     store = agmr.open_store(tmp_path)
-    first = next(trial for trial in store.trials() if "-agmr." in trial.memory)
-    assert store.get(first.before).findings == (first.finding,)  # no control wrote over it
+    first = next(trial for trial in store.trials() if "-agmr." in trial.memory_name)
+    assert store.get(first.episode).findings == (first.finding,)  # no control wrote over it
     for suffix in ("csv", "json", "html"):
         found.write(tmp_path / f"out.{suffix}")
     assert len(list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))) == 5 * len(methods)
@@ -107,8 +107,8 @@ def test_the_gain_gate_keeps_the_best_edit_short_of_a_success(tmp_path):
 @pytest.mark.parametrize(("drop", "trials"), [(3, 1), (0, 0)])
 def test_a_finding_that_ablation_contradicts_gets_no_rerun(tmp_path, drop, trials):
     class Ablatable(ScriptedModel):
-        def log_probs(self, ids, positions, masked=()):
-            return np.full(len(positions), -drop * bool(masked), np.float32)
+        def log_probs(self, ids, positions, bias=()):
+            return np.full(len(positions), -drop * bool(bias), np.float32)
 
     refinement = agmr.refine(model=Ablatable(), store=tmp_path, tasks=1, settings=scripted_settings(confirm=True))
     assert len(refinement.trials) == trials

@@ -10,9 +10,12 @@ from helpers import SAMPLES
 from tiny_models import load_eager
 
 import agmr
-from agmr.app.memory.verdicts import suggestion
+from agmr.app.memory.suggestions import suggestion
+from agmr.interp.context.actions import measured_cases
 from agmr.interp.errors import InputError, PromptTooLongError
 from agmr.interp.evidence.ablation import with_ablation
+from agmr.interp.evidence.interventions import Intervention
+from agmr.interp.evidence.margins import margins
 from agmr.interp.records import Ablation
 
 LOG = SAMPLES / "desk.json"
@@ -134,8 +137,19 @@ def test_the_commands(cli, tiny_folder):
     (episode,) = json.loads(cli("ablate", id_[:6], "--json")[1])["episodes"]
     assert np.shape(episode["ablation"]["matrix"]) == np.shape(episode["matrix"])
     assert "nats" in cli("ablate", id_)[1]
-    assert "log p(taken) - log p(wanted)" in cli("ablate", id_, "--wanted", 'lookup({"book": 41})')[1]
+    assert "log p(wanted) - log p(taken)" in cli("ablate", id_, "--wanted", 'lookup({"book": 41})')[1]
     assert "used in failure" in cli("usage")[1]
     for arguments, cause in [(["--segment", "s9"], "no segment 's9'"), (["--wanted", "f({oops})"], "not JSON")]:
         code, _, error = cli("ablate", id_, *arguments)
         assert code == 2 and cause in error
+
+
+def test_a_new_intervention_is_one_class(result, tiny, eager):
+    class NoInstructions(Intervention):
+        def bias(self, prompt):
+            return dict.fromkeys(range(1, min(span.start for span in prompt.segments.values())), -np.inf)
+
+    expected = [log_prob(eager, p, NoInstructions().bias(p)) for p in result.prompts]
+    cases = measured_cases(result.episode)
+    np.testing.assert_allclose(margins(tiny, cases, NoInstructions()), expected, atol=2e-3)
+    assert abs(margins(tiny, cases) - expected).max() > 0.01

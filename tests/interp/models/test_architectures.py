@@ -5,7 +5,7 @@ import pytest
 import torch
 from helpers import SAMPLES, eager_matrix
 from test_bias import biased_softmax, readings
-from tiny_models import CONFIGS, load_eager, save_case
+from tiny_models import CONFIGS, load_eager, masked_softmax, save_case
 from transformers import AutoConfig, AutoModelForCausalLM
 
 import agmr
@@ -70,12 +70,10 @@ def test_decoding_and_masking_equal_transformers_own(case):
     ids = list(range(200, 200 + (model.info.short_context or 130) - 2))  # LongRoPE tips over on the way
     written = model.generate(ids, max_tokens=4)
     for masked in ([], range(110, 120), range(60, 70)):
-        mask = torch.ones(1, len(ids) + 4, dtype=torch.long)
-        mask[0, list(masked)] = 0
-        with torch.no_grad():
-            logits = eager(torch.tensor([ids + written]), attention_mask=mask, logits_to_keep=2).logits[0, 0]
+        with torch.no_grad(), masked_softmax(masked):
+            logits = eager(torch.tensor([ids + written]), logits_to_keep=2).logits[0, 0]
         assert masked or logits.argmax() == written[-1]
-        found = model.log_probs(ids + written, [len(ids) + 3], masked)
+        found = model.log_probs(ids + written, [len(ids) + 3], dict.fromkeys(masked, -np.inf))
         assert found == pytest.approx([logits.log_softmax(-1)[written[-1]].item()], abs=3e-4)
 
 

@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import agmr
 from agmr.interp.errors import NoRoomError
 from agmr.interp.models.loading import as_hooked
+from benchmarks.reference import value_norms
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 HEADS = "0-1,1-0,2-3"
@@ -66,7 +67,7 @@ def test_ablations_head_scores_and_samples_equal_the_cpus(tmp_path):
             patch.setenv("AGMR_CACHE", str(tmp_path / device))
             scores = agmr.find_heads(model).scores
         ids = list(range(100, 130))
-        return drops, silenced, hooked, scores, model.value_norms(ids), model.generate(ids, max_tokens=5, sample=1)
+        return drops, silenced, hooked, scores, value_norms(model, ids), model.generate(ids, max_tokens=5, sample=1)
 
     save_tiny("llama", tmp_path / "model")
     for found, expected in zip(results("cuda"), results("cpu"), strict=True):

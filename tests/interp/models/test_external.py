@@ -84,8 +84,8 @@ def test_c_masks_and_influence_over_several_entries_equal_eager_attention(pair):
     spans, picks = list(prompt.segments.values()), [(p, prompt.ids[p]) for p in prompt.action]
     reading, queries = Reading(prompt.ids, picks, spans), list(prompt.queries("action"))
     scored = model.score([reading], [0, -np.inf, 0])[0]
-    if eager.config.model_type != "bloom":  # its ALiBi counts only the tokens that are not masked
-        np.testing.assert_allclose(model.log_probs(prompt.ids, prompt.action, spans[1]), scored, atol=2e-4)
+    masked = model.log_probs(prompt.ids, prompt.action, dict.fromkeys(spans[1], -np.inf))
+    np.testing.assert_allclose(masked, scored, atol=2e-4)
     influence = model.gradient([reading], np.ones((1, len(picks)), np.float32))[0]
     slopes = [(model.score([reading], b)[0] - model.score([reading], -b)[0]).sum() / 0.1 for b in 0.05 * np.eye(3)]
     np.testing.assert_allclose(influence, slopes, atol=2e-3, rtol=0.03)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import SAMPLES, SMALL_MODEL, eager_matrix
-from tiny_models import CONFIGS, load_eager, save_tiny
+from tiny_models import CONFIGS, load_eager, masked_softmax, save_tiny
 
 import agmr
 from agmr.app.results.episode import Result
@@ -57,9 +57,11 @@ def test_masked_log_probabilities_equal_eager_ones(pair):
     for masked in ([], range(40, 60), range(10, 15), []):
         mask = torch.ones(1, len(ids), dtype=torch.long)
         mask[0, list(masked)] = 0
-        with torch.no_grad():
-            expected = eager(torch.tensor([ids]), attention_mask=mask).logits[0].log_softmax(-1)
-        found = model.log_probs(ids, positions, masked)
+        # BLOOM would also close up the positions of padded tokens, so there the softmax itself masks them.
+        shifts = eager.config.model_type == "bloom"
+        with torch.no_grad(), masked_softmax(masked if shifts else []):
+            expected = eager(torch.tensor([ids]), attention_mask=None if shifts else mask).logits[0].log_softmax(-1)
+        found = model.log_probs(ids, positions, dict.fromkeys(masked, -np.inf))
         np.testing.assert_allclose(found, [expected[p - 1, ids[p]] for p in positions], atol=2e-4)
 
 

@@ -7,6 +7,7 @@ from helpers import ScriptedModel, scripted_refine, scripted_settings
 
 import agmr
 from agmr import Edit, Feedback, Task
+from agmr.app.results.trials import Trial
 from agmr.interp.context.trajectory import action_of
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.envs.runbook.faults import PATTERN_OF
@@ -50,7 +51,7 @@ def test_every_planted_fault_is_named_repaired_and_committed(tmp_path):
         assert (*trial.finding.segments, trial.finding.before)[0] == planted.segment
         steps = [action for s in memories.get(trial.memory).segments if (action := action_of(s))]
         assert steps == [action_of(s) for s in env.gold_memory(task.family).segments]
-        assert memories.log(trial.memory)[-1].trial == trial
+        assert Trial.of(memories.log(trial.memory)[-1].verdict) == trial
     kinds = {edit.kind for trial in refinement.trials for edit in trial.edits}
     assert kinds == {"correct", "highlight", "guardrail", "prune", "add"}
 

@@ -25,7 +25,7 @@ class Suggestible:
     def __init__(self, **habits):
         self.tokenizer, self.habits, self.calls = WordTokenizer(), {"north": 1, **habits}, 0
 
-    def log_probs(self, ids, positions, masked=()):
+    def log_probs(self, ids, positions, bias=()):
         self.calls += 1
         text = self.tokenizer.decode(ids)
         words = [self.tokenizer.words[ids[at]].strip() for at in positions]
@@ -70,23 +70,23 @@ def test_each_outcome_and_that_no_control_runs_after_a_failure(text, habits, out
 def test_a_prune_that_changes_the_choice_needs_no_placebo_but_still_its_gain():
     episode, edits = log(rules="- Head north.\n- Pick up coins."), [Edit("prune", "s0")]
     found = replay_step(Suggestible(west=2), episode, edits, 0, "go west", min_gain=0)
-    assert (found.outcome, found.leads, found.direction) == ("accepted", {}, None)
+    assert (found.outcome, found.advantages, found.direction) == ("accepted", {}, None)
     assert replay_step(Suggestible(west=2), episode, edits, 0, "go west").outcome == "rejected"
 
 
 def test_the_forks_decide_and_not_the_length():
     long = choice_at(Suggestible(west=2), log(), 0, "go west along a very long road")
-    assert long.margin == 1 and long.log_prob < -40
+    assert long.lead == 1 and long.log_prob < -40
     both = choice_at(Suggestible(west=2, slowly=3), log("go north and walk slowly"), 0, "go west and walk fast")
-    assert both.margins == (1, -3) and both.margin == -3
+    assert both.forks == (1, -3) and both.lead == -3
     # An action that stops early competes with the end of the turn, which the prompt mentions.
-    assert choice_at(Suggestible(now=4), log("go north now"), 0, "go north").margins == (3 - 4,)
+    assert choice_at(Suggestible(now=4), log("go north now"), 0, "go north").forks == (3 - 4,)
 
 
 def test_a_calls_spacing_and_order_make_no_difference(tiny):
     episode = call('{"seat":"A","bags":1}')
     assert is_taken(episode, 0, 'book({"bags": 1, "seat": "A"})') and is_taken(log("Action: go"), 0, "Action:  go")
-    assert len(choice_at(tiny, episode, 0, 'book({"bags": 2, "seat": "A"})').margins) == 1
+    assert len(choice_at(tiny, episode, 0, 'book({"bags": 2, "seat": "A"})').forks) == 1
     assert not is_taken(call("[not json"), 0, "book({})")
     with pytest.raises(InputError, match="the one that the agent took"):
         replay_step(tiny, episode, [Edit("add", "", "- Be kind.")], 0, 'book({"bags": 1, "seat": "A"})')

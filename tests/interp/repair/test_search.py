@@ -19,7 +19,7 @@ from agmr.interp.agent.rollout import Agent, rollout
 from agmr.interp.context.edits import net_edits
 from agmr.interp.envs.dataset import Dataset
 from agmr.interp.errors import InputError
-from agmr.interp.evidence.margins import margins, probe
+from agmr.interp.evidence.probes import leads, probe
 from agmr.interp.repair.rankers import make_ranker
 from agmr.interp.repair.search import Search
 
@@ -45,16 +45,16 @@ def test_influence_finds_a_true_line_that_harms_and_the_text_cannot_tell_it(tmp_
     guided = searched(tmp_path, *LOUD, budget=850)
     assert (guided.right_before, guided.right_after) == (4, 12) and LOUD[2] not in texts(guided)
     (kept,) = guided.kept
-    assert (kept.kind, len(kept.fixed), kept.regressions) == ("prune", 8, ())
-    assert min(kept.evidence, key=kept.evidence.get) == "s14"
-    assert kept.token_change == guided.tokens_after - guided.tokens_before < 0 and guided.spent <= 850
+    assert (kept.kind, len(kept.verdict.fixed), kept.verdict.broken) == ("prune", 8, ())
+    assert min(kept.worth, key=kept.worth.get) == "s14"
+    assert kept.verdict.token_change == guided.tokens_after - guided.tokens_before < 0 and guided.spent <= 850
     (blind,) = searched(tmp_path, *LOUD, ranker="text", budget=850).kept
-    assert len({blind.evidence[id_] for id_ in ("s12", "s13", "s14", "s15")}) == 1
+    assert len({blind.worth[id_] for id_ in ("s12", "s13", "s14", "s15")}) == 1
 
 
 def test_the_text_corrects_a_false_line_before_any_gradient_is_paid_for(tmp_path):
     found = searched(tmp_path, "- owl -> tool")
-    assert [(kept.kind, kept.evidence) for kept in found.kept] == [("correct", {})]
+    assert [(kept.kind, kept.worth) for kept in found.kept] == [("correct", {})]
     assert texts(found)[-1] == "- owl -> bird" and found.right_after == 12
 
 
@@ -151,7 +151,7 @@ def test_a_margin_is_positive_exactly_where_the_agent_chooses_right(model, tmp_p
     cases = table_cases(env, tmp_path / "d.jsonl", "train")
     played = [rollout(Agent(model, ((0, 0),)), env, case.episode.task, case.episode.memory).episode for case in cases]
     assert "# Other\n- Send" in played[0].messages[0].content
-    assert (margins(model, [probe(model, case) for case in cases]) > 0).tolist() == [e.success for e in played]
+    assert (leads(model, [probe(model, case) for case in cases]) > 0).tolist() == [e.success for e in played]
     assert 0 < np.mean([episode.success for episode in played]) < 1
 
 
