@@ -41,7 +41,7 @@ def test_json_has_exactly_the_documented_fields(tiny, tmp_path):
     (result,) = agmr.analyze(LOG, model=tiny, heads="1-0", ablate=True, store=tmp_path)
     agmr.verify(result.id, EDITS, wanted="Sorry.", model=tiny, store=tmp_path)
     data = json.loads(agmr.export(result.id, "json", store=tmp_path))
-    page = (Path(__file__).parents[3] / "docs" / "exports.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "store.md").read_text().partition("## The store's files")[0]
     documented = set(
         re.findall(r"`([\w.\[\]]+)`", " ".join(re.findall(r"^\| (`.*?) \|", page.partition("## The JSON")[2], re.M)))
     )
