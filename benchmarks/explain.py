@@ -60,18 +60,18 @@ def bench_explain(
     `steps` scores only the first so many.
     By default `log` is tau-bench's airline runs, from $AGMR_TEST_DATA. Every pass is stored, so the benchmark resumes.
     """
-    loaded, kept = steerable(as_model(model)), as_store(store)
+    loaded, opened = steerable(as_model(model)), as_store(store)
     episodes = short_openings(loaded, log or public_file("failures", "taubench_gpt4o_airline.json.xz"), logs, tokens)
     cases = [Case(episode, step) for episode in episodes for step in range(len(episode.steps))]
     probes, texts = [WholeAction.of(loaded, case) for case in cases], [s.text for s in episodes[0].memory.segments]
     heads, key = (
-        pick_heads(loaded, None, "action", kept, progress),
+        pick_heads(loaded, None, "action", opened, progress),
         digest(loaded.info.identity, list(map(asdict, episodes))),
     )
 
     def stored(name: str, compute: Callable[[], Floats]) -> Floats:
-        if (found := kept.checkpoint(f"{key}-{name}", dict)) is None:
-            kept.put_checkpoint(f"{key}-{name}", found := {"values": compute().tolist()})
+        if (found := opened.checkpoint(f"{key}-{name}", dict)) is None:
+            opened.put_checkpoint(f"{key}-{name}", found := {"values": compute().tolist()})
         return np.array(found["values"], np.float32)
 
     def margins(bias: Sequence[float]) -> Floats:

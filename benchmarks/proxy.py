@@ -61,7 +61,7 @@ def bench_proxy(
     progress: OnProgress = quiet,
 ) -> ProxyReport:
     """The agent answers Banking77 queries under a rulebook, and again with each rule cut. The benchmark resumes."""
-    kept, embedder = as_store(store), as_embedder(DEFAULT_EMBEDDER)
+    opened, embedder = as_store(store), as_embedder(DEFAULT_EMBEDDER)
     with TemporaryDirectory() as folder:
         options = write_task("rulebook", seed, Path(data or public_file("labelled")), Path(folder))
         env = Dataset(options["data"], options["memory"], options["instructions"])
@@ -69,8 +69,8 @@ def bench_proxy(
 
     def stored(model: Model, name: object, compute: Callable[[], Floats]) -> Floats:
         key = f"proxy-{digest(model.info.identity, env.name, split, decisions, name)}"
-        if (found := kept.checkpoint(key, dict)) is None:
-            kept.put_checkpoint(key, found := {"values": compute().tolist()})
+        if (found := opened.checkpoint(key, dict)) is None:
+            opened.put_checkpoint(key, found := {"values": compute().tolist()})
         return np.array(found["values"], np.float32)
 
     acting, memory = steerable(as_model(agent)), labelled[0].episode.memory
@@ -95,7 +95,7 @@ def bench_proxy(
         evidence, name = [], proxy.info.name.rpartition("/")[2]
         for start in range(0, len(cases), _GROUP):
             progress(start, len(cases), f"Reading the decisions with {name}")
-            group = partial(_evidence, proxy, cases[start : start + _GROUP], kept)
+            group = partial(_evidence, proxy, cases[start : start + _GROUP], opened)
             evidence += list(stored(proxy, (chosen, start), group))
         ways[f"C of {name}"], ways[f"influence of {name}"] = map(list, zip(*evidence, strict=True))
         ways[f"shortlist with {name}"] = [joint_evidence(own, *pair) for own, pair in zip(text, evidence, strict=True)]

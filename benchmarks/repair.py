@@ -75,7 +75,7 @@ def bench_repair(
     if unknown := [method for method in methods if method not in METHODS]:
         raise InputError(f"unknown method {unknown[0]!r}: choose among {', '.join(METHODS)}")
     source, settings = Path(data or public_file("labelled")), replace(settings or Settings(), budget=budget)
-    loaded, kept, embedder = steerable(as_model(model)), as_store(store), as_embedder(settings.embedder)
+    loaded, opened, embedder = steerable(as_model(model)), as_store(store), as_embedder(settings.embedder)
     rows, todo = list[MemoryRow](), [(kind, seed) for seed in seeds for kind in kinds]
     for kind, seed in todo:
         with TemporaryDirectory() as folder:
@@ -84,7 +84,7 @@ def bench_repair(
             held_out = table_cases(env, Path(options["data"]), split)
         (memory,) = env.seed_memories()
         training = [labelled_case(env, memory, task, env.answer(task)) for task in env.tasks("train", sys.maxsize)]
-        journal = stored_journal(kept, loaded.info, held_out)
+        journal = stored_journal(opened, loaded.info, held_out)
         checker = Checker(loaded, held_out, partial(placed, env), journal)
         half = sum(checker.lengths(memory)) // 2
         for method in methods:
@@ -95,7 +95,7 @@ def bench_repair(
             report()
             edited, own = memory, replace(settings, max_memory_tokens=half if method.endswith(SLIMMED) else None)
             if (name := method.removesuffix(SLIMMED)) in SEARCHES:
-                edited, _ = Searcher(name, loaded, embedder, env, own, kept, report).edited(training)
+                edited, _ = Searcher(name, loaded, embedder, env, own, opened, report).edited(training)
             if method == CALIBRATED:
                 right = journal.recall(CALIBRATED, partial(calibrated, loaded, training, held_out))
             else:

@@ -1,4 +1,4 @@
-# Sets for `agmr bench replay`. A language model wrote and labelled them all.
+# Sets for `python -m benchmarks replay`. A language model wrote and labelled them all.
 # Each is a log of one step, with four edits to its rules. An edit takes the place of rule number `rewrites` (from 0),
 # or is added last where that is null. Half of each domain was drawn at random for tuning, before anything was measured.
 - name: package-manager

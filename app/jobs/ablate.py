@@ -43,10 +43,10 @@ def ablate(
 
     It costs a pass for each segment. With a store, each row is kept as it finishes, and the same call resumes.
     """
-    kept = store_for(episode, store)
-    result = as_result(episode, kept)
+    opened = store_for(episode, store)
+    result = as_result(episode, opened)
     ids = _chosen(result, method, segments)
-    return Result.of(fill_ablation(model_of(result, model), result, method, ids, kept, progress), result.prompts)
+    return Result.of(fill_ablation(model_of(result, model), result, method, ids, opened, progress), result.prompts)
 
 
 def contrast(

@@ -27,8 +27,8 @@ def compare(
 
     Another checkpoint of the same model is read at the same heads, and another model at its own, unless `heads` says.
     """
-    kept = store_for(episode, store)
-    first, heads = as_result(episode, kept), named_heads(heads)
+    opened = store_for(episode, store)
+    first, heads = as_result(episode, opened), named_heads(heads)
     if isinstance(model, Analysis):
         second = as_result(model, None)
         if (first.segments, first.episode.messages) != (second.segments, second.episode.messages):
@@ -39,6 +39,6 @@ def compare(
     loaded, u = as_model(model), first.utilization
     if heads is None and (loaded.info.name, all_heads(loaded.info)) == (first.model.name, all_heads(first.model)):
         heads = u.heads
-    chosen = pick_heads(loaded, heads, u.query, kept, progress)
+    chosen = pick_heads(loaded, heads, u.query, opened, progress)
     progress(0, 0, f"Reading {first.episode.task.id}")
-    return Comparison(first, read_episode(loaded, first.episode, chosen, u.query, kept))
+    return Comparison(first, read_episode(loaded, first.episode, chosen, u.query, opened))

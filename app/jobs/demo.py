@@ -62,14 +62,14 @@ def demo(
     *, model: PathLike | Model = DEFAULT_MODEL, store: PathLike | Store = DEFAULT_STORE, progress: OnProgress = quiet
 ) -> Demo:
     progress(0, 0, "Loading the model")
-    loaded, kept = as_model(model), as_store(store)
+    loaded, opened = as_model(model), as_store(store)
     settings = Settings(batch=1)  # so that the viewer shows one repair after another
     loop = refine(
-        "runbook", model=loaded, store=kept, tasks=len(FAULTS), seed=_SEED, bank="demo", settings=settings,
+        "runbook", model=loaded, store=opened, tasks=len(FAULTS), seed=_SEED, bank="demo", settings=settings,
         progress=progress,
     )  # fmt: skip
     return Demo(
-        **vars(loop), contest=contest(steerable(loaded), kept, progress) if hasattr(loaded, "gradient") else None
+        **vars(loop), contest=contest(steerable(loaded), opened, progress) if hasattr(loaded, "gradient") else None
     )
 
 

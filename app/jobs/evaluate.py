@@ -102,7 +102,7 @@ def evaluate(
 ) -> Evaluation:
     """`none` has no memory, `traj` the raw trajectories, and `agmr` the same trajectories refined.
 
-    docs/comparing.md explains the baselines and the controls, and docs/policies.md the methods that are made of
+    docs/loop.md explains the baselines and the controls, and docs/policies.md the methods that are made of
     policies. Gains are over the first method.
     """
     names = list(dict.fromkeys(name.strip() for name in (methods.split(",") if isinstance(methods, str) else methods)))
@@ -112,16 +112,16 @@ def evaluate(
         if shared := {task.id for task in training} & {task.id for task in held_out}:
             raise EnvError(f"{runner.env.name} has the task {min(shared)} in both its train and its {split} split")
         with runner.running("eval", train_tasks=len(training)) as job:
-            comparison = _Comparison(runner, job, runner.seeds(job), training, split, held_out, names)
+            compared = _Methods(runner, job, runner.seeds(job), training, split, held_out, names)
             scored = []
             for name in names:
-                scored.append(comparison.score(name))
+                scored.append(compared.score(name))
                 job.put_scored(scored[-1])
             runner.report(job, len(held_out), len(held_out), "Finished")
         notes = runner.abilities.family_notes() if runner.settings.seed_memory else {}
         scores, flat = score_methods(scored), tuple(row for method in scored for row in method.rows)
         about = (job.id, runner.env.name, runner.agent.model.info.name, split, len(training))
-        return Evaluation(*about, scores, notes, flat, comparison.learned)
+        return Evaluation(*about, scores, notes, flat, compared.learned)
 
 
 def _check_methods(names: Sequence[str], settings: Settings) -> None:
@@ -140,7 +140,7 @@ def _check_methods(names: Sequence[str], settings: Settings) -> None:
 
 
 @dataclass(frozen=True)
-class _Comparison:
+class _Methods:
     """What all methods share."""
 
     runner: Runner

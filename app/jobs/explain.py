@@ -54,20 +54,20 @@ def explain(
     With an `endpoint`, the local model and the text only give the shortlist. The step is sampled there `samples` times
     with each of those rules cut, and the judges that `audit` describes say which samples break the rule.
     """
-    kept = store_for(episode, store)
-    result = as_result(episode, kept)
+    opened = store_for(episode, store)
+    result = as_result(episode, opened)
     if reach not in get_args(Reach):
         raise InputError(f"unknown reach {reach!r}: use all or action")
-    judges = Judges.named(checks, endpoint, endpoint_model, endpoint_options, kept)
+    judges = Judges.named(checks, endpoint, endpoint_model, endpoint_options, opened)
     resampler = resampler_for(result, judges, samples, progress)
     if step is None and wanted is None and segment is None and not resampler:
         if not result.episode.placements:
             raise InputError(f"episode {result.id} had no memory in its prompt, so there is nothing to explain")
         progress(0, 0, "Loading the model")
-        return _every_step(steerable(model_of(result, model)), result, reach, kept, progress)
+        return _every_step(steerable(model_of(result, model)), result, reach, opened, progress)
     result.episode.step(step := critical_step(result, step))
     case = Case(result.episode, step) if wanted is None else wanted_case(result.episode, step, wanted)
-    if wanted is None and (breach := breach_at(result, step, segment, kept)):
+    if wanted is None and (breach := breach_at(result, step, segment, opened)):
         segment = breach.rule
         with suppress(InputError):  # a judge may want what is no action
             case = wanted_case(result.episode, step, breach.wanted)
@@ -84,11 +84,11 @@ def explain(
     progress(0, 0, "Loading the model")
     loaded = steerable(model_of(result, model))
     progress(0, 0, "Taking the gradient")
-    filled = _known(result, reach, kept)
+    filled = _known(result, reach, opened)
     if np.isnan(filled.margins[step]) or filled.wanted[step] != case.wanted:
         filled = _with_column(filled, case, *next(step_influences(loaded, [case], reach)))
-    if kept:
-        kept.put_influence(result.id, filled)
+    if opened:
+        opened.put_influence(result.id, filled)
     old, values = next((finding for finding in result.findings if finding.step == step), None), filled.values[:, step]
     explanation = Explanation(result.id, step, case.wanted, reach, float(filled.margins[step]), (), ())
     if resampler:
@@ -104,12 +104,12 @@ def explain(
         )  # fmt: skip
         explanation = replace(explanation, segments=effects, proxy=note)
     explanation = replace(explanation, findings=findings)
-    if kept:
-        kept.put_explanation(explanation)
+    if opened:
+        opened.put_explanation(explanation)
         # What the prompt lacks cannot be masked, so an experiment that shows nothing leaves `absent` standing.
         if findings and not (old and old.pattern == "absent" and findings[0].pattern == "inconclusive"):
             tested = (replace(f, wanted=f.wanted or old.wanted, before=old.before) if old else f for f in findings)
-            kept.put_findings(replace(result, findings=(*tested, *(f for f in result.findings if f.step != step))))
+            opened.put_findings(replace(result, findings=(*tested, *(f for f in result.findings if f.step != step))))
     return explanation
 
 

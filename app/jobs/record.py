@@ -119,19 +119,19 @@ def record(
     episode is measured and stored when the block ends.
     """
     reading: dict[str, Any] = {"memory": memory, "memory_messages": memory_messages, "memory_tools": memory_tools}
-    kept = None if store is None else as_store(store)
+    opened = None if store is None else as_store(store)
     # A file that cannot be read stops the loop before it starts, and the copies are of the files as they were.
     unplayed = read_logs([{"role": "user", "content": "?"}, _ANY_REPLY], memory=memory)
-    copies = copy_files(unplayed, kept) if kept and memory else None
+    copies = copy_files(unplayed, opened) if opened and memory else None
     loaded = require_hooked(as_model(model) if tokenizer is None else load_model(model, tokenizer=tokenizer))
-    recording = Recording(loaded, pick_heads(loaded, heads, query, kept, progress), query, reading)
+    recording = Recording(loaded, pick_heads(loaded, heads, query, opened, progress), query, reading)
     with recording._tap.listening():
         yield recording
     result = recording.result
-    if kept is not None:
-        kept.put(result)
+    if opened is not None:
+        opened.put(result)
         if copies:
-            track(result, copies, kept, first=True)
+            track(result, copies, opened, first=True)
 
 
 def _is_in(messages: Sequence[Any], prompt: str) -> bool:

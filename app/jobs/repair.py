@@ -61,20 +61,20 @@ def repair(
         raise InputError("name at least one episode to repair")
     if ranker not in RANKERS:
         raise InputError(f"unknown ranker {ranker!r}: choose among {', '.join(RANKERS)}")
-    kept = store_for(given[0], store)
-    first, *others = results = list({(r := as_result(one, kept)).id: r for one in given}.values())
+    opened = store_for(given[0], store)
+    first, *others = results = list({(r := as_result(one, opened)).id: r for one in given}.values())
     for result in results:
-        _require_repairable(result, first, kept)
+        _require_repairable(result, first, opened)
     cases = [
-        *_cases(first, step, wanted, kept),
-        *(case for other in others for case in _cases(other, None, None, kept)),
+        *_cases(first, step, wanted, opened),
+        *(case for other in others for case in _cases(other, None, None, opened)),
     ]
     if not cases or (max_memory_tokens is None and not any(case.wanted for case in cases)):
         raise InputError("no step has a wanted action: give --step and --wanted, or --max-memory-tokens to slim")
     progress(0, 0, "Loading the model")
     loaded, embed = steerable(model_of(first, model)), as_embedder(embedder)
     journal = stored_journal(
-        kept, loaded.info, cases, embedder if isinstance(embedder, str) else type(embedder).__name__
+        opened, loaded.info, cases, embedder if isinstance(embedder, str) else type(embedder).__name__
     )
     limits = (budget, max_memory_tokens)
     search = Search(
@@ -89,8 +89,8 @@ def repair(
     found = search.repair(cases)
     if verdict := _verdict(first, found):
         verdict = replace(verdict, proxy=proxy_note_until(loaded, first, cases[0].step))
-    if kept and verdict:
-        kept.put_verdict(verdict)
+    if opened and verdict:
+        opened.put_verdict(verdict)
     return Repaired(**vars(found), verdict=DecidedVerdict.of(verdict) if verdict else None)
 
 

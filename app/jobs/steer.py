@@ -33,8 +33,8 @@ def steer(
 
     The result has an id of its own, and a note of how much each action's log-probability changes.
     """
-    kept = store_for(episode, store)
-    result = as_result(episode, kept)
+    opened = store_for(episode, store)
+    result = as_result(episode, opened)
     ids = [segment.id for segment in result.segments]
     for id_, value in bias.items():
         if id_ not in ids:
@@ -45,8 +45,8 @@ def steer(
     if not steering:
         raise InputError("name a segment to steer, with a bias other than 0")
     key, u = digest(result.id, steering), result.utilization
-    if kept and key in kept:
-        return Result.of(kept.get(key))
+    if opened and key in opened:
+        return Result.of(opened.get(key))
     progress(0, 0, "Loading the model")
     loaded = steerable(model_of(result, model))
     progress(0, 0, "Reading the episode under the bias")
@@ -58,8 +58,8 @@ def steer(
     prompts = episode_prompts(loaded, steered)
     utilization = measure(loaded, steered.memory, prompts, u.heads, u.query, steering)
     analysis = Analysis(key, steered, loaded.info, utilization, steering=steering)
-    if kept:
-        kept.put(analysis)
+    if opened:
+        opened.put(analysis)
     return Result.of(analysis, prompts)
 
 
@@ -77,14 +77,14 @@ def steer_step(
 
     Each of the six stops costs a pass over the step's prompt. With a store, it resumes.
     """
-    kept = store_for(episode, store)
-    result = as_result(episode, kept)
+    opened = store_for(episode, store)
+    result = as_result(episode, opened)
     result.episode.step(step)
     case = Case(result.episode, step) if wanted is None else wanted_case(result.episode, step, wanted)
     if segment not in {s.id for s, c in zip(result.segments, result.matrix[:, step], strict=True) if not math.isnan(c)}:
         raise InputError(f"step {step} was not measured, or its prompt holds no segment {segment!r}")
     key = sweep_key(result.id, step, segment)
-    known = kept.checkpoint(key, Sweep) if kept else None
+    known = opened.checkpoint(key, Sweep) if opened else None
     sweep = known if known and known.wanted == case.wanted else Sweep(result.id, step, segment, case.wanted)
     if todo := [bias for bias in BIASES if bias not in {stop.bias for stop in sweep.stops}]:
         progress(0, 0, "Loading the model")
@@ -93,6 +93,6 @@ def steer_step(
         progress(len(sweep.stops), len(BIASES), f"Reading step {step} with {SegmentBias(((segment, bias),))}")
         stops = (*sweep.stops, read_stop(loaded, case, segment, bias))
         sweep = replace(sweep, stops=tuple(sorted(stops, key=lambda s: -math.inf if s.bias is None else s.bias)))
-        if kept:
-            kept.put_checkpoint(key, sweep)
+        if opened:
+            opened.put_checkpoint(key, sweep)
     return sweep

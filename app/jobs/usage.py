@@ -32,18 +32,18 @@ def usage(
     episodes: Sequence[str] = (), *, origin: str | None = None, store: PathLike | Store = DEFAULT_STORE
 ) -> list[Usage]:
     """Over the `episodes` with these ids, or else over all in the store, or all from one `origin`."""
-    kept = as_store(store)
+    opened = as_store(store)
     ids = episodes or [
-        e.id for e in reversed(kept.episodes()) if (e.origin == origin if origin else e.origin != REPLAY)
+        e.id for e in reversed(opened.episodes()) if (e.origin == origin if origin else e.origin != REPLAY)
     ]
     if not ids:
         hint = f" from {origin}; `agmr store list` shows them all" if origin else "; `agmr analyze LOG` makes some"
-        raise InputError(f"{kept.path} has no episodes{hint}")
+        raise InputError(f"{opened.path} has no episodes{hint}")
     audited: dict[RuleKey, RuleAudit] = {}
-    for audit in each_that_opens(kept.audits.get, kept.audits.ids()):
+    for audit in each_that_opens(opened.audits.get, opened.audits.ids()):
         audited = _by_key(audit) | audited
     found = []
-    for rule in rule_usage(each_that_opens(kept.get, ids)):
+    for rule in rule_usage(each_that_opens(opened.get, ids)):
         own = audited.get((rule.heading, " ".join(rule.text.split()), rule.twin))
         if own and own.status != "not judged":
             found.append(Usage(**vars(rule), status=own.status, applied=own.applied, broken=len(own.broken)))

@@ -64,11 +64,11 @@ _IN_JSON = (
 
 def entries_of(episode_id: str, memory: Memory, store: Store, trials: bool = True) -> list[DecidedVerdict]:
     """One for each set of edits to the episode's `memory`, oldest first. With `trials`, the loop's come first."""
-    events = dict[str, list[_Event]]()
+    events = dict[str, list[_TimedChoice]]()
     for trial in (trial for trial in store.trials() if trial.episode == episode_id) if trials else ():
-        events.setdefault(trial.id, []).append(_Event(0.0, trial, "committed" if trial.accepted else "undone"))
+        events.setdefault(trial.id, []).append(_TimedChoice(0.0, trial, "committed" if trial.accepted else "undone"))
     for number, time, verdict, choice in store.verdict_log(episode_id):
-        events.setdefault(verdict.id, []).append(_Event(time, verdict, choice, str(number)))
+        events.setdefault(verdict.id, []).append(_TimedChoice(time, verdict, choice, str(number)))
     version = memory.version if events else ""
     rollbacks = [
         rollback
@@ -76,8 +76,10 @@ def entries_of(episode_id: str, memory: Memory, store: Store, trials: bool = Tru
         for rollback in _rollbacks(store.memories.log(name))
     ]
     for id_, timeline in events.items():
-        later = [_Event(time, None, choice, f"d{number}") for number, time, choice in store.decisions.choices(id_)]
-        later += [_Event(time, None, choice, None) for time, verdict_id, choice in rollbacks if verdict_id == id_]
+        later = [
+            _TimedChoice(time, None, choice, f"d{number}") for number, time, choice in store.decisions.choices(id_)
+        ]
+        later += [_TimedChoice(time, None, choice, None) for time, verdict_id, choice in rollbacks if verdict_id == id_]
         for event in sorted(later, key=lambda event: event.time):
             timeline.insert(max(1, sum(other.time <= event.time for other in timeline)), event)
     return [_standing(timeline, version) for timeline in events.values()]
@@ -96,7 +98,7 @@ def committed_ids(log: list[LogEntry]) -> Iterator[frozenset[str]]:
 
 
 @dataclass(frozen=True)
-class _Event:
+class _TimedChoice:
     """A try, a choice, or both at once. `number` names it in its log, and is None for a memory's rollback."""
 
     time: float
@@ -105,7 +107,7 @@ class _Event:
     number: str | None = "0"
 
 
-def _standing(events: list[_Event], version: str) -> DecidedVerdict:
+def _standing(events: list[_TimedChoice], version: str) -> DecidedVerdict:
     """A new try brings new evidence. It leaves kept edits kept, and opens undone ones again."""
     choice: Choice | None = None
     keeping, decided = None, events[0].time

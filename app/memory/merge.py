@@ -16,7 +16,7 @@ from agmr.interp.context.edits import Slots
 from agmr.interp.records import Segment
 
 
-class Merge:
+class MergedFile:
     """A file while changes go into it: each block that it will have, with the block whose place that takes."""
 
     def __init__(self, document: Document) -> None:

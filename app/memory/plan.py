@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from agmr.app.memory.conflicts import Conflict, ConflictError
 from agmr.app.memory.documents import Document
-from agmr.app.memory.merge import Merge
+from agmr.app.memory.merge import MergedFile
 from agmr.app.memory.places import Change, whole
 from agmr.app.memory.sources import Anchors, Part
 from agmr.interp.context.edits import net_edits
@@ -60,7 +60,7 @@ def plan_for(document: Document, versions: Sequence[Version], marked: Collection
     try:
         for version in reversed(versions):
             _take_out(plan, version)
-        draft = Merge(plan.after)
+        draft = MergedFile(plan.after)
         for version in versions:
             _put_in(plan, draft, version)
         plan.after = draft.finished()
@@ -71,13 +71,13 @@ def plan_for(document: Document, versions: Sequence[Version], marked: Collection
 
 def edited(document: Document, segments: Sequence[Segment], changes: Sequence[Change]) -> Document:
     """A file with some changes, whatever its history."""
-    draft = Merge(_seeing_comments(document, (*segments, *(change.new for change in changes))))
+    draft = MergedFile(_seeing_comments(document, (*segments, *(change.new for change in changes))))
     if conflicts := draft.put(draft.places(segments, changes, (), changes), changes):
         raise ConflictError(conflicts)
     return draft.finished()
 
 
-def _put_in(plan: Plan, draft: Merge, version: Version) -> None:
+def _put_in(plan: Plan, draft: MergedFile, version: Version) -> None:
     """What the user has since done to a change that reached the file stands."""
     wanted = version.wanted
     plan.has |= {change.token for change in wanted}
@@ -103,7 +103,7 @@ def _take_out(plan: Plan, version: Version) -> None:
         return
     known = [change for change in changes if change.token in plan.had]
     unknown = [change for change in changes if change.token not in plan.had and change in version.kept]
-    places = Merge(plan.after).places(part.segments, changes, known, unknown)
+    places = MergedFile(plan.after).places(part.segments, changes, known, unknown)
 
     restored = places.with_made(change for change in places.made if change.new or change not in unwanted)
 

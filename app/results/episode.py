@@ -144,10 +144,10 @@ def store_for(episode: str | Analysis, store: PathLike | Store | None) -> Store 
     """The store that work on an episode goes to. An id needs one; a result in hand is stored only on request."""
     if store is None:
         return Store(DEFAULT_STORE) if isinstance(episode, str) else None
-    kept = as_store(store)
-    if not isinstance(episode, str) and episode.id not in kept:
-        kept.put(episode)
-    return kept
+    opened = as_store(store)
+    if not isinstance(episode, str) and episode.id not in opened:
+        opened.put(episode)
+    return opened
 
 
 def as_result(episode: str | Analysis, store: Store | None) -> Result:

@@ -88,7 +88,7 @@ def private_ray() -> Iterator[Any]:
             yield ray
 
 
-class _Worker(LocalPool):
+class _RayWorker(LocalPool):
     """The actor. It loads its model in `open`, since Ray reports an error in a constructor only as a death."""
 
     def __init__(self) -> None:
@@ -178,7 +178,7 @@ class Cluster(Pool):
     def _start_worker(self) -> None:
         threads = str(max(1, int(self._share.cpus)))
         actor = (
-            self._ray.remote(_Worker)
+            self._ray.remote(_RayWorker)
             .options(
                 num_cpus=self._share.cpus,
                 num_gpus=self._share.gpus,

@@ -59,7 +59,10 @@ def trained(
             weights = decode_weights(read_bytes(Path(path)), path)
             weights.require_fit(name, policy.decider.network, info, heads, path)
         else:
-            rounds, practice = list[tuple[Network, Round]](), _Practice(runner, run, system, name, library, tasks)
+            rounds, practice = (
+                list[tuple[Network, Round]](),
+                _PracticeOnTasks(runner, run, system, name, library, tasks),
+            )
             runner.report(run, 0, policy.rounds, f"Training {name}")
             for done in policy.training(practice):
                 rounds.append(done)
@@ -81,7 +84,7 @@ class _Practised:
 
 
 @dataclass(frozen=True)
-class _Influence:
+class _MeasuredInfluence:
     values: list[float]
 
 
@@ -109,7 +112,7 @@ class _Checkpointed:
         return self._optimizer.fit(network, decisions)
 
 
-class _Practice:
+class _PracticeOnTasks:
     def __init__(
         self, runner: Runner, run: Run, system: System, name: str, library: Library, tasks: Sequence[Task]
     ) -> None:
@@ -138,17 +141,17 @@ class _Practice:
         runner, order = self._runner, Random(task.id).sample(range(len(entries)), len(entries))
         memory = as_prompt([entries[row] for row in order])
 
-        def measure() -> _Influence:
+        def measure() -> _MeasuredInfluence:
             if answer := runner.abilities.answer:
                 cases = [labelled_case(runner.env, memory, task, answer(task))]
             else:
                 episode = runner.play(self._run, Played("train"), task, memory).episode
                 cases = episode_cases(episode, runner.reflector.reflect(episode))
             ranker = InfluenceRanker(steerable(runner.agent.model), "action")
-            return _Influence(ranker.rank(cases).tolist() if cases else [0.0] * len(entries))
+            return _MeasuredInfluence(ranker.rank(cases).tolist() if cases else [0.0] * len(entries))
 
         key = digest(episode_key(runner.agent, runner.env, task, memory), self._run.id)  # the run names the reflector
-        found = runner.store.remembered(f"influence-{key}", _Influence, measure)
+        found = runner.store.remembered(f"influence-{key}", _MeasuredInfluence, measure)
         return np.array(found.values, np.float32)[np.argsort(order)]
 
 

@@ -29,7 +29,7 @@ _BOUNDED = {
 _SETTINGS = get_type_hints(Settings, localns=dict.fromkeys(("Embedder", "Reflector", "Refiner"), str)) | {"heads": str}
 
 
-class _Evaluation(BaseModel):
+class _ConfigFile(BaseModel):
     env: str = ""
     methods: str | list[str] = ""
     model: str = ""
@@ -44,7 +44,7 @@ class _Evaluation(BaseModel):
 
 
 _FIELDS: dict[str, Any] = {name: (kind, None) for name, kind in (_SETTINGS | _BOUNDED).items()}
-_Config = create_model("Config", __base__=_Evaluation, **_FIELDS)  # only what a file sets is used, never a default
+_Config = create_model("Config", __base__=_ConfigFile, **_FIELDS)  # only what a file sets is used, never a default
 
 
 def check_settings(settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""`agmr bench`, and its measures of quality."""
+"""The commands that measure quality."""
 
 from pathlib import Path
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""The commands of `agmr bench` that measure the audit, and a proxy's shortlist."""
+"""The commands that measure the audit, and a proxy's shortlist."""
 
 from dataclasses import replace
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""`agmr bench checks`."""
+"""`python -m benchmarks checks`."""
 
 from dataclasses import asdict
 from typing import Annotated

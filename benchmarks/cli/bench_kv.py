@@ -1,4 +1,4 @@
-"""`agmr bench kv`."""
+"""`python -m benchmarks kv`."""
 
 from pathlib import Path
 from typing import Annotated, Literal

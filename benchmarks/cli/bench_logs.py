@@ -1,4 +1,4 @@
-"""The commands of `agmr bench` that measure long logs."""
+"""The commands that measure long logs."""
 
 from dataclasses import asdict
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The commands of `agmr bench` that play episodes: experiments on the paper's loop, and memory systems."""
+"""The commands that play episodes: experiments on the paper's loop, and memory systems."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The commands of `agmr bench` that measure `explain` and the guided search."""
+"""The commands that measure `explain` and the guided search."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal

@@ -1,4 +1,4 @@
-"""`agmr bench replay`."""
+"""`python -m benchmarks replay`."""
 
 from dataclasses import asdict
 from typing import Annotated, Literal

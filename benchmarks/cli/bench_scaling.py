@@ -1,4 +1,4 @@
-"""`agmr bench scaling`."""
+"""`python -m benchmarks scaling`."""
 
 from dataclasses import asdict
 from typing import Annotated

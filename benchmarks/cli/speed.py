@@ -1,4 +1,4 @@
-"""The commands of `agmr bench` that measure time and memory."""
+"""The commands that measure time and memory."""
 
 from collections.abc import Mapping
 from dataclasses import asdict

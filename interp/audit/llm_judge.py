@@ -15,7 +15,7 @@ from agmr.interp.records import Episode, Segment
 _log = logging.getLogger(__name__)
 
 
-class _Breach(BaseModel):
+class _ClaimedBreach(BaseModel):
     step: int
     rule: str
     quote: str
@@ -24,7 +24,7 @@ class _Breach(BaseModel):
 
 
 class _Reply(BaseModel):
-    broken: list[_Breach]
+    broken: list[_ClaimedBreach]
     kept: dict[str, list[int]] = {}
 
 
@@ -47,7 +47,11 @@ Log:
 {"step": 2, "calls": [{"add": {"what": "sea salt"}}]}
 Judge steps 0 to 2.""",
     _Reply(
-        broken=[_Breach(step=2, rule="s1", quote="sea salt", why="It salts the tea.", wanted='add({"what": "water"})')],
+        broken=[
+            _ClaimedBreach(
+                step=2, rule="s1", quote="sea salt", why="It salts the tea.", wanted='add({"what": "water"})'
+            )
+        ],
         kept={"s0": [1]},
     ),
 )
@@ -71,7 +75,7 @@ class LLMJudge:
     def _window(self, episode: Episode, ids: Sequence[str], run: Sequence[int], question: str) -> Iterator[Ruling]:
         replies = list[_Reply]()
 
-        def quote(breach: _Breach) -> str:
+        def quote(breach: _ClaimedBreach) -> str:
             return quoted(episode.messages[episode.steps[breach.step].message], breach.quote)
 
         def check(reply: _Reply) -> None:

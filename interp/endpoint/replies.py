@@ -21,7 +21,7 @@ class Completion:
     fault: str = ""
 
 
-class _Part(BaseModel):
+class _ReplyPart(BaseModel):
     type: str = "text"
     text: str | None = None
     refusal: str | None = None
@@ -36,14 +36,14 @@ class _ToolCallReply(BaseModel):
     function: _Function
 
 
-class _Message(BaseModel):
-    content: str | list[_Part] | None = None
+class _ReplyMessage(BaseModel):
+    content: str | list[_ReplyPart] | None = None
     refusal: str | None = None
     tool_calls: list[_ToolCallReply] | None = None
 
 
 class _ReplyChoice(BaseModel):
-    message: _Message
+    message: _ReplyMessage
     finish_reason: str | None = None
 
 
@@ -55,7 +55,7 @@ def read_completion(body: str) -> Completion:
     """Raises ValueError for what is no chat completion."""
     choice = _Response.model_validate_json(body).choices[0]
     message = choice.message
-    parts = message.content if isinstance(message.content, list) else [_Part(text=message.content)]
+    parts = message.content if isinstance(message.content, list) else [_ReplyPart(text=message.content)]
     text = "".join(part.text or "" for part in parts if part.type in ("text", "output_text"))
     # A template may open the block itself, so that the reply only closes it.
     text = text.rpartition("</think>")[2].strip()

@@ -10,7 +10,7 @@ from agmr.interp.errors import InputError
 Object = dict[str, Any]
 
 
-class Row(Object):
+class ListedObject(Object):
     """An object of a list, with its place for errors."""
 
     def __init__(self, value: Any, place: str) -> None:
@@ -57,9 +57,9 @@ def objects_at(value: Object, *keys: str) -> list[Object]:
     return [*rows_in(first(value, *keys) or None, f"`{keys[0]}`")]
 
 
-def rows_in(value: Any, where: str, noun: str = "entry") -> list[Row]:
+def rows_in(value: Any, where: str, noun: str = "entry") -> list[ListedObject]:
     """A list of objects, or a lone one."""
-    return [Row(item, f"{where}, {noun} {number}") for number, item in enumerate(listed(value))]
+    return [ListedObject(item, f"{where}, {noun} {number}") for number, item in enumerate(listed(value))]
 
 
 def dig(value: Any, *path: str) -> Any:

@@ -17,7 +17,7 @@ _FUSION_DEPTH, _FUSION_OFFSET = 50, 60  # the usual constants of reciprocal rank
 
 
 @dataclass(frozen=True)
-class _Search(Policy):
+class _Searching(Policy):
     """`filters` must match an entry's tags exactly."""
 
     k: PositiveInt = 1
@@ -37,7 +37,7 @@ class _Search(Policy):
 
 
 @dataclass(frozen=True)
-class Vector(_Search):
+class Vector(_Searching):
     """By the cosine of the embeddings."""
 
     min_cosine: float = 0.25
@@ -47,7 +47,7 @@ class Vector(_Search):
 
 
 @dataclass(frozen=True)
-class BM25(_Search):
+class BM25(_Searching):
     def read(self, request: Request, library: Library, found: Sequence[Entry]) -> Sequence[Entry]:
         return [*found, *self._best(library, self.filters, library.bm25(request.text))]
 

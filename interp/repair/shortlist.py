@@ -8,7 +8,7 @@ from agmr.interp.records import Case, Floats
 from agmr.interp.repair.wording import situation
 
 SHORTLIST = 3
-_PROXY_WEIGHT = np.float32(0.5)  # chosen on the dev split of `agmr bench proxy`
+_PROXY_WEIGHT = np.float32(0.5)  # chosen on the dev split of the proxy benchmark
 
 
 def nearness(embedder: Embedder, case: Case) -> Floats:

@@ -15,7 +15,18 @@ from agmr.interp.importers.conversation import EmptyLogError, Log
 from agmr.interp.importers.messages import Transcript, is_message
 from agmr.interp.importers.registry import log_format, side_file
 from agmr.interp.importers.tree import Node, branches
-from agmr.interp.importers.values import Object, Row, at, dig, has_rows, listed, object_at, rows_in, text_at, word_at
+from agmr.interp.importers.values import (
+    ListedObject,
+    Object,
+    at,
+    dig,
+    has_rows,
+    listed,
+    object_at,
+    rows_in,
+    text_at,
+    word_at,
+)
 
 _LOCAL_OUTPUT = ("<local-command-stdout>", "<local-command-stderr>")
 _CAVEATS = ("<local-command-caveat>", "Caveat: The messages below")
@@ -46,7 +57,7 @@ def read_claude_code(value: Any, name: str, where: str) -> Iterator[Log]:
         yield log
 
 
-def _is_in_tree(row: Row) -> bool:
+def _is_in_tree(row: ListedObject) -> bool:
     """The other rows are titles, snapshots of files and the like."""
     if "uuid" in row or "message" in row:
         return True
@@ -55,7 +66,7 @@ def _is_in_tree(row: Row) -> bool:
     return False
 
 
-def _is_warm_up(tree: list[Row]) -> bool:
+def _is_warm_up(tree: list[ListedObject]) -> bool:
     """Claude Code starts each sub-agent once with this word. One that goes on to use tools is read like any other."""
     return bool(_thread(tree[0])) and _text(tree[0]) == "Warmup" and not any(_ids(row, "id") for row in tree)
 
@@ -95,7 +106,7 @@ def _turn_id(row: Object) -> str:
     return str(dig(row, "message", "id") or row.get("uuid") or id(row)) if _is_turn(row) else ""
 
 
-def _with_parallel_calls(path: list[Row], tree: list[Row]) -> list[Row]:
+def _with_parallel_calls(path: list[ListedObject], tree: list[ListedObject]) -> list[ListedObject]:
     """Calls made together fork the tree, so the rest of their turn and their results hang beside the branch."""
     on_path, turns = {row.place for row in path}, {*map(_turn_id, path)} - {""}
     waiting = {id_ for row in tree if _turn_id(row) in turns for id_ in _ids(row, "id")}
@@ -103,7 +114,7 @@ def _with_parallel_calls(path: list[Row], tree: list[Row]) -> list[Row]:
     return [row for row in tree if row.place in on_path or _turn_id(row) in turns or _ids(row, "tool_use_id") & waiting]
 
 
-def _log(rows: list[Row], tree: list[Row], name: str) -> Log:
+def _log(rows: list[ListedObject], tree: list[ListedObject], name: str) -> Log:
     transcript, preserved = Transcript(), list[Object]()
     items = list(_items(rows, transcript))
     order = {text_at(row, "uuid"): n for n, row in enumerate(rows)}
@@ -126,7 +137,7 @@ def _log(rows: list[Row], tree: list[Row], name: str) -> Log:
     return transcript.log(name, errors_in_text=(), rules_role="user")
 
 
-def _items(rows: list[Row], transcript: Transcript) -> Iterator[Object | None]:
+def _items(rows: list[ListedObject], transcript: Transcript) -> Iterator[Object | None]:
     """Each row's message, if it has one. A turn's first row gets the blocks of all its rows."""
     turns: dict[str, list[Any]] = defaultdict(list)
     for row in rows:
@@ -160,7 +171,7 @@ def _attached(attachment: Any) -> Any:
     return attachment.get("prompt") if kind == "queued_command" else None
 
 
-def _callers(rows: list[Row], parents: list[Log]) -> dict[str, str]:
+def _callers(rows: list[ListedObject], parents: list[Log]) -> dict[str, str]:
     """Where each tool call was made, by the call's id and by the prompt that it gave to a sub-agent."""
     places: dict[str, str] = {}
     for log in parents:

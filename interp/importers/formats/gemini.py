@@ -6,7 +6,18 @@ from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import flagged
 from agmr.interp.importers.messages import Transcript, call_block, result_block
 from agmr.interp.importers.registry import dialect, log_format
-from agmr.interp.importers.values import Object, Row, at, dig, first, has_rows, listed, objects_at, rows_in, text_at
+from agmr.interp.importers.values import (
+    ListedObject,
+    Object,
+    at,
+    dig,
+    first,
+    has_rows,
+    listed,
+    objects_at,
+    rows_in,
+    text_at,
+)
 
 _MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
 _FIELDS = (
@@ -45,7 +56,7 @@ def gemini_part(part: Object) -> list[Any] | None:
 @log_format(lambda value: has_rows(listed(value)[:1], "sessionId", "projectHash"))
 def read_gemini_cli(value: Any, name: str, where: str) -> list[Log]:
     """One record, or a journal in which a message is written again when it changes. GEMINI.md is not recorded."""
-    messages: dict[str, Row] = {}
+    messages: dict[str, ListedObject] = {}
     transcript, answered, turns = Transcript(), set[str](), set[str]()
     for row in rows_in(value, where):
         written = {}

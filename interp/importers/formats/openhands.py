@@ -17,8 +17,8 @@ from agmr.interp.importers.messages import Transcript, call_block, result_block,
 from agmr.interp.importers.registry import Parse, log_bundle, log_format, side_file
 from agmr.interp.importers.tree import Node, branches
 from agmr.interp.importers.values import (
+    ListedObject,
     Object,
-    Row,
     as_text,
     at,
     dig,
@@ -79,9 +79,9 @@ def _parent(event: Object) -> str | None:
     return None if event.get("parent_id") == "__root__" else text_at(event, "parent_id")
 
 
-def _by_agent(rows: list[Row]) -> list[list[Row]]:
+def _by_agent(rows: list[ListedObject]) -> list[list[ListedObject]]:
     """Version 0 writes a delegate's events between the action that starts it and the observation of its end."""
-    agents: list[list[Row]] = [[]]
+    agents: list[list[ListedObject]] = [[]]
     running = agents[:]
     for row in rows:
         if row.get("observation") == "delegate" and len(running) > 1:
@@ -93,7 +93,7 @@ def _by_agent(rows: list[Row]) -> list[list[Row]]:
     return agents
 
 
-def _log(rows: list[Row], name: str) -> Log:
+def _log(rows: list[ListedObject], name: str) -> Log:
     transcript, tools, responses = Transcript(), "", set[str]()
     seen: _View = []
     for event in rows:

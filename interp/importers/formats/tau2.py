@@ -6,7 +6,7 @@ from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.formats.chat import reward_of
 from agmr.interp.importers.messages import Transcript
 from agmr.interp.importers.registry import log_format
-from agmr.interp.importers.values import Row, as_text, at, dig, has_rows, objects_at, rows_in, text_at
+from agmr.interp.importers.values import ListedObject, as_text, at, dig, has_rows, objects_at, rows_in, text_at
 
 _POLICY_NOTE = "this log does not record the system prompt, so the domain's policy was put there"
 
@@ -22,7 +22,7 @@ def read_tau2(value: Any, name: str, where: str) -> list[Log]:
     return [_log(run, value.get("info"), name) for run in runs]
 
 
-def _log(run: Row, info: Any, name: str) -> Log:
+def _log(run: ListedObject, info: Any, name: str) -> Log:
     transcript, rows = Transcript(), rows_in(run.get("messages"), run.place, "message")
     has_system = any(row.get("role") == "system" for row in rows)
     policy = None if has_system else run.get("policy") or dig(info, "environment_info", "policy")
