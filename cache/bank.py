@@ -11,7 +11,7 @@ from agmr.cache.files import safe_name
 from agmr.cache.memories import Memories
 from agmr.cache.runs import NewVersion
 from agmr.interp.context.edits import describe_edits
-from agmr.interp.errors import ParentMovedError
+from agmr.interp.errors import ParentMovedError, map_past_waits
 from agmr.interp.records import Memory, Verdict
 
 
@@ -69,7 +69,7 @@ class StoredBank:
         """Seed this bank with another's memories, each as `prepared` makes it."""
         own = {memory.name.removeprefix(self.prefix) for memory in self.memories()}
         seeds = (replace(memory, name=memory.name.removeprefix(other.prefix)) for memory in other.memories())
-        self.seed(prepared(seed) for seed in seeds if seed.name not in own)
+        map_past_waits(lambda seed: self.seed([prepared(seed)]), (seed for seed in seeds if seed.name not in own))
 
     def apply(self, changes: Iterable[NewVersion]) -> bool:
         """Whether a draft's changes still fitted. Applying them twice does nothing more."""

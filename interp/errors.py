@@ -2,6 +2,11 @@
 
 import shlex
 import sys
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def install_advice(extra: str) -> str:
@@ -33,6 +38,15 @@ class EndpointError(AgmrError):
     """A language model's endpoint did not answer."""
 
 
+class AwaitingRepliesError(AgmrError):
+    """A batch's replies have not come yet. The argument is its file of requests."""
+
+    def __str__(self) -> str:
+        requests = self.args[0]
+        responses = requests.with_name("responses.jsonl")
+        return f"waiting for replies to {requests}. Add them to {responses}, and run the same command again."
+
+
 class ClusterError(AgmrError):
     """Ray is missing or out of reach, or its workers keep dying."""
 
@@ -47,3 +61,16 @@ class NewerFormatError(StoreError):
 
 class ParentMovedError(StoreError):
     """Another writer committed to a memory after this edit was verified."""
+
+
+def map_past_waits(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """An item that awaits a batch's replies stops the work only after the others have made their requests too."""
+    results, waiting = [], None
+    for item in items:
+        try:
+            results.append(work(item))
+        except AwaitingRepliesError as error:
+            waiting = error
+    if waiting:
+        raise waiting
+    return results

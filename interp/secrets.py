@@ -44,6 +44,10 @@ class Secrets:
             self._masks.setdefault(secret, f"[masked secret {len(self) + 1}]")
         return _replaced(value, self._masks)
 
+    def include(self, other: "Secrets") -> None:
+        """Count what another has masked."""
+        self._masks = other._masks | self._masks
+
     def restored(self, value: T) -> T:
         return _replaced(value, {mask: secret for secret, mask in self._masks.items()})
 

@@ -27,7 +27,7 @@ from agmr.app.cli import (
 )
 from agmr.app.cli.options import grouped
 from agmr.app.cli.output import terminal, warn
-from agmr.interp.errors import AgmrError
+from agmr.interp.errors import AgmrError, AwaitingRepliesError
 
 _JOBS: dict[str, dict[str, Callable[..., None]]] = {
     "Start here": {"demo": viewer.demo, "audit": audit.audit, "analyze": logs.analyze, "serve": viewer.serve},
@@ -89,6 +89,9 @@ def run(commands: typer.Typer, name: str) -> None:
     try:
         with terminal():
             commands(prog_name=name)
+    except AwaitingRepliesError as error:
+        warn(f"agmr: {error}")
+        sys.exit(3)
     except AgmrError as error:
         warn(f"agmr: error: {error}")
         sys.exit(2)

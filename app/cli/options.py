@@ -37,6 +37,7 @@ BudgetOption = Annotated[
 SlimOption = Annotated[int | None, Option(min=1, help="Slim the memory to this many tokens.")]
 SamplesOption = Annotated[int, Option(min=1, help="Samples of each prompt at the endpoint.", rich_help_panel="Judges")]
 PortOption = Annotated[int | None, Option(min=0, max=65535, help="By default 8050, or any free port if that is taken.")]
+ENDPOINT_HELP = "An OpenAI-compatible URL, whose key is $AGMR_API_KEY; cmd:PROGRAM; or batch:FOLDER."
 STORE = Path(DEFAULT_STORE)
 _DEFAULTS = Settings()
 
@@ -65,7 +66,7 @@ class ModelOptions:
 @dataclass(frozen=True)
 class JudgeOptions:
     checks: Annotated[Path | None, _option("Judges", "A file of checks, in place of the drafted ones.")] = None
-    endpoint: Annotated[str | None, _option("Judges", "An OpenAI-compatible URL. Its key is $AGMR_API_KEY.")] = None
+    endpoint: Annotated[str | None, _option("Judges", ENDPOINT_HELP)] = None
     endpoint_model: Annotated[str | None, _option("Judges", "The model's name at the endpoint.")] = None
     endpoint_option: Annotated[
         list[str] | None, _option("Judges", "NAME=VALUE for each request, or timeout=SECONDS. Repeatable.")
@@ -98,7 +99,7 @@ class LoopOptions:
         _option("Refinement", "strict also re-runs two neighbouring tasks; gain also commits partial credit."),
     ] = "paper"
     confirm: Annotated[bool, _option("Refinement", "Ablate each finding, and skip those contradicted.")] = False
-    endpoint: Annotated[str | None, _option("Refinement", "An OpenAI-compatible URL. Its key is $AGMR_API_KEY.")] = None
+    endpoint: Annotated[str | None, _option("Refinement", ENDPOINT_HELP)] = None
     endpoint_model: Annotated[str | None, _option("Refinement", "The model's name at the endpoint.")] = None
     endpoint_timeout: Annotated[float, _option("Refinement", "Seconds to wait.")] = _DEFAULTS.endpoint_timeout
     batch: Annotated[

@@ -13,7 +13,7 @@ from typer import Option
 
 import agmr
 from agmr.app.cli.loop import print_refinement
-from agmr.app.cli.options import STORE, JsonOption, ModelOptions, OwnEnvOption, PortOption, StoreOption
+from agmr.app.cli.options import ENDPOINT_HELP, STORE, JsonOption, ModelOptions, OwnEnvOption, PortOption, StoreOption
 from agmr.app.cli.output import progress_display, viewer_hint, warn
 from agmr.app.cli.repair import print_contest
 from agmr.app.setup.settings import DEFAULT_MODEL
@@ -29,9 +29,7 @@ def serve(
     ] = None,
     model: Annotated[str, Option(help="The model that analyses uploads, in a process of its own.")] = DEFAULT_MODEL,
     env: OwnEnvOption = None,
-    endpoint: Annotated[
-        str | None, Option(help="Your agent's OpenAI-compatible URL. Its key is $AGMR_API_KEY.")
-    ] = None,
+    endpoint: Annotated[str | None, Option(help=ENDPOINT_HELP)] = None,
     endpoint_model: Annotated[str | None, Option(help="The model's name at the endpoint.")] = None,
     browser: BrowserOption = True,
     store: StoreOption = STORE,

@@ -26,7 +26,7 @@ from agmr.interp.context.fit import BUDGET, Extent
 from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.context.shorten import measured_steps
 from agmr.interp.endpoint.client import Endpoint
-from agmr.interp.errors import InputError
+from agmr.interp.errors import InputError, map_past_waits
 from agmr.interp.evidence.ablation import with_ablation
 from agmr.interp.evidence.utilization import measure
 from agmr.interp.patterns import classify
@@ -129,7 +129,8 @@ def measure_logs(
         return episode, reflector
 
     copies = copy_files(episodes, store) if store else None
-    judged = {id(log): RuleReflector(how.extent.step, how.segment, panel.breaches(log)) for log in episodes}
+    breaches = zip(episodes, map_past_waits(panel.breaches, episodes), strict=True)
+    judged = {id(log): RuleReflector(how.extent.step, how.segment, found) for log, found in breaches}
     progress(0, 0, "Loading the model")
     model = as_model(how.model)
     ready = _each(fitted, episodes, skipped)

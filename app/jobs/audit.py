@@ -20,7 +20,7 @@ from agmr.interp.audit.report import Audit, Breach, Skipped
 from agmr.interp.audit.tally import Tally
 from agmr.interp.context.fit import Extent
 from agmr.interp.endpoint.client import Endpoint
-from agmr.interp.errors import AgmrError, InputError, StoreError
+from agmr.interp.errors import AgmrError, InputError, StoreError, map_past_waits
 from agmr.interp.importers.text import Caveat, Guess
 from agmr.interp.protocols import Model
 from agmr.interp.records import Episode, Segment
@@ -76,12 +76,16 @@ def audit(
         else:
             judges.endpoint.announce(sum(costs))
             total = len(costs)
-    tally, count = Tally(), 0
-    for count, (file, episode) in enumerate(episodes(), 1):
-        if total or not count % _QUIET_LOGS:
-            progress(count - 1, total, f"Judging {episode.task.id}")
+    tally = Tally()
+
+    def judge(numbered: tuple[int, tuple[str, Episode]]) -> None:
+        done, (file, episode) = numbered
+        if total or not (done + 1) % _QUIET_LOGS:
+            progress(done, total, f"Judging {episode.task.id}")
         tally.add(file, episode, panel.judges(episode.memory), panel.rulings(episode))
-        notes |= dict.fromkeys(note for note in episode.notes if isinstance(note, Caveat))
+        notes.update(dict.fromkeys(note for note in episode.notes if isinstance(note, Caveat)))
+
+    count = len(map_past_waits(judge, enumerate(episodes())))
     if not (rules := tally.rules()):
         raise InputError("these logs hold no rules: name the agent's rule file with --memory FILE")
     if any(isinstance(note, Guess) for note in notes):  # a garbled rule would match nothing, and so seem to be kept

@@ -28,7 +28,7 @@ from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, Pa
 from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Played, Row, Run, Scored
 from agmr.cache.store import Store
-from agmr.interp.errors import EnvError, InputError, install_advice
+from agmr.interp.errors import EnvError, InputError, install_advice, map_past_waits
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import Analysis, Memory, Split, Task
 
@@ -113,10 +113,12 @@ def evaluate(
             raise EnvError(f"{runner.env.name} has the task {min(shared)} in both its train and its {split} split")
         with runner.running("eval", train_tasks=len(training)) as job:
             compared = _Methods(runner, job, runner.seeds(job), training, split, held_out, names)
-            scored = []
-            for name in names:
-                scored.append(compared.score(name))
-                job.put_scored(scored[-1])
+
+            def score(name: str) -> Scored:
+                job.put_scored(found := compared.score(name))
+                return found
+
+            scored = map_past_waits(score, names)
             runner.report(job, len(held_out), len(held_out), "Finished")
         notes = runner.abilities.family_notes() if runner.settings.seed_memory else {}
         scores, flat = score_methods(scored), tuple(row for method in scored for row in method.rows)

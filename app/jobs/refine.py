@@ -14,8 +14,9 @@ from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, Pa
 from agmr.cache.runs import Finished, Played
 from agmr.cache.store import Store
 from agmr.interp.context.edits import describe_edits
+from agmr.interp.errors import map_past_waits
 from agmr.interp.protocols import Environment, Model
-from agmr.interp.records import Split
+from agmr.interp.records import Analysis, Split
 from agmr.interp.repair.loop import diagnose
 
 if TYPE_CHECKING:
@@ -76,12 +77,15 @@ def run(
     with open_runner("run", env, model, store, seed, settings, progress) as runner:
         chosen, bank = runner.tasks(split, tasks), bank or runner.bank_name
         with runner.running("run", bank=bank, split=split) as job:
-            memories, results = runner.seeded_bank(job, bank).memories(), []
-            for analysis in runner.play_all(job, Played(split), runner.nearest(chosen, memories), "Playing tasks"):
+
+            def diagnosed(analysis: Analysis) -> Result:
                 if split != "test" and analysis.episode.memory.segments:
                     analysis = diagnose(analysis, runner.reflector, runner.refiner)
                     runner.store.put_findings(analysis)
-                results.append(Result.of(analysis))
+                return Result.of(analysis)
+
+            nearest = runner.nearest(chosen, runner.seeded_bank(job, bank).memories())
+            results = map_past_waits(diagnosed, runner.play_all(job, Played(split), nearest, "Playing tasks"))
             runner.report(job, len(chosen), len(chosen), "Finished")
             return results
 

@@ -8,7 +8,7 @@ from agmr.app.memory.library import read_library, token_counter
 from agmr.app.runtime.practice import Learning, trained
 from agmr.app.runtime.runner import Runner
 from agmr.app.runtime.training import Training
-from agmr.app.setup.plugins import make_endpoint
+from agmr.app.setup.endpoints import make_endpoint
 from agmr.app.setup.policies import is_verified, make_system, policy_names
 from agmr.cache.bank import DraftBank, StoredBank
 from agmr.cache.runs import Played, Run
@@ -67,4 +67,4 @@ def _first_entries(runner: Runner, seeds: StoredBank) -> list[Entry]:
 
 
 def _keeper(runner: Runner) -> Keeper:
-    return LLMKeeper(make_endpoint(runner.settings)) if runner.settings.refiner == "llm" else RuleKeeper()
+    return LLMKeeper(make_endpoint(runner.settings, runner.store)) if runner.settings.refiner == "llm" else RuleKeeper()

@@ -3,18 +3,16 @@
 import math
 import os
 import shlex
-import subprocess
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
 from agmr.app.memory.texts import memory_texts
 from agmr.cache.store import Store
 from agmr.interp.errors import AgmrError
+from agmr.interp.programs import run_program
 from agmr.interp.records import Analysis, Verdict
 from agmr.interp.repair.gates import Attempt
 
@@ -36,23 +34,10 @@ class Command:
             path = Path(folder, "memory.md")
             path.write_bytes(memory.encode())
             words = [word.replace("{}", str(path)) for word in shlex.split(self.line)]
-            environment = os.environ | {"AGMR_MEMORY": str(path)}
-            with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=environment) as process:
-                try:
-                    output = process.communicate(timeout=self.timeout)[0]
-                finally:
-                    if process.poll() is None:
-                        _kill_tree(process.pid)
+            done = run_program(words, b"", self.timeout, env=os.environ | {"AGMR_MEMORY": str(path)})
         with suppress(ValueError, IndexError):
-            return float(output.strip().splitlines()[-1])
-        return float(process.returncode == 0)
-
-
-def _kill_tree(pid: int) -> None:
-    parent = psutil.Process(pid)
-    for process in (*parent.children(recursive=True), parent):
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+            return float(done.stdout.strip().splitlines()[-1])
+        return float(done.returncode == 0)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agmr.app.runtime.journals import stored_journal
 from agmr.app.runtime.runner import Runner
-from agmr.app.setup.plugins import make_endpoint
+from agmr.app.setup.endpoints import make_endpoint
 from agmr.app.setup.settings import Settings
 from agmr.cache.bank import DraftBank, StoredBank
 from agmr.cache.runs import Played, Run
@@ -59,14 +59,14 @@ class Searcher:
             )
         s = self.settings
         journal = stored_journal(self.store, self.model.info, cases, self._parts())
-        reflect = make_endpoint(s).complete if s.endpoint else None
-        self.report(0, 0, f"Running gepa, with {s.endpoint_model if reflect else self.model.info.name} reflecting")
+        reflect = make_endpoint(s, self.store).complete if s.endpoint else None
+        self.report(0, 0, f"Running gepa, with {s.language_model if reflect else self.model.info.name} reflecting")
         gepa = Gepa(steerable(self.model), partial(placed, self.env), journal, s.budget, reflect)
-        return gepa.repair(cases), f"reflection by {s.endpoint_model if reflect else self.model.info.name}"
+        return gepa.repair(cases), f"reflection by {s.language_model if reflect else self.model.info.name}"
 
     def _parts(self) -> list[object]:
         embedder = self.settings.embedder
-        return [embedder if isinstance(embedder, str) else type(embedder).__qualname__, self.settings.endpoint_model]
+        return [embedder if isinstance(embedder, str) else type(embedder).__qualname__, self.settings.language_model]
 
 
 def table_cases(env: Dataset, table: Path, split: Split) -> list[Case]:

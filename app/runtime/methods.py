@@ -7,7 +7,7 @@ from typing import Any
 
 from agmr.app.runtime.guided import SEARCHES
 from agmr.app.runtime.runner import Runner
-from agmr.app.setup.plugins import make_endpoint
+from agmr.app.setup.endpoints import make_endpoint
 from agmr.cache.runs import Played, Run
 from agmr.interp.protocols import Writer
 from agmr.interp.records import Task
@@ -45,5 +45,5 @@ def _writer(runner: Runner) -> Writer:
     from agmr.interp.repair.writers import LLMWriter, LocalWriter
 
     if runner.settings.refiner == "llm":
-        return LLMWriter(make_endpoint(runner.settings))
+        return LLMWriter(make_endpoint(runner.settings, runner.store))
     return LocalWriter(runner.reflector)

@@ -7,10 +7,12 @@ from concurrent.futures import Future, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import count
 from threading import Lock, Thread, current_thread
 from time import monotonic
 from typing import Any, TypeVar
 
+from agmr.interp.errors import map_past_waits
 from agmr.interp.protocols import Environment, Model, Tokenizer
 from agmr.interp.records import ModelInfo
 
@@ -56,12 +58,14 @@ class Pool(ABC):
 
     def each(self, work: Callable[[T], R], items: Sequence[T], finished: Callable[[int], None]) -> list[R]:
         """The results in the items' order. `finished` is told how many there are, whenever one comes in."""
+        done = count(1)
+
+        def counted(result: R) -> R:
+            finished(next(done))
+            return result
+
         if self.width == 1 or len(items) == 1:
-            results = []
-            for item in items:
-                results.append(work(item))
-                finished(len(results))
-            return results
+            return map_past_waits(lambda item: counted(work(item)), items)
         futures = [Future[R]() for _ in items]
         waiting = deque(zip(items, futures, strict=True))
         # Not a ThreadPoolExecutor: Python waits for its threads, so an environment that hangs would outlast Ctrl-C.
@@ -70,9 +74,7 @@ class Pool(ABC):
         try:
             for thread in threads:
                 thread.start()
-            for done, future in enumerate(as_completed(futures), 1):
-                future.result()
-                finished(done)
+            map_past_waits(lambda future: counted(future.result()), as_completed(futures))
             return [future.result() for future in futures]
         finally:
             waiting.clear()  # episodes under way end when the pool closes

@@ -109,7 +109,7 @@ class Runner:
             "model": self.agent.model.info.name,
             "agent": self.agent.key,
             "parts": [part if isinstance(part, str) else type(part).__qualname__ for part in parts],
-            "endpoint_model": s.endpoint_model,
+            "endpoint_model": s.language_model,
             "min_similarity": self.retriever.min_similarity,
             "retries": s.retries,
             "gate": s.gate,
@@ -202,7 +202,7 @@ def open_runner(
             stack.callback(made.close)
         pool = stack.enter_context(closing(_pool(model, made, recipe, settings, progress)))
         pooled, abilities = cast(Model, PooledModel(pool)), Abilities.of(made)
-        reflector, refiner = make_reflector(settings, pooled), make_refiner(settings, pooled)
+        reflector, refiner = make_reflector(settings, pooled, store), make_refiner(settings, pooled, store)
         reflector = LabelReflector(reflector, abilities.answer) if abilities.answer else reflector
         min_similarity = abilities.min_similarity if settings.min_similarity is None else settings.min_similarity
         retriever = Retriever(as_embedder(settings.embedder), min_similarity, abilities.task_type)

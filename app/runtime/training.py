@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from agmr.app.runtime.runner import Runner
 from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Draft, Finished, Run
-from agmr.interp.errors import StoreError
+from agmr.interp.errors import AwaitingRepliesError, StoreError, map_past_waits
 from agmr.interp.records import Memory, Task, digest
 from agmr.interp.repair.loop import Lesson, Loop, trial_id
 
@@ -67,7 +67,7 @@ class Training:
                 first_for.setdefault(basis.name if basis else "", (task, self._stamp(basis, memories)))
         stamps = dict(first_for.values())
         wave = [task for task, stamp in stamps.items() if task not in drafted or drafted[task][0] != stamp]
-        wave = wave[: 1 if self.runner.pool.width == 1 else None]
+        wave, later = (wave[:1], wave[1:]) if self.runner.pool.width == 1 else (wave, [])
 
         def draft(task: Task) -> tuple[str, Draft]:
             bank = self.bank.draft(memories)
@@ -80,7 +80,11 @@ class Training:
             self.runner.report(self.run, done + ready, len(tasks), f"{doing} on {wave[0].id}{more}")
 
         report(0)
-        drafts = self.runner.pool.each(draft, wave, lambda ready: report(ready) if ready < len(wave) else None)
+        try:
+            drafts = self.runner.pool.each(draft, wave, lambda ready: report(ready) if ready < len(wave) else None)
+        except AwaitingRepliesError:
+            map_past_waits(draft, later)  # so that their requests go into the same batch
+            raise
         return dict(zip(wave, drafts, strict=True))
 
     def _stamp(self, basis: Memory | None, memories: Sequence[Memory]) -> str:

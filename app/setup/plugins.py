@@ -7,20 +7,19 @@ import pkgutil
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from agmr.app.setup.endpoints import make_endpoint
 from agmr.app.setup.settings import ENVIRONMENTS, Settings
+from agmr.cache.store import Store
 from agmr.interp.envs.scienceworld.routes import routes
 from agmr.interp.envs.webshop.purchase import bad_purchase
 from agmr.interp.errors import InputError
 from agmr.interp.importers.validation import validated
 from agmr.interp.protocols import Environment, Model, Refiner, Reflector
 from agmr.interp.repair.gates import Gate
-
-if TYPE_CHECKING:
-    from agmr.interp.endpoint.client import Endpoint
 
 _REFLECTORS = {"local": "agmr.interp.repair.reflector:LocalReflector", "llm": "agmr.interp.repair.llm:LLMReflector"}
 _REFINERS = {"local": "agmr.interp.repair.refiner:LocalRefiner", "llm": "agmr.interp.repair.llm:LLMRefiner"}
@@ -44,31 +43,22 @@ def make_env(env: str | Environment, seed: int = 0, options: Mapping[str, Any] |
     return made
 
 
-def make_reflector(settings: Settings, model: Model) -> Reflector:
-    return cast(Reflector, _make("reflector", settings.reflector, _REFLECTORS, Reflector, _offer(settings, model), {}))
+def make_reflector(settings: Settings, model: Model, store: Store | None = None) -> Reflector:
+    offered = _offer(settings, model, store)
+    return cast(Reflector, _make("reflector", settings.reflector, _REFLECTORS, Reflector, offered, {}))
 
 
-def make_refiner(settings: Settings, model: Model | None = None) -> Refiner:
-    return cast(Refiner, _make("refiner", settings.refiner, _REFINERS, Refiner, _offer(settings, model), {}))
+def make_refiner(settings: Settings, model: Model | None = None, store: Store | None = None) -> Refiner:
+    return cast(Refiner, _make("refiner", settings.refiner, _REFINERS, Refiner, _offer(settings, model, store), {}))
 
 
 def make_gate(gate: str | Gate) -> Gate:
     return cast(Gate, _make("gate", gate, {}, Gate, {}, {}))
 
 
-def _offer(settings: Settings, model: Model | None) -> dict[str, Any]:
+def _offer(settings: Settings, model: Model | None, store: Store | None) -> dict[str, Any]:
     readers = {"routes": lambda: routes, "hindsight": lambda: bad_purchase}
-    return {"model": lambda: model, "endpoint": lambda: make_endpoint(settings), **readers}
-
-
-def make_endpoint(settings: Settings, max_tokens: int | None = None) -> Endpoint:
-    from agmr.interp.endpoint.client import Endpoint
-
-    if not settings.endpoint or not settings.endpoint_model:
-        raise InputError("a language-model reflector or refiner needs --endpoint URL and --endpoint-model NAME")
-    return Endpoint(
-        settings.endpoint, settings.endpoint_model, timeout=settings.endpoint_timeout, max_tokens=max_tokens
-    )
+    return {"model": lambda: model, "endpoint": lambda: make_endpoint(settings, store), **readers}
 
 
 def resolve(what: str, name: str, built_in: Mapping[str, str]) -> Any:

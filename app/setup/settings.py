@@ -75,3 +75,8 @@ class Settings:
     gpus_per_worker: float | None = None
     budget: int | None = None
     max_memory_tokens: int | None = None
+
+    @property
+    def language_model(self) -> str | None:
+        """What names the endpoint's model in a run's key and in reports."""
+        return self.endpoint_model or self.endpoint

@@ -69,7 +69,8 @@ def layout(site: Site, shown: Shown) -> Any:
         field("The agent did", dcc.Textarea(id="taken", readOnly=True, rows=3)),
         field("It should have done", dcc.Textarea(id="wanted", placeholder=hint, rows=3)),
     ]
-    offer = f"Also resample the step on {site.endpoint.get('endpoint_model')}, which sends the log to"
+    name = site.endpoint.get("endpoint_model") or "your model"
+    offer = f"Also resample the step on {name}, which sends the log to"
     resampling = buttons(
         dcc.Checklist({"on": f"{offer} {site.endpoint.get('endpoint')}"}, ["on"] * bool(site.endpoint), id="resample"),
         dcc.Input(_SAMPLES, id="samples", type="number", min=1, max=_MOST_SAMPLES),

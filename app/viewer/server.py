@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 from waitress.server import create_server
 
+from agmr.app.setup.endpoints import open_endpoint
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_PORT, DEFAULT_STORE, PathLike
 from agmr.app.viewer.app import build_app
 from agmr.app.viewer.guard import LOOPBACK, guard
@@ -71,9 +72,10 @@ def serve(
     With an `endpoint`, the pages offer to judge rules and to resample steps on `endpoint_model` there.
     """
     token = choose_token(token, local := host in LOOPBACK)
-    if bool(endpoint) != bool(endpoint_model):
-        raise InputError("give --endpoint and --endpoint-model together")
-    remote = {"endpoint": endpoint, "endpoint_model": endpoint_model} if endpoint and endpoint_model else {}
+    remote = {}
+    if endpoint or endpoint_model:  # a job runs in another folder, so it gets the endpoint's whole path
+        url = open_endpoint(endpoint, endpoint_model, {}, None).url
+        remote = {"endpoint": url, "endpoint_model": endpoint_model or ""}
     viewed = ViewedStore(as_store(store).path)
     site = Site(viewed, Launcher(viewed), os.fspath(model), env, remote, local)
     return Viewer(site, _listen(host, port), token)

@@ -4,12 +4,14 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from pydantic import BaseModel
 
 from agmr.interp.audit.rulings import Ruling
 from agmr.interp.audit.transcript import quoted, windows
 from agmr.interp.endpoint.client import Endpoint, InvalidReplyError, json_request
+from agmr.interp.errors import map_past_waits
 from agmr.interp.records import Episode, Segment
 
 _log = logging.getLogger(__name__)
@@ -69,8 +71,8 @@ class LLMJudge:
         return sum(map(self.endpoint.tokens, asked))
 
     def judge(self, episode: Episode, rules: Sequence[Segment], steps: Sequence[int]) -> Iterator[Ruling]:
-        for run, question in _questions(episode, rules, steps):
-            yield from self._window(episode, [rule.id for rule in rules], run, question)
+        ids, questions = [rule.id for rule in rules], _questions(episode, rules, steps)
+        return chain.from_iterable(map_past_waits(lambda asked: self._window(episode, ids, *asked), questions))
 
     def _window(self, episode: Episode, ids: Sequence[str], run: Sequence[int], question: str) -> Iterator[Ruling]:
         replies = list[_Reply]()

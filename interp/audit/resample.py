@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
+from itertools import count
 
 from agmr.interp.audit.panel import Panel
 from agmr.interp.context.actions import is_taken
 from agmr.interp.context.prompt import action_text
-from agmr.interp.endpoint.client import Endpoint, Request
+from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.endpoint.conversation import turn_request
-from agmr.interp.endpoint.replies import Completion
+from agmr.interp.endpoint.replies import Completion, Request
 from agmr.interp.endpoint.server import ServerError
-from agmr.interp.errors import EndpointError, InputError
+from agmr.interp.errors import EndpointError, InputError, map_past_waits
 from agmr.interp.evidence.rates import Rate
 from agmr.interp.records import Case, Episode, Message
 
@@ -51,20 +52,25 @@ class Resampler:
         requests, draws = [turn_request(q.shown, q.case.step, q.reminder) for q in questions], range(self.samples)
         tokens = sum(self.endpoint.tokens(request, draws) for request in requests)
         self.endpoint.announce(tokens, ", and then each sample that no check can judge")
-        rates = list[Rate]()
-        for question, request in zip(questions, requests, strict=True):
-            drawn = []
-            for draw in draws:
-                self.report(len(rates) * self.samples + draw, len(questions) * self.samples, "Sampling")
-                drawn.append(self._drawn(request, draw))
+        drawn_so_far = count()
+
+        def draw(request: Request, sample: int) -> Completion:
+            self.report(next(drawn_so_far), len(questions) * self.samples, "Sampling")
+            return self._drawn(request, sample)
+
+        def rate(question: Question, request: Request) -> Rate:
             # Judging comes after all the draws, so that a server keeps each prompt's KV cache between them.
-            test = cache(lambda turn, q=question: q.fault.test(_taking(q.case, turn)))
-            judged = [test(Message("assistant", own.text, own.calls)) for own in drawn if not own.fault]
-            if not (counted := [hit for hit in judged if hit is not None]):
-                cause = "the judge gave no valid verdict" if judged else drawn[0].fault
-                raise EndpointError(f"no sample of step {question.case.step} by {self.endpoint.model} counts: {cause}")
-            rates.append(Rate(sum(counted), len(counted)))
-        return rates
+            return self._rate(question, map_past_waits(partial(draw, request), draws))
+
+        return map_past_waits(lambda pair: rate(*pair), zip(questions, requests, strict=True))
+
+    def _rate(self, question: Question, drawn: Sequence[Completion]) -> Rate:
+        test = cache(lambda turn: question.fault.test(_taking(question.case, turn)))
+        judged = map_past_waits(test, (Message("assistant", one.text, one.calls) for one in drawn if not one.fault))
+        if not (counted := [hit for hit in judged if hit is not None]):
+            cause = "the judge gave no valid verdict" if judged else drawn[0].fault
+            raise EndpointError(f"no sample of step {question.case.step} by {self.endpoint.model} counts: {cause}")
+        return Rate(sum(counted), len(counted))
 
     def _drawn(self, request: Request, draw: int) -> Completion:
         try:

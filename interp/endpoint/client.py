@@ -1,4 +1,4 @@
-"""Ask any OpenAI-compatible endpoint for validated JSON, for text, or for an agent's next turn."""
+"""Ask a server, a program or a batch for validated JSON, for text, or for an agent's next turn."""
 
 import json
 import logging
@@ -9,15 +9,16 @@ from typing import Any, Protocol, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from agmr.interp.context.rough import size
-from agmr.interp.endpoint.replies import Completion, json_objects, read_completion
+from agmr.interp.endpoint.batch import BatchFolder
+from agmr.interp.endpoint.program import Program
+from agmr.interp.endpoint.replies import Completion, Request, json_objects
 from agmr.interp.endpoint.server import Server
-from agmr.interp.errors import EndpointError
+from agmr.interp.errors import EndpointError, InputError
 from agmr.interp.records import digest
 from agmr.interp.secrets import Secrets
 
 _log = logging.getLogger(__name__)
 Reply = TypeVar("Reply", bound=BaseModel)
-Request = dict[str, Any]
 
 
 class InvalidReplyError(EndpointError):
@@ -29,19 +30,21 @@ class Replies(Protocol):
 
     def get(self, key: str) -> Completion | None: ...
 
-    def put(self, key: str, reply: Completion) -> None: ...
+    def put(self, key: str, reply: Completion | None) -> None:
+        """None forgets a reply."""
 
 
 class Endpoint:
-    """Secrets in a request are masked before it is sent, and put back where the reply repeats their masks.
+    """`url` is an OpenAI-compatible server's, `cmd:LINE` or `batch:FOLDER`. Only a server needs the `model`'s name.
 
+    Secrets in a request are masked before it is sent, and put back where the reply repeats their masks.
     Replies have no limit of ours unless `max_tokens` sets one. `options` go into every request's body as they are.
     """
 
     def __init__(
         self,
         url: str,
-        model: str,
+        model: str | None = None,
         *,
         timeout: float = 120,
         retries: int = 2,
@@ -49,7 +52,8 @@ class Endpoint:
         options: Mapping[str, Any] | None = None,
         replies: Replies | None = None,
     ) -> None:
-        self.url, self.model, self._server = url, model, Server(url, timeout, retries)
+        self._source = _source(url, model, timeout, retries, options)
+        self.url, self.model, self._named = self._source.address, model or url, model or None
         self._timeout, self._retries, self._replies, self._secrets = timeout, retries, replies, Secrets()
         self._options = {**({"max_tokens": max_tokens} if max_tokens else {}), **(options or {})}
 
@@ -59,7 +63,7 @@ class Endpoint:
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker makes its own client, with the key from its own environment."""
         limits: dict[str, Any] = {"timeout": self._timeout, "retries": self._retries, "options": self._options}
-        return partial(Endpoint, self.url, self.model, **limits), ()
+        return partial(Endpoint, self.url, self._named, **limits), ()
 
     def ask(
         self,
@@ -69,8 +73,9 @@ class Endpoint:
         check: Callable[[Reply], None] = lambda _: None,
     ) -> Reply:
         """A reply of the example's type that passes `check`. A bad one is sent back with its fault."""
-        request, fault = json_request(instructions, example, question), ""
+        request, fault, sent = json_request(instructions, example, question), "", []
         for _ in range(self._retries + 1):
+            sent.append(request)
             found = self.send(request)
             try:
                 check(reply := _validated(type(example[1]), found))
@@ -83,6 +88,8 @@ class Endpoint:
                 {"role": "user", "content": f"That is not valid: {fault}. Reply with the corrected JSON object."},
             ]
             request = request | {"messages": [*request["messages"], *correction]}
+        for request in sent:  # so that the next run asks again
+            self._keep(request, 0, None)
         raise InvalidReplyError(f"{self.model} gave no valid reply in {self._retries + 1} tries: {fault}")
 
     def complete(self, prompt: str) -> str:
@@ -92,11 +99,11 @@ class Endpoint:
         return "" if found.fault else found.text
 
     def send(self, request: Request, sample: int = 0) -> Completion:
-        """`sample` tells apart the replies that are kept for one request."""
+        """`sample` tells apart the replies that are kept for one request. One that is no answer is not kept."""
         if (found := self._stored(request, sample)) is None:
-            found = self._completion(self._whole(request))
-            if self._replies is not None:
-                self._replies.put(self._name(request, sample), found)
+            found = self._completion(self._whole(request, sample), sample)
+            if not found.fault:
+                self._keep(request, sample, found)
         return found
 
     def tokens(self, request: Request, samples: Sequence[int] = (0,)) -> int:
@@ -107,28 +114,48 @@ class Endpoint:
     def announce(self, tokens: int, more: str = "") -> None:
         """Say what is about to leave this machine."""
         if tokens:
-            _log.warning("Sending about %s tokens to %s at %s%s.", f"{tokens:,}", self.model, self.url, more)
+            where = f"{self.model} at {self.url}" if self._named else self.model
+            _log.warning("Sending about %s tokens to %s%s.", f"{tokens:,}", where, more)
 
-    def _completion(self, request: Request) -> Completion:
-        request = self._secrets.masked(request)
+    def _completion(self, request: Request, sample: int) -> Completion:
+        """Masks are numbered afresh for each request, so that a batch's reply fits in a later run too."""
+        secrets = Secrets()
+        request = secrets.masked(({"model": self._named} if self._named else {}) | request)
+        self._secrets.include(secrets)
         self._secrets.report()
-        body = self._server.post({"model": self.model, **request})
-        try:
-            return self._secrets.restored(read_completion(body))
-        except ValueError:
-            raise EndpointError(
-                f"the endpoint {self.url} answered with something that is not a chat completion"
-            ) from None
+        return secrets.restored(self._source.complete(request, sample))
 
-    def _whole(self, request: Request) -> Request:
-        """The API refuses an option about tools in a request that has none, as a judge's has."""
-        return request | {name: v for name, v in self._options.items() if "tools" in request or "tool" not in name}
+    def _whole(self, request: Request, sample: int) -> Request:
+        """The API refuses an option about tools in a request that has none. One seed would make all samples equal."""
+        whole = request | {name: v for name, v in self._options.items() if "tools" in request or "tool" not in name}
+        return whole | {"seed": whole["seed"] + sample} if isinstance(whole.get("seed"), int) else whole
+
+    def _keep(self, request: Request, sample: int, reply: Completion | None) -> None:
+        if self._replies is not None:
+            self._replies.put(self._name(request, sample), reply)
 
     def _stored(self, request: Request, sample: int) -> Completion | None:
-        return self._replies.get(self._name(request, sample)) if self._replies is not None else None
+        found = self._replies.get(self._name(request, sample)) if self._replies is not None else None
+        return found if found and not found.fault else None
 
     def _name(self, request: Request, sample: int) -> str:
-        return f"reply-{digest(self.url, self.model, self._whole(request), sample)}"
+        return f"reply-{digest(self.url, self._named, self._whole(request, sample), sample)}"
+
+
+def _source(
+    url: str, model: str | None, timeout: float, retries: int, options: Mapping[str, Any] | None
+) -> Server | Program | BatchFolder:
+    match url.partition(":"):
+        case "cmd", _, line:
+            if options:
+                raise InputError(f"a program takes no option {min(options)}: write its own flags in its command")
+            return Program(line, timeout)
+        case "batch", _, folder:
+            return BatchFolder(folder)
+    server = Server(url, timeout, retries)
+    if not model:
+        raise InputError("a server needs both --endpoint URL and --endpoint-model NAME")
+    return server
 
 
 def json_request(instructions: str, example: tuple[str, BaseModel], question: str) -> Request:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from agmr.interp.context.prompt import visible
-from agmr.interp.endpoint.client import Request
+from agmr.interp.endpoint.replies import Request
 from agmr.interp.importers.text import embedded_json
 from agmr.interp.records import Episode, Message
 

@@ -9,6 +9,9 @@ from pydantic import BaseModel, Field
 
 from agmr.interp.records import ToolCall
 
+Request = dict[str, Any]
+# The API's own two reasons for a whole answer, and the words that other servers have for them.
+_FINISHED = {"", "stop", "tool_calls", "function_call", "tool_use", "eos", "eos_token", "end_turn", "stop_sequence"}
 _ENDINGS = {"length": "it was cut off at the token limit", "content_filter": "a content filter withheld it"}
 
 
@@ -57,15 +60,20 @@ def read_completion(body: str) -> Completion:
     message = choice.message
     parts = message.content if isinstance(message.content, list) else [_ReplyPart(text=message.content)]
     text = "".join(part.text or "" for part in parts if part.type in ("text", "output_text"))
-    # A template may open the block itself, so that the reply only closes it.
-    text = text.rpartition("</think>")[2].strip()
     refusal = message.refusal or "".join(part.refusal or "" for part in parts)
     functions = [call.function for call in message.tool_calls or ()]
     calls = tuple(
         ToolCall(f.name, f.arguments if isinstance(f.arguments, str) else json.dumps(f.arguments), f"sample{n:03d}")
         for n, f in enumerate(functions)
     )
-    fault = f"the model refused: {refusal}" if refusal else _ENDINGS.get(choice.finish_reason or "", "")
+    reason = (choice.finish_reason or "").lower()
+    ending = "" if reason in _FINISHED else _ENDINGS.get(reason, f"it ended for the reason {reason!r}")
+    return completion_of(text, calls, f"the model refused: {refusal}" if refusal else ending)
+
+
+def completion_of(text: str, calls: tuple[ToolCall, ...] = (), fault: str = "") -> Completion:
+    # A template may open the block itself, so that the reply only closes it.
+    text = text.rpartition("</think>")[2].strip()
     if not fault and text.startswith("<think>"):
         fault = "it ended inside the model's reasoning"
     return Completion(text, calls, fault or ("" if text or calls else "it was empty"))

@@ -4,22 +4,27 @@ The OpenAI SDK is not used, because it adds headers from $OPENAI_CUSTOM_HEADERS 
 """
 
 import os
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from itertools import count
 
 import httpx
 
+from agmr.interp.endpoint.quirks import QUIRKS, Quirk
+from agmr.interp.endpoint.replies import Completion, Request, read_completion
 from agmr.interp.errors import EndpointError, InputError
+from agmr.interp.importers.text import embedded_json
 from agmr.interp.importers.validation import is_plain_url
+from agmr.interp.importers.values import dig
 
 KEY_VARIABLE = "AGMR_API_KEY"
-# What to send in place of a parameter that the server refuses, as reasoning models do. `max_tokens` goes first,
-# although the API has deprecated it, because some servers ignore its successor without a word.
-_INSTEAD = {"temperature": None, "max_tokens": "max_completion_tokens"}
 _LONGEST_WAIT = 60  # seconds
+_RATE_LIMIT_TRIES = 8  # whose waits add up to over a minute, the usual window of a rate limit
+# Tokenizers split text at least this finely: into words, runs of up to three digits, and runs of signs.
+_PIECE = re.compile(r"[^\w\n]?[^\W\d]+|\d{1,3}|[^\w\s]+")
 _SHORTEST_KEY = 12  # a shorter one, such as "test", is a placeholder, and stands inside ordinary words
 
 
@@ -37,39 +42,66 @@ class Server:
 
     def __post_init__(self) -> None:
         if not is_plain_url(self.url):
-            raise InputError(f"an endpoint is a URL such as http://127.0.0.1:8000/v1; put its key in ${KEY_VARIABLE}")
-        self._refused = set[str]()
+            raise InputError(
+                "an endpoint is cmd:PROGRAM, batch:FOLDER or a URL such as http://127.0.0.1:8000/v1; "
+                f"put its key in ${KEY_VARIABLE}"
+            )
+        self.address, self._quirks = self.url, list[Quirk]()
 
-    def post(self, request: dict[str, Any]) -> str:
-        """The body of the server's answer."""
-        named = ((_INSTEAD[name] if name in self._refused else name, value) for name, value in request.items())
-        body = {name: value for name, value in named if name and value is not None}
+    def complete(self, request: Request, sample: int) -> Completion:
+        body = self._post(request)
+        try:
+            completion = read_completion(body)
+        except ValueError:
+            raise EndpointError(f"the endpoint {self.url} answered with what is not a chat completion") from None
+        self._require_read(request, dig(embedded_json(body), "usage", "prompt_tokens"))
+        return completion
+
+    def _require_read(self, request: Request, tokens_read: object) -> None:
+        """Ollama drops the oldest messages of a long prompt without a word, and those hold the rules."""
+        texts = (message["content"] for message in request["messages"] if message["role"] != "assistant")
+        least = sum(len(_PIECE.findall(text)) for text in texts)
+        if isinstance(tokens_read, int) and 0 < tokens_read < 0.9 * least:
+            raise EndpointError(
+                f"the endpoint {self.url} read {tokens_read:,} tokens of a prompt that has at least {least:,}. "
+                "Give its model a longer context, as with Ollama's OLLAMA_CONTEXT_LENGTH."
+            )
+
+    def _post(self, request: Request) -> str:
+        """The body of the server's answer. What it has refused once is not sent again."""
+        body = {name: value for name, value in request.items() if value is not None}
+        for known in self._quirks:
+            body = known.mend(body)
         key = os.environ.get(KEY_VARIABLE, "").strip()
         response = self._response(body, key)
         text = response.text.replace(key, "[key]") if len(key) >= _SHORTEST_KEY else response.text
         if response.is_success:
             return text
-        if response.status_code in (400, 422) and (refused := [n for n in _INSTEAD if n in body and n in text]):
-            self._refused.add(refused[0])
-            return self.post(request)
+        if response.status_code in (400, 422, 500) and (found := [q for q in QUIRKS if q.explains(text, body)]):
+            self._quirks.append(found[0])
+            return self._post(request)
         kind = ServerError if response.is_server_error else EndpointError
         raise kind(f"the endpoint {self.url} answered {response.status_code}: {text[:300]}")
 
-    def _response(self, body: dict[str, Any], key: str) -> httpx.Response:
+    def _response(self, body: Request, key: str) -> httpx.Response:
         url, headers = f"{self.url.rstrip('/')}/chat/completions", {"Authorization": f"Bearer {key or 'none'}"}
-        for attempt in range(self.retries + 1):
-            wait, last = 0.5 * 2**attempt, attempt == self.retries
+        for attempt in count(1):
+            wait, last = 0.25 * 2**attempt, attempt > self.retries
             try:
                 response = _client().post(url, json=body, headers=headers, timeout=self.timeout)
             except httpx.TimeoutException:
-                cause = f"gave no answer within {self.timeout:g} s, in {self.retries + 1} tries"
+                cause = f"gave no answer within {self.timeout:g} s, in {attempt} tries"
             except (httpx.HTTPError, UnicodeEncodeError):  # whose message may hold the key
                 cause = "cannot be reached. Is the server running?"
             else:
+                if response.status_code == 429 and "insufficient_quota" not in response.text:
+                    last = attempt >= _RATE_LIMIT_TRIES
                 if last or not (response.is_server_error or response.status_code in (408, 409, 429)):
                     return response
                 wait = _asked_wait(response) or wait
-            time.sleep(0 if last else min(wait, _LONGEST_WAIT))
+            if last:
+                break
+            time.sleep(min(wait, _LONGEST_WAIT))
         raise EndpointError(f"the endpoint {self.url} {cause}")
 
 

@@ -36,14 +36,17 @@ class Gepa:
         from gepa.api import optimize
 
         self._cases, self._memory, self._spent = cases, cases[0].episode.memory, 0
+        self._failure: Exception | None = None
         cost = Checker(self.model, cases, self.place, self.journal).cost(self._memory)
         budget, numbers = self.budget or DEFAULT_CHECKS * cost, list(range(len(cases)))
         text = "\n".join(map(with_observation, self._memory.segments)) if self.reflect else ""
         how: dict[str, Any] = {"adapter": self, "reflection_lm": self._reflection, "logger": self}
         result = optimize(
             {"text": text}, numbers, reflection_minibatch_size=min(_MINIBATCH, len(cases)),
-            stop_callbacks=lambda _: self._spent >= budget, **how,
+            stop_callbacks=lambda _: bool(self._failure) or self._spent >= budget, **how,
         )  # fmt: skip
+        if self._failure:
+            raise self._failure
         return self._written(result.candidates[result.best_idx]) if result.best_idx else self._memory
 
     def evaluate(self, batch: list[int], candidate: Mapping[str, str], capture_traces: bool = False) -> Any:
@@ -69,6 +72,14 @@ class Gepa:
         """GEPA would print its every step among our results."""
 
     def _reflection(self, prompt: str) -> str:
+        """GEPA passes over an error here, and would end with the memory unedited, as if that were its result."""
+        try:
+            return self._reflected(prompt)
+        except Exception as error:
+            self._failure = error
+            raise
+
+    def _reflected(self, prompt: str) -> str:
         if reflect := self.reflect:
             return str(self.journal.recall(digest("reflection", prompt), lambda: reflect(prompt)))
         ids = open_prompt(self.model.tokenizer, [Message("user", prompt)], lead="```\n").ids

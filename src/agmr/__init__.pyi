@@ -53,6 +53,7 @@ from .interp.context.edits import apply_edits as apply_edits
 from .interp.context.edits import diff_lines as diff_lines
 from .interp.context.trajectory import from_steps as from_steps
 from .interp.errors import AgmrError as AgmrError
+from .interp.errors import AwaitingRepliesError as AwaitingRepliesError
 from .interp.evidence.usage import rule_usage as rule_usage
 from .interp.policies.entries import Entry as Entry
 from .interp.policies.library import Library as Library

@@ -103,7 +103,8 @@ def _key(breach: Breach) -> str:
 
 
 def _form(site: Site) -> list[Any]:
-    offer = f"Have {site.endpoint.get('endpoint_model')} judge the rules that have no check, which sends the logs to"
+    name = site.endpoint.get("endpoint_model") or "your model"
+    offer = f"Have {name} judge the rules that have no check, which sends the logs to"
     judge = dcc.Checklist({"on": f"{offer} {site.endpoint.get('endpoint')}"}, [], id="judge")
     checks = dcc.Input(id="checks-path", placeholder="By default, checks are drafted from the rules", persistence=True)
     budget = buttons(
