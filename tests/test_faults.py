@@ -95,7 +95,8 @@ def test_a_commit_that_was_reported_survives_a_kill(tmp_path):
 
 def test_a_job_that_is_killed_again_and_again_keeps_its_rows(tmp_path, tiny):
     rules = "\n".join(f"- Rule {n}: keep box {n} {'very ' * 20}dry." for n in range(40))
-    log = [{"role": role, "content": rules} for role in ("system", "user", "assistant")]
+    turns = {"system": rules, "user": rules, "assistant": rules[:600]}
+    log = [{"role": role, "content": content} for role, content in turns.items()]
     (result,) = agmr.analyze(log, model=tiny, heads="1-0", store=tmp_path)
     store, rng = agmr.open_store(tmp_path), random.Random(0)
     launcher = Launcher(store)
@@ -157,6 +158,8 @@ def test_a_read_only_store_is_read_and_refuses_writes(tmp_path):
     scripted_refine(tmp_path, tasks=1)
     for path in (tmp_path, *tmp_path.rglob("*")):
         path.chmod(0o555)
+        if os.getuid() == 0:
+            os.chown(path, 65534, -1)  # the user that the script becomes
     done = subprocess.run([sys.executable, "-c", READ_ONLY], cwd=tmp_path, env=ENV, capture_output=True, text=True)
     assert done.stdout.split() == ["2", "0", "<svg"], done.stderr
     assert "StoreError: cannot write" in done.stderr and "Permission denied" in done.stderr

@@ -76,8 +76,8 @@ def print_file(content: bytes, exact: bool = False) -> None:
     sys.stdout.buffer.write(content)
 
 
-def warn(text: object) -> None:
-    print(_plain(text), file=sys.stderr, flush=True)
+def warn(text: object, exact: bool = False) -> None:
+    print(text if exact else _plain(text), file=sys.stderr, flush=True)
 
 
 def print_json(value: Any, exact: bool = False) -> None:

@@ -74,7 +74,7 @@ def demo(
         if not serve:
             return viewer_hint(store)
         sys.stdout.flush()
-        warn(f"The viewer is still at {viewer.url}. Ctrl-C stops it.")
+        warn(f"The viewer is still at {viewer.url}. Ctrl-C stops it.", exact=True)
         with suppress(KeyboardInterrupt):
             viewer.wait()
 
@@ -82,7 +82,7 @@ def demo(
 @contextmanager
 def _announced(url: str, browser: bool) -> Iterator[None]:
     """Other users can read the browser's command line, so it gets a private page that leads on to the token."""
-    warn(f"The viewer is at {url}")
+    warn(f"The viewer is at {url}", exact=True)  # or its token would be masked
     with ExitStack() as stack:
         with suppress(webbrowser.Error, OSError):
             # A text browser would take over the terminal and block the work.

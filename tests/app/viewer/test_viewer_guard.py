@@ -8,6 +8,7 @@ import sys
 import webbrowser
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -147,15 +148,18 @@ def test_only_the_viewers_own_page_can_change_a_memory(viewer, tmp_path):
         assert len(agmr.open_store(tmp_path).memories.log(name)) == entries
 
 
-def test_no_download_reads_outside_the_store(tiny, tmp_path):
+def test_no_download_reads_outside_the_store_but_the_owners_patch(tiny, tmp_path):
     file, store = tmp_path / "AGENTS.md", tmp_path / "store"
     file.write_bytes((SAMPLES / "AGENTS.md").read_bytes())
     (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", memory=file, store=store)
     agmr.verify(result, [agmr.Edit("prune", "s4")], check=False, accept=True, store=store)
     file.write_text(f"{file.read_text()}\nAdded later.\n")
     with agmr.serve(store, port=0) as viewer:
-        status, _, patch = ask(viewer, f"/download/episode?id={result.id}&format=patch")
-        assert status == 200 and b"-- Waive" in patch and b"Added later" not in patch
+        networked = build_app(replace(viewer._site, local=False)).server.test_client()
+        for path in (f"/download/episode?id={result.id}&format=patch", f"/download/patch?id={result.id}"):
+            sent = networked.get(path)
+            assert sent.status_code == 200 and b"-- Waive" in sent.data and b"Added later" not in sent.data
+            assert ask(viewer, path)[2] == agmr.export(result.id, "patch", store=store)  # the owner's is for the file
         for kind in ("episode", "memory", "heads", "run", "patch", "file", "audit", "other"):
             assert {
                 ask(viewer, f"/download/{kind}?id={quote(id_)}")[0] for id_ in ("../../AGENTS.md", str(file), "")
