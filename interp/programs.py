@@ -15,7 +15,8 @@ def run_program(words: Sequence[str], given: bytes, timeout: float, **how: Any) 
             output, errors = process.communicate(given, timeout)
         finally:
             if process.poll() is None:
-                for one in (*psutil.Process(process.pid).children(recursive=True), process):
+                parent = psutil.Process(process.pid)
+                for one in (*parent.children(recursive=True), parent):
                     with suppress(psutil.NoSuchProcess):
                         one.kill()
     return subprocess.CompletedProcess(words, process.returncode, output, errors)
