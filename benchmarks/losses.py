@@ -1,6 +1,6 @@
 """Where the loop's gain is lost: in retrieval, in the diagnosis, in the edit, or in the model's use of a memory.
 
-It plays training tasks only, since one experiment reads their gold paths.
+It plays no test task, since some experiments read a task's gold path.
 """
 
 from collections.abc import Callable, Sequence
@@ -64,8 +64,7 @@ def bench_losses(
 ) -> LossReport:
     """The environment needs `own_path(task)`, a memory of that task's gold path. The benchmark resumes."""
     with open_runner("losses", env, model, store, seed, settings, progress) as runner, runner.running("losses") as job:
-        if (own_path := runner.abilities.own_path) is None:
-            raise InputError(f"{runner.env.name} has no own_path(task), which gives a task's gold path as a memory")
+        own_path = _own_path(runner)
         if runner.agent.decoding != "choice":
             raise InputError("an action can be forced only on an agent that chooses: leave --decoding out")
         seeds = runner.seeds(job)
@@ -86,6 +85,46 @@ def bench_losses(
         for name in ("first", "forced", "edited", "own_path")
     }
     return LossReport(runner.env.name, runner.agent.model.info.name, len(played), tuple(failures), reward)
+
+
+@dataclass(frozen=True)
+class FollowingReport:
+    """Mean rewards in percent, and the tasks solved, with each task's `own` gold path and with the `retrieved` one."""
+
+    tasks: int
+    reward: dict[str, Estimate]
+    solved: dict[str, int]
+
+
+def bench_following(
+    env: str | Environment = "scienceworld",
+    *,
+    tasks: int = 14,
+    seed: int = 0,
+    model: PathLike | Model = DEFAULT_MODEL,
+    settings: Settings | None = None,
+    store: PathLike | Store = DEFAULT_STORE,
+    progress: OnProgress = quiet,
+) -> FollowingReport:
+    """Whether the agent can follow a memory at all, on dev tasks. Nothing is learned from them."""
+    with open_runner("follow", env, model, store, seed, settings, progress) as runner, runner.running("follow") as job:
+        own_path, chosen = _own_path(runner), runner.tasks("dev", tasks)
+        memories = {
+            "own": {task: _stored_path(runner, own_path, task) for task in chosen},
+            "retrieved": runner.nearest(chosen, runner.seeds(job).memories()),
+        }
+        rewards = {
+            name: [100 * (a.episode.reward or 0) for a in runner.play_all(job, Played("dev"), given, f"Playing {name}")]
+            for name, given in memories.items()
+        }
+    means = {name: Estimate.of(values, [task.family for task in chosen]) for name, values in rewards.items()}
+    return FollowingReport(len(chosen), means, {name: values.count(100) for name, values in rewards.items()})
+
+
+def _own_path(runner: Runner) -> Callable[[Task], Memory]:
+    if runner.abilities.own_path is None:
+        raise InputError(f"{runner.env.name} has no own_path(task), which gives a task's gold path as a memory")
+    return runner.abilities.own_path
 
 
 def _stored_path(runner: Runner, own_path: Callable[[Task], Memory], task: Task) -> Memory:

@@ -21,6 +21,7 @@ class Recipe:
     seed: int
     options: dict[str, Any]
     decoding: Literal["choice", "free"]
+    thought_tokens: int = 48
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Row:
     reminders: int = 0
     memory: str = ""
     synthetic: bool = False
+    written_by: str = ""
 
 
 @dataclass(frozen=True)

@@ -385,7 +385,8 @@ class Influence:
 class Analysis:
     """An episode with its measurement: what the store keeps in one file.
 
-    `steering` is the bias that each named segment had while it was measured. None is a mask.
+    `steering` is the bias that each named segment had while it was measured. None is a mask. In the loop, `attempts`
+    are the edits that have already failed to mend this episode, each set with its re-run.
     """
 
     id: str
@@ -396,6 +397,7 @@ class Analysis:
     ablation: Ablation | None = None
     influence: Influence | None = field(default=None, kw_only=True)
     steering: Steering = field(default=(), kw_only=True)
+    attempts: tuple[tuple[tuple[Edit, ...], Episode], ...] = field(default=(), kw_only=True)
 
     @property
     def proxy(self) -> bool:

@@ -24,6 +24,16 @@ def calling(name, **arguments):
     return completion(finish="tool_calls", tool_calls=[call])
 
 
+def mending(request):
+    """A language model that blames the second step, tries a new edit for each question, and writes one-step entries."""
+    instructions, question = request["messages"][0]["content"], request["messages"][-1]["content"]
+    if "You review" in instructions:
+        return json.dumps({"step": 1, "relevant": ["s1"]})
+    edit = {"kind": "correct", "segment": "s1", "text": f"Action: try {len(question)}"}
+    pattern = "none" if "Result: success" in question else "missed"
+    return json.dumps({"reasoning": "So.", "pattern": pattern, "segments": ["s1"], "edits": [edit], "lines": ["Wait."]})
+
+
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -37,7 +37,7 @@ def audit(
     store: StoreOption = STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """Find which rules the agent broke, and where. Exits 1 if it broke any, else 2 if a log was unread.
+    """Find which rules the agent broke, and where. Exits 1 if it broke any, else 2 if a log went unread or unjudged.
 
     Logs go nowhere unless --endpoint is given.
     """
@@ -69,11 +69,10 @@ def audit(
         _print_breaches(found, judges.checks)
     for path in output or ():
         agmr.export_audit(found, path)
-    raise typer.Exit(1 if found.breaches else 2 if any(file.unread for file in found.skipped) else 0)
+    raise typer.Exit(1 if found.breaches else 0 if found.is_complete else 2)
 
 
 def _print_breaches(found: "Audit", checks: Path | None) -> None:
-
     for rule in (rule for rule in found.rules if rule.broken):
         say(f"\n{rule.id} ({rule.source}): {shorten(rule.text, 100)}", "bold")
         for breach in rule.broken[:_SHOWN]:

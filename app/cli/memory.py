@@ -107,7 +107,7 @@ def export(
     output: Annotated[Path | None, Option("--output", "-o", help="A .md file gets Markdown; any other, JSON.")] = None,
     store: StoreOption = STORE,
 ) -> None:
-    """Write a memory as JSON, which `import` reads back whole, or as Markdown."""
+    """Write a memory as JSON, which `import` reads back, or as Markdown. Secrets in it are masked."""
     text = agmr.export_memory(name, output, version=version, store=store)
     if output is None:
         print_file(text.encode())

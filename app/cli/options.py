@@ -81,18 +81,24 @@ class JudgeOptions:
 class LoopOptions:
     heads: HeadsOption = None
     query: QueryOption = "action"
+    form: Annotated[
+        Literal["chat", "plain"] | None, _option("Agent", "Prompts as chat turns, the default, or as one plain text.")
+    ] = None
     decoding: Annotated[
         Literal["choice", "free"],
         _option("Agent", "Choose among the valid actions, or write a thought and any action."),
     ] = "choice"
+    thought_tokens: Annotated[int, _option("Agent", "The longest thought in free decoding. 0 writes none.")] = (
+        _DEFAULTS.thought_tokens
+    )
     env_option: Annotated[list[str] | None, _option("Agent", "NAME=VALUE for the environment. Repeatable.")] = None
     seed_memory: Annotated[bool, _option("Memory", "Start from training tasks' gold paths, or from nothing.")] = True
     embedder: Annotated[str, _option("Memory", "The sentence-transformers model to use.")] = DEFAULT_EMBEDDER
     min_similarity: Annotated[
         float | None, _option("Memory", "Below this cosine, run with no memory. By default the environment's, or 0.6.")
     ] = None
-    reflector: Annotated[str, _option("Refinement", "local, llm, or your own as my_pkg:MyReflector.")] = "local"
-    refiner: Annotated[str, _option("Refinement", "local, llm, or your own as my_pkg:MyRefiner.")] = "local"
+    reflector: Annotated[str, _option("Refinement", "local, llm or my_pkg:Mine. With --endpoint, llm.")] = ""
+    refiner: Annotated[str, _option("Refinement", "local, llm or my_pkg:Mine. With --endpoint, llm.")] = ""
     retries: Annotated[int, _option("Refinement", "Re-runs that a failed episode may spend.")] = _DEFAULTS.retries
     gate: Annotated[
         Literal["paper", "strict", "gain"],

@@ -18,7 +18,7 @@ from agmr.app.render.figures import CONFIG
 from agmr.app.render.tables import frame, html_table
 from agmr.app.results.scores import Score, score_methods, score_table
 from agmr.app.runtime.guided import SEARCHES, search_bank
-from agmr.app.runtime.methods import METHODS, learner
+from agmr.app.runtime.methods import METHODS, author, learner
 from agmr.app.runtime.practice import Learning
 from agmr.app.runtime.runner import Runner, open_runner
 from agmr.app.runtime.training import Training
@@ -164,9 +164,9 @@ class _Methods:
             played, reruns, learned = live(self.runner, self.job, method, self.seeds, *tasks, self._matched(method))
             self.learned.update({method: learned} if learned else {})
         seeds = self.runner.nearest(self.held_out, self.seeds.memories())
-        is_synthetic = self.runner.abilities.is_synthetic
+        is_synthetic, writer = self.runner.abilities.is_synthetic, author(method, self.runner.settings)
         rows = (
-            _row(method, one, seed.name.removeprefix(self.seeds.prefix), is_synthetic(one.episode.task))
+            _row(method, one, seed.name.removeprefix(self.seeds.prefix), is_synthetic(one.episode.task), writer)
             for one, seed in zip(played, seeds.values(), strict=True)
         )
         return Scored(method, self.split, reruns, tuple(rows))
@@ -206,7 +206,7 @@ class _Methods:
         return {}
 
 
-def _row(method: str, analysis: Analysis, seed: str, synthetic: bool) -> Row:
+def _row(method: str, analysis: Analysis, seed: str, synthetic: bool, writer: str) -> Row:
     """Tasks are grouped by the seed memory that they retrieve, or by family if they use one that was learned."""
     episode, tokens = analysis.episode, analysis.utilization.memory_tokens
     reward = 100 * (episode.reward or 0.0)
@@ -223,4 +223,5 @@ def _row(method: str, analysis: Analysis, seed: str, synthetic: bool) -> Row:
         episode.reminders,
         group,
         synthetic,
+        writer,
     )

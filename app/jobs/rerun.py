@@ -29,7 +29,8 @@ class StoredRerun:
 
     def judge(self, attempt: Attempt) -> Verdict:
         analysis, env = self.analysis, make_env(self.env, self.recipe.seed, self.recipe.options)
-        agent = Agent(self.model, analysis.utilization.heads, analysis.utilization.query, self.recipe.decoding)
+        read, recipe = analysis.utilization, self.recipe
+        agent = Agent(self.model, read.heads, read.query, recipe.decoding, recipe.thought_tokens)
 
         def stepped(step: int, action: str) -> None:
             self.progress(step, env.max_steps, f"Re-running: {action}")

@@ -53,13 +53,14 @@ def gather(asked: Analysis | None, store: Store) -> tuple[dict[str, Ledger], lis
         for entry in entries_of(analysis.id, analysis.episode.memory, store, trials=analysis is asked):
             found.append((entry, parts, anchors, keys))
     for entry, parts, anchors, keys in sorted(found, key=lambda item: item[0].decided):
-        for number, change in anchors.changes(entry.edits, entry.id, f"{entry.id}.{entry.keeping}", entry.created):
+        id_ = entry.id  # a hash of all its edits
+        for number, change in anchors.changes(entry.edits, id_, f"{id_}.{entry.keeping}", entry.created):
             part = parts[number]
             if not asked:
                 ledgers.setdefault(part.key, Ledger(part)).part = part
             if (ledger := ledgers.get(part.key)) is None:
                 continue
-            ledger.entries.add(entry.id)
+            ledger.entries.add(id_)
             if entry.keeping is not None:
                 version = ledger.versions.setdefault(keys[number], Version(part))
                 version.changes.append(change)

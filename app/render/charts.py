@@ -8,7 +8,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from agmr.app.render.figures import LOOK, escaped, outlines
-from agmr.app.render.grid import PALETTE, MeanReward, head_grid
+from agmr.app.render.grid import PALETTE, MeanReward, bar_labels, head_grid
 from agmr.interp.records import Control, HeadScores
 
 _STRONG, _WEAK = PALETTE[3], "#a9b4c2"
@@ -45,8 +45,9 @@ def control_chart(controls: Sequence[Control]) -> go.Figure:
 
 def reward_chart(scores: Mapping[str, MeanReward]) -> go.Figure:
     rewards = [score.reward for score in scores.values()]
+    labels = list(map(escaped, bar_labels(scores)))
     errors = _errors(rewards, [score.interval for score in scores.values()])
-    bars = go.Bar(y=list(map(escaped, scores)), x=rewards, error_x=errors, orientation="h", marker_color=PALETTE[2])
+    bars = go.Bar(y=labels, x=rewards, error_x=errors, orientation="h", marker_color=PALETTE[2])
     xaxis = {"title": {"text": "reward"}, "range": [0, 101]}
     return _chart([bars], 70 + 36 * len(scores), xaxis, {"type": "category", "autorange": "reversed"})
 

@@ -29,6 +29,12 @@ class MeanReward(Protocol):
     def reward(self) -> float: ...
     @property
     def interval(self) -> tuple[float, float]: ...
+    @property
+    def written_by(self) -> str: ...
+
+
+def bar_labels(scores: Mapping[str, MeanReward]) -> list[str]:
+    return [f"{name}, by {score.written_by}" if score.written_by else name for name, score in scores.items()]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from agmr.app.render.canvas import INK, fitted, styled
-from agmr.app.render.grid import PALETTE, SIGNED, Grid, MeanReward, shorten
+from agmr.app.render.grid import PALETTE, SIGNED, Grid, MeanReward, bar_labels, shorten
 
 _COLUMN, _ROW, _GAP, _BAR = 0.2, 0.17, 0.3, 1.3
 _WIDEST, _MOST_ROWS = 7.0, 300  # beyond these, cells shrink, and only some get a label
@@ -44,7 +44,7 @@ def reward_bars(scores: Mapping[str, MeanReward]) -> Figure:
         axes.barh(range(len(scores)), [score.reward for score in scores.values()], 0.7, color=PALETTE[2])
         for row, score in enumerate(scores.values()):
             axes.plot(score.interval, (row, row), color=INK, linewidth=0.8)
-        axes.set_yticks(range(len(scores)), [shorten(name, _ROW_LABEL) for name in scores])
+        axes.set_yticks(range(len(scores)), [shorten(name, _ROW_LABEL) for name in bar_labels(scores)])
         axes.set(xlim=(0, 100), ylim=(len(scores) - 0.4, -0.6), xlabel="reward (%), with 95% intervals")
         return fitted(figure)
 

@@ -32,6 +32,7 @@ class Score:
     reruns: int
     reminders: float
     families: dict[str, FamilyScore]
+    written_by: str
 
 
 def score_methods(methods: Sequence[Scored]) -> dict[str, Score]:
@@ -57,6 +58,7 @@ def score_table(scores: Mapping[str, Score]) -> list[dict[str, object]]:
             "re-runs": s.reruns,
         }
         | ({"reminders": f"{s.reminders:.1f}"} if reminded else {})
+        | ({"written by": s.written_by} if any(score.written_by for score in scores.values()) else {})
         for name, s in scores.items()
     ]
 
@@ -82,4 +84,5 @@ def _score(scored: Scored, baseline: Scored) -> Score:
             name: FamilyScore(len(own), fmean(r.reward for r in own), fmean(r.memory_tokens for r in own))
             for name, own in families.items()
         },
+        written_by=rows[0].written_by,
     )

@@ -8,12 +8,15 @@ from typing import Any
 from agmr.app.runtime.guided import SEARCHES
 from agmr.app.runtime.runner import Runner
 from agmr.app.setup.endpoints import make_endpoint
+from agmr.app.setup.settings import Settings
 from agmr.cache.runs import Played, Run
-from agmr.interp.protocols import Writer
+from agmr.interp.protocols import Refiner, Writer
 from agmr.interp.records import Task
 from agmr.interp.repair.controls import Blinded, shuffled, text_only
+from agmr.interp.repair.llm import LLMRefiner
 from agmr.interp.repair.loop import Loop
 from agmr.interp.repair.rivals import Cheatsheet, Reflexion, Retry, Trajectories, Workflows
+from agmr.interp.repair.writers import LLMWriter, LocalWriter
 
 _WRITERS = {"awm": Workflows, "dc": Cheatsheet, "reflexion": Reflexion}
 _CONTROLS = {"text-only": text_only, "shuffled": shuffled}
@@ -37,13 +40,33 @@ def learner(method: str, runner: Runner, run: Run, tasks: Sequence[Task]) -> Loo
         return Retry(**vars(loop), resample=partial(runner.play, run, Played("train")))
     if method in _CONTROLS:
         # Episodes are shared among methods, so a control's findings stay with its trials.
-        return replace(loop, refiner=Blinded(loop.refiner, _CONTROLS[method]), diagnosed=lambda _: None)
+        return replace(loop, refiner=_blinded(loop.refiner, method), diagnosed=lambda _: None)
     return loop
 
 
-def _writer(runner: Runner) -> Writer:
-    from agmr.interp.repair.writers import LLMWriter, LocalWriter
+def author(method: str, settings: Settings) -> str:
+    """Who writes a method's memory, if anyone does: a language model, rules, or the user's own refiner."""
+    if method == "gepa":
+        return settings.language_model or "the agent's model"
+    if method in SEARCHES:
+        return "rules"
+    if method not in (*_WRITERS, *_GATES, *_CONTROLS):
+        return ""
+    if settings.refiner == "llm":
+        return str(settings.language_model)
+    if method in _WRITERS or settings.refiner == "local":
+        return "rules"
+    return settings.refiner if isinstance(settings.refiner, str) else type(settings.refiner).__name__
 
+
+def _blinded(refiner: Refiner, control: str) -> Refiner:
+    """A language model can do without C. Thresholds need something in its place."""
+    if control == "text-only" and isinstance(refiner, LLMRefiner):
+        return replace(refiner, thresholds=None)
+    return Blinded(refiner, _CONTROLS[control])
+
+
+def _writer(runner: Runner) -> Writer:
     if runner.settings.refiner == "llm":
         return LLMWriter(make_endpoint(runner.settings, runner.store))
     return LocalWriter(runner.reflector)

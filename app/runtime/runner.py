@@ -13,7 +13,7 @@ from agmr.app.runtime.local import LocalPool
 from agmr.app.runtime.pool import Pool, PooledModel, Slot
 from agmr.app.runtime.progress import Pace
 from agmr.app.setup.config import check_settings
-from agmr.app.setup.models import as_embedder, as_model, as_spec
+from agmr.app.setup.models import as_embedder, as_model, as_spec, in_form
 from agmr.app.setup.plugins import make_env, make_refiner, make_reflector
 from agmr.app.setup.settings import ENVIRONMENTS, OnProgress, PathLike, Settings, quiet
 from agmr.cache.bank import DraftBank, StoredBank
@@ -26,6 +26,7 @@ from agmr.interp.agent.scene import Companion
 from agmr.interp.errors import ClusterError, EnvError, InputError
 from agmr.interp.protocols import Abilities, Environment, Model, Refiner, Reflector
 from agmr.interp.records import Analysis, Memory, Split, Task, digest, slug
+from agmr.interp.repair.llm import PROMPTS
 from agmr.interp.repair.loop import Loop
 from agmr.interp.repair.rerun import BestGain, NoHarm, Rerun
 
@@ -119,6 +120,7 @@ class Runner:
             **({"repeats": "by state"} if state_key_of(self.agent, self.env) else {}),
             **({"retrieval": "by task type"} if self.retriever.task_type else {}),
             **({"revision": self.abilities.loop_revision} if self.abilities.loop_revision else {}),
+            **({"prompts": PROMPTS} if "llm" in parts else {}),
             **details,
         }
         run = self.store.run(f"{command}-{digest(settings)[:10]}")
@@ -200,14 +202,14 @@ def open_runner(
         made, recipe = make_env(env, seed, settings.env_options), _recipe(env, seed, settings)
         if isinstance(env, str):
             stack.callback(made.close)
-        pool = stack.enter_context(closing(_pool(model, made, recipe, settings, progress)))
+        pool = stack.enter_context(closing(_pool(in_form(model, settings.form), made, recipe, settings, progress)))
         pooled, abilities = cast(Model, PooledModel(pool)), Abilities.of(made)
         reflector, refiner = make_reflector(settings, pooled, store), make_refiner(settings, pooled, store)
         reflector = LabelReflector(reflector, abilities.answer) if abilities.answer else reflector
         min_similarity = abilities.min_similarity if settings.min_similarity is None else settings.min_similarity
         retriever = Retriever(as_embedder(settings.embedder), min_similarity, abilities.task_type)
         heads = pick_heads(pooled, settings.heads, settings.query, store, progress)
-        agent = Agent(pooled, heads, settings.query, settings.decoding)
+        agent = Agent(pooled, heads, settings.query, settings.decoding, settings.thought_tokens)
         yield Runner(agent, made, abilities, store, retriever, reflector, refiner, settings, recipe, progress, pool)
 
 
@@ -229,5 +231,5 @@ def _pool(model: PathLike | Model, env: Environment, recipe: Recipe, s: Settings
 def _recipe(env: str | Environment, seed: int, settings: Settings) -> Recipe:
     with suppress(TypeError, ValueError):  # options that are not JSON cannot be kept
         options = json.loads(json.dumps(dict(settings.env_options)))
-        return Recipe(env if isinstance(env, str) else "", seed, options, settings.decoding)
-    return Recipe("", seed, {}, settings.decoding)
+        return Recipe(env if isinstance(env, str) else "", seed, options, settings.decoding, settings.thought_tokens)
+    return Recipe("", seed, {}, settings.decoding, settings.thought_tokens)

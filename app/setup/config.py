@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_type_hints
 
 import yaml
-from pydantic import AfterValidator, BaseModel, PositiveInt, create_model
+from pydantic import AfterValidator, BaseModel, NonNegativeInt, PositiveInt, create_model
 
 from agmr.app.setup.models import ModelSpec
 from agmr.app.setup.settings import DEFAULT_MODEL, PathLike, Settings
@@ -23,6 +23,7 @@ def _whole_or_fraction(gpus: float) -> float:
 
 _BOUNDED = {
     **dict.fromkeys(("batch", "workers", "budget", "max_memory_tokens"), PositiveInt | None),
+    "thought_tokens": NonNegativeInt,
     "gpus_per_worker": Annotated[float, AfterValidator(_whole_or_fraction)] | None,
 }
 # In a file, a part of the loop can only be named, and heads are written as on the command line.
@@ -49,7 +50,7 @@ _Config = create_model("Config", __base__=_ConfigFile, **_FIELDS)  # only what a
 
 def check_settings(settings: Settings) -> None:
     """Refuse what a file could not set either. No value is converted, since the values name the run."""
-    validated(_Config, {name: vars(settings)[name] for name in ("decoding", "gate", *_BOUNDED)}, "the settings")
+    validated(_Config, {name: vars(settings)[name] for name in ("form", "decoding", "gate", *_BOUNDED)}, "the settings")
 
 
 def read_config(path: PathLike) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
 from agmr.app.setup.settings import DEFAULT_MODEL, PathLike
@@ -78,6 +78,16 @@ def as_model(model: PathLike | Model) -> Model:
         return load_model(cast("Module", model))
     if hasattr(model, "refresh"):
         model.refresh()
+    return model
+
+
+def in_form(model: PathLike | Model, form: str | None) -> PathLike | Model:
+    """The form is an argument of the model's template, so it is stored with each result, and is part of its key."""
+    if form and isinstance(model, str | os.PathLike):
+        spec = as_spec(model)
+        return replace(spec, template_args={**spec.template_args, "form": form})
+    if form and json.loads(as_model(model).info.template or "{}").get("form", "chat") != form:
+        raise InputError(f"this model is loaded in another form: give load_model template_args={{'form': {form!r}}}")
     return model
 
 

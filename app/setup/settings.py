@@ -44,7 +44,8 @@ def quiet(done: int, total: int, message: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """`reflector` and `refiner` are `local`, `llm` (behind `endpoint`), a dotted path or an object.
+    """`reflector` and `refiner` are `local`, `llm` (behind `endpoint`), a dotted path or an object. By default they
+    are `llm` if there is an endpoint. `form` is `chat` or `plain`, and by default the model's own.
 
     `policy_options` and the `library` files are for `evaluate`'s methods that are made of policies.
     `budget` is the tokens that each of `evaluate`'s searches may read, and `max_memory_tokens` what it slims to.
@@ -54,13 +55,15 @@ class Settings:
 
     heads: str | Sequence[tuple[int, int]] | None = None
     query: Literal["action", "last"] = "action"
+    form: Literal["chat", "plain"] | None = None
     decoding: Literal["choice", "free"] = "choice"
+    thought_tokens: int = 48
     env_options: Mapping[str, Any] = field(default_factory=dict)
     seed_memory: bool = True
     embedder: str | Embedder = DEFAULT_EMBEDDER
     min_similarity: float | None = None
-    reflector: str | Reflector = "local"
-    refiner: str | Refiner = "local"
+    reflector: str | Reflector = ""
+    refiner: str | Refiner = ""
     retries: int = 3
     gate: Literal["paper", "strict", "gain"] = "paper"
     confirm: bool = False
@@ -75,6 +78,10 @@ class Settings:
     gpus_per_worker: float | None = None
     budget: int | None = None
     max_memory_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        for part in ("reflector", "refiner"):
+            object.__setattr__(self, part, getattr(self, part) or ("llm" if self.endpoint else "local"))
 
     @property
     def language_model(self) -> str | None:

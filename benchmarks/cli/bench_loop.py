@@ -24,7 +24,7 @@ from agmr.app.cli.output import measured, print_table, say
 from benchmarks.cli.bench_repair import spread
 from benchmarks.controls import bench_controls
 from benchmarks.library import bench_library
-from benchmarks.losses import bench_losses
+from benchmarks.losses import bench_following, bench_losses
 
 app = typer.Typer()
 
@@ -77,6 +77,26 @@ def losses(
         ("task", "its family's memory", "wanted", "followed", "first", "action forced", "edited", "own gold path"),
         [*rows, ("mean", "", "", "", *map(spread, report.reward.values()))],
     )
+
+
+@app.command()
+@grouped
+def following(
+    model: ModelOptions,
+    loop: LoopOptions,
+    env: EnvOption = "scienceworld",
+    tasks: Annotated[int, Option(min=1, help="How many dev tasks to play.")] = 14,
+    seed: SeedOption = 0,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Can the agent follow a memory? Play dev tasks with their own gold paths, and with retrieved ones."""
+    report = measured(
+        bench_following, as_json, env=env, tasks=tasks, seed=seed, model=model.lazy(), settings=loop.settings(),
+        store=store,
+    )  # fmt: skip
+    rows = ((name, spread(mean), f"{report.solved[name]} of {report.tasks}") for name, mean in report.reward.items())
+    print_table(("gold path", "reward", "solved"), rows)
 
 
 @app.command()

@@ -135,8 +135,10 @@ def _write(
             ids.pop()
         return ids
 
-    thought = tokenizer.decode(line(open_prompt(tokenizer, messages, (), _THOUGHT), agent.max_thought_tokens))
-    lead = f"{_THOUGHT} {thought.partition(ACTION)[0].strip()}\n{ACTION}"
+    lead = ACTION
+    if agent.max_thought_tokens:
+        thought = tokenizer.decode(line(open_prompt(tokenizer, messages, (), _THOUGHT), agent.max_thought_tokens))
+        lead = f"{_THOUGHT} {thought.partition(ACTION)[0].strip()}\n{ACTION}"
     prompt = open_prompt(tokenizer, messages, placements, lead)
     ids = line(prompt, action_tokens)
     action = tokenizer.decode(ids).strip().partition("\n")[0]

@@ -69,6 +69,11 @@ class Audit:
         return sum(len(rule.broken) for rule in self.rules)
 
     @property
+    def is_complete(self) -> bool:
+        """Whether every log was read, and the language model gave every verdict that it was asked for."""
+        return not any(file.unread for file in self.skipped) and not any(rule.unjudged for rule in self.rules)
+
+    @property
     def summary(self) -> str:
         rules = ", ".join(f"{count} {status}" for status, count in Counter(r.status for r in self.rules).most_common())
         kinds = Counter("unread" if file.unread else "with nothing to judge" for file in self.skipped)

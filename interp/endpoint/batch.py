@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,8 @@ from agmr.interp.importers.values import dig
 from agmr.interp.records import digest
 
 _log = logging.getLogger(__name__)
+_REQUEST_START = b'{"custom_id": "'
+_OUR_REQUEST = re.compile(re.escape(_REQUEST_START) + rb'([0-9a-f]{16})"')
 
 
 class BatchFolder:
@@ -35,11 +38,18 @@ class BatchFolder:
         line = {"custom_id": id_, "method": "POST", "url": "/v1/chat/completions", "body": request}
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
         with FileLock(self._folder / ".lock"):
+            if not self._requests.exists():
+                self._hide_from_git()
             self._requests.touch(0o600)
             if id_.encode() not in self._requests.read_bytes():
                 with self._requests.open("a") as file:
                     file.write(json.dumps(line) + "\n")
         raise AwaitingRepliesError(self._requests)
+
+    def _hide_from_git(self) -> None:
+        """Requests and replies quote the logs."""
+        with (self._folder / ".gitignore").open("a") as file:
+            file.write("\n/.lock\n/requests.jsonl\n/responses*.jsonl\n")
 
     @cached_property
     def _replies(self) -> dict[str, Completion]:
@@ -50,19 +60,24 @@ class BatchFolder:
                 try:
                     id_, reply = str(line["custom_id"]), read_completion(json.dumps(dig(line, "response", "body")))
                 except (ValueError, KeyError, TypeError):
-                    _log.warning("%s, line %d is no completion with a custom_id, and is passed over", path, number)
+                    said = dig(line, "error") or dig(line, "response", "body", "error")
+                    cause = f"is an error: {json.dumps(said):.300}" if said else "is no completion with a custom_id"
+                    _log.warning("%s, line %d %s", path, number, cause)
                 else:
                     replies[id_] = replies.get(id_, reply) if reply.fault else reply
-        self._drop_answered(replies)
+        if self._requests.exists() and self._requests.stat().st_size:
+            self._drop_answered(replies)
         return replies
 
     def _drop_answered(self, replies: dict[str, Completion]) -> None:
         """The file of requests then holds only what is still to be paid for. Any that a kill loses is asked again."""
-        if self._requests.exists() and self._requests.stat().st_size:
-            with FileLock(self._folder / ".lock"):
-                whole = (line for _, line in _lines(self._requests) if dig(line, "custom_id"))
-                lines = [json.dumps(line) + "\n" for line in whole if line["custom_id"] not in replies]
-                self._requests.write_text("".join(lines))
+        with FileLock(self._folder / ".lock"):
+            *whole, last = self._requests.read_bytes().split(b"\n")
+            ids = [_OUR_REQUEST.match(line) for line in whole]
+            if not (all(ids) and _REQUEST_START.startswith(last[: len(_REQUEST_START)])):  # a kill may cut the last
+                raise InputError(f"{self._requests} holds something other than agmr's requests: name another folder")
+            waiting = (line for line, id_ in zip(whole, ids, strict=True) if id_ and id_[1].decode() not in replies)
+            self._requests.write_bytes(b"".join(line + b"\n" for line in waiting))
 
 
 def _lines(path: Path) -> Iterator[tuple[int, Any]]:

@@ -20,9 +20,14 @@ from agmr.interp.models.template import THINKING, dated, template_arguments
 from agmr.interp.records import Message, ToolCall
 
 # For base models, which ship no template.
-_PLAIN_TEMPLATE = (
+_BASE_TEMPLATE = (
     "{{ bos_token or '' }}{% for m in messages %}{{ m.role | capitalize }}:\n{{ m.content }}\n\n{% endfor %}"
     "{% if add_generation_prompt %}Assistant:\n{% endif %}"
+)
+# The plain form has no roles, so an episode reads on from a memory of the same shape, as in ReAct.
+_PLAIN_TEMPLATE = (
+    "{{ bos_token or '' }}{% for m in messages %}{{ m.content }}"
+    "{{ '\\n\\n' if m.role == 'system' else '\\n' }}{% endfor %}"
 )
 _PROBE_CALL = ToolCall("probe_function", '{"probe_argument": 1}', "probe0001")
 _PROBE_TOOLS = json.dumps(
@@ -39,9 +44,13 @@ class ChatTokenizer:
         if not tokenizer.is_fast:
             raise InputError("this model's tokenizer gives no character offsets; agmr needs one with a tokenizer.json")
         self.hf = tokenizer
-        source = tokenizer.chat_template or _PLAIN_TEMPLATE
+        given = dict(arguments or {})
+        if (form := given.pop("form", "chat")) not in ("chat", "plain"):
+            raise InputError(f"a prompt's form is chat or plain, and not {form!r}")
+        self._template = _PLAIN_TEMPLATE if form == "plain" else "" if tokenizer.chat_template else _BASE_TEMPLATE
+        source = self._template or tokenizer.chat_template
         source = "".join(source.values()) if isinstance(source, dict) else source
-        self.arguments = template_arguments(source, arguments or {})
+        self.arguments = template_arguments(source, given) | ({"form": form} if form == "plain" else {})
         self._special = {
             id_: token.content
             for id_, token in tokenizer.added_tokens_decoder.items()
@@ -109,7 +118,7 @@ class ChatTokenizer:
         self, turns: list[_Turn], tools: str = "", open_turn: bool = False, control: re.Pattern[str] | None = None
     ) -> str:
         declared = _escaped(json.loads(tools), control) if tools else None
-        template = self.hf.get_chat_template(tools=declared) if self.hf.chat_template else _PLAIN_TEMPLATE
+        template = self._template or self.hf.get_chat_template(tools=declared)
         text = self.hf.apply_chat_template(
             _escaped(turns, control),
             tools=declared,

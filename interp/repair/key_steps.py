@@ -11,7 +11,8 @@ from agmr.interp.agent.retrieval import bm25_scores
 from agmr.interp.context.trajectory import transfer
 from agmr.interp.endpoint.client import Endpoint, InvalidReplyError
 from agmr.interp.records import Episode
-from agmr.interp.repair.llm import check_ids, describe, describe_steps
+from agmr.interp.repair.descriptions import describe, describe_steps
+from agmr.interp.repair.llm import check_ids
 
 _log = logging.getLogger(__name__)
 _TASK_WEIGHT = 0.1  # the task's words only choose among the segments that have the action's
@@ -53,7 +54,7 @@ def key_step_by_model(endpoint: Endpoint, success: Episode, failure: Episode) ->
             raise ValueError(f"step must be from 0 to {len(success.steps) - 1}")
         check_ids(success.memory, [reply.segment])
 
-    question = "\n".join([describe(success), "Without memory:", *describe_steps(failure)])
+    question = "\n".join([describe(success), "Without memory:", describe_steps(failure)])
     try:
         return endpoint.ask(_NAME, (_EXAMPLE, KeyStep(step=1, segment="s1")), question, check)
     except InvalidReplyError as error:

@@ -85,11 +85,11 @@ class Loop:
 
         Edits that fail, but carry the agent further, are kept under the next ones: a memory can have two faults.
         """
-        latest, carried, attempt = first, list[Edit](), 0
+        latest, carried = first, list[Edit]()
         for _ in range(min(1, self.retries) if first.episode.success else self.retries):
             if (screened := self.screen(latest)) is None:
                 return
-            edits = self.refiner.propose(screened, screened.findings[0], attempt)
+            edits = self.refiner.propose(screened, screened.findings[0], len(latest.attempts))
             tried = Attempt(
                 first.episode, (*carried, *edits), first.id, finding=first.findings[0], bank=self.bank.memories()
             )
@@ -99,10 +99,12 @@ class Loop:
             after = self.run(first.episode.task, tried.edited)
             if first.episode.success or after.episode.success:
                 return
-            after, attempt = self._diagnose(after), attempt + 1
+            after = self._diagnose(after)
             no_worse = (trial.after or 0) >= (trial.before or 0) or _progress(after) > _progress(first)
             if no_worse and (_critical_step(after) > _critical_step(latest) or _progress(after) > _progress(latest)):
-                latest, carried, attempt = after, list(trial.edits), 0
+                latest, carried = after, list(trial.edits)
+            else:
+                latest = replace(latest, attempts=(*latest.attempts, (tuple(edits), after.episode)))
 
     def _diagnose(self, analysis: Analysis) -> Analysis:
         analysis = diagnose(analysis, self.reflector, self.refiner)

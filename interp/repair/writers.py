@@ -9,7 +9,7 @@ from agmr.interp.context.trajectory import accepted_steps, from_steps, transfer
 from agmr.interp.endpoint.client import Endpoint, InvalidReplyError
 from agmr.interp.protocols import Reflector
 from agmr.interp.records import Episode, Memory, Segment
-from agmr.interp.repair.llm import EXAMPLE, describe, describe_memory
+from agmr.interp.repair.descriptions import EXAMPLE, describe, describe_memory
 from agmr.interp.repair.rivals import with_note
 
 _log = logging.getLogger(__name__)

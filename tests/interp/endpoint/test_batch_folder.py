@@ -2,11 +2,12 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 from helpers import SAMPLES, ScriptedModel, scripted_settings
-from servers import completion
+from servers import completion, mending
 
 import agmr
 from agmr.interp.endpoint.client import Endpoint
@@ -61,7 +62,8 @@ def test_missing_failed_and_damaged_lines_are_asked_again_and_the_rest_are_not(c
     ]
     Path("out/responses.jsonl").write_text("".join(lines))
     code, _, error = cli(*AUDIT)
-    assert code == 3 and all(f"responses.jsonl, line {n} is no completion" in error for n in (3, 4, 5))
+    assert code == 3 and all(f"responses.jsonl, line {n} is no completion" in error for n in (4, 5))
+    assert 'line 3 is an error: {"code": "batch_expired"}' in error
     *again, correction = requests()
     assert again == [failed, cut, missing] and "That is not valid" in correction["body"]["messages"][-1]["content"]
     Path("out/responses.jsonl").write_text("".join(response(request, BREACH) for request in requests()))  # not added to
@@ -93,6 +95,31 @@ def test_a_secret_stays_out_of_the_folder_and_comes_back_in_a_later_run(tmp_path
     assert Endpoint(f"batch:{tmp_path}").complete(f"Use {keys[1]} here.") == f"Use {keys[1]} here."
 
 
+def test_the_folder_is_no_log_and_stays_out_of_git(cli, logs):
+    audit = ("audit", ".", "--json", "--endpoint", "batch:logs/out", "-o", "report.json", "-o", "report.html")
+    subprocess.run(["git", "init", "-q"], check=True)
+    assert cli(*audit)[0] == 3
+    Path("logs/out/responses.jsonl").write_text("".join(response(r, '{"broken": []}') for r in requests("logs/out")))
+    assert [(code, json.loads(out)["logs"]) for code, out, _ in (cli(*audit), cli(*audit))] == [(0, 5)] * 2
+    staged = subprocess.run(["git", "add", "-An", "logs"], capture_output=True, text=True, check=True).stdout
+    assert "logs/0.json" in staged and ".jsonl" not in staged and ".lock" not in staged
+
+
+@pytest.mark.parametrize("content", ['{"role": "user"}\n', '{"role": "user"}', '{"custom_id": "request-1"}\n'])
+def test_another_file_of_requests_is_left_alone(cli, logs, content):
+    Path("out").mkdir()
+    Path("out/requests.jsonl").write_text(content)
+    code, _, error = cli(*AUDIT)
+    assert code == 2 and "name another folder" in error and Path("out/requests.jsonl").read_text() == content
+
+
+def test_a_request_that_a_kill_cut_off_is_written_again(cli, logs):
+    cli(*AUDIT)
+    whole = Path("out/requests.jsonl").read_text()
+    Path("out/requests.jsonl").write_text(whole[:-100])
+    assert cli(*AUDIT)[0] == 3 and Path("out/requests.jsonl").read_text() == whole
+
+
 def test_every_sample_of_a_step_is_asked_for_in_one_round(cli, tiny):
     (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", store=".agmr")
     verify = ("verify", result.id, "--set", "s3=- A fine is 50 cents.", "--step", 2, "--wanted", "say 50 cents")
@@ -104,23 +131,14 @@ def test_every_sample_of_a_step_is_asked_for_in_one_round(cli, tiny):
     assert code == 0 and "from 6 of 6 to 0 of 6" in out
 
 
-def reply_to(request):
-    """A language model that always mends the second step, and writes a workflow of one."""
-    instructions = request["messages"][0]["content"]
-    if "You review" in instructions:
-        return json.dumps({"step": 1, "relevant": ["s1"]})
-    edit = {"kind": "correct", "segment": "s1", "text": f"Action: try {len(request['messages'][-1]['content'])}"}
-    return json.dumps({"edits": [edit], "lines": ["Action: wait"]})
-
-
 @pytest.mark.parametrize("batch", [1, 4])
 def test_an_evaluation_by_rounds_equals_one_on_a_server(scripted, tmp_path, batch):
     def evaluated(store, endpoint):
-        settings = scripted_settings(reflector="llm", refiner="llm", endpoint=endpoint, endpoint_model="m", batch=batch)
+        settings = scripted_settings(endpoint=endpoint, endpoint_model="m", batch=batch)
         how = {"model": ScriptedModel(), "tasks": 4, "train_tasks": 4, "store": tmp_path / store, "settings": settings}
         return agmr.evaluate("runbook", "agmr,awm,dc", **how)
 
-    scripted.answer, rounds, found = reply_to, [], None
+    scripted.answer, rounds, found = mending, [], None
     while not found:
         try:
             found = evaluated("by rounds", f"batch:{tmp_path}")
@@ -128,7 +146,7 @@ def test_an_evaluation_by_rounds_equals_one_on_a_server(scripted, tmp_path, batc
             rounds.append(asked := requests(tmp_path))
             assert asked
             with (tmp_path / "responses.jsonl").open("a") as file:
-                file.writelines(response(request, reply_to(request["body"])) for request in asked)
+                file.writelines(response(request, mending(request["body"])) for request in asked)
     assert found.rows == evaluated("at once", scripted.url).rows
     assert len(rounds[0]) == 4 + 10 + 4  # agmr's and dc's first tasks, and each of awm's seeds
     assert sum(map(len, rounds)) == len(scripted.requests)

@@ -61,6 +61,11 @@ print(json.dumps({'broken': [{'step': 0, 'rule': 's2', 'quote': 'renew'}]}))
     assert Path("calls").read_text().count("call") == 3
 
 
+def test_an_audit_that_it_never_judged_does_not_pass(program, cli):
+    code, out, _ = cli("audit", SAMPLES / "desk.json", "--endpoint", program("print('Please log in.')"))
+    assert code == 2 and "5 not judged" in out
+
+
 def test_one_that_hangs_is_ended_with_its_children(program, tmp_path):
     code = """
 child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)'])
