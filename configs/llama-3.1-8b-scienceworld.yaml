@@ -4,6 +4,9 @@
 # Needs the scienceworld extra, and Java.
 model: meta-llama/Llama-3.1-8B-Instruct
 methods: [traj, awm, dc, agmr]
+reflector: llm
+refiner: llm
+query: last
 decoding: free
 env: scienceworld
 env_options:

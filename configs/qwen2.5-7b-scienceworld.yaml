@@ -4,6 +4,9 @@
 # Needs the scienceworld extra, and Java.
 model: Qwen/Qwen2.5-7B-Instruct
 methods: [traj, awm, dc, agmr]
+reflector: llm
+refiner: llm
+query: last
 decoding: free
 env: scienceworld
 env_options:

@@ -4,6 +4,9 @@
 # Needs AgentGym's webshop server at the url below.
 model: Qwen/Qwen2.5-7B-Instruct
 methods: [traj, awm, dc, agmr]
+reflector: llm
+refiner: llm
+query: last
 decoding: free
 env: webshop-http
 env_options:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, get_type_hints
 import yaml
 from pydantic import AfterValidator, BaseModel, NonNegativeInt, PositiveInt, create_model
 
+from agmr.app.setup.endpoints import make_endpoint
 from agmr.app.setup.models import ModelSpec
 from agmr.app.setup.settings import DEFAULT_MODEL, PathLike, Settings
 from agmr.interp.errors import InputError
@@ -51,6 +52,8 @@ _Config = create_model("Config", __base__=_ConfigFile, **_FIELDS)  # only what a
 def check_settings(settings: Settings) -> None:
     """Refuse what a file could not set either. No value is converted, since the values name the run."""
     validated(_Config, {name: vars(settings)[name] for name in ("form", "decoding", "gate", *_BOUNDED)}, "the settings")
+    if "llm" in (settings.reflector, settings.refiner):
+        make_endpoint(settings, None)  # a missing or wrong one is refused before a model loads
 
 
 def read_config(path: PathLike) -> dict[str, Any]:

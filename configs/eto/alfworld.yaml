@@ -5,6 +5,9 @@
 # Needs the alfworld extra, and the games of alfworld-download.
 model: Qwen/Qwen2.5-7B-Instruct
 methods: [traj, awm, dc, agmr]
+reflector: llm
+refiner: llm
+query: last
 decoding: free
 env: alfworld
 env_options:

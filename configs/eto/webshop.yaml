@@ -7,6 +7,9 @@
 # all products with human_goals=True. The numbers mean ETO's goals only if the server has them in ETO's order.
 model: Qwen/Qwen2.5-7B-Instruct
 methods: [traj, awm, dc, agmr]
+reflector: llm
+refiner: llm
+query: last
 decoding: free
 env: webshop-http
 env_options:

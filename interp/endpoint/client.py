@@ -3,7 +3,8 @@
 import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import getitem
 from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -173,7 +174,18 @@ def _validated(kind: type[Reply], found: Completion) -> Reply:
     fault = found.fault or "the reply holds no whole JSON object"
     for value in () if found.fault else json_objects(found.text):
         try:
-            return kind.model_validate(value)
+            return kind.model_validate(_without_refused_nulls(kind, value))
         except ValidationError as error:
             fault = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
     raise ValueError(fault)
+
+
+def _without_refused_nulls(kind: type[BaseModel], value: Any) -> Any:
+    """Models write null for a field that they mean to leave out."""
+    try:
+        kind.model_validate(value)
+    except ValidationError as error:
+        for *path, name in (fault["loc"] for fault in error.errors() if fault["input"] is None):
+            if isinstance(holder := reduce(getitem, path, value), dict):
+                holder.pop(name, None)
+    return value

@@ -13,6 +13,12 @@ from agmr.interp.errors import InputError
 CONFIGS = sorted((Path(__file__).parents[3] / "configs").glob("*.yaml"))
 
 
+@pytest.mark.parametrize("config", sorted(CONFIGS[0].parent.rglob("*.yaml")), ids=lambda path: path.stem)
+def test_no_config_of_the_papers_starts_without_a_language_model(cli, config):
+    code, _, error = cli("eval", "--config", config, "--model", "./nowhere")
+    assert code == 2 and "needs --endpoint URL" in error and agmr.read_config(config)["settings"].query == "last"
+
+
 def test_the_papers_six_pairs_have_configs_that_their_environments_take():
     configs = list(map(agmr.read_config, CONFIGS))
     assert len({(config["model"].name, config["env"]) for config in configs}) == len(configs) == 6

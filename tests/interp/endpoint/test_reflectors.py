@@ -121,6 +121,18 @@ def test_a_key_that_the_server_repeats_reaches_no_file_and_no_log(scripted, tmp_
     assert not any(KEY.encode() in content for content in [*kept, caplog.text.encode()])
 
 
+def test_a_null_is_a_field_left_out_unless_the_field_is_needed(scripted, failure):
+    scripted.replies = ['{"step": 1, "relevant": ["s1"], "irrelevant": null, "before": null}', '{"step": null}']
+    reflector = LLMReflector(Endpoint(scripted.url, "m", retries=0))
+    assert [reflector.reflect(failure.episode) for _ in range(2)] == [agmr.Reflection(1, ("s1",)), agmr.Reflection()]
+    scripted.replies = [
+        '{"edits": [{"kind": null, "segment": "s1"}]}',
+        '{"edits": [{"kind": "prune", "segment": "s1", "text": null}]}',
+    ]
+    edits = LLMRefiner(Endpoint(scripted.url, "m")).propose(failure, agmr.Finding("missed", 1, ("s1",), ""), 0)
+    assert edits == [agmr.Edit("prune", "s1")] and len(scripted.requests) == 4
+
+
 def test_the_reflector_sees_the_whole_episode(scripted):
     seen = [("ls", f"{'a.py ' * 500}z.py"), ("rm z.py", "Denied.")]
     episode = replayed(

@@ -15,7 +15,7 @@ from agmr.interp.repair.key_steps import KeyStep, key_step_by_rules
 from agmr.interp.repair.refiner import LocalRefiner
 from benchmarks import controls
 from benchmarks.controls import bench_controls
-from benchmarks.losses import bench_losses
+from benchmarks.losses import bench_following, bench_losses
 
 CLEAN = {"faults": False}
 
@@ -116,3 +116,9 @@ def test_the_losses_are_laid_at_the_stage_that_is_broken(tmp_path):
         rewards(env_options=CLEAN)
     with pytest.raises(InputError, match="has no own_path"):
         bench_losses("runbook-long", model=ScriptedModel(), store=tmp_path, settings=scripted_settings())
+
+
+def test_an_agent_that_copies_follows_its_own_path_and_not_a_faulty_one(tmp_path):
+    report = bench_following("runbook", tasks=5, model=ScriptedModel(), store=tmp_path, settings=scripted_settings())
+    assert report.solved["own"] == 5 and report.reward["own"].mean == 100
+    assert report.reward["retrieved"].mean == 20 * report.solved["retrieved"] < 100
