@@ -67,9 +67,9 @@ class StoredBank:
 
     def copy(self, other: StoredBank, prepared: Callable[[Memory], Memory]) -> None:
         """Seed this bank with another's memories, each as `prepared` makes it."""
-        own = {memory.name.removeprefix(self.prefix) for memory in self.memories()}
+        present = {memory.name.removeprefix(self.prefix) for memory in self.memories()}
         seeds = (replace(memory, name=memory.name.removeprefix(other.prefix)) for memory in other.memories())
-        map_past_waits(lambda seed: self.seed([prepared(seed)]), (seed for seed in seeds if seed.name not in own))
+        map_past_waits(lambda seed: self.seed([prepared(seed)]), (seed for seed in seeds if seed.name not in present))
 
     def apply(self, changes: Iterable[NewVersion]) -> bool:
         """Whether a draft's changes still fitted. Applying them twice does nothing more."""

@@ -42,8 +42,8 @@ class Index:
         """A store in which every episode is of a newer format is refused."""
         known, entries, damaged, newer = self._known(), {}, list[str](), None
         findings = _stamps(self._folder / "findings", ".json")
-        for id_, own in _stamps(self._folder / "episodes", ".h5").items():
-            stamp, cached = f"{own}/{findings.get(id_, '')}", known.get(id_)
+        for id_, file_stamp in _stamps(self._folder / "episodes", ".h5").items():
+            stamp, cached = f"{file_stamp}/{findings.get(id_, '')}", known.get(id_)
             try:
                 entries[id_] = cached if cached and cached[0] == stamp else self._entry(id_, stamp, damaged)
             except (StoreError, InputError) as error:

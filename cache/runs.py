@@ -187,7 +187,7 @@ class Run:
         """In the order in which they finished. A score may have two files, under an older name and today's."""
         paths = sorted(self.folder.glob("scores/*.json"), key=lambda path: path.stat().st_mtime_ns)
         scores = (read_record(Scored, path) for path in paths)
-        return list({(own.split, own.method, own.tasks): own for own in scores}.values())
+        return list({(scored.split, scored.method, scored.tasks): scored for scored in scores}.values())
 
     def add_trial(self, id_: str, trial: Verdict) -> None:
         publish(self._trial_path(id_), seal(trial))

@@ -78,13 +78,13 @@ def steer(
 def print_explanation(found: "Explanation", memory: "Memory") -> None:
 
     if found.resampled:
-        texts, own = {s.id: s.text for s in memory.segments}, found.resampled
+        texts, resampled = {s.id: s.text for s in memory.segments}, found.resampled
         tried = [
-            ("as logged", own.logged, ""),
-            *((f"{v.segment} {v.kind}", v.rate, texts[v.segment]) for v in own.variants),
+            ("as logged", resampled.logged, ""),
+            *((f"{v.segment} {v.kind}", v.rate, texts[v.segment]) for v in resampled.variants),
         ]
         print_table(
-            ("prompt", f"samples that {own.counted}", "95% interval", "text"),
+            ("prompt", f"samples that {resampled.counted}", "95% interval", "text"),
             ((name, rate, "{:.0%} to {:.0%}".format(*rate.interval), shorten(text, 70)) for name, rate, text in tried),
         )
         say()

@@ -29,13 +29,13 @@ def history(
     """List each memory file's edits: tried, kept or undone, and whether the file has them."""
     found = agmr.history(episode, file=file, store=store)
     if as_json:
-        return print_json({"files": [_plain(own) for own in found.files]})
+        return print_json({"files": [_plain(rule_file) for rule_file in found.files]})
     if not found.entries:
         return say(f"No edit has been tried{' on these files' * bool(episode)}. `agmr verify` tries one.")
-    for own in (own for own in found.files if own.entries):
-        say(own.name if own.path else f"{own.name} (no file on this machine)", "bold")
-        print_table(("edit", "state", "applied", "when", "episode", "evidence", "change"), map(_row, own.entries))
-        for conflict in (*own.conflicts, *own.left_out):
+    for rule_file in (rule_file for rule_file in found.files if rule_file.entries):
+        say(rule_file.name if rule_file.path else f"{rule_file.name} (no file on this machine)", "bold")
+        print_table(("edit", "state", "applied", "when", "episode", "evidence", "change"), map(_row, rule_file.entries))
+        for conflict in (*rule_file.conflicts, *rule_file.left_out):
             say(f"\n{conflict}", "red")
         say()
     if found.can_apply:
@@ -86,7 +86,7 @@ def next_step(verdict: "DecidedVerdict", store: Path) -> None:
         warn("\n".join(["It cannot be applied as the file stands:", *map(str, conflicts)]))
     elif found.can_apply:
         warn(f"Edit {entry.id[:8]} is {entry.state}. To bring your files up to date: agmr apply{flag}")
-    elif any(own.changed for own in found.files):
+    elif any(rule_file.changed for rule_file in found.files):
         warn(f"Edit {entry.id[:8]} is {entry.state}. For a patch: agmr export {verdict.episode} -o fix.patch{flag}")
 
 
@@ -112,5 +112,5 @@ def _plain(file: "FileHistory") -> dict[str, Any]:
         {"id": e.id, "state": e.state, "applied": e.applied, "created": e.created, "verdict": e.to_dict()}
         for e in file.entries
     ]
-    problems = {name: [asdict(own) for own in getattr(file, name)] for name in ("conflicts", "left_out")}
+    problems = {name: [asdict(conflict) for conflict in getattr(file, name)] for name in ("conflicts", "left_out")}
     return {"name": file.name, "path": file.path and str(file.path), "entries": entries, "diff": file.diff, **problems}

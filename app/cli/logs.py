@@ -104,5 +104,5 @@ def _warn_of_notes(episodes: Iterable[tuple[str, Iterable[str]]]) -> None:
     for name, notes in episodes:
         for note in notes:
             names[note].append(name)
-    for note, own in names.items():
-        warn(f"note: {own[0]}{f' and {len(own) - 1} more' if own[1:] else ''}: {note}")
+    for note, logs in names.items():
+        warn(f"note: {logs[0]}{f' and {len(logs) - 1} more' if logs[1:] else ''}: {note}")

@@ -174,7 +174,7 @@ def print_evaluation(evaluation: "Evaluation") -> None:
     first = next(iter(scores))
     say(f"{evaluation.env}, {evaluation.model}, {evaluation.split} split; 95% bootstrap intervals\n")
     print_records(score_table(scores))
-    for learning in (own for learned in evaluation.learned.values() for own in learned):
+    for learning in (policy for learned in evaluation.learned.values() for policy in learned):
         curve = " ".join(f"{100 * (point.score - point.cost):.0f}" for point in learning.curve)
         say(f"\n{learning.policy}, by round of training: {curve}\nIts weights: {learning.weights}")
     say(f"\n{evaluation.caveat}\n" if evaluation.caveat else "")

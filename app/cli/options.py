@@ -137,9 +137,11 @@ def _name_and_value(flag: str, option: str) -> tuple[str, Any]:
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Let a command take a dataclass of options: Typer sees its fields, and the command gets the instance."""
-    own = inspect.signature(command).parameters
+    parameters = inspect.signature(command).parameters
     groups = {
-        name: p.annotation for name, p in own.items() if p.annotation in (ModelOptions, LoopOptions, JudgeOptions)
+        name: p.annotation
+        for name, p in parameters.items()
+        if p.annotation in (ModelOptions, LoopOptions, JudgeOptions)
     }
 
     @functools.wraps(command)
@@ -150,7 +152,7 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
         }
         command(**values, **made)
 
-    flat = [p for name, p in own.items() if name not in groups]
+    flat = [p for name, p in parameters.items() if name not in groups]
     flat += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
     wrapper.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
     wrapper.__annotations__ = {p.name: p.annotation for p in flat}

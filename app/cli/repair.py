@@ -93,7 +93,7 @@ def print_contest(contest: "Contest") -> None:
     print_repair(contest.repairs["guided"], contest.memory)
     say()
     first = contest.repairs["guided"]
-    trained = {"unedited": first.right_before} | {name: own.right_after for name, own in contest.repairs.items()}
+    trained = {"unedited": first.right_before} | {name: search.right_after for name, search in contest.repairs.items()}
     print_table(
         ("memory", f"right of {first.cases} training tickets", f"right of {contest.held_out} new tickets"),
         ((name, trained[name], right) for name, right in contest.right.items()),

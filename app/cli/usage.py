@@ -23,8 +23,10 @@ def usage(
     if as_json:
         return print_json({"rules": [asdict(rule) | {"verdict": rule.verdict} for rule in rules]})
     for model, heads, query in dict.fromkeys((rule.model, rule.heads, rule.query) for rule in rules):
-        own = [rule for rule in rules if (rule.model, rule.heads, rule.query) == (model, heads, query)]
-        outcomes = [name for name in ("success", "failure", "unknown") if any(rule.episodes[name] for rule in own)]
+        measured_alike = [rule for rule in rules if (rule.model, rule.heads, rule.query) == (model, heads, query)]
+        outcomes = [
+            name for name in ("success", "failure", "unknown") if any(rule.episodes[name] for rule in measured_alike)
+        ]
         say(f"{model}, heads {shorten(format_heads(heads), 60)}, query {query}", "bold")
         print_table(
             ("source", *(f"used in {outcome}" for outcome in outcomes), "late / early", "broken", "", "text"),
@@ -37,7 +39,7 @@ def usage(
                     rule.verdict,
                     shorten(rule.text, 60),
                 )
-                for rule in own
+                for rule in measured_alike
             ),
         )
         say()

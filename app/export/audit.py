@@ -53,7 +53,7 @@ def audit_page(audit: Audit) -> str:
         *map(_row, audit.rules),
         "</table>",
         "<h2>Skipped</h2>" * bool(audit.skipped),
-        *(f"<p class=text>{escape(own.file)}: {escape(own.reason)}</p>" for own in audit.skipped),
+        *(f"<p class=text>{escape(file.file)}: {escape(file.reason)}</p>" for file in audit.skipped),
     ]
     policy = "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">"
     head = f"<!doctype html><html lang=en><meta charset=utf-8>{policy}<title>Audit of rules</title>"

@@ -87,11 +87,13 @@ def contest(model: Steerable, store: Store, progress: OnProgress) -> Contest:
     }
     progress(0, 0, "Scoring new tickets")
     seen, unseen = (
-        Checker(model, own, partial(placed, env), stored_journal(store, model.info, own))
-        for own in (training, held_out)
+        Checker(model, cases, partial(placed, env), stored_journal(store, model.info, cases))
+        for cases in (training, held_out)
     )
     memories = {"unedited": memory} | {method: repair.memory for method, repair in repairs.items()}
-    found = Contest(memory, repairs, len(held_out), {name: unseen.check(own).right() for name, own in memories.items()})
+    found = Contest(
+        memory, repairs, len(held_out), {name: unseen.check(memory).right() for name, memory in memories.items()}
+    )
     first, text, guided = map(seen.check, memories.values())
     only = {*first.failures()} & {*text.failures()} - {*guided.failures()}
     if not only:

@@ -95,9 +95,11 @@ def estimate(
             found[n] = Estimate(log, (), (*log.notes, why), log_size(log), 0, 0, bool(speed))
     order = sorted(fitted, key=lambda n: opening(fitted[n]))
     for n, load in zip(order, loads(prompts_of(tokenizer, fitted[n]) for n in order), strict=True):
-        seconds, own = load.work / (speed or _TWO_CORES).work_per_second, fitted[n]
+        seconds, shortened = load.work / (speed or _TWO_CORES).work_per_second, fitted[n]
         counts = log_size(episodes[n]), load.tokens
-        found[n] = Estimate(episodes[n], tuple(measured_steps(own)), own.notes, *counts, seconds, bool(speed))
+        found[n] = Estimate(
+            episodes[n], tuple(measured_steps(shortened)), shortened.notes, *counts, seconds, bool(speed)
+        )
     return [found[n] for n in range(len(episodes))]
 
 

@@ -43,8 +43,8 @@ def read_logs(
     conversation by its name.
     """
     choice = memory_choice(memory, insert_memory, memory_messages, memory_tools)
-    found = [own for _, own in each_log(path_or_messages, choice, skipped)]
-    if not (named := [own for own in found if episode in (None, own.task.id)]) and found:
+    found = [log for _, log in each_log(path_or_messages, choice, skipped)]
+    if not (named := [log for log in found if episode in (None, log.task.id)]) and found:
         raise InputError(f"no conversation is named {episode!r}; the first is {found[0].task.id!r}")
     return named
 

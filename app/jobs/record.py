@@ -72,12 +72,17 @@ class Recording:
         if as_model(model).info != self._info:
             raise InputError("the model changed while it was recorded: train between recordings, not within one")
         sides = [(self._tokens(call.prompt), self._tokens(model.until_end(call.written))) for call in calls]
-        episode = joined([self._episode(call, *own) for call, own in zip(calls, sides, strict=True)])
+        episode = joined(
+            [self._episode(call, *sides_of_call) for call, sides_of_call in zip(calls, sides, strict=True)]
+        )
         reward = None if self.reward is None else float(self.reward)
         task = replace(episode.task, id=self.name)
         episode = replace(episode, task=task, reward=reward, origin="recording", agent=model.info.name)
         require_measurable(episode)
-        prompts = [exact_prompt(tokenizer, episode, step, *own) for step, own in zip(episode.steps, sides, strict=True)]
+        prompts = [
+            exact_prompt(tokenizer, episode, step, *sides_of_call)
+            for step, sides_of_call in zip(episode.steps, sides, strict=True)
+        ]
         if [p.ids for p in prompts] != [p.ids for p in prompts_of(tokenizer, episode)]:
             episode = replace(episode, notes=(*episode.notes, _OTHER_IDS))
         key = digest(log_key(model.info, self._heads, self._query, episode), [prompt.ids for prompt in prompts])
@@ -90,7 +95,7 @@ class Recording:
 
     def _episode(self, call: Call, read: Tokens, written: Tokens) -> Episode:
         """One call as a log. A prompt that came from no chat template is one message."""
-        shown = (own for own in reversed(call.rendered) if _is_in(own[0], read.text))
+        shown = (rendered for rendered in reversed(call.rendered) if _is_in(rendered[0], read.text))
         messages, tools = next(shown, ([{"role": "user", "content": read.text}], []))
         if messages[-1]["role"] == "assistant" and read.text.rstrip().endswith(
             str(messages[-1].get("content")).strip()

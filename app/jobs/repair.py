@@ -106,7 +106,9 @@ def _require_repairable(result: Result, first: Result, store: Store | None) -> N
 def _cases(result: Result, step: int | None, wanted: str | None, store: Store | None) -> list[Case]:
     """The steps with a wanted action, and then those that went well."""
     episode, labelled = result.episode, dict[int, Case]()
-    faults = [(own.step, own.wanted) for own in breaches_of(result, store) if is_measured(episode.steps[own.step])]
+    faults = [
+        (breach.step, breach.wanted) for breach in breaches_of(result, store) if is_measured(episode.steps[breach.step])
+    ]
     faults += [(finding.step, finding.wanted) for finding in result.findings if finding.step is not None]
     for t, action in faults if wanted is None else ():
         if action and step in (None, t):

@@ -44,9 +44,9 @@ def usage(
         audited = _by_key(audit) | audited
     found = []
     for rule in rule_usage(each_that_opens(opened.get, ids)):
-        own = audited.get((rule.heading, " ".join(rule.text.split()), rule.twin))
-        if own and own.status != "not judged":
-            found.append(Usage(**vars(rule), status=own.status, applied=own.applied, broken=len(own.broken)))
+        judged = audited.get((rule.heading, " ".join(rule.text.split()), rule.twin))
+        if judged and judged.status != "not judged":
+            found.append(Usage(**vars(rule), status=judged.status, applied=judged.applied, broken=len(judged.broken)))
         else:
             found.append(Usage(**vars(rule), status="not judged", applied=None, broken=None))
     return found

@@ -119,7 +119,7 @@ def _existing(store: PathLike | Store) -> Store:
 
 def _taken_back(path: Path, wrote: Written) -> tuple[bytes, bytes]:
     now = Document(_shown(path), read_bytes(path))
-    before, after = (Document(now.name, own.encode("latin-1")) for own in (wrote.before, wrote.after))
+    before, after = (Document(now.name, content.encode("latin-1")) for content in (wrote.before, wrote.after))
     if now.content in (before.content, after.content):
         return now.content, before.content
     try:

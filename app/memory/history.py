@@ -144,15 +144,18 @@ def history(
     files, reached, waiting = [], set[str](), set[str]()
     for key, ledger in ledgers.items():
         ledger.part = replace(ledger.part, path=None, reachable=True) if copies else ledger.part
-        own, had = _file_history(key, names[key], ledger, marks)
-        files.append(own)
+        file_history, had = _file_history(key, names[key], ledger, marks)
+        files.append(file_history)
         for version in ledger.versions.values():
             reached |= {change.entry for change in version.changes if change.token in had}
             waiting |= {change.entry for change in version.wanted if change.token not in had}
     entries = [replace(entry, applied=entry.id in reached and entry.id not in waiting) for entry in entries]
     rows = {entry.id: row for row, entry in enumerate(entries)}
     touching = (sorted(rows[id_] for id_ in ledger.entries) for ledger in ledgers.values())
-    files = [replace(f, entries=tuple(entries[row] for row in own)) for f, own in zip(files, touching, strict=True)]
+    files = [
+        replace(f, entries=tuple(entries[row] for row in entry_rows))
+        for f, entry_rows in zip(files, touching, strict=True)
+    ]
     return History(tuple(files), tuple(entries), marks.last_apply(ledgers.keys() if asked else None), store)
 
 
@@ -177,7 +180,7 @@ def _file_history(place: str, name: str, ledger: Ledger, marks: Marks) -> tuple[
     try:
         document = ledger.part.read(name)
     except InputError as error:
-        needed = any(change.token not in marked for own in ledger.versions.values() for change in own.wanted)
+        needed = any(change.token not in marked for version in ledger.versions.values() for change in version.wanted)
         advice = "If it has moved, name it with --file" if ledger.part.reachable else "To write it, name it with --file"
         lost = Conflict(name, "", f"{error}. {advice}")
         return FileHistory(name, path, (), b"", b"", (lost,) * needed), marked

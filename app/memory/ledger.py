@@ -40,15 +40,15 @@ class Ledger:
             return plan, []
         lost = {conflict.entry for conflict in passed}
         rest = plan_for(document, [version.without(lost) for version in self.versions.values()], marked)
-        stay = {c.token for own in self.versions.values() for c in own.changes if c.entry in lost} & plan.had
+        stay = {c.token for version in self.versions.values() for c in version.changes if c.entry in lost} & plan.had
         return replace(rest, had=rest.had | stay, has=rest.has | stay), passed
 
 
 def gather(asked: Analysis | None, store: Store) -> tuple[dict[str, Ledger], list[DecidedVerdict]]:
     """The ledgers of an episode's files, or of all, by key; and their entries, oldest first."""
-    own = parts_of(asked, store) if asked else []
-    ledgers, found = {part.key: Ledger(part) for part in own}, []
-    for analysis, parts in [(asked, own), *_others(asked.id, ledgers.keys(), store)] if asked else _all(store):
+    asked_parts = parts_of(asked, store) if asked else []
+    ledgers, found = {part.key: Ledger(part) for part in asked_parts}, []
+    for analysis, parts in [(asked, asked_parts), *_others(asked.id, ledgers.keys(), store)] if asked else _all(store):
         anchors, keys = Anchors([part.segments for part in parts]), [_version_key(part) for part in parts]
         for entry in entries_of(analysis.id, analysis.episode.memory, store, trials=analysis is asked):
             found.append((entry, parts, anchors, keys))
@@ -73,8 +73,10 @@ def redirected(ledgers: dict[str, Ledger], file: Path, store: Store) -> dict[str
     """The one ledger that has kept edits, for another file."""
     edited = [ledger for ledger in ledgers.values() if ledger.has_kept]
     if len(edited) > 1:
-        raise InputError(f"--file names one file, but the edits are to {' and '.join(own.part.name for own in edited)}")
-    if (ledger := max(edited or ledgers.values(), key=lambda own: len(own.versions), default=None)) is None:
+        raise InputError(
+            f"--file names one file, but the edits are to {' and '.join(ledger.part.name for ledger in edited)}"
+        )
+    if (ledger := max(edited or ledgers.values(), key=lambda candidate: len(candidate.versions), default=None)) is None:
         return {}
     named = replace(ledger.part, path=Path(os.path.realpath(file)), reachable=True)
     return {store.files.place_of(file): replace(ledger, part=named)}
@@ -86,7 +88,9 @@ def patch_names(ledgers: dict[str, Ledger]) -> dict[str, str]:
     edited = [path for key, path in paths.items() if ledgers[key].versions] or list(paths.values())
     here = all(path.is_relative_to(Path.cwd()) for path in edited)
     root = os.curdir if here else os.path.commonpath([path.parent for path in paths.values()])
-    names = {key: os.path.relpath(paths[key], root) if key in paths else own.part.name for key, own in ledgers.items()}
+    names = {
+        key: os.path.relpath(paths[key], root) if key in paths else ledger.part.name for key, ledger in ledgers.items()
+    }
     return {key: Path(name).as_posix() for key, name in names.items()}
 
 

@@ -52,9 +52,9 @@ def export_library(
     """Write a file for each kind of entry. A file that is there and would change is kept, unless `overwrite`."""
     entries, texts = from_memory(as_store(store).memories.get(name)), {}
     for kind, file in FILES.items():
-        own, path = [entry for entry in entries if entry.kind == kind], Path(folder) / file
-        if (path.exists() and read_library(path) != own) or (own and not path.exists()):
-            texts[path] = write_entries(own, file)
+        of_kind, path = [entry for entry in entries if entry.kind == kind], Path(folder) / file
+        if (path.exists() and read_library(path) != of_kind) or (of_kind and not path.exists()):
+            texts[path] = write_entries(of_kind, file)
     if not overwrite and (taken := [path for path in texts if path.exists()]):
         raise InputError(f"{taken[0]} is there and differs. Name another folder, or replace it with --overwrite.")
     try:

@@ -39,7 +39,7 @@ def merged(base: str, wanted: str, now: str, file: str) -> str:
             continue
         start = next(sure[x] for x in range(i - 1, -2, -1) if x in sure) + 1
         end = next(sure[x] for x in range(j, len(old) + 1) if x in sure)
-        sides = ("".join(own).replace("\r\n", "\n").rstrip() for own in (old[i:j], lines[start:end], new[k:n]))
+        sides = ("".join(side).replace("\r\n", "\n").rstrip() for side in (old[i:j], lines[start:end], new[k:n]))
         conflicts.append(Conflict(file, "", "the lines that were written have changed since", *sides))
     out += lines[at:]
     if not all(line.endswith("\n") for line in out[:-1]):

@@ -36,7 +36,9 @@ class Marks:
         """The number of the latest apply, to any of these files, that has not been undone; or 0."""
         undone = {entry.undoes for entry in self._log.values()}
         applies = ((n, entry) for n, entry in self._log.items() if n not in undone and not entry.offered)
-        return max((n for n, e in applies if any(places is None or own.place in places for own in e.files)), default=0)
+        return max(
+            (n for n, e in applies if any(places is None or file.place in places for file in e.files)), default=0
+        )
 
 
 def written(store: Store, path: Path, before: bytes, after: bytes) -> Written:

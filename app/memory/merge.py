@@ -55,8 +55,8 @@ class MergedFile:
         if not conflicts:
             self._rows = [
                 (owner, segment)
-                for n, (owner, own) in enumerate(self._rows)
-                for segment in (*added[n, False], *instead.get(n, [own]), *added[n, True])
+                for n, (owner, present) in enumerate(self._rows)
+                for segment in (*added[n, False], *instead.get(n, [present]), *added[n, True])
             ]
         return conflicts
 
@@ -69,12 +69,12 @@ class MergedFile:
 
     def _instead(self, place: range, old: Segment, new: Segment | None) -> dict[int, list[Segment]]:
         """A part that the edit leaves alone stays as this file spells it."""
-        own, slots = self._rows[place[0]][1], {n: list[Segment]() for n in place}
+        present, slots = self._rows[place[0]][1], {n: list[Segment]() for n in place}
         if new:
-            same = len(place) == 1 and words(own.text) == words(old.text)
-            text = own.text if same and new.text == old.text else new.text
-            seen = own.observation if same and new.observation == old.observation else new.observation
-            slots[place[0]] = [replace(own, text=text, observation=seen)]
+            same = len(place) == 1 and words(present.text) == words(old.text)
+            text = present.text if same and new.text == old.text else new.text
+            seen = present.observation if same and new.observation == old.observation else new.observation
+            slots[place[0]] = [replace(present, text=text, observation=seen)]
         return slots
 
     def _conflict(self, change: Change, places: Places) -> Conflict:

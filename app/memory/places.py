@@ -64,7 +64,9 @@ class Places:
                     self.blocks.append(replace(segment, heading=block.heading))
                 else:
                     self._empty.add(row)
-        self._a, self._b = ([(s.heading, unit) for s in own for unit in units(s)] for own in (self.blocks, now))
+        self._a, self._b = (
+            [(s.heading, unit) for s in segments for unit in units(s)] for segments in (self.blocks, now)
+        )
         self._starts = [0, *accumulate(len(units(s)) for s in self.blocks)]
         self._owners = [n for n, s in enumerate(now) for _ in units(s)]
 
@@ -129,17 +131,21 @@ class Places:
     def _sure(self) -> dict[int, int]:
         """Whole blocks within their sections first; then units; then units in a section that was renamed."""
         a, b, starts = self._a, self._b, [0, *accumulate(len(units(s)) for s in self.now)]
-        blocks = follow(*([(s.heading, units(s)) for s in own] for own in (self.blocks, self.now)))
+        blocks = follow(*([(s.heading, units(s)) for s in segments] for segments in (self.blocks, self.now)))
         sure = {x: starts[there] + n for block, there in blocks.items() for n, x in enumerate(self._units(block))}
         sure |= _follow_between(sure, a, b)
-        had, has = ({s.heading for s in own} for own in (self.blocks, self.now))
+        had, has = ({s.heading for s in segments} for segments in (self.blocks, self.now))
         for x, y in _follow_between(sure, [unit for _, unit in a], [unit for _, unit in b]).items():
             was, now = a[x][0], b[y][0]
             title = was.rpartition(" > ")[2]  # if its section is still there, a block elsewhere is a twin
             if now not in had and was not in has and (title == now.rpartition(" > ")[2] or title not in self._titles):
                 sure[x] = y
-        whole_blocks = (own for own in map(self._units, range(len(self.blocks))) if all(x in sure for x in own))
-        return {x: sure[x] for own in whole_blocks for x in own}
+        whole_blocks = (
+            block_units
+            for block_units in map(self._units, range(len(self.blocks)))
+            if all(x in sure for x in block_units)
+        )
+        return {x: sure[x] for block_units in whole_blocks for x in block_units}
 
     @cached_property
     def _known(self) -> list[int]:
@@ -154,10 +160,10 @@ class Places:
         return range(self._starts[block], self._starts[block + 1])
 
     def _place(self, block: int) -> range | None:
-        own = self._units(block)
-        if not all(unit in self._sure for unit in own):
+        block_units = self._units(block)
+        if not all(unit in self._sure for unit in block_units):
             return None
-        first, last = self._owners[self._sure[own[0]]], self._owners[self._sure[own[-1]]]
+        first, last = self._owners[self._sure[block_units[0]]], self._owners[self._sure[block_units[-1]]]
         same = " ".join(words(whole(s)) for s in self.now[first : last + 1]) == words(whole(self.blocks[block]))
         return range(first, last + 1) if same else None
 

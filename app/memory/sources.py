@@ -91,8 +91,8 @@ class Anchors:
     """Turns edits to a memory into changes to its files."""
 
     def __init__(self, files: Sequence[Sequence[Segment]]) -> None:
-        self._places = {s.id: (file, at, s) for file, own in enumerate(files) for at, s in enumerate(own)}
-        self._memory = Memory("", "", tuple(s for own in files for s in own))
+        self._places = {s.id: (file, at, s) for file, blocks in enumerate(files) for at, s in enumerate(blocks)}
+        self._memory = Memory("", "", tuple(s for blocks in files for s in blocks))
         self._end = (len(files) - 1, len(files[-1]) - 1, None) if files else (0, 0, None)
 
     def changes(
@@ -106,8 +106,8 @@ class Anchors:
             file, at, old = self._places[id_] if id_ else self._end
             for n, new in enumerate(s for s in slot if s.id != id_):
                 yield file, Change(entry, f"{token}/{id_}/{n}", at, "before" if id_ else "after", new, time)
-            if old and (own := next((s for s in slot if s.id == id_), None)) != old:
-                yield file, Change(entry, f"{token}/{id_}", at, "instead", own)
+            if old and (edited := next((s for s in slot if s.id == id_), None)) != old:
+                yield file, Change(entry, f"{token}/{id_}", at, "instead", edited)
 
 
 def _by_file(episode: Episode) -> dict[str, tuple[Segment, ...]]:
@@ -118,10 +118,10 @@ def _by_file(episode: Episode) -> dict[str, tuple[Segment, ...]]:
         known = known if known and segment.source == ADDED else segment
         name = known.source.rpartition(":")[0] if episode.memory_file else ""
         files["" if _IN_LOG.fullmatch(name) else name].append(replace(segment, heading=known.heading))
-    return {name: tuple(reversed(own)) for name, own in reversed(files.items())}
+    return {name: tuple(reversed(blocks)) for name, blocks in reversed(files.items())}
 
 
 def _prompt(episode: Episode, segments: Sequence[Segment]) -> Document:
-    own = {segment.id: segment for segment in segments}
-    blocks = [(own[span.segment], span) for span in episode.placements if span.segment in own]
+    by_id = {segment.id: segment for segment in segments}
+    blocks = [(by_id[span.segment], span) for span in episode.placements if span.segment in by_id]
     return Document.of_prompt([message.content for message in episode.messages], blocks)

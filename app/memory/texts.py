@@ -19,13 +19,13 @@ def memory_texts(analysis: Analysis, edits: Sequence[Edit], store: Store | None)
     parts, sides = parts_of(analysis, store), []
     changes = list(Anchors([part.segments for part in parts]).changes(edits))
     for number, part in enumerate(parts):
-        own = [change for file, change in changes if file == number]
+        file_changes = [change for file, change in changes if file == number]
         try:
             before = part.read(part.name) if part.path else as_written(part, ())
-            sides.append((before, edited(before, part.segments, own)))
+            sides.append((before, edited(before, part.segments, file_changes)))
         except InputError:
             if part.copy is None:
                 raise
-            sides.append((as_written(part, ()), as_written(part, own)))
+            sides.append((as_written(part, ()), as_written(part, file_changes)))
     without, with_ = ("\n\n".join(pair[side].text.lstrip("\ufeff") for pair in sides) for side in (0, 1))
     return without, with_

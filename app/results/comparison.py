@@ -52,8 +52,8 @@ class Comparison:
     def grids(self) -> list[Grid]:
         """Each model's shares, and their difference."""
         first, second = (
-            replace(grid_of(own, "share"), marks=(), title=name.rpartition("/")[2])
-            for own, name in zip((self.first, self.second), self.names, strict=True)
+            replace(grid_of(result, "share"), marks=(), title=name.rpartition("/")[2])
+            for result, name in zip((self.first, self.second), self.names, strict=True)
         )
         return [first, second, replace(first, values=self.difference, title="change in share", signed=True)]
 

@@ -81,8 +81,10 @@ def _score(scored: Scored, baseline: Scored) -> Score:
         reruns=scored.reruns,
         reminders=fmean(row.reminders for row in rows),
         families={
-            name: FamilyScore(len(own), fmean(r.reward for r in own), fmean(r.memory_tokens for r in own))
-            for name, own in families.items()
+            name: FamilyScore(
+                len(family_rows), fmean(r.reward for r in family_rows), fmean(r.memory_tokens for r in family_rows)
+            )
+            for name, family_rows in families.items()
         },
         written_by=rows[0].written_by,
     )

@@ -19,8 +19,10 @@ def fill_ablation(
     progress: OnProgress,
 ) -> Analysis:  # fmt: skip
     """Add the rows that are still empty."""
-    own = analysis.ablation if analysis.ablation and analysis.ablation.method == method else None
-    return with_ablation(analysis, filled_rows(model, analysis.episode, method, ids, analysis.id, store, progress, own))
+    given = analysis.ablation if analysis.ablation and analysis.ablation.method == method else None
+    return with_ablation(
+        analysis, filled_rows(model, analysis.episode, method, ids, analysis.id, store, progress, given)
+    )
 
 
 def filled_rows(

@@ -51,7 +51,9 @@ def share_out(nodes: Sequence[Mapping[str, float]], workers: int | None, gpus: f
 
     def part(resource: str) -> float:
         pairs = zip(usable, weights, strict=True)
-        return _grantable(min(node.get(resource, 0) / math.ceil(count * own / sum(weights)) for node, own in pairs))
+        return _grantable(
+            min(node.get(resource, 0) / math.ceil(count * weight / sum(weights)) for node, weight in pairs)
+        )
 
     return Share(count, part("CPU"), part("GPU"))
 
@@ -63,7 +65,7 @@ def _share_with_gpus(nodes: Sequence[Mapping[str, float]], workers: int | None, 
     room = [int(node.get("GPU", 0) // gpus if gpus > 1 else node.get("GPU", 0) * int(1 / gpus)) for node in nodes]
     if sum(room) < (workers or 1):
         raise ClusterError(f"the Ray cluster has room for {sum(room)} workers of {gpus:g} GPUs, not {workers or 1}")
-    cpus = min(node.get("CPU", 0) / own for node, own in zip(nodes, room, strict=True) if own)
+    cpus = min(node.get("CPU", 0) / fitting for node, fitting in zip(nodes, room, strict=True) if fitting)
     return Share(workers or sum(room), _grantable(cpus), gpus)
 
 

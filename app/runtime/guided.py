@@ -90,16 +90,18 @@ def search_bank(
     )
     nearest, reruns = runner.nearest(tasks, seeds.memories()), 0
     for seed in seeds.memories():
-        own = [task for task in tasks if nearest[task] == seed]
+        seed_tasks = [task for task in tasks if nearest[task] == seed]
         # Every run starts from the seed again: the journal and the stored episodes make that free.
         memory = runner.store.memories.get(bank.prefix + seed.name.removeprefix(seeds.prefix), "1")
         draft = DraftBank(bank.prefix, [memory], {memory.name: 1})
-        if own and (answer := runner.abilities.answer):
-            edited, said = searcher.edited([labelled_case(runner.env, memory, task, answer(task)) for task in own])
+        if seed_tasks and (answer := runner.abilities.answer):
+            edited, said = searcher.edited(
+                [labelled_case(runner.env, memory, task, answer(task)) for task in seed_tasks]
+            )
             if edited.version != memory.version:
                 draft.update(edited, f"{method}: {said}")
-        elif own:
-            reruns += _play_and_search(runner, run, searcher, draft, own)
+        elif seed_tasks:
+            reruns += _play_and_search(runner, run, searcher, draft, seed_tasks)
         bank.apply(draft.changes)
     return reruns
 

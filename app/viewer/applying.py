@@ -104,23 +104,23 @@ def _fate(entry: DecidedVerdict, others: Sequence[DecidedVerdict]) -> str:
     if entry.state != "kept":
         return "to be taken out"
     later = [
-        own
-        for own in others
-        if own.state == "kept" and own.decided > entry.decided and own.versions[0] == entry.versions[0]
+        other
+        for other in others
+        if other.state == "kept" and other.decided > entry.decided and other.versions[0] == entry.versions[0]
     ]
-    rewritten = {edit.segment for own in later for edit in own.edits if edit.kind != "add"}
+    rewritten = {edit.segment for verdict in later for edit in verdict.edits if edit.kind != "add"}
     if all(edit.kind != "add" and edit.segment in rewritten for edit in entry.edits):
         return "replaced"
     return "applied" if entry.applied else "to be applied"
 
 
 def _entry(entry: DecidedVerdict, state: str, episode_id: str) -> Any:
-    own = entry.episode
+    source_id = entry.episode
     parts = [
         chip(state, "lead good" if state == "applied" else "lead"),
         html.Span(describe_edits(entry.edits)),
         html.Span(shorten(" ".join(edit.text for edit in entry.edits), 80), className="muted"),
-        None if own == episode_id else dcc.Link("from another episode", href=href(episode=own)),
+        None if source_id == episode_id else dcc.Link("from another episode", href=href(episode=source_id)),
         _button("Undo", entry.id) if entry.state == "kept" else None,
     ]
     return html.Div(parts, className="buttons entry")

@@ -148,7 +148,9 @@ def _sides(before: Result, after: Result) -> Any:
         parts.append(grid.part(rows, sorted(sorted(measured, key=lambda t: abs(t - step))[:_STEPS])))
     top = max(part.top for part in parts)
     sides = [
-        html.Div([html.H3(dcc.Link(title, href=href(episode=own.id, scale="share"))), graph(heatmap(part, top, 34))])
-        for title, own, part in zip(("Before", "After"), (before, after), parts, strict=True)
+        html.Div(
+            [html.H3(dcc.Link(title, href=href(episode=measured.id, scale="share"))), graph(heatmap(part, top, 34))]
+        )
+        for title, measured, part in zip(("Before", "After"), (before, after), parts, strict=True)
     ]
     return html.Div(sides, className="pair")

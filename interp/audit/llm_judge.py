@@ -95,7 +95,9 @@ class LLMJudge:
         if not replies or any(breach.rule not in ids for breach in replies[-1].broken):
             found = {(id_, t): Ruling(id_, t, False, judged=False) for id_ in ids for t in run}
         else:
-            found = {(id_, t): Ruling(id_, t, False) for id_, own in replies[-1].kept.items() for t in own}
+            found = {
+                (id_, t): Ruling(id_, t, False) for id_, kept_steps in replies[-1].kept.items() for t in kept_steps
+            }
         claimed = [breach for reply in replies[-1:] for breach in reply.broken if breach.step in run]
         for b in sorted(claimed, key=lambda breach: bool(quote(breach))):
             unquoted = Ruling(b.rule, b.step, False, judged=False)
@@ -106,7 +108,7 @@ class LLMJudge:
 def _questions(episode: Episode, rules: Sequence[Segment], steps: Sequence[int]) -> Iterator[tuple[list[int], str]]:
     """The rules come first, so that a server can reuse them from one request to the next."""
     fields = ({"rule": r.id, **({"under": r.heading} if r.heading else {}), "text": r.text} for r in rules)
-    listed = "\n".join(json.dumps(own, ensure_ascii=False) for own in fields)
+    listed = "\n".join(json.dumps(described, ensure_ascii=False) for described in fields)
     for run, text in windows(episode, steps) if rules else ():
         asked = f"steps {run[0]} to {run[-1]}" if run[1:] else f"only step {run[0]}"
         yield run, f"Rules:\n{listed}\nLog:\n{text}\nJudge {asked}."

@@ -56,7 +56,7 @@ def slots_after(memory: Memory, edits: Iterable[Edit]) -> Slots:
         elif edit.kind == "add":
             # Named by content, so that it never takes over the id of a segment that was pruned. Stored versions have
             # names that hash every id; after a few adds, the last name stands for those, or the cost would be squared.
-            seen = [s.id for own in slots.values() for s in own] if len(added) < _NAMED_BY_ALL else added[-1:]
+            seen = [s.id for slot in slots.values() for s in slot] if len(added) < _NAMED_BY_ALL else added[-1:]
             id_ = f"a{digest(edit.text, seen)[:5]}"
             while id_ in owners:
                 id_ = f"a{digest(id_)[:5]}"

@@ -14,8 +14,8 @@ _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: 
 
 def turn_request(episode: Episode, step: int, reminder: str = "") -> Request:
     """What the agent saw before the step. A `reminder` comes last, as a message from the user."""
-    own = episode.steps[step]
-    shown, _ = visible(episode.messages[: own.message], (), own.dropped)
+    logged_step = episode.steps[step]
+    shown, _ = visible(episode.messages[: logged_step.message], (), logged_step.dropped)
     messages = list(_messages([*shown, *([Message("user", reminder)] if reminder else [])]))
     tools = [{"type": "function", "function": function} for function in _declared(episode) or _inferred(episode)]
     return {"messages": messages, "temperature": 1} | ({"tools": tools} if tools else {})

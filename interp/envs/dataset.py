@@ -45,7 +45,7 @@ class Dataset:
         self._answer = ""
 
     def tasks(self, split: Split, count: int) -> list[Task]:
-        return [Task(id_, row.input) for id_, (row, own) in self._rows.items() if own == split][:count]
+        return [Task(id_, row.input) for id_, (row, row_split) in self._rows.items() if row_split == split][:count]
 
     def seed_memories(self) -> list[Memory]:
         return [self._memory]

@@ -137,8 +137,8 @@ class _Judge:
                 held.append((self._help(harmful, MASK), "distracted", (harmful, needed), MASK))
         if self._holds(needed, BOOST):
             held.append((self._help(needed, BOOST), "missed", (needed,), BOOST))
-        for _, pattern, own, bias in sorted(held, reverse=True):
-            yield self._finding(pattern, own, self._said(own[0], bias))
+        for _, pattern, ids, bias in sorted(held, reverse=True):
+            yield self._finding(pattern, ids, self._said(ids[0], bias))
         if not held:
             said = f"no experiment holds: {self._said(harmful, MASK)}; {self._said(needed, BOOST)}"
             yield self._finding("inconclusive", (), said)

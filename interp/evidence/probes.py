@@ -127,13 +127,13 @@ def probe(model: Model, case: Case, reach: Reach = "all") -> Probe:
 
 def read_probes(model: Steerable, probes: Sequence[Probe]) -> list[Floats]:
     """Each probe's picks. All share one pass."""
-    found = iter(model.score([reading for own in probes for reading in own.readings]))
-    return [np.concatenate([next(found) for _ in own.readings]) for own in probes]
+    found = iter(model.score([reading for probe in probes for reading in probe.readings]))
+    return [np.concatenate([next(found) for _ in probe.readings]) for probe in probes]
 
 
 def leads(model: Steerable, probes: Sequence[Probe]) -> Floats:
     picks = read_probes(model, probes)
-    return np.array([own.lead(values) for own, values in zip(probes, picks, strict=True)], np.float32)
+    return np.array([probe.lead(values) for probe, values in zip(probes, picks, strict=True)], np.float32)
 
 
 def influence(model: Steerable, probes: Sequence[Probe], slopes: Sequence[Floats], each: bool = False) -> Floats:
@@ -141,13 +141,13 @@ def influence(model: Steerable, probes: Sequence[Probe], slopes: Sequence[Floats
     weights = np.concatenate(slopes)[None]
     if each:
         weights = weights * np.repeat(np.eye(len(probes), dtype=np.float32), list(map(len, slopes)), axis=1)
-    found = model.gradient([reading for own in probes for reading in own.readings], weights)
+    found = model.gradient([reading for probe in probes for reading in probe.readings], weights)
     return found if each else found[0]
 
 
 def tokens_of(probes: Sequence[Probe]) -> int:
     """What one pass over the probes reads, with nothing cached and each shared prefix counted once."""
-    paths = sorted(tuple(r.ids[: max(position for position, _ in r.picks)]) for own in probes for r in own.readings)
+    paths = sorted(tuple(r.ids[: max(position for position, _ in r.picks)]) for probe in probes for r in probe.readings)
     return sum(len(path) - shared_prefix(path, before) for before, path in pairwise([(), *paths]))
 
 

@@ -52,7 +52,7 @@ def rule_usage(analyses: Iterable[Analysis]) -> list[RuleUsage]:
     Each model and set of heads has its own rows. A log that was analysed twice counts once; a steered one does not.
     """
     logs, found = _Logs(), defaultdict[tuple[_Reader, RuleKey], dict[object, list[_Sighting]]](dict)
-    for analysis in (own for own in analyses if not own.steering):
+    for analysis in (analysis for analysis in analyses if not analysis.steering):
         u, log, keys = analysis.utilization, logs.identify(analysis), rule_keys(analysis.episode.memory)
         reader = analysis.model.name, analysis.model.revision, tuple(sorted(u.heads)), u.query
         for sighting in _sightings(analysis):

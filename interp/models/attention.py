@@ -122,6 +122,6 @@ def can_split() -> bool:
 def _past_and_own(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scaling: float) -> torch.Tensor:
     """A chunk attends to all of the past, and causally to itself. Their softmax denominators weigh the two parts."""
     flash, past = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu, key.shape[2] - query.shape[2]
-    own, own_weight = flash(query, key[:, :, past:], value[:, :, past:], is_causal=True, scale=scaling)
+    own_part, own_weight = flash(query, key[:, :, past:], value[:, :, past:], is_causal=True, scale=scaling)
     earlier, weight = flash(query, key[:, :, :past], value[:, :, :past], scale=scaling)
-    return torch.lerp(own, earlier, torch.sigmoid(weight - own_weight)[..., None])
+    return torch.lerp(own_part, earlier, torch.sigmoid(weight - own_weight)[..., None])

@@ -89,8 +89,8 @@ class RuleKeeper:
 
 def _about(sentence: str, knowledge: dict[str, str]) -> str:
     """The item that has most of the sentence's words, if any has half of them."""
-    own = set(words(sentence)) - _FILLER
-    shares = {id_: overlap(own, own & set(words(text))) for id_, text in knowledge.items()}
+    content_words = set(words(sentence)) - _FILLER
+    shares = {id_: overlap(content_words, content_words & set(words(text))) for id_, text in knowledge.items()}
     best = max(shares, key=shares.__getitem__, default="")
     return best if best and shares[best] >= _SAME_SUBJECT else ""
 

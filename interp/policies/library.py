@@ -52,9 +52,9 @@ class Library:
         """Exact matches on tags, and on `kind`."""
         mask = np.ones(len(self.active), bool)
         for pair in filters.items():
-            own = np.zeros_like(mask)
-            own[self._postings.get(pair, [])] = True
-            mask &= own
+            tagged = np.zeros_like(mask)
+            tagged[self._postings.get(pair, [])] = True
+            mask &= tagged
         return mask
 
     def _embed(self, texts: list[str]) -> Floats:
@@ -76,4 +76,4 @@ class Library:
         for row, entry in enumerate(self.active):
             for pair in (*entry.tags.items(), ("kind", entry.kind)):
                 rows[pair].append(row)
-        return {pair: np.array(own) for pair, own in rows.items()}
+        return {pair: np.array(tagged_rows) for pair, tagged_rows in rows.items()}

@@ -184,9 +184,9 @@ def _essence(text: str) -> list[str]:
 
 def _claim(text: str) -> tuple[set[str], set[str], set[bool]]:
     """What a statement is about, its numbers, and whether it denies."""
-    own = set(words(text))
-    numbers = {word for word in own if any(map(str.isdigit, word))}
-    return own - numbers - _NEGATIONS - _PARTICLES, numbers, {bool(own & _NEGATIONS)}
+    text_words = set(words(text))
+    numbers = {word for word in text_words if any(map(str.isdigit, word))}
+    return text_words - numbers - _NEGATIONS - _PARTICLES, numbers, {bool(text_words & _NEGATIONS)}
 
 
 def _verbs(entry: Entry) -> list[str]:

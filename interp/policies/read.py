@@ -61,7 +61,7 @@ class Hybrid(Vector):
         akin = episodic & library.matching(request.filters)
         allowed = ~episodic | (akin if akin.any() else episodic)
         rankings = (library.cosines(request.text) - self.min_cosine, library.bm25(request.text))
-        return [*found, *self._best(library, self.filters, *(np.where(allowed, own, 0) for own in rankings))]
+        return [*found, *self._best(library, self.filters, *(np.where(allowed, scores, 0) for scores in rankings))]
 
 
 def top(scores: Floats, count: int) -> list[int]:

@@ -123,7 +123,7 @@ class MemoryAgent:
 
     def attended(self, scene: Scene) -> dict[str, list[float]]:
         """The heads' attention to each standing constraint, at every step so far. Call it once a step."""
-        sources = {id_: own for id_, own in self._sources.items() if id_ in self.constraints}
+        sources = {id_: source for id_, source in self._sources.items() if id_ in self.constraints}
         for id_, now in scene.attention(sources).items():
             self._attention.setdefault(id_, []).append(now)
         return {id_: self._attention[id_] for id_ in sources}
@@ -131,7 +131,9 @@ class MemoryAgent:
     def shared_words(self, scene: Scene) -> dict[str, int]:
         """How many of the last observation's new words each item has."""
         items, (_, new) = self.items(), self._news(scene)
-        return {id_: len(new & set(own)) for id_, own in zip(items, terms(list(items.values())), strict=True)}
+        return {
+            id_: len(new & set(item_terms)) for id_, item_terms in zip(items, terms(list(items.values())), strict=True)
+        }
 
     def novelty(self, scene: Scene) -> float:
         """The share of the last observation's words that are new."""

@@ -84,7 +84,7 @@ class PolicyLoop(Loop):
             nonlocal reruns
             if not self.verify or self.recall(task, after) == self.recall(task, before):
                 return ""
-            now, then = (self._play(task, own).episode.reward or 0.0 for own in (after, before))
+            now, then = (self._play(task, memory).episode.reward or 0.0 for memory in (after, before))
             reruns += 2
             return f"took {task.id} from {then:.0%} to {now:.0%}" if now < then else ""
 

@@ -98,11 +98,12 @@ class Checker:
         def measure() -> list[tuple[float, str]]:
             pairs = zip(probes, read_probes(self._model, probes), strict=True)
             return [
-                (own.lead(picks), own.chosen(picks) if isinstance(own, OptionChoice) else "") for own, picks in pairs
+                (probe.lead(picks), probe.chosen(picks) if isinstance(probe, OptionChoice) else "")
+                for probe, picks in pairs
             ]
 
         found = self._journal.recall(digest("check", memory.version, *filter(None, [self._part])), measure)
-        decided = [_decided(case, own, *result) for case, own, result in zip(cases, probes, found, strict=True)]
+        decided = [_decided(case, probe, *result) for case, probe, result in zip(cases, probes, found, strict=True)]
         return Measurement(memory, decided, probes, [lead for lead, _ in found], self.lengths(memory), cost)
 
     def rank(self, ranker: Ranker, check: Measurement, without: Collection[int]) -> Floats:
@@ -135,8 +136,8 @@ class Checker:
         self.spent += cost
 
 
-def _decided(case: Case, own: Probe, lead: float, chosen: str) -> Case:
+def _decided(case: Case, probe: Probe, lead: float, chosen: str) -> Case:
     steps, wanted = list(case.episode.steps), case.wanted or case.taken
-    failed = isinstance(own, OptionChoice) and lead <= 0
+    failed = isinstance(probe, OptionChoice) and lead <= 0
     steps[case.step] = replace(steps[case.step], action=(chosen or case.taken) if failed else wanted, rejected=failed)
-    return Case(replace(case.episode, steps=tuple(steps)), case.step, wanted if isinstance(own, OptionChoice) else "")
+    return Case(replace(case.episode, steps=tuple(steps)), case.step, wanted if isinstance(probe, OptionChoice) else "")

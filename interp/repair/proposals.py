@@ -57,7 +57,7 @@ class Proposer:
                         yield Proposal("correct", (edit,), (row,))
             return
         votes = w.votes()
-        doubted = [row for row, own in enumerate(w.answers) if own and votes[row].get(own, 0) < _DOUBTED]
+        doubted = [row for row, answer in enumerate(w.answers) if answer and votes[row].get(answer, 0) < _DOUBTED]
         # An answer that no case wants may only lack a case, so it is doubted only if the model wrongly gave it.
         doubted = [row for row in doubted if w.answers[row] in (*w.wanted, *w.taken)]
         for row in doubted if len(doubted) <= size else (row for row in self._ranked(best=False) if row in doubted):
@@ -112,7 +112,8 @@ class Proposer:
         # First the answers whose segments are worth most, since the model has too little of those; one case of each.
         worth, failed = self.worth(), self._failed()
         need = {
-            a: max((v for v, own in zip(worth, w.answers, strict=True) if own == a), default=math.inf) for a in w.wanted
+            a: max((v for v, answer in zip(worth, w.answers, strict=True) if answer == a), default=math.inf)
+            for a in w.wanted
         }
         turn = {case: [w.wanted[other] for other in failed[:n]].count(w.wanted[case]) for n, case in enumerate(failed)}
         for case in sorted(turn, key=lambda case: (turn[case], -need[w.wanted[case]])):

@@ -26,7 +26,7 @@ class InfluenceRanker(Ranker):
     def rank(self, cases: Sequence[Case]) -> Floats:
         probes = [probe(self.model, case, self.reach) for case in cases]
         measured = zip(probes, read_probes(self.model, probes), strict=True)
-        slopes = [own.slopes(picks) * credit(own, own.lead(picks))[1] for own, picks in measured]
+        slopes = [probe.slopes(picks) * credit(probe, probe.lead(picks))[1] for probe, picks in measured]
         return influence(self.model, probes, slopes) / np.float32(len(cases))
 
 

@@ -37,7 +37,7 @@ def resampled_causes(
         for id_, kind in tried
     ]
     logged, *rates = resampler.rates([Question(case, fault, episode), *questions])
-    variants = tuple(Variant(*own, rate) for own, rate in zip(tried, rates, strict=True))
+    variants = tuple(Variant(*variant, rate) for variant, rate in zip(tried, rates, strict=True))
     found = Resampling(resampler.endpoint.model, fault.phrase, logged, variants)
     return found, tuple(_findings(found, case, rule)) if known else ()
 
@@ -75,7 +75,9 @@ def resampled_verdict(
     watched = [*filter(None, [aim]), *((case, resampler.lapse(case)) for _, case in fine)]
     edited = [edit_episode(c.episode, carried_over(attempt.edits, attempt.episode, c.episode)) for c, _ in watched]
     questions = [Question(case, fault, case.episode) for case, fault in watched]
-    rates = resampler.rates([*questions, *(replace(q, shown=own) for q, own in zip(questions, edited, strict=True))])
+    rates = resampler.rates(
+        [*questions, *(replace(q, shown=shown_episode) for q, shown_episode in zip(questions, edited, strict=True))]
+    )
     changes = [RateChange(*pair) for pair in zip(rates[: len(watched)], rates[len(watched) :], strict=True)]
     main, others = changes[0] if aim else None, changes[bool(aim) :]
     pooled = RateChange(*(sum((getattr(c, side) for c in others), Rate(0, 0)) for side in ("before", "after")))
@@ -125,7 +127,7 @@ def with_prompt(episode: Episode, step: int) -> Case:
     """A step of a long log that was not measured gets a shortened prompt of its own."""
     if is_measured(episode.step(step)):
         return Case(episode, step)
-    steps = tuple(replace(own, dropped=()) if t == step else own for t, own in enumerate(episode.steps))
+    steps = tuple(replace(old, dropped=()) if t == step else old for t, old in enumerate(episode.steps))
     return Case(shortened(replace(episode, steps=steps), BUDGET, [step]), step)
 
 

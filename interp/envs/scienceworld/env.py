@@ -140,12 +140,12 @@ class ScienceWorld:
 
     def _start(self) -> Any:
         with _starting:  # ScienceWorld passes no options on, so they go through the environment
-            own = "JAVA_TOOL_OPTIONS" not in os.environ
+            is_ours = "JAVA_TOOL_OPTIONS" not in os.environ
             os.environ.setdefault("JAVA_TOOL_OPTIONS", _JAVA_OPTIONS)
             try:
                 return self._simulator_class("", envStepLimit=10**6)
             finally:
-                if own:
+                if is_ours:
                     del os.environ["JAVA_TOOL_OPTIONS"]
 
     def _load(self, kind: str, variation: int, gold: bool = False) -> Task:

@@ -22,7 +22,7 @@ def routes(episode: Episode) -> list[Route]:
             by_verb.setdefault(words[0], []).append(words)
     # A verb with one object leads nowhere else.
     found = [_under(episode, actions, options) for options in by_verb.values() if len(options) > 1]
-    sizes = [sum(len(route.segments) for route in own) for own in found]
+    sizes = [sum(len(route.segments) for route in routes_found) for routes_found in found]
     return found[sizes.index(max(sizes))] if sizes and sizes.count(max(sizes)) == 1 else []
 
 

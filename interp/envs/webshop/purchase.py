@@ -45,7 +45,7 @@ def _reflection(episode: Episode, step: int, wanted: str, role: str) -> Reflecti
     alike = [s for s in memory.segments if roles[s.id] == role]
     same = [s for s in alike if transfer(action_of(s), memory.task, episode.task.description).lower() == wanted]
     later = {"search": "product", "product": "option", "option": "buy"}[role]
-    before = next((id_ for id_, own in roles.items() if own in (later, "buy")), "")
+    before = next((id_ for id_, role in roles.items() if role in (later, "buy")), "")
     prose = tuple(s.id for s in memory.segments if not action_of(s))
     return Reflection(step, tuple(s.id for s in same or alike), prose, wanted, before)
 

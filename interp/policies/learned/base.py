@@ -84,7 +84,10 @@ class Learned(Policy):
         if self.signal == "influence":
             batches = [list(islice(order, self.batch)) for _ in range(self.rounds)]
             return by_worth(
-                network, batches, lambda own, tasks: list(self.using(own).measure(practice, tasks)), practice.optimizer
+                network,
+                batches,
+                lambda candidate, tasks: list(self.using(candidate).measure(practice, tasks)),
+                practice.optimizer,
             )
         problems = [[list(islice(order, self.tasks_a_problem)) for _ in range(self.batch)] for _ in range(self.rounds)]
 

@@ -49,7 +49,7 @@ class RemindLearned(Learned, RemindNever):
             "erred": [float(scene.erred)] * len(ids),
             "just said": [1 / (step - agent.reminded.get(id_, -math.inf)) for id_ in ids],
             "rise": [math.log(now / median(earlier[-RECENT:] or [now])) / 2 for *earlier, now in histories],
-            "fade": [math.log(own[-1] / max(own)) / 4 for own in histories],
+            "fade": [math.log(history[-1] / max(history)) / 4 for history in histories],
         }
         rows = self.decider.network.rows({name: [0, *values] for name, values in columns.items()})
         return ["", *ids][self.decider.choose(rows)]
