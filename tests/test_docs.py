@@ -135,7 +135,7 @@ def with_commands(page):
     return page != "results" and any(not SLOW.search(line) for line in commands("\n".join(blocks(page, "sh"))))
 
 
-@pytest.mark.parametrize("page", filter(with_commands, PAGES))
+@pytest.mark.parametrize("page", list(filter(with_commands, PAGES)))
 def test_the_commands_run(page, project, cli):
     ids = {"EPISODE": project[0].id, "OTHER_EPISODE": project[1].id, "NAME": "desk"}
     assert cli("memory", "import", "AGENTS.md", "--name", "desk")[0] == 0

@@ -23,7 +23,7 @@ _OUR_REQUEST = re.compile(re.escape(_REQUEST_START) + rb'([0-9a-f]{16})"')
 
 
 class BatchFolder:
-    """A request's `custom_id` is its hash, so a folder of replies serves the same run on any machine."""
+    """A request's `custom_id` is its hash, so a folder of replies serves any run that asks the same."""
 
     def __init__(self, folder: str) -> None:
         if not folder:
@@ -83,5 +83,5 @@ class BatchFolder:
 def _lines(path: Path) -> Iterator[tuple[int, Any]]:
     """Each line's number and JSON value. A damaged line comes as text, and spoils no other."""
     content = read_bytes(path)
-    lines = content.decode(encoding_of(content), "replace").replace("\ufeff", "").split("\n")
-    return ((number, embedded_json(line)) for number, line in enumerate(lines, 1) if line.strip(" \t\r\x1a"))
+    lines = re.split(r"\r\n?|\n", content.decode(encoding_of(content), "replace").replace("\ufeff", ""))
+    return ((number, embedded_json(line)) for number, line in enumerate(lines, 1) if line.strip(" \t\x1a"))

@@ -1,6 +1,5 @@
 """What some servers refuse in a valid request, and what to send them instead."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,13 +10,14 @@ _NO_SIGNATURE = {"extra_content": {"google": {"thought_signature": "skip_thought
 
 @dataclass(frozen=True)
 class Quirk:
-    """`refusal` is a pattern in the server's error."""
+    """`refusal` is a phrase in the server's error."""
 
     refusal: str
     mend: Callable[[Request], Request]
+    statuses: tuple[int, ...] = (400, 422)
 
-    def explains(self, error: str, request: Request) -> bool:
-        return bool(re.search(self.refusal, error, re.IGNORECASE)) and self.mend(request) != request
+    def explains(self, status: int, error: str, request: Request) -> bool:
+        return status in self.statuses and self.refusal in error.lower() and self.mend(request) != request
 
 
 def _no_temperature(request: Request) -> Request:
@@ -59,5 +59,5 @@ QUIRKS = (
     Quirk("max_tokens", _newer_limit),
     Quirk("tools with reasoning_effort", _tools_without_reasoning),
     Quirk("thought_signature", _signed_calls),
-    Quirk("system message", _one_system_message),
+    Quirk("system message", _one_system_message, (400, 422, 500)),  # to some servers, a template's error is their own
 )

@@ -77,7 +77,7 @@ class Server:
         text = response.text.replace(key, "[key]") if len(key) >= _SHORTEST_KEY else response.text
         if response.is_success:
             return text
-        if response.status_code in (400, 422, 500) and (found := [q for q in QUIRKS if q.explains(text, body)]):
+        if found := [quirk for quirk in QUIRKS if quirk.explains(response.status_code, text, body)]:
             self._quirks.append(found[0])
             return self._post(request)
         kind = ServerError if response.is_server_error else EndpointError

@@ -72,7 +72,7 @@ def test_missing_failed_and_damaged_lines_are_asked_again_and_the_rest_are_not(c
     assert agmr.open_store().check() == []
 
 
-@pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n\r\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n\r\n"), ("utf-16", "\r")])
 def test_replies_read_the_same_however_they_were_saved(tmp_path, encoding, end):
     for prompt in "ab":
         with pytest.raises(AwaitingRepliesError):

@@ -145,6 +145,13 @@ def test_a_request_is_mended_for_a_server_that_refuses_it(scripted, refusal, is_
         endpoint.send(request)
 
 
+def test_a_failure_that_only_mentions_a_parameter_changes_no_request(scripted):
+    scripted.replies = [(500, "Failed to parse: set_temperature(3"), '{"step": 2}']
+    with pytest.raises(EndpointError, match="answered 500"):
+        ask(scripted)
+    assert len(scripted.requests) == 1
+
+
 def test_a_server_that_drops_part_of_the_prompt_is_refused(scripted, model, data):
     texts = [path.read_text(errors="replace") for path in sorted(data.glob("**/*.md"))[:40]]
     assert len(texts) > 3
