@@ -17,7 +17,7 @@ paper: .venv/dev-installed
 	done; [ -z "$$failed" ] || { echo "Not finished:$$failed" >&2; exit 1; }
 
 screenshot: .venv/dev-installed system
-	$(BIN)/python docs/screenshot.py
+	$(BIN)/python -m docs.screenshot
 
 test: lint system tagger
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)

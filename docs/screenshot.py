@@ -1,4 +1,4 @@
-"""Remake the docs' pictures from public Claude Code logs: `python docs/screenshot.py [FOLDER]`.
+"""Remake the docs' pictures from public Claude Code logs: `python -m docs.screenshot [FOLDER]`.
 
 It takes a few minutes of the default model. A FOLDER keeps the store, so that a second run measures nothing again.
 """
