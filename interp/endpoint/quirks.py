@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from agmr.interp.context.roles import one_system
 from agmr.interp.endpoint.replies import Request
 
 _NO_SIGNATURE = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
@@ -46,12 +47,8 @@ def _signed_calls(request: Request) -> Request:
 
 
 def _one_system_message(request: Request) -> Request:
-    """For Qwen3.5's template, the opening system messages are joined. A later one keeps its place, as the user's."""
-    messages = request["messages"]
-    count = next((n for n, message in enumerate(messages) if message["role"] != "system"), len(messages))
-    opening = {"role": "system", "content": "\n\n".join(message["content"] for message in messages[:count])}
-    later = [message | {"role": "user"} if message["role"] == "system" else message for message in messages[count:]]
-    return request | {"messages": [opening, *later] if count else later}
+    """Qwen3.5's template takes no second one."""
+    return request | {"messages": one_system(request["messages"])}
 
 
 QUIRKS = (

@@ -15,6 +15,7 @@ from tokenizers import Tokenizer
 
 from agmr.interp.context.marks import ESCAPE, thought_closed
 from agmr.interp.context.prompt import tool_call_text
+from agmr.interp.context.roles import one_system, system_as_user
 from agmr.interp.errors import InputError
 from agmr.interp.models.template import THINKING, dated, template_arguments
 from agmr.interp.records import Message, ToolCall
@@ -72,9 +73,9 @@ class ChatTokenizer:
         else:
             turns, declared = _as_text(messages, tools), ""
         if not self._knows_system:
-            turns = _system_as_user(turns)
+            turns = system_as_user(turns)
         elif self.joins(messages):
-            turns = _one_system(turns)
+            turns = one_system(turns)
         if not turns or (turns[0]["role"] == "assistant" and self._alternates):
             turns.insert(0, {"role": "user", "content": ""})
         try:
@@ -236,21 +237,10 @@ def _as_text(messages: Sequence[Message], tools: str) -> list[_Turn]:
     return turns
 
 
-def _system_as_user(turns: list[_Turn]) -> list[_Turn]:
-    return [{**turn, "role": "user"} if turn["role"] == "system" else turn for turn in turns]
-
-
-def _one_system(turns: list[_Turn]) -> list[_Turn]:
-    """Join the opening system messages. A later one keeps its place, as the user's."""
-    count = next((n for n, turn in enumerate(turns) if turn["role"] != "system"), len(turns))
-    opening = [{"role": "system", "content": "\n\n".join(turn["content"] for turn in turns[:count])}] if count else []
-    return opening + _system_as_user(turns[count:])
-
-
 def _merged(turns: list[_Turn]) -> list[_Turn]:
     """Join neighbours of one role, for templates that insist on taking turns."""
     merged = turns[:1]
-    for turn in _system_as_user(turns[1:]):
+    for turn in system_as_user(turns[1:]):
         if turn["role"] == merged[-1]["role"]:
             merged[-1] = {"role": turn["role"], "content": f"{merged[-1]['content']}\n\n{turn['content']}"}
         else:
