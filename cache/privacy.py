@@ -3,6 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
+from agmr.interp.gitignore import ignore_in_git
+
 _ENTRIES = (
     "ablations", "audits", "checkpoints", "episodes", "explanations", "files", "findings", "heads", "index.json",
     "influence", "keys", "memories", "runs", "sources", "verdicts", "weights",
@@ -29,9 +31,4 @@ def _make_private(store: Path) -> None:
     for path in [store / name for name in _ENTRIES if not (store / name).is_symlink()] if shared else [store]:
         with suppress(OSError):  # it does not exist yet, or the file system has no modes
             path.chmod(path.stat().st_mode & 0o700)
-    ignore, lines = store / ".gitignore", [f"/{name}" for name in _ENTRIES] if shared else ["*"]
-    if not ignore.is_symlink():
-        known = ignore.read_text("latin-1").splitlines() if ignore.exists() else []
-        if missing := [line for line in lines if not {line, "*"} & {*known}]:
-            with ignore.open("a") as file:
-                file.write("\n" * bool(known) + "".join(f"{line}\n" for line in missing))
+    ignore_in_git(store, [f"/{name}" for name in _ENTRIES] if shared else ["*"])

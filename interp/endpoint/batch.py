@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from agmr.interp.endpoint.replies import Completion, Request, read_completion
 from agmr.interp.errors import AwaitingRepliesError, InputError
+from agmr.interp.gitignore import ignore_in_git
 from agmr.interp.importers.files import read_bytes
 from agmr.interp.importers.text import embedded_json, encoding_of
 from agmr.interp.importers.values import dig
@@ -39,17 +40,12 @@ class BatchFolder:
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
         with FileLock(self._folder / ".lock"):
             if not self._requests.exists():
-                self._hide_from_git()
+                ignore_in_git(self._folder, ("/.lock", "/requests.jsonl", "/responses*.jsonl"))
             self._requests.touch(0o600)
             if id_.encode() not in self._requests.read_bytes():
                 with self._requests.open("a") as file:
                     file.write(json.dumps(line) + "\n")
         raise AwaitingRepliesError(self._requests)
-
-    def _hide_from_git(self) -> None:
-        """Requests and replies quote the logs."""
-        with (self._folder / ".gitignore").open("a") as file:
-            file.write("\n/.lock\n/requests.jsonl\n/responses*.jsonl\n")
 
     @cached_property
     def _replies(self) -> dict[str, Completion]:
