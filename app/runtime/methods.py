@@ -46,14 +46,16 @@ def learner(method: str, runner: Runner, run: Run, tasks: Sequence[Task]) -> Loo
 
 def author(method: str, settings: Settings) -> str:
     """Who writes a method's memory, if anyone does: a language model, rules, or the user's own refiner."""
+    # Reports are shared, and a program's arguments may hold a key.
+    language_model = settings.endpoint_model or "".join((settings.endpoint or "").split()[:1])
     if method == "gepa":
-        return settings.language_model or "the agent's model"
+        return language_model or "the agent's model"
     if method in SEARCHES:
         return "rules"
     if method not in (*_WRITERS, *_GATES, *_CONTROLS):
         return ""
     if settings.refiner == "llm":
-        return str(settings.language_model)
+        return language_model
     if method in _WRITERS or settings.refiner == "local":
         return "rules"
     return settings.refiner if isinstance(settings.refiner, str) else type(settings.refiner).__name__

@@ -85,5 +85,5 @@ class Settings:
 
     @property
     def language_model(self) -> str | None:
-        """What names the endpoint's model in a run's key and in reports."""
+        """What names the endpoint's model in a run's key."""
         return self.endpoint_model or self.endpoint

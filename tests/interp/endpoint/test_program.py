@@ -10,6 +10,7 @@ import pytest
 from helpers import SAMPLES
 
 import agmr
+from agmr.app.runtime.methods import author
 from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.endpoint.conversation import turn_request
 from agmr.interp.errors import EndpointError, InputError
@@ -64,6 +65,11 @@ print(json.dumps({'broken': [{'step': 0, 'rule': 's2', 'quote': 'renew'}]}))
 def test_an_audit_that_it_never_judged_does_not_pass(program, cli):
     code, out, _ = cli("audit", SAMPLES / "desk.json", "--endpoint", program("print('Please log in.')"))
     assert code == 2 and "5 not judged" in out
+
+
+def test_reports_name_the_program_and_none_of_its_arguments():
+    settings = agmr.Settings(endpoint="cmd:llm --key my-key")
+    assert [author(method, settings) for method in ("agmr", "dc", "gepa", "traj")] == [*["cmd:llm"] * 3, ""]
 
 
 def test_one_that_hangs_is_ended_with_its_children(program, tmp_path):
