@@ -134,7 +134,9 @@ def _title(audit: Audit) -> str:
 
 
 def _summary(audit: Audit) -> str:
-    return f"{counted(audit.breaches, 'breach', 'breaches')} in {counted(audit.logs, 'log')}"
+    unread = sum(file.unread for file in audit.skipped)
+    found = f"{counted(audit.breaches, 'breach', 'breaches')} in {counted(audit.logs, 'log')}"
+    return f"{found}, and {counted(unread, 'file')} unread" if unread else found
 
 
 def _report(id_: str, audit: Audit) -> list[Any]:
