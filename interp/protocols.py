@@ -137,6 +137,8 @@ class Abilities:
     """A value that is equal whenever the world is in the same state. Repeats are then barred by state."""
     headings: Callable[[str, str], Sequence[str]] | None = None
     """The prompt's lines that lead to a segment's heading from the one before. Without it, no heading is shown."""
+    form: str | None = None
+    """The form of prompt that suits it, `chat` or `plain`, in place of the model's own."""
     max_action_tokens: int | None = None
     """The longest action under free decoding, in place of the agent's limit."""
     min_similarity: float = 0.6

@@ -385,8 +385,8 @@ class Influence:
 class Analysis:
     """An episode with its measurement: what the store keeps in one file.
 
-    `steering` is the bias that each named segment had while it was measured. None is a mask. In the loop, `attempts`
-    are the edits that have already failed to mend this episode, each set with its re-run.
+    `steering` is the bias that each named segment had while it was measured. None is a mask. In the loop, it has
+    its `reflection`, and the `attempts` that have already failed to mend it: each set of edits, with its re-run.
     """
 
     id: str
@@ -397,6 +397,7 @@ class Analysis:
     ablation: Ablation | None = None
     influence: Influence | None = field(default=None, kw_only=True)
     steering: Steering = field(default=(), kw_only=True)
+    reflection: Reflection | None = field(default=None, kw_only=True)
     attempts: tuple[tuple[tuple[Edit, ...], Episode], ...] = field(default=(), kw_only=True)
 
     @property

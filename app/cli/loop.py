@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _METHODS_HELP = (
     "Among none, traj, guided, guided-text, guided-random, gepa, awm, dc, reflexion, agmr, agmr-strict, "
-    "agmr-confirmed, agmr-gain, text-only, shuffled and retry; "
+    "agmr-confirmed, agmr-gain, agmr-rules, text-only, shuffled and retry; "
     "or policies joined by +, such as hybrid+evict-utilization or remind-attention. Gains are over the first."
 )
 
@@ -98,7 +98,12 @@ def evaluate(
     model: ModelOptions,
     loop: LoopOptions,
     config: Annotated[
-        Path | None, Option(callback=_read_config, is_eager=True, help="A YAML file of these options. Flags win.")
+        Path | None,
+        Option(
+            callback=_read_config,
+            is_eager=True,
+            help="Options as YAML, or a name like qwen2.5-7b-alfworld.",
+        ),
     ] = None,
     env: EnvOption = "runbook",
     methods: Annotated[str, Option(help=_METHODS_HELP)] = "traj,agmr",

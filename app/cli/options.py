@@ -82,7 +82,7 @@ class LoopOptions:
     heads: HeadsOption = None
     query: QueryOption = "action"
     form: Annotated[
-        Literal["chat", "plain"] | None, _option("Agent", "Prompts as chat turns, the default, or as one plain text.")
+        Literal["chat", "plain"] | None, _option("Agent", "Chat turns or one text. By default, the environment's.")
     ] = None
     decoding: Annotated[
         Literal["choice", "free"],

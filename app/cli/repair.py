@@ -7,14 +7,12 @@ from typer import Argument, Option
 
 import agmr
 from agmr.app.cli.evidence import OwnModel, StepOption, WantedOption
-from agmr.app.cli.explain import print_explanation
 from agmr.app.cli.history import next_step
 from agmr.app.cli.options import STORE, BudgetOption, JsonOption, SlimOption, StoreOption
-from agmr.app.cli.output import print_json, print_table, progress_display, say
+from agmr.app.cli.output import print_json, progress_display, say
 from agmr.app.cli.report import print_diff
 
 if TYPE_CHECKING:
-    from agmr.app.jobs.demo import Contest
     from agmr.interp.records import Memory
     from agmr.interp.repair.search import Repair
 
@@ -82,22 +80,3 @@ def print_repair(found: "Repair", memory: "Memory") -> None:
         f"{found.cases} steps. Memory: {found.tokens_before} to {found.tokens_after} tokens. "
         f"Spent {found.spent:,} of {found.budget:,} tokens."
     )
-
-
-def print_contest(contest: "Contest") -> None:
-    say("\nA help desk's memory, in which every past ticket is filed correctly", "bold")
-    if explanation := contest.explanation:
-        say(f'The model sends "{contest.ticket}" to {contest.taken}, and should send it to {explanation.wanted}.')
-        print_explanation(explanation, contest.memory)
-    say("\nThe search, led by influence", "bold")
-    print_repair(contest.repairs["guided"], contest.memory)
-    say()
-    first = contest.repairs["guided"]
-    trained = {"unedited": first.right_before} | {name: search.right_after for name, search in contest.repairs.items()}
-    print_table(
-        ("memory", f"right of {first.cases} training tickets", f"right of {contest.held_out} new tickets"),
-        ((name, trained[name], right) for name, right in contest.right.items()),
-    )
-    if explanation:
-        say("guided fixes the ticket above. guided-text, the same search on the text alone, does not.")
-    say("This is one chosen example. docs/results.md has the measure.")

@@ -14,11 +14,13 @@ from typer import Option
 import agmr
 from agmr.app.cli.loop import print_refinement
 from agmr.app.cli.options import ENDPOINT_HELP, STORE, JsonOption, ModelOptions, OwnEnvOption, PortOption, StoreOption
-from agmr.app.cli.output import progress_display, viewer_hint, warn
-from agmr.app.cli.repair import print_contest
+from agmr.app.cli.output import progress_display, say, viewer_hint, warn
 from agmr.app.setup.settings import DEFAULT_MODEL
 
 BrowserOption = Annotated[bool, Option(help="Open the page in your browser, when run from a terminal.")]
+EndpointOption = Annotated[str | None, Option(help=ENDPOINT_HELP)]
+EndpointModelOption = Annotated[str | None, Option(help="The model's name at the endpoint.")]
+_BY_RULES = "Rules wrote the edits. With --endpoint a language model does, as in the paper."
 
 
 def serve(
@@ -29,8 +31,8 @@ def serve(
     ] = None,
     model: Annotated[str, Option(help="The model that analyses uploads, in a process of its own.")] = DEFAULT_MODEL,
     env: OwnEnvOption = None,
-    endpoint: Annotated[str | None, Option(help=ENDPOINT_HELP)] = None,
-    endpoint_model: Annotated[str | None, Option(help="The model's name at the endpoint.")] = None,
+    endpoint: EndpointOption = None,
+    endpoint_model: EndpointModelOption = None,
     browser: BrowserOption = True,
     store: StoreOption = STORE,
 ) -> None:
@@ -55,22 +57,26 @@ def serve(
 def demo(
     model: ModelOptions,
     serve: Annotated[bool, Option(help="Show the episodes in the viewer as they finish.")] = True,
+    endpoint: EndpointOption = None,
+    endpoint_model: EndpointModelOption = None,
     port: PortOption = None,
     browser: BrowserOption = True,
     store: StoreOption = STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """Watch the loop repair five planted faults, and influence find a repair that the text misses. All is live."""
+    """Watch the paper's loop work on five memories with planted faults. All is live."""
     with ExitStack() as stack:
         if serve:
             viewer = stack.enter_context(agmr.serve(store, port=port, model=model.lazy().name))
             stack.enter_context(_announced(viewer.url, browser))
 
         with progress_display() as progress:
-            refinement = agmr.demo(model=model.lazy(), store=store, progress=progress)
+            refinement = agmr.demo(
+                model=model.lazy(), store=store, endpoint=endpoint, endpoint_model=endpoint_model, progress=progress
+            )
         print_refinement(refinement, as_json)
-        if refinement.contest and not as_json:
-            print_contest(refinement.contest)
+        if not as_json:
+            say("A language model wrote the edits." if endpoint else _BY_RULES)
         if not serve:
             return viewer_hint(store)
         sys.stdout.flush()

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from agmr.app.runtime.guided import SEARCHES
-from agmr.app.runtime.runner import Runner
+from agmr.app.runtime.runner import Runner, make_parts
 from agmr.app.setup.endpoints import make_endpoint
 from agmr.app.setup.settings import Settings
 from agmr.cache.runs import Played, Run
@@ -20,18 +20,22 @@ from agmr.interp.repair.writers import LLMWriter, LocalWriter
 
 _WRITERS = {"awm": Workflows, "dc": Cheatsheet, "reflexion": Reflexion}
 _CONTROLS = {"text-only": text_only, "shuffled": shuffled}
-_GATES: dict[str, dict[str, Any]] = {
+_VARIANTS: dict[str, dict[str, Any]] = {
     "agmr": {},
     "agmr-strict": {"gate": "strict"},
     "agmr-confirmed": {"confirm": True},
     "agmr-gain": {"gate": "gain"},
+    "agmr-rules": {"reflector": "local", "refiner": "local"},
 }
-METHODS = ("none", "traj", *_WRITERS, *_GATES, *_CONTROLS, "retry", *SEARCHES)
+METHODS = ("none", "traj", *_WRITERS, *_VARIANTS, *_CONTROLS, "retry", *SEARCHES)
 
 
 def learner(method: str, runner: Runner, run: Run, tasks: Sequence[Task]) -> Loop:
-    runner = replace(runner, settings=replace(runner.settings, **_GATES.get(method, {})))
+    runner = replace(runner, settings=replace(runner.settings, **_VARIANTS.get(method, {})))
     loop = runner.loop(run, tasks)
+    if method == "agmr-rules":
+        reflector, refiner = make_parts(runner.settings, runner.agent.model, runner.abilities, runner.store)
+        return replace(loop, reflector=reflector, refiner=refiner, diagnosed=lambda _: None)
     if method == "traj":
         return Trajectories(**vars(loop))
     if method in _WRITERS:
@@ -50,9 +54,9 @@ def author(method: str, settings: Settings) -> str:
     language_model = settings.endpoint_model or "".join((settings.endpoint or "").split()[:1])
     if method == "gepa":
         return language_model or "the agent's model"
-    if method in SEARCHES:
+    if method in (*SEARCHES, "agmr-rules"):
         return "rules"
-    if method not in (*_WRITERS, *_GATES, *_CONTROLS):
+    if method not in (*_WRITERS, *_VARIANTS, *_CONTROLS):
         return ""
     if settings.refiner == "llm":
         return language_model

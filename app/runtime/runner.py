@@ -202,15 +202,22 @@ def open_runner(
         made, recipe = make_env(env, seed, settings.env_options), _recipe(env, seed, settings)
         if isinstance(env, str):
             stack.callback(made.close)
-        pool = stack.enter_context(closing(_pool(in_form(model, settings.form), made, recipe, settings, progress)))
-        pooled, abilities = cast(Model, PooledModel(pool)), Abilities.of(made)
-        reflector, refiner = make_reflector(settings, pooled, store), make_refiner(settings, pooled, store)
-        reflector = LabelReflector(reflector, abilities.answer) if abilities.answer else reflector
+        abilities = Abilities.of(made)
+        model = in_form(model, settings.form, abilities.form)
+        pool = stack.enter_context(closing(_pool(model, made, recipe, settings, progress)))
+        pooled = cast(Model, PooledModel(pool))
+        reflector, refiner = make_parts(settings, pooled, abilities, store)
         min_similarity = abilities.min_similarity if settings.min_similarity is None else settings.min_similarity
         retriever = Retriever(as_embedder(settings.embedder), min_similarity, abilities.task_type)
         heads = pick_heads(pooled, settings.heads, settings.query, store, progress)
         agent = Agent(pooled, heads, settings.query, settings.decoding, settings.thought_tokens)
         yield Runner(agent, made, abilities, store, retriever, reflector, refiner, settings, recipe, progress, pool)
+
+
+def make_parts(settings: Settings, model: Model, abilities: Abilities, store: Store) -> tuple[Reflector, Refiner]:
+    reflector = make_reflector(settings, model, store)
+    reflector = LabelReflector(reflector, abilities.answer) if abilities.answer else reflector
+    return reflector, make_refiner(settings, model, store)
 
 
 def _pool(model: PathLike | Model, env: Environment, recipe: Recipe, s: Settings, progress: OnProgress) -> Pool:

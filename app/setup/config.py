@@ -15,6 +15,8 @@ from agmr.interp.errors import InputError
 from agmr.interp.importers.files import read_text
 from agmr.interp.importers.validation import validated
 
+_SHIPPED = Path(__file__).with_name("configs")
+
 
 def _whole_or_fraction(gpus: float) -> float:
     if not (0 <= gpus < 1 or (gpus >= 1 and gpus % 1 == 0)):
@@ -57,7 +59,7 @@ def check_settings(settings: Settings) -> None:
 
 
 def read_config(path: PathLike) -> dict[str, Any]:
-    """A config file as arguments: `agmr.evaluate(**agmr.read_config(path))`."""
+    """A config file, or one of the paper's by name, as arguments: `agmr.evaluate(**agmr.read_config(path))`."""
     values = config_values(Path(path))
     how = {field.name: values.pop(field.name) for field in fields(ModelSpec) if field.name in values}
     model = ModelSpec(values.pop("model", DEFAULT_MODEL), **how)
@@ -67,6 +69,7 @@ def read_config(path: PathLike) -> dict[str, Any]:
 
 def config_values(path: Path) -> dict[str, Any]:
     """The file's values, checked, by the names of the options. `-` and `_` are the same in a name."""
+    path = path if path.exists() else {shipped.stem: shipped for shipped in _SHIPPED.iterdir()}.get(str(path), path)
     given = {name: value for name, value in _named(_load(path)).items() if value is not None}
     for name in given.keys() - _Config.model_fields.keys():
         near = "".join(f" Did you mean {match}?" for match in get_close_matches(name, _Config.model_fields, 1))

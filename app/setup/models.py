@@ -81,14 +81,15 @@ def as_model(model: PathLike | Model) -> Model:
     return model
 
 
-def in_form(model: PathLike | Model, form: str | None) -> PathLike | Model:
+def in_form(model: PathLike | Model, asked: str | None, default: str | None = None) -> PathLike | Model:
     """The form is an argument of the model's template, so it is stored with each result, and is part of its key."""
-    if form and isinstance(model, str | os.PathLike):
+    if not (form := asked or default):
+        return model
+    if isinstance(model, str | os.PathLike):
         spec = as_spec(model)
-        return replace(spec, template_args={**spec.template_args, "form": form})
-    if form and json.loads(as_model(model).info.template or "{}").get("form", "chat") != form:
-        raise InputError(f"this model is loaded in another form: give load_model template_args={{'form': {form!r}}}")
-    return model
+        return replace(spec, template_args={"form": form, **spec.template_args} | ({"form": asked} if asked else {}))
+    loaded = as_model(model)
+    return require_hooked(loaded).in_form(form) if asked or hasattr(loaded, "in_form") else loaded
 
 
 def as_embedder(embedder: str | Embedder) -> Embedder:

@@ -45,7 +45,7 @@ def quiet(done: int, total: int, message: str) -> None:
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """`reflector` and `refiner` are `local`, `llm` (behind `endpoint`), a dotted path or an object. By default they
-    are `llm` if there is an endpoint. `form` is `chat` or `plain`, and by default the model's own.
+    are `llm` if there is an endpoint. `form` is `chat` or `plain`, and by default the environment's.
 
     `policy_options` and the `library` files are for `evaluate`'s methods that are made of policies.
     `budget` is the tokens that each of `evaluate`'s searches may read, and `max_memory_tokens` what it slims to.

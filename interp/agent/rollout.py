@@ -9,7 +9,7 @@ from agmr.interp.agent.options import open_options
 from agmr.interp.agent.scene import Companion, Scene
 from agmr.interp.context.actions import option_ids
 from agmr.interp.context.prompt import Prompt, open_prompt, visible
-from agmr.interp.context.trajectory import ACTION, system_message, task_message
+from agmr.interp.context.trajectory import ACTION, THOUGHT, system_message, task_message
 from agmr.interp.errors import AgmrError, EnvError
 from agmr.interp.evidence.utilization import measure
 from agmr.interp.protocols import Abilities, Environment, Model
@@ -18,7 +18,6 @@ from agmr.interp.records import Analysis, Episode, Feedback, Head, Memory, Messa
 Decoding = Literal["choice", "free"]
 OnStep = Callable[[int, str], None]
 NO_MEMORY = Memory("", "", ())
-_THOUGHT = "Thought:"
 _LINE_END = r"\S[^\n]*\n"
 
 
@@ -137,8 +136,8 @@ def _write(
 
     lead = ACTION
     if agent.max_thought_tokens:
-        thought = tokenizer.decode(line(open_prompt(tokenizer, messages, (), _THOUGHT), agent.max_thought_tokens))
-        lead = f"{_THOUGHT} {thought.partition(ACTION)[0].strip()}\n{ACTION}"
+        thought = tokenizer.decode(line(open_prompt(tokenizer, messages, (), THOUGHT), agent.max_thought_tokens))
+        lead = f"{THOUGHT} {thought.partition(ACTION)[0].strip()}\n{ACTION}"
     prompt = open_prompt(tokenizer, messages, placements, lead)
     ids = line(prompt, action_tokens)
     action = tokenizer.decode(ids).strip().partition("\n")[0]

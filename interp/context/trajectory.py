@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from agmr.interp.records import Episode, Memory, Message, Placement, Segment, Step, Task
 
-ACTION = "Action:"
+ACTION, THOUGHT = "Action:", "Thought:"
+_THOUGHT = re.compile(rf"{THOUGHT}(.*)\n")
 _WORD = re.compile(r"\w+|[^\w\s]")
 
 
@@ -35,6 +36,20 @@ def accepted_steps(episode: Episode) -> list[tuple[str, str]]:
     return [(step.action, step.observation) for step in episode.steps if not step.rejected]
 
 
+def from_episode(name: str, episode: Episode, source: str = "") -> Memory:
+    """A memory of the steps that were not refused, each with the thought that led to it."""
+    memory = from_steps(name, episode.task.description, accepted_steps(episode), source)
+    turns = (episode.messages[step.message].content for step in episode.steps if not step.rejected)
+    return with_thoughts(memory, (found[1] if (found := _THOUGHT.match(turn)) else "" for turn in turns))
+
+
+def with_thoughts(memory: Memory, thoughts: Iterable[str]) -> Memory:
+    """The memory with a thought, or none, before each step's action."""
+    pairs = zip(memory.segments, thoughts, strict=True)
+    segments = (replace(s, text=f"{THOUGHT} {said.strip()}\n{s.text}") if said.strip() else s for s, said in pairs)
+    return replace(memory, segments=tuple(segments))
+
+
 def furthest_progress(episode: Episode) -> float:
     return max((step.progress for step in episode.steps), default=0.0)
 
@@ -46,7 +61,7 @@ def with_observation(segment: Segment) -> str:
 
 def action_of(segment: Segment) -> str:
     """The action that a segment records, or nothing if it is not a step."""
-    line = segment.text.partition("\n")[0]
+    line = segment.text[found.end() if (found := _THOUGHT.match(segment.text)) else 0 :].partition("\n")[0]
     return line.removeprefix(ACTION).strip() if line.startswith(ACTION) else ""
 
 

@@ -26,10 +26,7 @@ _BASE_TEMPLATE = (
     "{% if add_generation_prompt %}Assistant:\n{% endif %}"
 )
 # The plain form has no roles, so an episode reads on from a memory of the same shape, as in ReAct.
-_PLAIN_TEMPLATE = (
-    "{{ bos_token or '' }}{% for m in messages %}{{ m.content }}"
-    "{{ '\\n\\n' if m.role == 'system' else '\\n' }}{% endfor %}"
-)
+_PLAIN_TEMPLATE = "{% for m in messages %}{{ m.content }}{{ '\\n\\n' if m.role == 'system' else '\\n' }}{% endfor %}"
 _PROBE_CALL = ToolCall("probe_function", '{"probe_argument": 1}', "probe0001")
 _PROBE_TOOLS = json.dumps(
     [{"type": "function", "function": {"name": "probe_tool", "description": "", "parameters": {"properties": {}}}}]
@@ -48,7 +45,9 @@ class ChatTokenizer:
         given = dict(arguments or {})
         if (form := given.pop("form", "chat")) not in ("chat", "plain"):
             raise InputError(f"a prompt's form is chat or plain, and not {form!r}")
-        self._template = _PLAIN_TEMPLATE if form == "plain" else "" if tokenizer.chat_template else _BASE_TEMPLATE
+        # Granite names a BOS token, but starts no text with it, and follows a memory far worse behind one.
+        plain = "{{ bos_token }}" * (tokenizer("a")["input_ids"][0] == tokenizer.bos_token_id) + _PLAIN_TEMPLATE
+        self._template = plain if form == "plain" else "" if tokenizer.chat_template else _BASE_TEMPLATE
         source = self._template or tokenizer.chat_template
         source = "".join(source.values()) if isinstance(source, dict) else source
         self.arguments = template_arguments(source, given) | ({"form": form} if form == "plain" else {})

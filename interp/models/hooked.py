@@ -44,8 +44,6 @@ class HookedModel:
         """It takes `hf` for its own, unless that belongs to a `bridge`, which is then only run."""
         self.hf, self.info = hf, info
         self.tokenizer = ChatTokenizer(tokenizer, json.loads(info.template or "{}"))
-        ends = hf.generation_config.eos_token_id
-        self._ends = {self.tokenizer.end_of_turn, *(ends if isinstance(ends, list) else [ends])}
         if bridge is None:
             tune_for_cpu(hf.eval())
         else:
@@ -94,6 +92,20 @@ class HookedModel:
                 lane.engine = BatchedEngine(batcher)
                 lane.engine.chunk, lane._scorer = self.engine.chunk, Scorer(lane.engine)
             yield lanes
+
+    def in_form(self, form: str) -> HookedModel:
+        """The same weights, with prompts in this form. This model keeps its own."""
+        if self.tokenizer.arguments.get("form", "chat") == form:
+            return self
+        other, tokenizer = copy.copy(self), ChatTokenizer(self.tokenizer.hf, {"form": form})
+        template = json.dumps(tokenizer.arguments, sort_keys=True) if tokenizer.arguments else ""
+        other.tokenizer, other.info = tokenizer, replace(self.info, template=template)
+        return other
+
+    @property
+    def _ends(self) -> set[int]:
+        ends = self.hf.generation_config.eos_token_id
+        return {self.tokenizer.end_of_turn, *(ends if isinstance(ends, list) else [ends])}
 
     def forget(self) -> None:
         """Empty the KV cache and the tokenizer's, so that the next call starts cold."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from agmr.interp.context.trajectory import accepted_steps, from_steps, furthest_progress, with_observation
+from agmr.interp.context.trajectory import from_episode, furthest_progress, with_observation
 from agmr.interp.errors import InputError
 from agmr.interp.importers.validation import validated
 from agmr.interp.records import Episode, Memory, Segment, digest
@@ -84,7 +84,7 @@ def episodic(trajectory: Memory, family: str = "", importance: float = 1.0) -> E
 
 def experience(episode: Episode) -> Entry:
     """An episode's accepted steps. A success has importance 1, and a failure half of its progress."""
-    trajectory = from_steps("", episode.task.description, accepted_steps(episode))
+    trajectory = from_episode("", episode)
     return episodic(trajectory, episode.task.family, 1.0 if episode.success else furthest_progress(episode) / 2)
 
 

@@ -1,6 +1,7 @@
 """Memories, episodes and C as text for a language model. Nothing here comes from a gold path."""
 
 import numpy as np
+from rapidfuzz import fuzz, process
 
 from agmr.interp.evidence.utilization import utilization_matrix
 from agmr.interp.records import Analysis, Episode, Memory, Step
@@ -13,6 +14,13 @@ Step 0: Action: boil water -> It boils.
 Step 1, refused: Action: add salt to pot 4 -> There are no leaves.
 Step 2: Action: add leaves to pot 4 -> The tea brews.
 Result: failure, with a reward of 50%"""
+# Our refiner and the baselines' writers are all told this.
+READER = """The memory will serve other tasks of its kind, which start in other places and have other objects. So \
+prefer steps that work from any start, and names that every such task has, and write in the terms of the memory's own \
+task. Its reader may be a small model, which imitates steps and ignores advice. Such a model copies the memory's \
+actions in order, and swaps in a name only if that stands plainly in its task or its last observation. It finds its \
+place by the observations, so each must begin as the environment's would, and no two steps should look alike. A short \
+memory is followed best."""
 
 
 def describe_memory(memory: Memory) -> str:
@@ -40,10 +48,15 @@ def describe_steps(episode: Episode) -> str:
         advanced = f", which brought the task to {step.progress:.0%}" if step.progress > progress_before else ""
         return ", refused" if step.rejected else advanced
 
+    def instead(step: Step) -> str:
+        unlisted = step.rejected and step.options and step.action not in step.options
+        nearest = process.extract(step.action, sorted(step.options), scorer=fuzz.ratio, limit=3) if unlisted else []
+        return f" (The nearest actions on offer: {'; '.join(match[0] for match in nearest)})" if nearest else ""
+
     progress = [0.0, *(step.progress for step in episode.steps)]
     lines = [
         f"Step {t}{marks(step, progress[t])}: "
-        f"{_line(episode.messages[step.message].content or step.action)} -> {_line(step.observation)}"
+        f"{_line(episode.messages[step.message].content or step.action)} -> {_line(step.observation)}{instead(step)}"
         for t, step in enumerate(episode.steps)
     ]
     reward = "" if episode.reward is None else f", with a reward of {episode.reward:.0%}"
@@ -51,10 +64,13 @@ def describe_steps(episode: Episode) -> str:
 
 
 def describe_attention(analysis: Analysis) -> str:
-    """All of C, as each segment's share of each step's attention to memory."""
+    """All of C, as each segment's share of each step's attention to memory.
+
+    Shares are rounded to 5%, so that the last bits of a CPU's arithmetic seldom change a request and its hash.
+    """
     share, segments = utilization_matrix(analysis.utilization, "share"), analysis.episode.memory.segments
     rows = (
-        f"[{segment.id}] {' '.join('-' if np.isnan(value) else f'{100 * value:.0f}' for value in row)}"
+        f"[{segment.id}] {' '.join('-' if np.isnan(value) else str(5 * round(20 * value)) for value in row)}"
         for segment, row in zip(segments, share, strict=True)
     )
     return "\n".join([f"Attention in percent, at steps 0 to {share.shape[1] - 1}:", *rows])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from agmr.interp.agent.retrieval import Retriever
 from agmr.interp.agent.rollout import NO_MEMORY
 from agmr.interp.context.edits import apply_edits
-from agmr.interp.context.trajectory import accepted_steps, from_steps, furthest_progress
+from agmr.interp.context.trajectory import from_episode, furthest_progress
 from agmr.interp.protocols import Bank, Refiner, Reflector
 from agmr.interp.records import Analysis, Edit, Memory, Task, Verdict, digest, slug
 from agmr.interp.repair.gates import Attempt
@@ -15,8 +15,8 @@ from agmr.interp.repair.rerun import Play, Rerun
 
 def diagnose(analysis: Analysis, reflector: Reflector, refiner: Refiner) -> Analysis:
     """The analysis with its finding: the reflector reads the text, and then the refiner reads C."""
-    finding = refiner.diagnose(analysis, reflector.reflect(analysis.episode))
-    return replace(analysis, findings=(finding,) if finding else ())
+    finding = refiner.diagnose(analysis, reflection := reflector.reflect(analysis.episode))
+    return replace(analysis, findings=(finding,) if finding else (), reflection=reflection)
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Loop:
         Edits that fail, but carry the agent further, are kept under the next ones: a memory can have two faults.
         """
         latest, carried = first, list[Edit]()
-        for _ in range(min(1, self.retries) if first.episode.success else self.retries):
+        for left in reversed(range(min(1, self.retries) if first.episode.success else self.retries)):
             if (screened := self.screen(latest)) is None:
                 return
             edits = self.refiner.propose(screened, screened.findings[0], len(latest.attempts))
@@ -97,10 +97,10 @@ class Loop:
                 return
             yield (trial := self.gate.judge(tried))
             after = self.run(first.episode.task, tried.edited)
-            if first.episode.success or after.episode.success:
+            if after.episode.success or not left:
                 return
-            after = self._diagnose(after)
             no_worse = (trial.after or 0) >= (trial.before or 0) or _progress(after) > _progress(first)
+            after = self._diagnose(after) if no_worse else after
             if no_worse and (_critical_step(after) > _critical_step(latest) or _progress(after) > _progress(latest)):
                 latest, carried = after, list(trial.edits)
             else:
@@ -121,7 +121,7 @@ def trajectory_of(analysis: Analysis) -> Memory:
     """An episode's accepted steps, as a new memory."""
     episode = analysis.episode
     name = f"{slug(episode.task.id, 'task')}-{analysis.id[:6]}"
-    return from_steps(name, episode.task.description, accepted_steps(episode), f"episode {analysis.id}")
+    return from_episode(name, episode, f"episode {analysis.id}")
 
 
 def _progress(analysis: Analysis) -> float:

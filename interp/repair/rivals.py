@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from agmr.interp.context.trajectory import action_of
 from agmr.interp.protocols import Writer
 from agmr.interp.records import Analysis, Memory, Segment, Task, digest
 from agmr.interp.repair.loop import Lesson, Loop, trajectory_of
@@ -74,7 +75,7 @@ class Workflows(Loop):
 
     def learn(self, first: Analysis) -> Lesson:
         def verbs(memory: Memory) -> list[list[str]]:
-            return [segment.text.split()[:2] for segment in memory.segments]
+            return [action_of(segment).split()[:1] for segment in memory.segments]
 
         done = trajectory_of(first)
         if not first.episode.success or verbs(done) == verbs(first.episode.memory):

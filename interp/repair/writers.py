@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from pydantic import BaseModel, Field
 
-from agmr.interp.context.trajectory import accepted_steps, from_steps, transfer
+from agmr.interp.context.trajectory import from_episode, from_steps, transfer
 from agmr.interp.endpoint.client import Endpoint, InvalidReplyError
 from agmr.interp.protocols import Reflector
 from agmr.interp.records import Episode, Memory, Segment
-from agmr.interp.repair.descriptions import EXAMPLE, describe, describe_memory
+from agmr.interp.repair.descriptions import EXAMPLE, READER, describe, describe_memory
 from agmr.interp.repair.rivals import with_note
 
 _log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class LocalWriter:
     def curate(self, episode: Episode) -> Memory:
         """A task that was carried to its end leaves the steps that worked. Any other leaves a note."""
         if episode.success or (episode.steps and episode.steps[-1].progress >= 1):
-            return from_steps(episode.memory.name, episode.task.description, accepted_steps(episode))
+            return from_episode(episode.memory.name, episode)
         return with_note(episode.memory, self.note(episode))
 
     def induce(self, trajectory: Memory) -> Memory:
@@ -45,13 +45,14 @@ class _Lines(BaseModel):
 
 
 _NOTE = "You failed the episode. In one line, say what went wrong and what you will do differently next time."
+_FORM = f"Write a step as a line `Action: ...`, which a line `Observation: ...` may follow. {READER}"
 _CURATE = (
     "You keep a cheatsheet entry for this kind of task. The memory is the entry so far. Rewrite it in the light of the "
-    "episode: keep what worked, correct what did not, and add lasting advice. Write each step as `Action: ...`."
+    f"episode: keep what worked, correct what did not, and add any lasting advice. {_FORM}"
 )
 _INDUCE = (
     "Turn this solved task into a reusable workflow. Drop steps that were not needed, and put names in braces in place "
-    "of values that would differ in another task. Write each step as `Action: ...`."
+    f"of values that would differ in another task. {_FORM}"
 )
 
 

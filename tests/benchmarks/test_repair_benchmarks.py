@@ -1,6 +1,4 @@
-"""That the benchmarks of `explain` and of the search, and the demo, measure what they say."""
-
-import json
+"""That the benchmarks of `explain` and of the search measure what they say."""
 
 import pytest
 from helpers import SAMPLES, VotingModel, WordEmbedder, write_topics
@@ -52,17 +50,3 @@ def test_explain_is_set_against_masking_every_segment(tiny, tmp_path, monkeypatc
 def test_the_cost_benchmark_gets_the_same_masks_both_ways(tiny):
     report = bench_explain_cost(model=tiny, tokens=400, segments=12)
     assert list(report.speedups) == ["explain, reach all", "explain, reach action"] and report.max_error < 1e-3
-
-
-def test_the_demo_compares_the_two_rankers_on_the_same_budget(cli, tiny_folder):
-    code, out, _ = cli("demo", "--no-serve", "--model", tiny_folder, "--json")
-    found = json.loads(out)
-    text, guided = found["contest"]["repairs"].values()
-    assert (
-        code == 0
-        and len(found["tasks"]) == 5
-        and list(found["contest"]["right"]) == ["unedited", "guided-text", "guided"]
-    )
-    assert (text["budget"], text["right_before"]) == (guided["budget"], guided["right_before"])
-    assert max(text["spent"], guided["spent"]) <= guided["budget"]
-    assert "one chosen example" in cli("demo", "--no-serve", "--model", tiny_folder)[1]

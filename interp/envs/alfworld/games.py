@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agmr.interp.context.trajectory import from_steps
+from agmr.interp.context.trajectory import from_steps, with_thoughts
 from agmr.interp.envs.extras import read_json
 from agmr.interp.errors import InputError
 from agmr.interp.records import Memory, Split, slug
@@ -87,12 +87,18 @@ def in_grammar(action: str, moves: bool) -> str:
 
 
 def react_memories(path: Path, moves: bool) -> list[Memory]:
-    """One memory for each trajectory of `alfworld_3prompts.json`. Each is there twice, so thoughts are left out."""
+    """One memory for each trajectory of `alfworld_3prompts.json`. Of its two versions, that with thoughts is kept."""
     memories: dict[str, Memory] = {}
     for name, text in sorted(read_json(path, dict).items()):
         goal, *turns = re.split(r"^> ?", str(text), flags=re.MULTILINE)
         task = GOAL.search(goal)
-        steps = [turn.partition("\n")[::2] for turn in turns if not turn.startswith("think:")]
+        steps, thoughts = [], [""]
+        for said, seen in (turn.partition("\n")[::2] for turn in turns):
+            if said.startswith("think:"):
+                thoughts[-1] += said.removeprefix("think:")
+            else:
+                steps.append((said, seen))
+                thoughts.append("")
         if not task or not steps:
             raise InputError(f"{path}, at {name}: expected a line `Your task is to: ...` and then `> action` lines")
         said = "You move {} to {}" if moves else "You put {} in/on {}"
@@ -100,5 +106,7 @@ def react_memories(path: Path, moves: bool) -> list[Memory]:
             (in_grammar(action.strip(), moves), said.format(m[1] or m[2], m[3]) if (m := _PLACED.match(seen)) else seen)
             for action, seen in steps
         )
-        memories.setdefault(task[1].strip(), from_steps(slug(name, "react"), task[1].strip(), restated))
+        memory = with_thoughts(from_steps(slug(name, "react"), task[1].strip(), restated), thoughts[:-1])
+        if any(thoughts) or memory.task not in memories:
+            memories[memory.task] = memory
     return list(memories.values())

@@ -14,6 +14,8 @@ from itertools import islice
 from threading import Lock, Thread
 from typing import Any, TypeVar
 
+from pydantic import PositiveInt
+
 from agmr.interp.context.trajectory import from_steps
 from agmr.interp.envs.extras import extra, in_turns
 from agmr.interp.envs.scienceworld import eto
@@ -32,7 +34,15 @@ SHORT_TASKS = (
 _SIMPLIFICATION = "easy"
 _REFUSALS = ("No known action matches", "Unknown action", "It's not clear how", "You can't", "That can't")
 # By default each JVM grows to gigabytes and compiles for seconds, and a batch has eight.
-_JAVA_OPTIONS = "-XX:+UseSerialGC -Xms64m -XX:TieredStopAtLevel=1"
+_SMALL_JVM = "-XX:+UseSerialGC -Xms64m -XX:TieredStopAtLevel=1"
+# Objects are kept in hash sets. With Java's random hashes, their order and the gold paths change at every load.
+_FIXED_HASHES = "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockExperimentalVMOptions -XX:hashCode=2"
+_INSTRUCTIONS = (
+    "You do science experiments in a house, with one action a turn. The actions are: teleport to ROOM, go to ROOM, "
+    "look around, look at X, look in X, read X, inventory, open X, close X, pick up X, put down X, move X to Y, "
+    "pour X in Y, dunk X in Y, mix X, use X on Y, activate X, deactivate X, connect X to Y, disconnect X, wait, wait1, "
+    "and focus on X, which gives X as your answer. Do the same steps as in the past."
+)
 _SHORT_STEPS, _LONG_STEPS = 14, 100
 _starting = Lock()
 T = TypeVar("T")
@@ -44,10 +54,13 @@ class ScienceWorld:
     The reward is ScienceWorld's score over 100. A wrong `focus` ends the episode at -100, which counts as 0.
     `task_types` are names, `short` or `all`. Short ones get 14 steps, and any other set 100.
     `protocol="eto"` takes ETO's task types, test variations and steps by type, and rewards an episode's best score.
+    The first `seeds` training variations of each type, or half of them, give gold paths as memories, and are no tasks.
     """
 
     name = "scienceworld"
-    instructions = "You do science experiments in a house, with one action a turn. Do the same steps as in the past."
+    form = "plain"
+    split_name = "paths"
+    min_similarity = 0.3  # a plant's name can outweigh the rest of a description
 
     def __init__(
         self,
@@ -56,6 +69,8 @@ class ScienceWorld:
         max_steps: int | None = None,
         timeout: float = 120,
         protocol: str | None = None,
+        seeds: PositiveInt = 3,
+        instructions: str = _INSTRUCTIONS,
     ) -> None:
         if protocol not in (None, "eto"):
             raise InputError(f"unknown protocol {protocol!r}: use eto, or leave it out")
@@ -66,7 +81,7 @@ class ScienceWorld:
         if not shutil.which("java"):
             raise EnvError("ScienceWorld needs Java, and no `java` is on the PATH. Install a Java runtime, 8 or later.")
         self._simulator_class = scienceworld.ScienceWorldEnv
-        self._seed, self._timeout = seed, timeout
+        self._seed, self._timeout, self._seeds, self.instructions = seed, timeout, seeds, instructions
         if isinstance(task_types, str):
             sets = {"short": SHORT_TASKS, "all": tuple(scienceworld.constants.ID2TASK.values())}
             task_types = sets.get(task_types) or [name.strip() for name in task_types.split(",")]
@@ -81,17 +96,25 @@ class ScienceWorld:
         self._progress, self._seen = 0.0, list[str]()
 
     def tasks(self, split: Split, count: int) -> list[Task]:
-        # The first training variation of each type gives its seed memory, and is never a task.
-        skip = 1 if split == "train" else 0
-        queues = [[(kind, v) for v in self._variations(kind, split)[skip:]] for kind in self._task_types]
+        queues = [[(kind, v) for v in self._seeds_and_tasks(kind, split)[1]] for kind in self._task_types]
         return [self._load(kind, variation) for kind, variation in islice(in_turns(queues), count)]
 
     def seed_memories(self) -> list[Memory]:
-        return [self._gold_memory(kind, self._variations(kind, "train")[0]) for kind in self._task_types]
+        """Of several with one description, only the first could ever be retrieved."""
+        tasks = [self._load(kind, v) for kind in self._task_types for v in self._seeds_and_tasks(kind, "train")[0]]
+        return [self.own_path(task) for task in {task.description: task for task in reversed(tasks)}.values()][::-1]
 
     def own_path(self, task: Task) -> Memory:
         kind, _, variation = task.id.partition("/")
-        return self._gold_memory(kind, int(variation))
+        self._load(kind, int(variation), gold=True)
+        self._call(lambda simulator: simulator.reset())
+        steps = []
+        for action in self._call(lambda simulator: simulator.get_gold_action_sequence()):
+            feedback = self._step(action)  # a gold path may be longer than the protocol allows
+            steps.append((action, feedback.observation))
+            if feedback.done:
+                break
+        return from_steps(f"{kind}-{variation}", task.description, steps, f"gold path of {task.id}")
 
     def reset(self, task: Task) -> Feedback:
         kind, _, variation = task.id.partition("/")
@@ -140,13 +163,17 @@ class ScienceWorld:
 
     def _start(self) -> Any:
         with _starting:  # ScienceWorld passes no options on, so they go through the environment
-            is_ours = "JAVA_TOOL_OPTIONS" not in os.environ
-            os.environ.setdefault("JAVA_TOOL_OPTIONS", _JAVA_OPTIONS)
+            given = os.environ.get("JAVA_TOOL_OPTIONS")
+            os.environ["JAVA_TOOL_OPTIONS"] = f"{_FIXED_HASHES} {given or _SMALL_JVM}"
             try:
-                return self._simulator_class("", envStepLimit=10**6)
+                simulator = self._simulator_class("", envStepLimit=10**6)
             finally:
-                if is_ours:
-                    del os.environ["JAVA_TOOL_OPTIONS"]
+                del os.environ["JAVA_TOOL_OPTIONS"]
+                os.environ.update({"JAVA_TOOL_OPTIONS": given} if given else {})
+        # The library fetches a step's thousand valid actions with one call each.
+        join, valid = simulator._gateway.jvm.String.join, simulator.server.getValidActionObjectCombinations
+        simulator.get_valid_action_object_combinations = lambda: join("\n", valid()).splitlines()
+        return simulator
 
     def _load(self, kind: str, variation: int, gold: bool = False) -> Task:
         known = self._call(lambda simulator: simulator.get_task_names())
@@ -156,24 +183,14 @@ class ScienceWorld:
         description = self._call(lambda simulator: simulator.get_task_description())
         return Task(f"{kind}/{variation}", " ".join(description.split()), kind)
 
-    def _variations(self, kind: str, split: Split) -> list[int]:
+    def _seeds_and_tasks(self, kind: str, split: Split) -> tuple[list[int], list[int]]:
         self._load(kind, 0)
         variations = list(self._call(lambda simulator: getattr(simulator, f"get_variations_{split}")()))
         if self._eto and split == "test":
             variations = sorted(variations)[: eto.TEST_VARIATIONS]
         random.Random(f"{self._seed}/{kind}/{split}").shuffle(variations)
-        return variations
-
-    def _gold_memory(self, kind: str, variation: int) -> Memory:
-        task = self._load(kind, variation, gold=True)
-        self._call(lambda simulator: simulator.reset())
-        steps = []
-        for action in self._call(lambda simulator: simulator.get_gold_action_sequence()):
-            feedback = self._step(action)  # a gold path may be longer than the protocol allows
-            steps.append((action, feedback.observation))
-            if feedback.done:
-                break
-        return from_steps(kind, task.description, steps, f"gold path of {task.id}")
+        seeds = min(self._seeds, len(variations) // 2) if split == "train" else 0
+        return variations[:seeds], variations[seeds:]
 
     def _feedback(self, observation: str, done: bool, info: dict[str, Any]) -> Feedback:
         score = info["score"] / 100

@@ -52,7 +52,9 @@ class WebShopClient(Shopping):
         timeout: float = 120,
         by_product: bool = True,
         test_goals: str | None = None,
+        instructions: str = Shopping.instructions,
     ) -> None:
+        self.instructions = instructions
         if not is_plain_url(str(url)):
             raise InputError("WebShop's url is such as http://127.0.0.1:36001, with no password or query")
         self.name, self.max_steps = f"webshop-http-{digest(url.rstrip('/'))[:6]}", max_steps

@@ -40,7 +40,9 @@ class WebShop(Shopping):
         page_size: int = 10,
         max_steps: int = 10,
         tagger: str = "en_core_web_sm",
+        instructions: str = Shopping.instructions,
     ) -> None:
+        self.instructions = instructions
         if not (folder := data or os.environ.get("WEBSHOP_DATA")):
             raise InputError("WebShop needs its data files: set $WEBSHOP_DATA, or --env-option data=FOLDER")
         if page_size < 1:

@@ -155,3 +155,10 @@ def test_ctrl_c_loses_no_finished_episode(tiny_folder, tmp_path):
 
 def test_every_public_name_loads():
     assert all(getattr(agmr, name).__name__ == name for name in agmr.__all__)
+
+
+def test_the_demo_is_the_loop_at_its_defaults_and_says_who_wrote_the_edits(cli, tiny_folder, tmp_path):
+    code, out, _ = cli("demo", "--no-serve", "--model", tiny_folder, "--json")
+    plain = json.loads(cli("refine", "--tasks", 5, "--batch", 1, "--model", tiny_folder, "--json")[1])
+    assert code == 0 and [t["episode"] for t in json.loads(out)["tasks"]] == [t["episode"] for t in plain["tasks"]]
+    assert "Rules wrote the edits" in cli("demo", "--no-serve", "--model", tiny_folder)[1]

@@ -49,6 +49,11 @@ def test_methods_share_their_tasks_and_keep_to_the_budget(tmp_path):
     assert '"showSendToCloud": false' in (tmp_path / "out.html").read_text()
 
 
+def test_rules_can_stand_beside_a_language_model_and_ask_it_nothing(tmp_path):
+    found = evaluate(tmp_path, ["agmr-rules"], reflector="llm", refiner="llm", endpoint=f"batch:{tmp_path / 'batch'}")
+    assert (found.methods["agmr-rules"].reward, found.rows[0].written_by) == (100, "rules")
+
+
 def test_a_second_eval_on_more_tasks_keeps_the_first_ones_scores(tmp_path):
     how = {"model": ScriptedModel(), "store": tmp_path, "train_tasks": 1, "settings": scripted_settings()}
     few, more, _ = (agmr.evaluate("runbook", "traj", tasks=tasks, **how) for tasks in (2, 3, 3))

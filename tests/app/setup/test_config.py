@@ -9,11 +9,12 @@ import agmr
 from agmr.app.runtime.methods import METHODS
 from agmr.app.setup.settings import ENVIRONMENTS
 from agmr.interp.errors import InputError
+from agmr.interp.heads.published import PAPER
 
 CONFIGS = sorted((Path(__file__).parents[3] / "configs").glob("*.yaml"))
 
 
-@pytest.mark.parametrize("config", sorted(CONFIGS[0].parent.rglob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("config", [path.stem for path in CONFIGS])
 def test_no_config_of_the_papers_starts_without_a_language_model(cli, config):
     code, _, error = cli("eval", "--config", config, "--model", "./nowhere")
     assert code == 2 and "needs --endpoint URL" in error and agmr.read_config(config)["settings"].query == "last"
@@ -26,13 +27,8 @@ def test_the_papers_six_pairs_have_configs_that_their_environments_take():
         inspect.signature(agmr.evaluate).bind(**config)
         inspect.signature(pkgutil.resolve_name(ENVIRONMENTS[config["env"]])).bind(**config["settings"].env_options)
         assert {"traj", "awm", "dc", "agmr"} == set(config["methods"].split(",")) < set(METHODS)
-
-
-@pytest.mark.parametrize(("name", "tasks"), [("alfworld", 134), ("scienceworld", 211), ("webshop", 200)])
-def test_etos_protocol_has_a_config_for_each_benchmark(name, tasks):
-    config = agmr.read_config(CONFIGS[0].parent / "eto" / f"{name}.yaml")
-    inspect.signature(pkgutil.resolve_name(ENVIRONMENTS[config["env"]])).bind(**config["settings"].env_options)
-    assert config["tasks"] == tasks
+        assert config["tasks"] == {"alfworld": 134, "scienceworld": 211, "webshop-http": 200}[config["env"]]  # ETO's
+        assert len(PAPER[config["model"].name]) == 5
 
 
 def test_a_flag_wins_over_the_file_and_env_options_are_merged(cli, tiny_folder, tmp_path):

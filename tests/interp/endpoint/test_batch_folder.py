@@ -153,8 +153,7 @@ def test_an_evaluation_by_rounds_equals_one_on_a_server(scripted, tmp_path, batc
 
 
 def test_gepa_does_not_go_on_without_its_reflection(tiny, embedder, tmp_path):
-    samples = Path(agmr.__file__).parent / "app" / "jobs" / "samples"
-    options = {"data": str(samples / "helpdesk.csv"), "memory": str(samples / "helpdesk.md")}
+    options = {"data": str(SAMPLES / "helpdesk.csv"), "memory": str(SAMPLES / "helpdesk.md")}
     settings = agmr.Settings(heads="1-0", embedder=embedder, env_options=options, endpoint=f"batch:{tmp_path}")
     with pytest.raises(AwaitingRepliesError):
         agmr.evaluate("dataset", "gepa", model=tiny, tasks=1, train_tasks=4, store=tmp_path / "s", settings=settings)

@@ -40,22 +40,21 @@ def test_the_loop_commits_a_language_models_edit_after_bad_replies(scripted, tmp
     env = Runbook()
     planted = env.planted("server")
     right = env.gold_memory("server").segments[int(planted.segment[1:])].text
+    named = {"reasoning": "It copied a wrong step.", "pattern": "attended-but-wrong", "segments": [planted.segment]}
     scripted.replies = [
         429,
         "I cannot say.",
         '{"step": 1, "relevant": ["s99"]}',
         f'```json\n{{"step": {planted.segment[1:]}, "relevant": ["{planted.segment}"]}}\n```',
         '{"reasoning": "It was unused.", "pattern": "redundant"}',
-        json.dumps(
-            {"reasoning": "It copied a wrong step.", "pattern": "attended-but-wrong", "segments": [planted.segment]}
-        ),
-        '{"edits": [{"kind": "rewrite", "segment": "s1"}]}',
-        json.dumps({"edits": [{"kind": "correct", "segment": planted.segment, "text": right}]}),
+        json.dumps(named),
+        json.dumps(named | {"edits": [{"kind": "correct", "segment": planted.segment, "text": right}]}),
     ]
     (trial,) = scripted_refine(tmp_path, 1, **scripted.arguments).trials
     assert trial.committed and trial.finding.pattern == "attended-but-wrong"
     assert trial.finding.explanation == "It copied a wrong step."
     assert "no pattern of a failure" in scripted.requests[5]["messages"][-1]["content"]
+    assert "change nothing" in scripted.requests[6]["messages"][-1]["content"] and len(scripted.requests) == 7
     assert "'s99' is not a segment id" in scripted.requests[3]["messages"][-1]["content"]
     sent = json.dumps(scripted.requests)
     assert "Attention in percent" in sent and planted.fault not in sent and right not in sent
@@ -110,9 +109,8 @@ def test_an_address_with_a_secret_or_a_slip_is_refused_and_not_repeated(url):
 def test_a_key_that_the_server_repeats_reaches_no_file_and_no_log(scripted, tmp_path, caplog):
     caplog.set_level("DEBUG")
     edit = {"kind": "correct", "segment": "s1", "text": f"Action: use {KEY}"}
-    named = {"reasoning": KEY, "pattern": "missed", "segments": ["s1"]}
-    scripted.replies = [json.dumps(reply) for reply in ({"step": 1, "relevant": ["s1"]}, named, {"edits": [edit]})]
-    scripted.replies += [json.dumps({"step": 1, "relevant": [KEY]})] * 3 + [json.dumps(named)]
+    named = {"reasoning": KEY, "pattern": "missed", "segments": ["s1"], "edits": [edit]}
+    scripted.replies = [json.dumps({"step": 1, "relevant": [KEY]})] * 3 + [json.dumps(named)]
     how = {"reflector": "llm", "refiner": "llm", "endpoint": scripted.url, "endpoint_model": "m", "retries": 1}
     (trial,) = scripted_refine(tmp_path, 1, **how).trials
     store = agmr.open_store(tmp_path)
@@ -126,8 +124,8 @@ def test_a_null_is_a_field_left_out_unless_the_field_is_needed(scripted, failure
     reflector = LLMReflector(Endpoint(scripted.url, "m", retries=0))
     assert [reflector.reflect(failure.episode) for _ in range(2)] == [agmr.Reflection(1, ("s1",)), agmr.Reflection()]
     scripted.replies = [
-        '{"edits": [{"kind": null, "segment": "s1"}]}',
-        '{"edits": [{"kind": "prune", "segment": "s1", "text": null}]}',
+        '{"reasoning": "", "pattern": "missed", "edits": [{"kind": null, "segment": "s1"}]}',
+        '{"reasoning": "", "pattern": "missed", "edits": [{"kind": "prune", "segment": "s1", "text": null}]}',
     ]
     edits = LLMRefiner(Endpoint(scripted.url, "m")).propose(failure, agmr.Finding("missed", 1, ("s1",), ""), 0)
     assert edits == [agmr.Edit("prune", "s1")] and len(scripted.requests) == 4
@@ -141,7 +139,7 @@ def test_the_reflector_sees_the_whole_episode(scripted):
     messages = (*episode.messages[:4], Message("assistant", "Thought: z.py is old.\nAction: rm z.py"))
     steps = (
         replace(episode.steps[0], progress=0.25, options=("ls", "rm a", "rm b")),
-        replace(episode.steps[1], rejected=True),
+        replace(episode.steps[1], rejected=True, options=("rm ./z.py",)),
     )
     scripted.replies = ['{"step": 1}']
     LLMReflector(Endpoint(scripted.url, "m")).reflect(replace(episode, messages=messages, steps=steps, reward=0.25))
@@ -153,7 +151,7 @@ def test_the_reflector_sees_the_whole_episode(scripted):
         "It began with: A shell. Task: New.",
         "Some of the actions on offer then: ls; rm b",
         f"Step 0, which brought the task to 25%: Action: ls -> {seen[0][1]}",
-        "Step 1, refused: Thought: z.py is old. Action: rm z.py -> Denied.",
+        "Step 1, refused: Thought: z.py is old. Action: rm z.py -> Denied. (The nearest actions on offer: rm ./z.py)",
         "Result: failure, with a reward of 25%",
     ]
 
@@ -165,7 +163,7 @@ def test_the_refiner_sees_all_of_c_and_its_attempts_and_the_controls_differ_in_c
         how = {"model": ScriptedModel(), "store": tmp_path / method, "tasks": 1, "train_tasks": 1, "settings": settings}
         found = agmr.evaluate("runbook", ["traj", method], **how)
         assert [row.written_by for row in found.rows] == ["", "m"]
-        asked[method] = [request["messages"] for request in scripted.requests if "You repair" in str(request)]
+        asked[method] = [request["messages"] for request in scripted.requests if "repair the memory" in str(request)]
     found.write(tmp_path / "plot.svg")
     assert "shuffled, by m" in (tmp_path / "plot.svg").read_text()
     first, second = (messages[-1]["content"] for messages in asked["agmr"])
@@ -177,7 +175,7 @@ def test_the_refiner_sees_all_of_c_and_its_attempts_and_the_controls_differ_in_c
 
     assert len(table("agmr")) == first.count("] Action:") and len(table("agmr")[0].split()) == first.count("\nStep ")
     assert table("shuffled") != table("agmr") and sorted(table("shuffled")) == sorted(table("agmr"))
-    without_c = re.sub(r"\nAttention in percent.*(\n\[s.*)+", "", first)
+    without_c = re.sub(r"\nAttention in percent.*(\n\[s.*)+\nHint: .*", "", first)
     assert asked["text-only"][0] == [*asked["agmr"][0][:-1], {"role": "user", "content": without_c}]
 
 

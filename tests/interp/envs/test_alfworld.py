@@ -38,7 +38,7 @@ def test_every_game_is_listed_from_the_variable(alfworld_data, monkeypatch):
     monkeypatch.setenv("ALFWORLD_DATA", str(alfworld_data))
     env = AlfWorld()
     counts = [len(env.tasks(split, 1000)) for split in ("train", "dev", "test")]
-    assert counts == [119 - len(TASK_TYPES), 140, 134]
+    assert counts == [119 - sum(len(env._seed_games(kind)) for kind in TASK_TYPES), 140, 134]
     assert tuple(task.family for task in env.tasks("test", 6)) == TASK_TYPES
 
 
@@ -95,6 +95,17 @@ def test_retrieval_brings_a_memory_of_the_tasks_own_type(alfworld_data, data):
     assert typed.retrieve(tasks[0], others) is None and typed.retrieve(tasks[0], [*others, general]) == general
 
 
+def test_the_bank_has_several_solved_games_of_a_type_and_they_search(small_games):
+    env = AlfWorld(data=small_games, seeds=2)
+    first, second = env.seed_memories()
+    for memory in (first, second):
+        taking = next(n for n, segment in enumerate(memory.segments) if action_of(segment).startswith("take"))
+        thing = action_of(memory.segments[taking]).split()[1]
+        found = [f" {thing} " in segment.observation for segment in memory.segments[:taking]]
+        assert found[-1] and len(found) > 2 and not any(found[:-1])
+        assert not any(task.id in memory.segments[0].source for task in env.tasks("train", 3))
+
+
 def test_a_full_download_trains_on_train_and_skips_unsolvable_games(solved, tmp_path):
     file, actions = solved
     download(tmp_path, file, "valid_train")
@@ -111,9 +122,11 @@ def test_reacts_trajectories_become_memories_in_the_games_grammar(solved, data, 
     download(tmp_path, solved[0], "train", newer)
     memories = AlfWorld(data=tmp_path, react=data / "logs" / "react_alfworld_3prompts.json").seed_memories()
     (bottle,) = (memory for memory in memories if memory.task == "put some spraybottle on toilet.")
-    assert len(memories) == 18 and not any("think" in s.text or "in/on" in s.text for m in memories for s in m.segments)
-    assert (bottle.segments[-1].text, bottle.segments[-1].observation) == (
-        "Action: move spraybottle 2 to toilet 1",
+    assert len(memories) == 18 and not any("in/on" in action_of(s) for m in memories for s in m.segments)
+    assert bottle.segments[0].text.startswith("Thought: To solve")
+    assert action_of(bottle.segments[0]) == "go to cabinet 1"
+    assert (action_of(bottle.segments[-1]), bottle.segments[-1].observation) == (
+        "move spraybottle 2 to toilet 1",
         "You move the spraybottle 2 to the toilet 1.",
     )
 

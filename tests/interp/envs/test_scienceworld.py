@@ -1,5 +1,6 @@
 """Against the real simulator."""
 
+import os
 import sys
 from contextlib import closing
 
@@ -29,7 +30,7 @@ def env(java):
 def test_splits_gold_paths_and_a_fatal_focus(env):
     ids = [task.id for split in ("train", "dev", "test") for task in env.tasks(split, 3)]
     assert len(set(ids)) == 9
-    (memory,) = env.seed_memories()
+    (memory,) = env.seed_memories()  # its three seeds have one description
     seed_task = agmr.Task(memory.segments[0].source.split()[3].rstrip(","), memory.task)
     assert seed_task.id not in ids
     assert "go to" in " ".join(env.reset(seed_task).options)
@@ -41,6 +42,20 @@ def test_splits_gold_paths_and_a_fatal_focus(env):
     assert (fatal.done, fatal.reward, fatal.rejected) == (True, 0, True)
     with pytest.raises(InputError, match="no task type 'cooking'"):
         env.reset(agmr.Task("cooking/0", ""))
+
+
+def test_the_bank_has_several_paths_of_a_type_and_each_load_gives_the_same_world(java, monkeypatch):
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Xms32m")
+    with closing(ScienceWorld(task_types="find-animal", seeds=2, instructions="Mine.")) as env:
+        memories, tasks = env.seed_memories(), env.tasks("train", 2)
+        assert len({memory.task for memory in memories}) == 2 and memories == env.seed_memories()
+        assert not {memory.name for memory in memories} & {task.id.replace("/", "-") for task in tasks}
+        first = env.reset(tasks[0])
+        assert first == env.reset(tasks[0]) and env.instructions == "Mine."
+        assert sorted(first.options) == sorted(
+            set(env._simulator.server.getValidActionObjectCombinations()) - {"reset task"}
+        )
+    assert os.environ["JAVA_TOOL_OPTIONS"] == "-Xms32m"
 
 
 def test_all_is_every_task_type_that_the_simulator_has(env):
@@ -56,7 +71,7 @@ def test_all_is_every_task_type_that_the_simulator_has(env):
 
 def test_etos_protocol_has_its_variations_its_steps_and_the_best_score(env):
     with closing(ScienceWorld(protocol="eto")) as eto:
-        variations = {kind: sorted(eto._variations(kind, "test")) for kind in eto._task_types}
+        variations = {kind: sorted(eto._seeds_and_tasks(kind, "test")[1]) for kind in eto._task_types}
         assert (len(variations), sum(map(len, variations.values()))) == (24, 211)
         # Where each type starts in ETO's eval_agent/data/sciworld/test_indices.json.
         starts = [21, 21, 21, 21, 327, 405, 15, 15, 675, 450, 225, 225, 225, 225, 93, 93, 24, 27, 27, 93, 93, 93, 9, 6]
@@ -78,7 +93,7 @@ def test_the_loop_runs_on_it(env, model, embedder, tmp_path):
     settings = agmr.Settings(heads="20-3", embedder=embedder, retries=1)
     (task,) = agmr.refine(env, model=model, store=tmp_path, tasks=1, settings=settings).tasks
     result = agmr.open_store(tmp_path).get(task.episode)
-    assert task.memory == f"scienceworld-0.{KIND}"
+    assert task.memory.startswith(f"scienceworld-0-paths.{KIND}-") and "plain" in result.model.template
     assert result.matrix.shape == (len(result.segments), task.steps) and result.matrix.min() > 0
     assert result.episode.success or result.findings
 

@@ -7,9 +7,13 @@ import pytest
 import torch
 from helpers import scripted_settings
 from tiny_models import load_eager
+from transformers import AutoTokenizer
 
 import agmr
 from agmr.interp.context.prompt import episode_prompts
+from agmr.interp.envs.runbook.env import Runbook
+from agmr.interp.models.chat import ChatTokenizer
+from agmr.interp.records import Message
 
 
 @pytest.mark.parametrize("decoding", ["choice", "free"])
@@ -23,7 +27,9 @@ def test_the_episode_reads_on_from_the_memory_and_every_measure_reads_the_same_t
     if decoding == "free":  # a random model's tokens are not those that its text would be cut into
         return
     prompt = episode_prompts(model, episode)[1]
-    assert model.tokenizer.decode(prompt.ids[1:]) == "\n".join([system, "", task, *turns[:3]])
+    assert model.tokenizer.decode(prompt.ids).removeprefix(model.tokenizer.hf.bos_token) == "\n".join(
+        [system, "", task, *turns[:3]]
+    )
     rows = load_eager(tiny_folder)(torch.tensor([prompt.ids]), output_attentions=True).attentions[1][0, 0].detach()
     row = rows[prompt.queries("action")].mean(0)
     expected = [prompt.length * row[prompt.segments[segment.id]].sum() for segment in result.segments]
@@ -32,9 +38,25 @@ def test_the_episode_reads_on_from_the_memory_and_every_measure_reads_the_same_t
     assert explained.margin == pytest.approx(model.log_probs(prompt.ids, prompt.action).sum(), abs=1e-3)
 
 
-def test_chat_is_the_models_own_form_and_no_other_is_taken_for_it(tiny, tiny_folder, tmp_path):
+def test_the_form_is_the_users_or_else_the_environments_and_a_loaded_model_keeps_its_own(tiny, tiny_folder, tmp_path):
+    def form(model, env, **changes):
+        settings = scripted_settings(heads="1-0", **changes)
+        return json.loads(
+            agmr.run(env, model=model, store=tmp_path, tasks=1, settings=settings)[0].model.template or "{}"
+        )
+
+    plain = type("Plain", (Runbook,), {"form": "plain"})()
+    for model in (tiny, tiny_folder):
+        assert form(model, plain) == form(model, Runbook(), form="plain") == {"form": "plain"}
+        assert form(model, plain, form="chat") == form(model, Runbook()) == {}
     assert agmr.load_model(tiny_folder, template_args={"form": "chat"}).info == tiny.info
-    with pytest.raises(agmr.AgmrError, match="loaded in another form"):
-        agmr.run(model=tiny, store=tmp_path, settings=scripted_settings(form="plain"))
     with pytest.raises(agmr.AgmrError, match="chat or plain"):
         agmr.load_model(tiny_folder, template_args={"form": "prose"})
+
+
+@pytest.mark.parametrize("adds", [False, True])
+def test_the_text_starts_with_a_bos_token_only_if_the_tokenizer_adds_one(tiny_folder, adds):
+    tokenizer = AutoTokenizer.from_pretrained(tiny_folder, add_bos_token=adds)
+    plain = ChatTokenizer(tokenizer, {"form": "plain"})
+    ids, _ = plain.encode_with_offsets(plain.render([Message("user", "Hello.")]))
+    assert ids == tokenizer("Hello.\n")["input_ids"] and (ids[0] == tokenizer.bos_token_id) == adds

@@ -8,7 +8,7 @@ from helpers import ScriptedModel, scripted_refine, scripted_settings
 import agmr
 from agmr import Edit, Feedback, Task
 from agmr.app.results.trials import Trial
-from agmr.interp.context.trajectory import action_of
+from agmr.interp.context.trajectory import action_of, from_episode, replayed
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.envs.runbook.faults import PATTERN_OF
 from agmr.interp.errors import EnvError, InputError, StoreError
@@ -197,3 +197,16 @@ def test_real_retrieval_finds_each_familys_memory_and_starts_cold_otherwise(embe
     for task in env.tasks("dev", 30):
         assert retriever.retrieve(task, memories).name == task.family
         assert retriever.retrieve(task, [memory for memory in memories if memory.name != task.family]) is None
+
+
+def test_a_memory_keeps_the_thoughts_of_its_episode():
+    episode = replayed(
+        "", agmr.Memory("", "", ()), Task("t", "Leave."), [("knock", "No."), ("open it", "Done."), ("go", "")]
+    )
+    turns = {2: "Thought: Knock.\nAction: knock", 4: "Thought: It is unlocked.\nAction: open it"}
+    messages = tuple(
+        replace(message, content=turns.get(n, message.content)) for n, message in enumerate(episode.messages)
+    )
+    steps = (replace(episode.steps[0], rejected=True), *episode.steps[1:])
+    segments = from_episode("m", replace(episode, messages=messages, steps=steps)).segments
+    assert [(s.text, action_of(s)) for s in segments] == [(turns[4], "open it"), ("Action: go", "go")]
