@@ -20,7 +20,8 @@ prefer steps that work from any start, and names that every such task has, and w
 task. Its reader may be a small model, which imitates steps and ignores advice. Such a model copies the memory's \
 actions in order, and swaps in a name only if that stands plainly in its task or its last observation. It finds its \
 place by the observations, so each must begin as the environment's would, and no two steps should look alike. A short \
-memory is followed best."""
+memory is followed best, and explanations seldom help. If it keeps swapping a wrong name into a step, let a harmless \
+earlier step take that name, or reach the same end by other actions."""
 
 
 def describe_memory(memory: Memory) -> str:
