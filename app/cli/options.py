@@ -102,8 +102,8 @@ class LoopOptions:
     retries: Annotated[int, _option("Refinement", "Re-runs that a failed episode may spend.")] = _DEFAULTS.retries
     gate: Annotated[
         Literal["paper", "strict", "gain"],
-        _option("Refinement", "strict also re-runs two neighbouring tasks; gain also commits partial credit."),
-    ] = "paper"
+        _option("Refinement", "paper commits only a success; strict also re-runs two neighbouring tasks."),
+    ] = _DEFAULTS.gate
     confirm: Annotated[bool, _option("Refinement", "Ablate each finding, and skip those contradicted.")] = False
     endpoint: Annotated[str | None, _option("Refinement", ENDPOINT_HELP)] = None
     endpoint_model: Annotated[str | None, _option("Refinement", "The model's name at the endpoint.")] = None

@@ -25,6 +25,7 @@ _VARIANTS: dict[str, dict[str, Any]] = {
     "agmr-strict": {"gate": "strict"},
     "agmr-confirmed": {"confirm": True},
     "agmr-gain": {"gate": "gain"},
+    "agmr-paper": {"gate": "paper"},
     "agmr-rules": {"reflector": "local", "refiner": "local"},
 }
 METHODS = ("none", "traj", *_WRITERS, *_VARIANTS, *_CONTROLS, "retry", *SEARCHES)

@@ -65,7 +65,7 @@ class Settings:
     reflector: str | Reflector = ""
     refiner: str | Refiner = ""
     retries: int = 3
-    gate: Literal["paper", "strict", "gain"] = "paper"
+    gate: Literal["paper", "strict", "gain"] = "gain"
     confirm: bool = False
     endpoint: str | None = None
     endpoint_model: str | None = None

@@ -3,6 +3,7 @@ model: meta-llama/Llama-3.1-8B-Instruct
 methods: [traj, awm, dc, agmr]
 reflector: llm
 refiner: llm
+gate: paper
 query: last
 decoding: free
 env: alfworld

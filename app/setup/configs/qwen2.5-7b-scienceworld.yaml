@@ -9,6 +9,7 @@ model: Qwen/Qwen2.5-7B-Instruct
 methods: [traj, awm, dc, agmr]
 reflector: llm
 refiner: llm
+gate: paper
 query: last
 decoding: free
 env: scienceworld
