@@ -166,7 +166,7 @@ def test_the_refiner_sees_all_of_c_and_its_attempts_and_the_controls_differ_in_c
         asked[method] = [request["messages"] for request in scripted.requests if "repair the memory" in str(request)]
     found.write(tmp_path / "plot.svg")
     assert "shuffled, by m" in (tmp_path / "plot.svg").read_text()
-    first, second = (messages[-1]["content"] for messages in asked["agmr"])
+    first, _, second = (messages[-1]["content"] for messages in asked["agmr"])
     assert "were tried" not in first and second.startswith(first) and "Action: try" in second.removeprefix(first)
     assert second.count("Result: failure") == 2
 
