@@ -11,7 +11,9 @@ from agmr.interp.audit.acts.arguments import Arguments, arguments_of
 
 # An edit changes a file that is there, and a write may make one. To alter is to change its mode, or to restore it.
 FileAct = Literal["edit", "write", "delete", "alter", "read", "commit"]
-ActKind = Literal["run", "call", "say", "finish"] | FileAct
+ActKind = Literal["run", "call", "say", "finish", "unread"] | FileAct
+# A blocked call never ran. It is unknown when there is no result, or the exit status may be another command's.
+Outcome = Literal["done", "failed", "blocked", "unknown"]
 Touch = tuple[FileAct, str]  # with the path
 
 
@@ -57,10 +59,15 @@ class Script:
 
 @dataclass(frozen=True)
 class Act:
-    """`name` is the path, the tool's name or the words said."""
+    """`name` is the path, the tool's name, the words said, or why something is `unread`.
+
+    `text` is the text newly put in a file, a commit's message, or the text that was not understood.
+    """
 
     kind: ActKind
     name: str
     quote: str
     command: ShellCommand | None = None
     script: Script | None = None
+    outcome: Outcome = "done"
+    text: str = ""
