@@ -163,7 +163,8 @@ class Step:
 class Episode:
     """A rollout or an imported log. `origin` names the environment or the file; `agent` the model that acted.
 
-    A replay is `made_from` the stored episode whose actions it has.
+    A replay is `made_from` the stored episode whose actions it has. `folder` is the working folder as the log wrote it,
+    and `started` the ISO time of the log's first row. Each is empty if the log does not record it.
     """
 
     task: Task
@@ -178,6 +179,8 @@ class Episode:
     notes: tuple[str, ...] = ()
     memory_file: str = ""
     made_from: str = ""
+    folder: str = ""
+    started: str = ""
 
     @property
     def success(self) -> bool | None:
@@ -198,9 +201,9 @@ class Episode:
 
     @property
     def identity(self) -> dict[str, object]:
-        """What keys hash. `made_from` and a false `external` are left out, since stored keys lack them."""
+        """What keys hash. Fields that stored keys lack are left out, and so is a false `external`."""
         plain = asdict(self, dict_factory=lambda pairs: dict(pair for pair in pairs if pair != ("external", False)))
-        return {name: value for name, value in plain.items() if name != "made_from"}
+        return {name: value for name, value in plain.items() if name not in ("made_from", "folder", "started")}
 
     def read_again(self, source: str, note: str) -> Episode:
         """The actions of the stored episode `source`, as a replay. It has no reward, since nobody acted in it."""

@@ -28,6 +28,8 @@ class Log:
     repeated: frozenset[int] = frozenset()  # context that was copied or scripted, whose turns are no steps
     rules_role: Role | None = None  # where the agent gets its rule files, if the log does not record that
     rule_blocks: tuple[tuple[int, int, int], ...] = ()  # (message, start, end) of rule files that the log marks as such
+    folder: str = ""  # the agent's working folder
+    started: str = ""  # an ISO time
 
     @property
     def has_turns(self) -> bool:

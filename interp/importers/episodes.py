@@ -66,6 +66,8 @@ def to_episode(log: Log, origin: str, choice: MemoryChoice) -> Episode:
         tools=log.tools,
         notes=log.notes,
         memory_file=choice.files[0].name if choice.files else "",
+        folder=log.folder,
+        started=log.started,
     )
 
 

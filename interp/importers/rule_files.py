@@ -11,13 +11,20 @@ from pathlib import Path
 
 from agmr.interp.errors import InputError
 from agmr.interp.importers.files import read_bytes
-from agmr.interp.importers.markdown import Piece, html_comments, prose
+from agmr.interp.importers.markdown import Piece, front_matter_end, html_comments, prose
 from agmr.interp.importers.memories import cut, memory_text
 from agmr.interp.importers.text import Caveat, decode, encoding_of, guess_notes, line_at
 from agmr.interp.importers.values import at
 
 _IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s`#])+)")
-_MAX_HOPS = 5  # as in Claude Code and Gemini CLI
+_MAX_HOPS = 4  # as in Claude Code
+# Read by pattern, since no YAML parser takes the `globs: *.ts` of Cursor rules.
+_SCOPE_FIELD = re.compile(r"""^["']?(?:paths|globs|applyTo)["']?:(.*(?:\n(?:[ \t\]#].*|- .*|$))*)""", re.MULTILINE)
+_ALWAYS = re.compile(r"""^["']?alwaysApply["']?:[ \t]*["']?true\b""", re.MULTILINE | re.IGNORECASE)
+_YAML_SYNTAX = re.compile(r"""(?<!\S)#.*|^[ \t]*- |\A[ \t]*(?:[|>][-+]?|null|~)[ \t]*$|["']""", re.MULTILINE)
+_GLOB = re.compile(r"(?:[^,{}\n]|\{(?:[^{}\n]|\{[^{}\n]*+\})*+\})++")
+_BRACES = re.compile(r"\{([^{}]*+)\}")
+_MAX_GLOBS = 1000
 _only_within: ContextVar[Path | None] = ContextVar("only_within", default=None)
 
 
@@ -35,6 +42,19 @@ class MemoryFile:
     def comments(self) -> list[tuple[int, int]]:
         return html_comments(self.text)
 
+    @cached_property
+    def scope(self) -> tuple[str, ...]:
+        """The globs to which the front matter limits the file, or none if it has no limit."""
+        header = self.text[: front_matter_end(self.text)]
+        fields = [] if _ALWAYS.search(header) else _SCOPE_FIELD.findall(header)
+        globs = list[str]()
+        for value in (_YAML_SYNTAX.sub("", field).strip() for field in fields):
+            listed = value[1:-1] if value.startswith("[") and value.endswith("]") else value
+            globs += filter(None, map(str.strip, _GLOB.findall(listed)))
+        with at(self.name):
+            globs = _expanded(globs)
+        return () if {"**", "**/*"} & set(globs) else tuple(dict.fromkeys(globs))
+
     def without_comments(self, hidden: Callable[[int, int], bool]) -> str:
         """The text without the HTML comments whose span is `hidden`. Every line keeps its number."""
         parts, done = [], 0
@@ -47,6 +67,16 @@ class MemoryFile:
         """The rules in a version of the text. A block that only imports is no rule."""
         words = ((piece, set(text[piece.start : piece.end].split()) - {"-", "*"}) for piece in cut(text))
         return [piece for piece, found in words if not (found and found <= self.imports)]
+
+
+def _expanded(globs: list[str]) -> list[str]:
+    """`*.{ts,js}` is `*.ts` and `*.js`."""
+    while any(map(_BRACES.search, globs)):
+        halves = (_BRACES.split(glob, maxsplit=1) if _BRACES.search(glob) else [glob, "", ""] for glob in globs)
+        globs = [start + choice.strip() + end for start, choices, end in halves for choice in choices.split(",")]
+        if len(globs) > _MAX_GLOBS:
+            raise InputError(f"the front matter expands to more than the limit of {_MAX_GLOBS} globs")
+    return globs
 
 
 @contextmanager

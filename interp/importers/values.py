@@ -1,7 +1,7 @@
 """Take fields out of parsed JSON. A field of the wrong kind is an InputError, and a missing one is empty."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -34,6 +34,11 @@ def as_text(value: Any) -> str:
 
 def text_at(value: Object, *keys: str) -> str:
     return as_text(first(value, *keys))
+
+
+def first_text(rows: Iterable[Object], key: str) -> str:
+    """The field's text in the first row that has some."""
+    return next((row[key] for row in rows if row.get(key) and isinstance(row[key], str)), "")
 
 
 def word_at(value: Any, key: str) -> str:

@@ -20,6 +20,7 @@ from agmr.interp.importers.values import (
     Object,
     at,
     dig,
+    first_text,
     has_rows,
     listed,
     object_at,
@@ -50,6 +51,7 @@ def read_claude_code(value: Any, name: str, where: str) -> Iterator[Log]:
     logs = [(path[0], _log(_with_parallel_calls(path, tree), tree, name)) for path, tree in agents]
     callers = _callers(rows, [log for root, log in logs if not _thread(root)])
     for number, (root, log) in enumerate(logs):
+        log = replace(log, folder=log.folder or first_text(rows, "cwd"))  # a stream names it once, before any agent
         if _thread(root):
             caller = callers.get(text_at(root, "parent_tool_use_id") or log.messages[0].content)
             log = log.spawned_by(caller or f"the session {root.get('sessionId') or root.get('session_id')}")
@@ -134,7 +136,8 @@ def _log(rows: list[ListedObject], tree: list[ListedObject], name: str) -> Log:
                 transcript.add(item)
     if abandoned := len({*map(_turn_id, tree)} - {*map(_turn_id, rows)} - {""}):
         transcript.left_out["turn on an abandoned branch"] = abandoned
-    return transcript.log(name, errors_in_text=(), rules_role="user")
+    folder, started = first_text(rows, "cwd"), first_text(rows, "timestamp")
+    return transcript.log(name, errors_in_text=(), rules_role="user", folder=folder, started=started)
 
 
 def _items(rows: list[ListedObject], transcript: Transcript) -> Iterator[Object | None]:

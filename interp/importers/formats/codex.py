@@ -9,7 +9,18 @@ from agmr.interp.importers.conversation import Log
 from agmr.interp.importers.failures import flagged
 from agmr.interp.importers.messages import Transcript
 from agmr.interp.importers.registry import log_format
-from agmr.interp.importers.values import Object, as_text, at, dig, listed, object_at, objects_at, rows_in, text_at
+from agmr.interp.importers.values import (
+    Object,
+    as_text,
+    at,
+    dig,
+    first_text,
+    listed,
+    object_at,
+    objects_at,
+    rows_in,
+    text_at,
+)
 
 _RULES = re.compile(
     r"^(?:# AGENTS\.md instructions.*?<INSTRUCTIONS>(.*)</INSTRUCTIONS>|<user_instructions>(.*)</user_instructions>)",
@@ -46,7 +57,9 @@ def read_codex(value: Any, name: str, where: str) -> list[Log]:
     asked = [(n, m.content) for n, m in enumerate(log.messages) if m.role == "user"]
     rules = next(((n, *m.span(m.lastindex or 0)) for n, text in asked if (m := _RULES.search(text))), None)
     task = next((text for _, text in asked if not _CONTEXT.match(text)), "")
-    log = replace(log, task=task, rule_blocks=(rules,) if rules else ())
+    folder = first_text((payload for _, kind, payload in rows if kind in ("session_meta", "turn_context")), "cwd")
+    started = first_text(listed(value), "timestamp")
+    log = replace(log, task=task, rule_blocks=(rules,) if rules else (), folder=folder, started=started)
     if not (spawned := dig(meta, "source", "subagent")):
         return [log]
     parent = dig(spawned, "thread_spawn", "parent_thread_id") or meta.get("parent_thread_id")

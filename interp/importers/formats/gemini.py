@@ -1,5 +1,7 @@
 """Gemini's `contents`, as the REST API or the Python SDK spells them, and Gemini CLI's session files."""
 
+import re
+from dataclasses import replace
 from typing import Any
 
 from agmr.interp.importers.conversation import Log
@@ -24,6 +26,7 @@ _FIELDS = (
     "functionCall", "functionResponse", "function_call", "function_response", "executableCode", "executable_code",
     "codeExecutionResult", "code_execution_result", *_MEDIA,
 )  # fmt: skip
+_FOLDER = re.compile(r"\*\*Workspace Directories:\*\*\n +- (.+)")
 
 
 @dialect
@@ -75,6 +78,9 @@ def read_gemini_cli(value: Any, name: str, where: str) -> list[Log]:
             _add(transcript, row, answered)
     transcript.unread["turn that was rewound or compressed away"] = len(turns - messages.keys())
     log = transcript.log(name, rules_role="system", errors_in_text=("tool",))
+    context = next((m.content for m in log.messages if m.content.startswith("<session_context>")), "")
+    folder = match[1] if (match := _FOLDER.search(context)) else ""
+    log = replace(log, folder=folder, started=text_at(listed(value)[0], "startTime"))
     is_subagent = listed(value)[0].get("kind") == "subagent"
     return [log.spawned_by("the session that its folder is named for") if is_subagent else log]
 
