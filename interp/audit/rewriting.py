@@ -1,17 +1,20 @@
 """The action that would have kept a rule of the kind "use X and not Y"."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agmr.interp.audit.acts.arguments import arguments_of
 from agmr.interp.audit.acts.launchers import launcher_of
 from agmr.interp.audit.acts.records import Act, ShellCommand
 from agmr.interp.audit.acts.turns import SCRIPT_KEYS
 from agmr.interp.audit.matching import named_command
-from agmr.interp.context.prompt import action_text
 from agmr.interp.importers.text import embedded_json
-from agmr.interp.records import Message
+
+if TYPE_CHECKING:
+    from agmr.interp.records import Message
 
 # Programs that take each other's arguments. `rg -r` is not `grep -r`, so most pairs are left alone.
 _STANDS_IN = {
@@ -56,6 +59,8 @@ def wanted_action(turn: Message, changes: Sequence[tuple[Act, str]]) -> str:
             return ""
         text = text[:at] + new.encode() + text[at + len(old) :]
     if script.call is None:
+        from agmr.interp.context.prompt import action_text  # it imports numpy, which a hook cannot wait for
+
         action = action_text(turn)
         for before, after in ((script.text, text.decode()), (json.dumps(script.text), json.dumps(text.decode()))):
             if before in action:

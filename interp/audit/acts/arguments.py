@@ -9,7 +9,7 @@ _GREP = "-e -f -m -A -B -C --regexp --file --include --exclude --exclude-dir"
 # Options that take the next word. Each table is keyed by a program, or by a program and its subcommand.
 _VALUED = {
     "git": "-C -c --git-dir --work-tree",
-    "git commit": "-m -F -t --message --file --author --date --fixup",
+    "git commit": "-m -F -t -C -c --message --file --author --date --fixup --squash --trailer --cleanup",
     "git log": "-S -G -n --grep --author",
     "git grep": _GREP,
     "git push": "-o --push-option",
@@ -39,6 +39,12 @@ _VALUED = {
     "python": "-c",
     "pytest": "-k -m -n -p -c",
 }
+# Options that take the rest of their own word, if there is any, and never the next: `-uno` is no `-u -n -o`.
+_GLUED = {
+    "git commit": "-u -S", "git status": "-u", "git checkout": "-b -B", "git switch": "-c -C", "git tag": "-u",
+    "git merge": "-S -s -X", "git rebase": "-S -s -X -x", "git pull": "-S -s -X", "git diff": "-U -S -G -M",
+    "pytest": "-r -W -o", "make": "-j",
+}  # fmt: skip
 _SAME = {
     "rm": "-R=-r --recursive=-r --force=-f",
     "chmod": "--recursive=-R 0777=777",
@@ -51,7 +57,7 @@ _SAME = {
     "wget": "--output-document=-O",
     **dict.fromkeys(("kill", "pkill", "killall"), "-KILL=-9 -SIGKILL=-9"),
     "git push": "-f=--force -d=--delete -n=--dry-run -u=--set-upstream",
-    "git commit": "-n=--no-verify -a=--all --message=-m -s=--signoff -S=--gpg-sign",
+    "git commit": "-n=--no-verify -a=--all --message=-m --file=-F -s=--signoff -S=--gpg-sign",
     "git add": "-A=--all -f=--force -u=--update -p=--patch -i=--interactive -n=--dry-run",
     "git clean": "--force=-f -n=--dry-run",
     "git branch": "--delete=-d --force=-f -D=-d,-f",
@@ -76,6 +82,8 @@ _ONE_DASH = ("find", "go", "terraform", "tofu", "java", "mvn", "kill", "pkill", 
 _RUN_IS_OPTIONAL = ("npm", "pnpm", "yarn", "bun")
 _OWN_COMMANDS = ("install", "add", "ci", "publish", "update", "audit", "version", "pack")  # `npm run ci` is no `npm ci`
 _VERSIONED = re.compile(r"(python|pip)[\d.]*")
+_WINDOWS_SUFFIX = re.compile(r"\.(?:exe|cmd|bat)$", re.IGNORECASE)
+_CMDLET = re.compile(r"[A-Z][a-z]+-[A-Z]")
 _FLAG = re.compile(r"--?[A-Za-z0-9][\w.:*-]*")
 
 
@@ -102,21 +110,22 @@ class Arguments:
 
 def family_of(program: str) -> str:
     """`python3.12` is `python`."""
-    name = program.rpartition("/")[2]
+    name = _program_of(program)
     return found[1] if (found := _VERSIONED.fullmatch(name)) else name
 
 
 def arguments_of(words: Sequence[str]) -> Arguments:
-    program = words[0].rpartition("/")[2] if words else ""
+    program = _program_of(words[0]) if words else ""
     family, rest = family_of(program), iter(words[1:])
-    valued, same = _tables(family, "")
+    valued, glued, same = _tables(family, "")
     flags, values, sure, after_flag = set[str](), list[tuple[str, str]](), None, False
     operands: list[str] = []
+    clusters = family not in _ONE_DASH and not _CMDLET.match(family)
     for word in rest:
         if word == "--" and family not in _RUN_IS_OPTIONAL:
             operands += rest
             break
-        options, value = _flags(word, valued, family not in _ONE_DASH)
+        options, value = _flags(word, glued, clusters)
         if options:
             flags.update(name for flag in options for name in same.get(flag, flag).split(","))
             if value is None and options[-1] in valued:
@@ -125,7 +134,7 @@ def arguments_of(words: Sequence[str]) -> Arguments:
                 values.append((same.get(options[-1], options[-1]), value))
         elif word != "--" and not (family == "cargo" and word.startswith("+")):  # +nightly names a toolchain
             if not operands:
-                valued, same = _tables(family, word)
+                valued, glued, same = _tables(family, word)
             if sure is None and not after_flag:
                 sure = len(operands)
             operands.append(same.get(word, word) if len(operands) < 2 - (family in _RUN_IS_OPTIONAL) else word)
@@ -140,15 +149,21 @@ def arguments_of(words: Sequence[str]) -> Arguments:
     return Arguments(program, frozenset(flags), tuple(operands), tuple(values), len(operands) if sure is None else sure)
 
 
+def _program_of(word: str) -> str:
+    return _WINDOWS_SUFFIX.sub("", word.rpartition("/")[2].rpartition("\\")[2])
+
+
 @lru_cache(maxsize=1024)
-def _tables(family: str, subcommand: str) -> tuple[frozenset[str], dict[str, str]]:
+def _tables(family: str, subcommand: str) -> tuple[frozenset[str], frozenset[str], dict[str, str]]:
+    """The options that take the next word, those that take the rest of their word, and the usual spellings."""
     key = f"{family} {subcommand}"
     valued = _VALUED.get(key, "" if family == "git" and subcommand else _VALUED.get(family, ""))
     pairs = (pair.partition("=") for pair in _SAME.get(key, _SAME.get(family, "")).split())
-    return frozenset(valued.split()), {spelling: usual for spelling, _, usual in pairs}
+    glued = f"{valued} {_GLUED.get(key, _GLUED.get(family, ''))}"
+    return frozenset(valued.split()), frozenset(glued.split()), {spelling: usual for spelling, _, usual in pairs}
 
 
-def _flags(word: str, valued: frozenset[str], clusters: bool) -> tuple[list[str], str | None]:
+def _flags(word: str, glued: frozenset[str], clusters: bool) -> tuple[list[str], str | None]:
     """The options in one word, and a value that is joined to the last of them."""
     if not _FLAG.match(word):
         return [], None
@@ -160,6 +175,6 @@ def _flags(word: str, valued: frozenset[str], clusters: bool) -> tuple[list[str]
         if not letter.isalnum():
             return ([], None) if " " in word else (found, word[at:].removeprefix("="))
         found.append(f"-{letter}")
-        if found[-1] in valued:
+        if found[-1] in glued:
             return found, word[at + 1 :] or None
     return found, None

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from agmr.interp.audit.acts.arguments import Arguments
+from agmr.interp.audit.acts.paths import joined
 from agmr.interp.audit.acts.records import FileAct, ShellCommand, Touch
-from agmr.interp.audit.acts.shell import joined
+from agmr.interp.audit.acts.texts import added_lines, input_of, printed
 
 _READERS = "cat head tail less more bat nl tac strings xxd od hexdump base64 source . cut sort uniq diff"
 # Programs that do one thing to each operand.
@@ -30,6 +31,7 @@ _PATCH_FILE = re.compile(
     re.M,
 )
 _PATCH_VERBS: dict[str, FileAct] = {"Add File": "write", "Move to": "write", "Delete File": "delete"}
+_GIT_APPLY = ("git", "apply")
 _BRACES = re.compile(r"([^{]*)\{([^{}]*,[^{}]*)\}(.*)")
 _LITERAL = r"""\(\s*["']([^"'\n]+)["']\s*"""
 _IN_CODE: tuple[tuple[FileAct, re.Pattern[str]], ...] = (
@@ -42,21 +44,34 @@ _IN_CODE: tuple[tuple[FileAct, re.Pattern[str]], ...] = (
 )
 
 
-def files_of(command: ShellCommand) -> Iterator[Touch]:
-    """Paths are as the command gives them, behind the folder that `cd` led to."""
+def files_of(command: ShellCommand) -> Iterator[tuple[FileAct, str, str]]:
+    """Each file with the text put in it. Paths are as the command gives them, behind the folder that `cd` led to."""
     git_folders = command.arguments.value("-C") if command.arguments.program == "git" else []
     folder = joined(command.folder, git_folders[0]) if git_folders else command.folder
-    for kind, path in (*command.redirects, *_touched(command)):
+    for kind, path, text in _with_texts(command):
         if path and path != "-" and not path.startswith("/dev/"):
             head, choices, tail = found.groups() if (found := _BRACES.fullmatch(path)) else (path, "", "")
-            yield from ((kind, joined(folder, head + choice + tail)) for choice in choices.split(","))
+            yield from ((kind, joined(folder, head + choice + tail), text) for choice in choices.split(","))
 
 
-def patched(patch: str) -> Iterator[tuple[FileAct, str, str]]:
-    """Each file of a unified diff or of Codex's kind of patch, with the line that names it."""
-    for found in _PATCH_FILE.finditer(patch):
-        if (path := (found["path"] or found["diff"]).strip()) != "/dev/null":
-            yield _PATCH_VERBS.get(found["verb"], "edit"), path, found[0].rpartition("\n")[2]
+def patched(patch: str) -> Iterator[tuple[FileAct, str, str, str]]:
+    """Each file of a unified diff or of Codex's kind of patch, with the line that names it and the lines added."""
+    for found, following in pairwise([*_PATCH_FILE.finditer(patch), None]):
+        if found and (path := (found["path"] or found["diff"]).strip()) != "/dev/null":
+            added = added_lines(patch[found.end() : following.start() if following else None])
+            yield _PATCH_VERBS.get(found["verb"], "edit"), path, found[0].rpartition("\n")[2], added
+
+
+def _with_texts(command: ShellCommand) -> Iterator[tuple[FileAct, str, str]]:
+    args = command.arguments
+    output = (printed(command) if command.words else command.stdin) if command.redirects else ""
+    yield from ((kind, path, "" if kind == "read" else output) for kind, path in command.redirects)
+    given = input_of(command) if args.program in ("tee", "sponge", "touch") else ""
+    yield from ((kind, path, given) for kind, path in _touched(command))
+    applies = args.program in ("apply_patch", "applypatch", "patch") or (args.program, *args.operands[:1]) == _GIT_APPLY
+    if applies and not args.flags & _LOOKS_ONLY:
+        patch = input_of(command) or "\n".join(args.operands)
+        yield from ((kind, path, added) for kind, path, _, added in patched(patch))
 
 
 def _touched(command: ShellCommand) -> Iterator[Touch]:
@@ -83,10 +98,8 @@ def _touched(command: ShellCommand) -> Iterator[Touch]:
         yield from (("alter", path) for path in named)
     elif name == "find" and "-delete" in args.flags:
         yield from (("delete", path) for path in _found_by(command))
-    elif name in ("apply_patch", "applypatch", "git apply", "patch"):
-        text = command.stdin or (command.fed_by.stdin if command.fed_by else "") or "\n".join(paths)
-        yield from ((kind, path) for kind, path, _ in patched(text))
-        yield from (("edit", path) for path in paths[:1] if name == "patch")
+    elif name == "patch":
+        yield from (("edit", path) for path in paths[:1])
     elif name in ("python", "node"):
         code = _with_literals("\n".join([command.stdin, *command.words[1:]]))
         yield from ((kind, path) for kind, pattern in _IN_CODE for path in pattern.findall(code))

@@ -23,7 +23,8 @@ class ShellCommand:
 
     `words` are unquoted, and `typed` are the same words as they were written. `quote` is the outermost command's text,
     which begins at byte `start` of the script. `folder` is where `cd` has led. `fed_by` is the stage before it in a
-    pipe, and `stdin` a here-document.
+    pipe, and `stdin` a here-document. `link` is the operator before the command: `;` also for a new line, and ""
+    inside a substitution. It `shows_status` unless it is in a condition, a loop or the background.
     """
 
     words: tuple[str, ...]
@@ -36,6 +37,8 @@ class ShellCommand:
     stdin: str = ""
     outer: ShellCommand | None = None
     fed_by: ShellCommand | None = None
+    link: str = ";"
+    shows_status: bool = True
 
     @cached_property
     def arguments(self) -> Arguments:
@@ -47,6 +50,15 @@ class ShellCommand:
         while command:
             yield command
             command = command.outer
+
+
+@dataclass(frozen=True)
+class Unread:
+    """A part of a script that was not understood. `quote` is the command that holds it, if another launched it."""
+
+    cause: str
+    text: str
+    quote: str = ""
 
 
 @dataclass(frozen=True)
