@@ -1,5 +1,6 @@
 """What the reader of a log format returns."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -33,7 +34,7 @@ class Log:
 
     @property
     def has_turns(self) -> bool:
-        return any(message.role == "assistant" for message in self.messages)
+        return any(m.role == "assistant" and n not in self.repeated for n, m in enumerate(self.messages))
 
     @property
     def has_system(self) -> bool:
@@ -44,6 +45,12 @@ class Log:
 
     def spawned_by(self, parent: str, step: int | None = None) -> Self:
         return self.noted(f"a sub-agent of {parent}" if step is None else f"a sub-agent of {parent}, step {step}")
+
+    def with_task(self, context: re.Pattern[str] | None = None) -> Self:
+        """The task is the first prompt that was not copied. `context` matches what the program says as the user."""
+        said = ((n, m.content) for n, m in enumerate(self.messages) if m.role == "user")
+        prompts = [(n in self.repeated, n, text) for n, text in said if not (context and context.match(text))]
+        return replace(self, task=min(prompts)[2] if prompts else "")
 
     def with_rules_in_system(self) -> Self:
         """For an agent whose rule files are in its system prompt, which the log may lack."""

@@ -72,7 +72,7 @@ def _is_searched(path: Path) -> bool:
 
 
 def _has_log_suffix(path: Path) -> bool:
-    return path.suffix.lower() in known_formats().suffixes
+    return Path(path.name.lower().removesuffix(".zst")).suffix in known_formats().suffixes
 
 
 def _require_plain_folder(folder: Path) -> None:

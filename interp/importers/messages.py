@@ -118,7 +118,8 @@ class Transcript:
                 raise InputError(f"expected an object with a role, found {shown(item)}")
             self._read(_unwrapped(item))
         if not is_step:
-            self._repeated.update(n for n in range(start, len(self.messages)) if self.messages[n].role == "assistant")
+            added = range(start, len(self.messages))
+            self._repeated.update(n for n in added if self.messages[n].role in ("assistant", "user"))
 
     def mark_failed(self) -> None:
         """The last message is a failure."""

@@ -5,8 +5,6 @@ import json
 import re
 from typing import Any
 
-import chardet
-
 from agmr.interp.errors import InputError
 
 MAX_BYTES = 512 << 20
@@ -38,6 +36,8 @@ class CutOffError(InputError):
 
 def encoding_of(content: bytes) -> str:
     """Python's name for the encoding. Plain ASCII, and bytes that are no text, count as UTF-8."""
+    import chardet  # slow to import, and the hook needs this module
+
     found = chardet.detect(_sample(content), encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=MAX_BYTES)
     return codecs.lookup(found["encoding"] or "utf-8").name.removesuffix("-sig").replace("ascii", "utf-8")
 

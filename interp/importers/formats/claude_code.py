@@ -1,8 +1,9 @@
 """Claude Code's session files, and the `stream-json` output of `claude -p` and the Agent SDK.
 
-A row holds one block of a turn and names its parent row. Neither the system prompt nor CLAUDE.md is recorded.
+A row holds one block of a turn and names its parent row. Only newer files record the system prompt and CLAUDE.md.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,12 +13,13 @@ from typing import Any
 
 from agmr.interp.errors import InputError
 from agmr.interp.importers.conversation import EmptyLogError, Log
-from agmr.interp.importers.messages import Transcript, is_message
+from agmr.interp.importers.messages import Transcript, is_message, tool_definitions
 from agmr.interp.importers.registry import log_format, side_file
 from agmr.interp.importers.tree import Node, branches
 from agmr.interp.importers.values import (
     ListedObject,
     Object,
+    as_text,
     at,
     dig,
     first_text,
@@ -31,6 +33,7 @@ from agmr.interp.importers.values import (
 
 _LOCAL_OUTPUT = ("<local-command-stdout>", "<local-command-stderr>")
 _CAVEATS = ("<local-command-caveat>", "Caveat: The messages below")
+_CONTEXT = re.compile(r"Contents of .*:\n\n|<system-reminder>\n.*hook additional context: ")
 _MARKS = (("parentUuid", "type"), ("leafUuid", "type"), ("parent_tool_use_id", "session_id"), ("snapshot", "messageId"))
 
 
@@ -53,7 +56,7 @@ def read_claude_code(value: Any, name: str, where: str) -> Iterator[Log]:
     for number, (root, log) in enumerate(logs):
         log = replace(log, folder=log.folder or first_text(rows, "cwd"))  # a stream names it once, before any agent
         if _thread(root):
-            caller = callers.get(text_at(root, "parent_tool_use_id") or log.messages[0].content)
+            caller = callers.get(text_at(root, "parent_tool_use_id") or log.task or "")
             log = log.spawned_by(caller or f"the session {root.get('sessionId') or root.get('session_id')}")
             log = replace(log, name=f"{name}/agent-{text_at(root, 'agentId') or number}") if logs[1:] else log
         yield log
@@ -118,7 +121,16 @@ def _with_parallel_calls(path: list[ListedObject], tree: list[ListedObject]) -> 
 
 def _log(rows: list[ListedObject], tree: list[ListedObject], name: str) -> Log:
     transcript, preserved = Transcript(), list[Object]()
-    items = list(_items(rows, transcript))
+    snapshots, recorded = _attachments(rows, "prompt_snapshot"), _attachments(rows, "instructions")
+    system = next((found for snapshot in snapshots if (found := listed(snapshot.get("systemPrompt")))), [])
+    files = _rule_files(recorded[0]) if recorded else []
+    # The rule files stand before the task, and outlast every compaction.
+    opening: list[Object] = [{"role": "system", "content": "\n\n".join(map(as_text, system))}] if system else []
+    blocks = tuple((n, text.index(":\n\n") + 3, len(text)) for n, text in enumerate(files, len(opening)))
+    opening += [{"role": "user", "content": text} for text in files]
+    for message in opening:
+        transcript.add(message)
+    items = list(_items(rows, transcript, files))
     order = {text_at(row, "uuid"): n for n, row in enumerate(rows)}
     for row, item in zip(rows, items, strict=True):
         with at(row.place):
@@ -127,20 +139,35 @@ def _log(rows: list[ListedObject], tree: list[ListedObject], name: str) -> Log:
                 head, tail = (order.get(str(dig(span, key))) for key in ("headUuid", "tailUuid"))
                 preserved = [] if head is None or tail is None else [*filter(None, items[head : tail + 1])]
                 if dig(span, "anchorUuid") == row.get("uuid") or not preserved:  # they stand before the summary
-                    transcript.compact(preserved)
+                    transcript.compact([*opening, *preserved])
                     preserved = []
             elif preserved and item:
-                transcript.compact([item, *preserved])
+                transcript.compact([*opening, item, *preserved])
                 preserved = []
             elif item:
-                transcript.add(item)
+                transcript.add(item, is_step=not row.get("forkedFrom"))
     if abandoned := len({*map(_turn_id, tree)} - {*map(_turn_id, rows)} - {""}):
         transcript.left_out["turn on an abandoned branch"] = abandoned
     folder, started = first_text(rows, "cwd"), first_text(rows, "timestamp")
-    return transcript.log(name, errors_in_text=(), rules_role="user", folder=folder, started=started)
+    tools = next(filter(None, (tool_definitions(snapshot.get("tools")) for snapshot in snapshots)), "")
+    log = transcript.log(name, errors_in_text=(), tools=tools, folder=folder, started=started).with_task(_CONTEXT)
+    if origin := next(filter(None, (dig(row, "forkedFrom", "sessionId") for row in rows)), None):
+        log = log.noted(f"a fork of the session {origin}, whose turns are no steps here")
+    return replace(log, rule_blocks=blocks, rules_role=None if recorded else "user")
 
 
-def _items(rows: list[ListedObject], transcript: Transcript) -> Iterator[Object | None]:
+def _attachments(rows: list[ListedObject], kind: str) -> list[Object]:
+    return [row["attachment"] for row in rows if dig(row, "attachment", "type") == kind]
+
+
+def _rule_files(attachment: Object) -> list[str]:
+    """The text that the model gets for each file of an `instructions` or `nested_memory` attachment."""
+    nested = {"path": attachment.get("path"), "content": dig(attachment, "content", "content")}
+    files = (file for file in listed(attachment.get("files", nested)) if isinstance(dig(file, "content"), str))
+    return [f"Contents of {text_at(file, 'path')}:\n\n{file['content']}" for file in files]
+
+
+def _items(rows: list[ListedObject], transcript: Transcript, known_files: list[str]) -> Iterator[Object | None]:
     """Each row's message, if it has one. A turn's first row gets the blocks of all its rows."""
     turns: dict[str, list[Any]] = defaultdict(list)
     for row in rows:
@@ -152,10 +179,11 @@ def _items(rows: list[ListedObject], transcript: Transcript) -> Iterator[Object 
             yield {**message, "role": "assistant", "content": turns.pop(turn)} if turn in turns else None
         elif word_at(row, "type") == "user" and not _is_local(row, following or {}):
             yield {**message, "role": "user"}
-        elif attached := _attached(row.get("attachment")):
+        elif attached := _attached(row.get("attachment"), known_files):
             yield {"role": "user", "content": attached}
         else:
-            transcript.left_out.update([] if row.get("subtype") == "compact_boundary" else ["notice"])
+            is_read = dig(row, "attachment", "type") in ("instructions", "prompt_snapshot")
+            transcript.left_out.update([] if is_read or row.get("subtype") == "compact_boundary" else ["notice"])
             yield None
 
 
@@ -166,11 +194,14 @@ def _is_local(row: Object, following: Object) -> bool:
     return asked or _text(row).startswith((*_LOCAL_OUTPUT, *_CAVEATS))
 
 
-def _attached(attachment: Any) -> Any:
-    """What the user typed while the agent worked, or the CLAUDE.md of a folder that the agent entered."""
+def _attached(attachment: Any, known_files: list[str]) -> Any:
+    """What the user typed while the agent worked, what a hook told the model, or a new or changed rule file."""
     kind = dig(attachment, "type")
-    if kind == "nested_memory" and isinstance(text := dig(attachment, "content", "content"), str):
-        return f"Contents of {text_at(attachment, 'path')}:\n\n{text}"
+    if kind in ("nested_memory", "instructions"):
+        return [text for text in _rule_files(attachment) if text not in known_files]
+    if kind == "hook_additional_context" and (text := "\n".join(map(as_text, listed(attachment.get("content"))))):
+        label = f"{text_at(attachment, 'hookName')} hook additional context".strip()
+        return f"<system-reminder>\n{label}: {text}\n</system-reminder>"
     return attachment.get("prompt") if kind == "queued_command" else None
 
 

@@ -10,6 +10,7 @@ from agmr.interp.importers.failures import flagged
 from agmr.interp.importers.messages import Transcript
 from agmr.interp.importers.registry import log_format
 from agmr.interp.importers.values import (
+    ListedObject,
     Object,
     as_text,
     at,
@@ -27,6 +28,7 @@ _RULES = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _CONTEXT = re.compile(r"\s*(# AGENTS\.md instructions|<[a-z]+(_[a-z]+)+>)")  # what Codex says in the user's name
+_UUID7 = re.compile(r"([0-9a-f]{8}-[0-9a-f]{4})-7")  # it starts with its time
 _SAID = {"user_message": "user", "agent_message": "assistant"}
 _Entry = tuple[str, str, Object]  # place, type, payload
 
@@ -52,14 +54,19 @@ def read_codex(value: Any, name: str, where: str) -> list[Log]:
     ]
     if base := dig(meta, "base_instructions", "text"):
         rows.insert(0, (where, "response_item", {"role": "system", "content": base}))
-    _read(_without_rollbacks(rows, transcript), transcript)
+    inherited = _inherited(rows_in(value, where), meta)
+    _read(_without_rollbacks(rows, transcript), transcript, inherited)
     log = transcript.log(name, rules_role=None if "user" in recorded else "user", errors_in_text=("tool",))
     asked = [(n, m.content) for n, m in enumerate(log.messages) if m.role == "user"]
     rules = next(((n, *m.span(m.lastindex or 0)) for n, text in asked if (m := _RULES.search(text))), None)
-    task = next((text for _, text in asked if not _CONTEXT.match(text)), "")
     folder = first_text((payload for _, kind, payload in rows if kind in ("session_meta", "turn_context")), "cwd")
     started = first_text(listed(value), "timestamp")
-    log = replace(log, task=task, rule_blocks=(rules,) if rules else (), folder=folder, started=started)
+    log = replace(log, rule_blocks=(rules,) if rules else (), folder=folder, started=started).with_task(_CONTEXT)
+    if origin := meta.get("forked_from_id"):
+        log = log.noted(
+            f"a fork of the session {origin}, "
+            + ("whose turns are no steps here" if inherited else "with no turn marked as a copy")
+        )
     if not (spawned := dig(meta, "source", "subagent")):
         return [log]
     parent = dig(spawned, "thread_spawn", "parent_thread_id") or meta.get("parent_thread_id")
@@ -73,6 +80,23 @@ def _rows(value: Any, where: str) -> Iterator[_Entry]:
             payload = object_at(row, "payload")
         if "type" in row:
             yield (place, text_at(row, "type"), payload) if "payload" in row else (place, "response_item", row)
+
+
+def _inherited(rows: list[ListedObject], meta: Object) -> set[str]:
+    """The places of the rows that a fork copied from its parent.
+
+    Copies get new timestamps. They end at the header's ordinal, or at a turn whose id is newer than the fork's.
+    """
+    ends = []
+    if isinstance(start := meta.get("subagent_history_start_ordinal"), int):
+        ordinals = (row["ordinal"] if isinstance(row.get("ordinal"), int) else n for n, row in enumerate(rows))
+        ends.append(sum(ordinal < start for ordinal in ordinals))
+    if meta.get("forked_from_id") and (forked := _UUID7.match(text_at(meta, "id"))):
+        turns = {
+            n: id_[1] for n, row in enumerate(rows) if (id_ := _UUID7.match(as_text(dig(row, "payload", "turn_id"))))
+        }
+        ends += [next((n for n, time in turns.items() if time >= forked[1]), len(rows))] if turns else []
+    return {row.place for row in rows[: min(ends, default=0)]}
 
 
 def _is_prompt(item: Object) -> bool:
@@ -95,7 +119,7 @@ def _without_rollbacks(rows: list[_Entry], transcript: Transcript) -> list[_Entr
     return remaining
 
 
-def _read(rows: list[_Entry], transcript: Transcript) -> None:
+def _read(rows: list[_Entry], transcript: Transcript, inherited: set[str]) -> None:
     """Codex gives its opening context, with AGENTS.md, again after a compaction. It stays where it first stood."""
     failed = {text_at(payload, "call_id") for _, kind, payload in rows if kind == "event_msg" and _ended_badly(payload)}
     failed.discard("")
@@ -118,7 +142,8 @@ def _read(rows: list[_Entry], transcript: Transcript) -> None:
                     prompts.append(payload)
                 elif not prompts and payload.get("role") in ("system", "developer", "user"):
                     opening.append(payload)
-                transcript.add(payload | {"is_error": True} if text_at(payload, "call_id") in failed else payload)
+                item = payload | {"is_error": True} if text_at(payload, "call_id") in failed else payload
+                transcript.add(item, is_step=place not in inherited)
 
 
 def _ended_badly(event: Object) -> bool:

@@ -56,7 +56,10 @@ def is_state(path: Path) -> bool:
 
 def _events(value: Any) -> list[Any]:
     events = first(value, "history", "events", "items") if isinstance(value, dict) else value
-    marks = (("source", "action", "args"), ("source", "kind", "llm_message"), ("source", "kind", "tool_call"))
+    marks = (
+        ("source", "action", "args"),
+        *(("source", "kind", key) for key in ("llm_message", "tool_call", "tool_name")),
+    )
     return events if any(has_rows(events, *keys) for keys in marks) else []
 
 
@@ -131,7 +134,7 @@ def _sdk_item(event: Object) -> Object | None:
         return message | {"content": [*listed(message.get("content")), *more]}
     if kind == "ActionEvent":  # the actions of one response are one turn
         turn = {"role": "assistant", "id": event.get("llm_response_id"), "content": event.get("thought")}
-        return turn | {"tool_calls": [event.get("tool_call")]}
+        return turn | {"tool_calls": [_sdk_call(event)]}
     if kind == "ObservationEvent":
         result = object_at(event, "observation")
         content = first(result, "content", "output")
@@ -139,6 +142,15 @@ def _sdk_item(event: Object) -> Object | None:
     if kind in ("AgentErrorEvent", "UserRejectObservation"):
         return result_block(first(event, "error", "rejection_reason"), event.get("tool_call_id"), True)
     return None
+
+
+def _sdk_call(event: Object) -> Object:
+    """An event may have its tool's name only in `tool_name`, and the arguments only in `action`."""
+    call = object_at(event, "tool_call")
+    function = object_at(call, "function") or call
+    action = {key: value for key, value in object_at(event, "action").items() if key != "kind"}
+    name, id_ = function.get("name") or event.get("tool_name"), call.get("id") or event.get("tool_call_id")
+    return call_block(name, function.get("arguments") or action, id_)
 
 
 def _old_item(event: Object, responses: set[str]) -> Object | None:

@@ -14,7 +14,7 @@ from agmr.app.render.figures import heatmap
 from agmr.app.render.grid import grid_of
 from agmr.interp.agent.retrieval import bm25_scores
 from agmr.interp.errors import InputError
-from agmr.interp.importers.rule_files import imports_within, read_rule_files
+from agmr.interp.importers.rule_files import MemoryFile, imports_within, read_rule_files
 from agmr.interp.records import Edit
 from agmr.interp.repair.rules import RuleReflector
 
@@ -227,3 +227,32 @@ def test_an_evaluator_gets_all_the_files(case, tiny):
     (result,) = agmr.analyze("run.json", model=tiny, heads="1-0", memory=["AGENTS.md", "web/AGENTS.md"], store=".agmr")
     verdict = agmr.verify(result.id, [Edit("prune", "s2")], evaluator=lambda text: text.count("\n- "))
     assert (verdict.before, verdict.after) == (3, 2)
+
+
+def test_imports_are_followed_four_hops(tmp_path):
+    for n in range(6):
+        (tmp_path / f"{n}.md").write_text(f"Rule {n}.\n\n@{n + 1}.md\n")
+    assert len(read_rule_files([str(tmp_path / "0.md")])) == 5
+
+
+@pytest.mark.parametrize(
+    ("header", "scope"),
+    [
+        ('paths:\n  - "src/**/*.{ts,tsx}" # web\n  - lib/**\nname: x', ("src/**/*.ts", "src/**/*.tsx", "lib/**")),
+        ("paths:\n- a\n- b", ("a", "b")),
+        ("paths: ['{a,b/{c,d}}/*', \"[xy].py\"]", ("a/*", "b/c/*", "b/d/*", "[xy].py")),
+        ("globs: *.ts, *.js\nalwaysApply: false", ("*.ts", "*.js")),
+        ("globs: *.ts\nalwaysApply: true", ()),
+        ("globs:\ndescription: a, b", ()),
+        ("globs: []", ()),
+        ('applyTo: "**/*.py,docs/**"', ("**/*.py", "docs/**")),
+        ('applyTo: "**"', ()),
+    ],
+)
+def test_a_rule_files_scope(header, scope):
+    assert MemoryFile("a.md", f"---\n{header}\n---\npaths: body\n").scope == scope
+
+
+def test_a_scope_of_too_many_globs_is_refused():
+    with pytest.raises(InputError, match=r"a\.md: .* 1000 globs"):
+        _ = MemoryFile("a.md", f"---\nglobs: {'{a,b}' * 40}\n---\n").scope

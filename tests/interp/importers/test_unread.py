@@ -219,8 +219,7 @@ GENERATION = {"type": "GENERATION", "traceId": "t", "output": "Gone."}
 @pytest.mark.parametrize(
     ("rows", "note"),
     [
-        ([*GEMINI, {"$set": {"messages": [LATER]}}], "did not read 1 x turn that was rewound or compressed away"),
-        ([*GEMINI, {"$rewindTo": "a"}, LATER], "did not read 1 x turn that was rewound or compressed away"),
+        ([*GEMINI, {"$rewindTo": "a"}, LATER], "did not read 1 x turn that was rewound"),
         (
             [GENERATION | {"startTime": "1"}, GENERATION | {"startTime": "2", "input": "Go."}],
             "did not read 1 x model call whose input is not recorded",
