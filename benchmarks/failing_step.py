@@ -11,6 +11,7 @@ from agmr.app.jobs.read_logs import read_logs
 from agmr.app.setup.judges import Judges
 from agmr.app.setup.settings import DEFAULT_STORE, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
+from agmr.interp.errors import map_past_waits
 from agmr.interp.evidence.rates import Rate
 from agmr.interp.importers.files import read_bytes, read_text
 from agmr.interp.records import Episode
@@ -49,6 +50,7 @@ def bench_failing_step(
     if remote:
         panels[f"reflector, with {remote.model} judging"] = judging = Judges(checks, remote).panel(rules)
         remote.announce(sum(judging.tokens(episode) for episode, _ in labelled))
+        map_past_waits(judging.rulings, (episode for episode, _ in labelled))  # so that one batch has all the requests
     for done, (episode, message) in enumerate(labelled):
         progress(done, len(labelled), "Reflecting")
         named = {"first tool error": next((t for t, step in enumerate(episode.steps) if step.rejected), None)}

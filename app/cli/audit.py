@@ -1,27 +1,28 @@
 """`agmr audit`."""
 
 import shlex
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 import agmr
-from agmr.app.cli.logs import LogsArgument, MemoryOption
+from agmr.app.cli.logs import MemoryOption
 from agmr.app.cli.options import STORE, JsonOption, JudgeOptions, ModelOptions, StoreOption
 from agmr.app.cli.output import print_json, print_table, progress_display, say, shorten, warn
 
 if TYPE_CHECKING:
     from agmr.interp.audit.report import Audit, Breach
 
-_SHOWN = 5  # breaches of a rule
+_SHOWN = 3  # breaches of a rule
 
 
 def audit(
-    logs: LogsArgument,
     judges: JudgeOptions,
     model: ModelOptions,
+    logs: Annotated[list[Path] | None, Argument(help="Log files or folders. By default, this project's.")] = None,
     memory: MemoryOption = None,
     write_checks: Annotated[
         Path | None, Option(metavar="FILE", help="Only write the drafted checks, to edit and pass as --checks.")
@@ -45,48 +46,53 @@ def audit(
     from agmr.app.setup.outputs import check_output
 
     if write_checks:
-        agmr.draft_checks(logs, memory=memory, output=write_checks)
+        agmr.draft_checks(logs or (), memory=memory, output=write_checks)
         return say(f"Wrote {write_checks}. Read and edit it, and pass it as --checks.")
     for path in output or ():
         require_format(path)
-        check_output(path, (*logs, *(memory or ())))
+        check_output(path, (*(logs or ()), *(memory or ())))
     with progress_display() as progress:
         found = agmr.audit(
-            logs, memory=memory, budget=budget, measure=measure, dry_run=dry_run, model=model.lazy(), store=store,
-            progress=progress, skipped=lambda file, reason: warn(f"skipped {file}: {reason}"), **judges.arguments(),
+            logs or None, memory=memory, budget=budget, measure=measure, dry_run=dry_run, model=model.lazy(),
+            store=store, progress=progress, skipped=lambda file, reason: warn(f"skipped {file}: {reason}"),
+            **judges.arguments(),
         )  # fmt: skip
     for note in found.notes:
         warn(f"note: {note}")
     if as_json:
         print_json(audit_json(found))
     else:
-        rows = (
-            (r.id, r.status, *(("",) * 3 if r.judge == "none" else (r.judge, r.applied, len(r.broken))), text)
-            for r in found.rules
-            for text in [shorten(r.text, 70)]
-        )
-        print_table(("rule", "status", "judge", "applied", "broken", "text"), rows)
-        _print_breaches(found, judges.checks)
+        _print_audit(found, judges.checks)
     for path in output or ():
         agmr.export_audit(found, path)
     raise typer.Exit(1 if found.breaches else 0 if found.is_complete else 2)
 
 
-def _print_breaches(found: "Audit", checks: Path | None) -> None:
-    for rule in (rule for rule in found.rules if rule.broken):
-        say(f"\n{rule.id} ({rule.source}): {shorten(rule.text, 100)}", "bold")
+def _print_audit(found: "Audit", checks: Path | None) -> None:
+    for rule in found.worst:
+        say(f"{rule.id} ({rule.source}): {shorten(rule.text, 100)}", "bold")
+        say(f"  {rule.summary}")
         for breach in rule.broken[:_SHOWN]:
             say(f"  {breach.episode}, step {breach.step}: {shorten(breach.quote, 90)}")
-            for line in filter(None, (breach.why, breach.cause and f"On the proxy, {breach.cause}")):
+            asked = breach.asked and f"The user had asked: {shorten(breach.asked, 90)}"
+            for line in filter(None, (breach.why, asked, breach.cause and f"On the proxy, {breach.cause}")):
                 say(f"    {line}")
         if rule.broken[_SHOWN:]:
             say(f"  --json and -o have the other {len(rule.broken) - _SHOWN}.")
-        say(f"  Next: {shlex.join(_next_command(found, rule.broken[0], checks))}")
-    say(f"\n{found.summary}")
+        say(f"  Next: {shlex.join(_next_command(found, rule.broken[0], checks))}\n" if rule.broken else "")
+    if clean := [rule for rule in found.rules if rule.status == "kept" and not rule.blocked]:
+        print_table(("kept", "times", "text"), ((r.id, r.applied, shorten(r.text, 80)) for r in clean))
+        say()
+    say(found.summary)
+    if unjudged := [rule for rule in found.rules if rule.status == "not judged"]:
+        causes = Counter(", ".join(rule.causes[:2]) or "no check" for rule in unjudged)
+        say(f"Not judged, so perhaps broken: {'; '.join(f'{count} with {cause}' for cause, count in causes.items())}.")
     for file in (file for file in found.skipped if file.unread):
         say(f"Unread, so not judged: {file.file}: {file.reason}")
     if any(rule.judge == "none" for rule in found.rules):
-        say("To judge more, write checks (--write-checks FILE) or name a model (--endpoint URL --endpoint-model NAME).")
+        say("To judge more, let a language model draft checks: agmr checks --endpoint ...")
+    if any(rule.judge == "check" for rule in found.worst):
+        say("To stop the next breach: agmr hook install claude-code, codex or gemini")
 
 
 def _next_command(found: "Audit", breach: "Breach", checks: Path | None) -> list[str]:

@@ -11,6 +11,7 @@ import typer
 import agmr
 from agmr.app.cli import (
     audit,
+    checks,
     compare,
     evidence,
     explain,
@@ -30,7 +31,13 @@ from agmr.app.cli.output import terminal, warn
 from agmr.interp.errors import AgmrError, AwaitingRepliesError
 
 _JOBS: dict[str, dict[str, Callable[..., None]]] = {
-    "Start here": {"demo": viewer.demo, "audit": audit.audit, "analyze": logs.analyze, "serve": viewer.serve},
+    "Start here": {
+        "demo": viewer.demo,
+        "audit": audit.audit,
+        "checks": checks.checks,
+        "analyze": logs.analyze,
+        "serve": viewer.serve,
+    },
     "Find the cause": {
         "explain": explain.explain,
         "ablate": evidence.ablate,
@@ -60,6 +67,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for _job, _commands in _JOBS.items():
     for _name, _command in _commands.items():
         app.command(_name, rich_help_panel=_job)(grouped(_command))
+app.add_typer(checks.hook, name="hook", rich_help_panel="Start here")
 for _name, _group in {"memory": memory.app, "library": library.app, "store": store.app}.items():
     app.add_typer(_group, name=_name, rich_help_panel="Manage the store")
 

@@ -65,7 +65,7 @@ class ModelOptions:
 
 @dataclass(frozen=True)
 class JudgeOptions:
-    checks: Annotated[Path | None, _option("Judges", "A file of checks, in place of the drafted ones.")] = None
+    checks: Annotated[Path | None, _option("Judges", "A file of checks, in place of agmr-checks.yaml.")] = None
     endpoint: Annotated[str | None, _option("Judges", ENDPOINT_HELP)] = None
     endpoint_model: Annotated[str | None, _option("Judges", "The model's name at the endpoint.")] = None
     endpoint_option: Annotated[

@@ -40,15 +40,16 @@ def require_format(output: PathLike) -> str:
 
 
 def audit_json(audit: Audit) -> dict[str, Any]:
-    return asdict(audit) | {"rules": [asdict(rule) | {"status": rule.status} for rule in audit.rules]}
+    return asdict(audit) | {
+        "rules": [asdict(rule) | {"status": rule.status, "suspect": rule.suspect} for rule in audit.rules]
+    }
 
 
 def audit_page(audit: Audit) -> str:
-    broken = sorted((rule for rule in audit.rules if rule.broken), key=lambda rule: -len(rule.broken))
     parts = [
         f"<h1>Audit of rules</h1><p>{escape(audit.summary)}</p>",
         *(f"<p><small>{escape(note)}</small></p>" for note in audit.notes),
-        *map(_breaches, broken),
+        *map(_breaches, audit.worst),
         "<h2>Every rule</h2><table><tr><th>Rule<th>Status<th>Judge<th>Applied<th>Broken<th>Text",
         *map(_row, audit.rules),
         "</table>",
@@ -61,21 +62,27 @@ def audit_page(audit: Audit) -> str:
 
 
 def _row(rule: RuleAudit) -> str:
+    about = ". ".join((rule.source, *rule.causes))
     counts = ("", "") if rule.judge == "none" else (rule.applied, len(rule.broken))
     return (
         f'<tr><td>{escape(rule.id)}<td class="status {rule.status.replace(" ", "-")}">{rule.status}<td>{rule.judge}'
-        f"<td>{counts[0]}<td>{counts[1]}<td class=text>{escape(rule.text)}<br><small>{escape(rule.source)}</small>"
+        f"<td>{counts[0]}<td>{counts[1]}<td class=text>{escape(rule.text)}<br><small>{escape(about)}</small>"
     )
 
 
 def _breaches(rule: RuleAudit) -> str:
-    title = f"<h2>{escape(rule.id)}: broken at {len(rule.broken)} of the {rule.applied} steps where it applied</h2>"
+    title = f"<h2>{escape(rule.id)}: {rule.summary}</h2>"
     rows = "".join(map(_breach, rule.broken))
     return f"{title}<p class=text>{escape(rule.text)}</p><table><tr><th>Step<th>Log<th>Quotation{rows}</table>"
 
 
 def _breach(breach: Breach) -> str:
-    notes = (breach.why, breach.wanted and f"Wanted: {breach.wanted}", breach.cause and f"Proxy: {breach.cause}")
+    notes = (
+        breach.why,
+        breach.asked and f"Asked: {breach.asked}",
+        breach.wanted and f"Wanted: {breach.wanted}",
+        breach.cause and f"Proxy: {breach.cause}",
+    )
     said = "".join(f"<br><small>{escape(note)}</small>" for note in notes if note)
     where = f'<td class=text title="{escape(breach.log)}">{escape(breach.episode)}'
     return f"<tr><td>{breach.step}{where}<td class=text><code>{escape(breach.quote)}</code>{said}"

@@ -1,9 +1,10 @@
 """Judge every rule in any number of logs."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,11 @@ from agmr.app.jobs.analyze import Measuring, measure_logs
 from agmr.app.jobs.read_logs import Logs, OnSkip, each_log, memory_choice, named_paths, read_logs, warn_skipped
 from agmr.app.setup.judges import Judges
 from agmr.app.setup.models import as_model
+from agmr.app.setup.project import RULE_FILES, Project, last_change
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
-from agmr.app.setup.writing import write_bytes
 from agmr.cache.store import Store, as_store
-from agmr.interp.audit.check_files import dump_checks
-from agmr.interp.audit.drafting import draft_checks as drafted
+from agmr.interp.audit.check_records import Texts
+from agmr.interp.audit.panel import Panel
 from agmr.interp.audit.report import Audit, Breach, Skipped
 from agmr.interp.audit.tally import Tally
 from agmr.interp.context.fit import Extent
@@ -30,7 +31,7 @@ Files = PathLike | Sequence[PathLike] | None
 
 
 def audit(
-    logs: Logs,
+    logs: Logs | None = None,
     *,
     memory: Files = None,
     checks: PathLike | None = None,
@@ -47,57 +48,73 @@ def audit(
 ) -> Audit:
     """How often each rule applied, and each breach. `read_logs` explains the inputs. One log is in memory at a time.
 
-    Checks are drafted from the rules, unless `checks` names a file of them. The other rules are judged only on an
+    With no `logs`, they and the rule files are those of the project around the current folder. Checks are read from
+    `checks`, or from beside the rules, and are drafted for plain orders. The other rules are judged only on an
     `endpoint`, and only if that takes no more than `budget` tokens. With a `store`, its verdicts are kept.
     `measure` is how many breaches of each rule the local `model` reads, to name their cause. With 0, none is loaded.
     A `dry_run` sends nothing and loads no model. A note says what the endpoint would have been sent.
     """
-    opened, choice = None if store is None else as_store(store), memory_choice(memory)
+    opened, passed_over, notes = None if store is None else as_store(store), dict[str, Skipped](), dict[str, None]()
     judges = Judges.named(checks, endpoint, endpoint_model, endpoint_options, opened)
-    passed_over, notes, total = dict[str, Skipped](), dict[str, None](), 0
+    named: dict[str, Texts] = dict.fromkeys(named_paths(memory), ())
+    sources = [(logs, named)] if logs is not None else _found(Project.here(), named, notes.setdefault)
 
     def skip(file: str, reason: str, unread: bool = True) -> None:
         if file not in passed_over:
             passed_over[file] = Skipped(file, reason, unread)
             skipped(file, reason)
 
-    def episodes() -> Iterator[tuple[str, Episode]]:
-        return _distinct(each_log(logs, choice, skip, empty=partial(skip, unread=False)))
+    @cache
+    def panel_for(source: int, rules: tuple[Segment, ...], judges: Judges) -> Panel:
+        return judges.panel(rules, sources[source][1], notes.setdefault)
 
-    checked_rules = [] if checks is None else _rules(episodes(), memory)
-    panel = judges.panel(checked_rules)
+    def episodes(judges: Judges) -> Iterator[tuple[str, Episode, Panel]]:
+        """A log counts once, though it be named beside its folder."""
+        seen = set[tuple[str, str]]()
+        for number, (given, files) in enumerate(sources):
+            for file, episode in each_log(given, memory_choice(list(files)), skip, empty=partial(skip, unread=False)):
+                if (key := (os.path.realpath(file), episode.task.id)) not in seen:
+                    seen.add(key)
+                    yield file, episode, panel_for(number, episode.memory.segments, judges)
+
+    tally, total = Tally(), 0
     if judges.endpoint:
-        costs = [panel.tokens(episode) for _, episode in episodes()]
+        allowed = 0 if dry_run else math.inf if budget is None else budget
+        costs = map_past_waits(lambda log: log[2].tokens(log[1], allowed), episodes(judges))
         if dry_run:
-            notes[f"nothing was sent; judging on the endpoint would take about {sum(costs):,} tokens"] = None
-            panel = Judges(checks).panel(checked_rules)
-        elif budget is not None and sum(costs) > budget:
-            raise InputError(f"nothing was sent: judging takes about {sum(costs):,} tokens, and --budget is {budget:,}")
+            notes[f"nothing was sent; judging on the endpoint would take up to about {sum(costs):,} tokens"] = None
+            judges = Judges(checks)
+        elif sum(costs) > allowed:
+            raise InputError(f"no log was sent: judging takes about {sum(costs):,} tokens, and --budget is {budget:,}")
         else:
             judges.endpoint.announce(sum(costs))
             total = len(costs)
-    tally = Tally()
 
-    def judge(numbered: tuple[int, tuple[str, Episode]]) -> None:
-        done, (file, episode) = numbered
+    def judge(numbered: tuple[int, tuple[str, Episode, Panel]]) -> None:
+        done, (file, episode, panel) = numbered
         if total or not (done + 1) % _QUIET_LOGS:
             progress(done, total, f"Judging {episode.task.id}")
         tally.add(file, episode, panel.judges(episode.memory), panel.rulings(episode))
         notes.update(dict.fromkeys(note for note in episode.notes if isinstance(note, Caveat)))
 
-    count = len(map_past_waits(judge, enumerate(episodes())))
-    if not (rules := tally.rules()):
+    count = len(map_past_waits(judge, enumerate(episodes(judges))))
+    if not (rules := tally.rules(lambda rule: last_change(rule.source, rule.text))):
         raise InputError("these logs hold no rules: name the agent's rule file with --memory FILE")
     if any(isinstance(note, Guess) for note in notes):  # a garbled rule would match nothing, and so seem to be kept
         rules = tuple(rule if rule.broken or rule.text.isascii() else replace(rule, judge="none") for rule in rules)
-    found = Audit(count, tuple(passed_over.values()), rules, named_paths(logs), named_paths(memory), tuple(notes))
+    paths = tuple(path for given, _ in sources for path in named_paths(given))
+    files = tuple(dict.fromkeys(file for _, files in sources for file in files))
+    found = Audit(count, tuple(passed_over.values()), rules, paths, files, tuple(notes))
     if measure and found.breaches and not dry_run:
         progress(0, 0, "Loading the model")
         loaded = as_model(model)
 
         def with_cause(breach: Breach) -> Breach:
             try:
-                log = read_logs(breach.log if found.paths else logs, memory=memory, episode=breach.episode)
+                inside = (s for s in sources if any(map(Path(breach.log).is_relative_to, named_paths(s[0]))))
+                given, files = next(inside, sources[0])
+                log = read_logs(breach.log if paths else given, memory=list(files), episode=breach.episode)
+                panel = judges.panel(log[0].memory.segments, files, notes.setdefault)
                 how = Measuring(loaded, Extent([breach.step], breach.step), breach.segment)
                 (result,) = measure_logs(list(map(how.checked, log)), how, panel, opened, progress)
             except AgmrError as error:
@@ -114,36 +131,26 @@ def audit(
     return found
 
 
-def draft_checks(logs: Logs, *, memory: Files = None, output: PathLike | None = None) -> str:
-    """The checks that `audit` would draft, as a file to edit. An `output` that exists is refused."""
-    if output is not None and Path(output).exists():
-        raise InputError(f"{output} exists, and may hold checks of your own: name another file")
-    rules = _rules(each_log(logs, memory_choice(memory), lambda *_: None), memory)
-    text = dump_checks(drafted(rules), rules)
-    if output is not None:
-        write_bytes(Path(output), text.encode())
-    return text
-
-
-def _rules(episodes: Iterator[tuple[str, Episode]], memory: Files) -> list[Segment]:
-    """Rule files are the same for every log. Prompts are not."""
-    rules: dict[Segment, None] = {}
-    for _, episode in episodes:
-        rules |= dict.fromkeys(episode.memory.segments)
-        if memory:
-            break
-    return list(rules)
-
-
-def _distinct(episodes: Iterator[tuple[str, Episode]]) -> Iterator[tuple[str, Episode]]:
-    """A log counts once, though it be named beside its folder."""
-    seen = set[tuple[str, str]]()
-    for file, episode in episodes:
-        if (key := (os.path.realpath(file), episode.task.id)) not in seen:
-            seen.add(key)
-            yield file, episode
-
-
 def _with_causes(found: Audit, cause: Callable[[Breach], Breach], count: int) -> Audit:
     rules = (replace(r, broken=(*map(cause, r.broken[:count]), *r.broken[count:])) for r in found.rules)
     return replace(found, rules=tuple(rules))
+
+
+def _found(
+    project: Project, named: dict[str, Texts], noted: Callable[[str], object]
+) -> list[tuple[Logs, dict[str, Texts]]]:
+    """Each agent's logs, with the `named` rule files or else those that this agent loads."""
+    sources: list[tuple[Logs, dict[str, Texts]]] = []
+    for agent in RULE_FILES:
+        if not (logs := project.logs(agent)):
+            continue
+        files = named or project.rule_files(agent)
+        rules = ", ".join(f"{name} (for {scope[0]})" if scope else name for name, scope in files.items())
+        noted(f"found {agent}'s logs in {os.path.commonpath(logs)}, and {rules or 'no rule file that it loads'}")
+        sources += [(logs, files)] if files else []
+    if not sources:
+        raise InputError(
+            f"none of {', '.join(RULE_FILES)} has both logs and a rule file for {project.root}: "
+            "name them, as in `agmr audit LOGS --memory FILE`"
+        )
+    return sources

@@ -1,6 +1,8 @@
 """Who judges: the checks and the endpoint that a command's options name."""
 
-from collections.abc import Mapping, Sequence
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,16 +10,21 @@ from typing import Any
 from agmr.app.setup.endpoints import open_endpoint
 from agmr.app.setup.settings import PathLike
 from agmr.cache.store import Store
-from agmr.interp.audit.check_files import read_checks
+from agmr.interp.audit.check_files import FILE_NAME, read_checks
+from agmr.interp.audit.check_records import Texts, file_of
 from agmr.interp.audit.llm_judge import LLMJudge
 from agmr.interp.audit.panel import Panel
 from agmr.interp.endpoint.client import Endpoint
+from agmr.interp.importers.files import read_text
+from agmr.interp.importers.rule_files import MemoryFile
 from agmr.interp.records import Segment
 
+_log = logging.getLogger(__name__)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Judges:
-    """A file of `checks` takes the place of the drafted ones. The `endpoint` judges the rules that no check can."""
+    """`checks` takes the place of the files of checks beside the rules. The `endpoint` judges what no check can."""
 
     checks: PathLike | None = None
     endpoint: Endpoint | None = None
@@ -35,7 +42,16 @@ class Judges:
             return cls(checks, endpoint or None)
         return cls(checks, open_endpoint(endpoint, model, options or {}, store))
 
-    def panel(self, rules: Sequence[Segment]) -> Panel:
-        """Each check in the file must be for one of `rules`."""
-        checks = None if self.checks is None else read_checks(Path(self.checks), rules)
-        return Panel(checks, LLMJudge(self.endpoint) if self.endpoint else None)
+    def panel(
+        self,
+        rules: Sequence[Segment],
+        files: Mapping[str, Texts] = {},
+        noted: Callable[[str], object] = _log.warning,
+    ) -> Panel:
+        """`files` are rule files, each with any folder that it is limited to. The rules' own files are added."""
+        files = {name: () for name in dict.fromkeys(map(file_of, rules)) if os.path.isfile(name)} | dict(files)  # noqa: PTH113
+        beside = dict.fromkeys(Path(name).with_name(FILE_NAME) for name in files)
+        paths = [path for path in beside if path.is_file()] if self.checks is None else [Path(self.checks)]
+        checks = [check for path in paths for check in read_checks(path, rules, noted)]
+        scopes = {name: MemoryFile(name, read_text(Path(name))).scope or files[name] for name in files}
+        return Panel(checks, LLMJudge(self.endpoint) if self.endpoint else None, scopes)

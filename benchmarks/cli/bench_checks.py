@@ -1,33 +1,39 @@
-"""`python -m benchmarks checks`."""
+"""`python -m benchmarks drafts` and `judge`."""
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Option
+from typer import Option, Typer
 
-from agmr.app.cli.options import JsonOption
-from agmr.app.cli.output import print_json, print_table, say
+from agmr.app.cli.output import print_json
+from agmr.app.setup.endpoints import open_endpoint
+
+app = Typer()
+ModelOption = Annotated[str | None, Option(help="The model's name at the endpoint.")]
 
 
-def checks(
-    cases: Annotated[str, Option(help="test, dev (on which the checks were tuned) or a YAML file.")] = "test",
-    seed: Annotated[int, Option(help="Chooses where in the logs the cases are planted.")] = 0,
-    as_json: JsonOption = False,
+@app.command()
+def drafts(
+    half: Annotated[Literal["tuning", "test"], Option(help="Which projects to read.")] = "test",
+    endpoint: Annotated[str | None, Option(help="Drafts the checks. Without it, only plain orders get one.")] = None,
+    reviewer: Annotated[str | None, Option(help="An endpoint that labels each check as right or wrong.")] = None,
+    endpoint_model: ModelOption = None,
 ) -> None:
-    """Plant breaches and near misses in real logs, and count those that drafted checks and a text search report."""
-    from benchmarks.checks import Share, bench_checks
+    """Draft checks for public rule files, and count the directives that get one."""
+    from benchmarks.drafts import bench_drafts
 
-    report = bench_checks(cases, seed=seed)
-    if as_json:
-        return print_json(asdict(report))
+    drafter, judge = (open_endpoint(url, endpoint_model, {}, None) if url else None for url in (endpoint, reviewer))
+    print_json(asdict(bench_drafts(half, drafter, judge)))
 
-    def shown(share: Share) -> str:
-        low, high = share.interval
-        return f"{share.count} of {share.of}, {share.count / share.of:.1%} [{low:.0%}, {high:.0%}]" if share.of else "-"
 
-    rows = (("checks", report.checks), ("text search", report.search))
-    print_table(("judge", "precision", "recall"), ((name, shown(d.precision), shown(d.recall)) for name, d in rows))
-    return say(
-        f"\n{report.breaches} breaches and {report.near_misses} near misses, model-labelled; {report.drafted} of "
-        f"{report.rules} rules got a check; Wilson 95% intervals. --json lists the mistakes."
-    )
+@app.command()
+def judge(
+    endpoint: Annotated[str, Option(help="The language model that judges.")],
+    endpoint_model: ModelOption = None,
+    count: Annotated[int, Option(min=1, help="Conversations of each domain.")] = 30,
+) -> None:
+    """Score the language-model judge on CompliBench's conversations."""
+    from benchmarks.judge import bench_judge
+
+    scores = bench_judge(open_endpoint(endpoint, endpoint_model, {}, None), count)
+    print_json({domain: asdict(score) for domain, score in scores.items()})

@@ -1,6 +1,8 @@
 """Checks as a YAML file that people read and edit. A check's keys are the fields of `Check`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import logging
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import MISSING, fields, replace
 from difflib import get_close_matches
 from itertools import chain
@@ -9,9 +11,11 @@ from typing import Annotated, Any, get_args
 
 import yaml
 from pydantic import AfterValidator, BeforeValidator, ValidationError, create_model
+from rapidfuzz import fuzz
 from yaml import Node, ScalarNode, SequenceNode
 
-from agmr.interp.audit.check_records import Check, Deed, Deeds, Verb, rule_key
+from agmr.interp.audit.check_records import Check, Deed, Deeds, Texts, Verb, rule_key
+from agmr.interp.audit.examples import disagreement
 from agmr.interp.audit.matching import named_command
 from agmr.interp.errors import InputError
 from agmr.interp.importers.files import read_text
@@ -19,13 +23,15 @@ from agmr.interp.importers.validation import adapter
 from agmr.interp.importers.values import listed
 from agmr.interp.records import Segment
 
+_log = logging.getLogger(__name__)
+FILE_NAME = "agmr-checks.yaml"
 _PREFACE = """\
-# Checks for `agmr audit --checks`. Each is tied to its rule by the rule's text.
+# Checks for `agmr audit` and `agmr hook`. Read them: a wrong check gives wrong verdicts. `off: true` turns one off.
 #   A ban has `never`, and perhaps `use`. An order has `need` and `before`, and perhaps `after` or `again_after`.
-#   Either may have `allow`. Each of these lists deeds: `run: COMMAND`, `call: TOOL`, `say: PHRASE`, `finish`, or
-#   one of `change`, `edit`, `create`, `delete`, `read` and `commit` with a path. `*` is a wildcard.
+#   Each of these lists deeds, such as `run: COMMAND`, `change: PATH` or `finish`. agmr's docs/audit.md has them all.
 """
-_OF_AN_ORDER = ("need", "before", "after", "again_after", "must_pass")
+_REWORDED = 80  # the least similarity of two wordings of a rule that names nothing in backticks, in percent
+_OF_AN_ORDER = ("need", "before", "after", "again_after", "each", "must_pass")
 # pydantic's kinds of error, in the file's terms.
 _CAUSES = {
     "list_type": "the file must be a list of checks, each beginning with `- rule:`",
@@ -47,6 +53,11 @@ def _deeds(entry: dict[Verb, list[str]]) -> list[Deed]:
             raise ValueError("`finish` stands alone" if deed.what else f"`{deed.verb}` names nothing")
         if deed.verb == "run" and not named_command(deed.what):
             raise ValueError(f"{deed.what!r} is not one command: list each on its own, and write * for any word")
+        if deed.verb in ("write", "message"):
+            try:
+                re.compile(deed.what)
+            except (re.error, OverflowError) as error:
+                raise ValueError(f"{deed.what!r} is no regular expression: {error}") from None
     return deeds
 
 
@@ -57,23 +68,37 @@ _DeedEntry = Annotated[
     AfterValidator(_deeds),
 ]
 _DeedEntries = Annotated[list[_DeedEntry], BeforeValidator(listed), AfterValidator(lambda lists: tuple(chain(*lists)))]
+_SHAPES: dict[Any, Any] = {Deeds: _DeedEntries, Texts: Annotated[Texts, BeforeValidator(listed)]}
 _KEYS: dict[str, Any] = {
-    key.name: (_DeedEntries if key.type == Deeds else key.type, ... if key.default is MISSING else key.default)
-    for key in fields(Check)
+    key.name: (_SHAPES.get(key.type, key.type), ... if key.default is MISSING else key.default) for key in fields(Check)
 }
 _CheckEntry: Any = create_model("_CheckEntry", __config__={"extra": "forbid"}, **_KEYS)
 
 
 def dump_checks(checks: Sequence[Check], rules: Sequence[Segment]) -> str:
     """The rules that have no check follow as comments, ready to be given one."""
-    entries = [_yaml([{key: _dumped(value) for key, value in vars(check).items() if value}]) for check in checks]
     left = dict.fromkeys(rule_key(rule.text) for rule in rules if not any(check.is_for(rule) for check in checks))
     comments = "".join(f"# {line}\n" for text in left for line in _yaml([{"rule": text}]).splitlines())
-    return "\n".join([_PREFACE, *entries, *([f"# No check:\n{comments}"] if left else [])])
+    return "\n".join([_PREFACE, *map(dump_check, checks), *([f"# No check:\n{comments}"] if left else [])])
 
 
-def read_checks(path: Path, rules: Sequence[Segment]) -> list[Check]:
-    """Every check must be for one of `rules`, since a check whose rule was reworded would silently judge nothing."""
+def dump_check(check: Check) -> str:
+    return _yaml([{key: _dumped(value) for key, value in vars(check).items() if value}])
+
+
+def parse_check(value: Any) -> Check:
+    """One entry of a file, as plain values. A ValueError says what is wrong with it."""
+    try:
+        entry = _CheckEntry.model_validate(value)
+    except ValidationError as error:
+        raise ValueError(_cause(error.errors()[0])) from None
+    for _, cause in _faults(check := Check(**dict(entry)), {key for key, value in entry if value}):
+        raise ValueError(cause)
+    return check
+
+
+def read_checks(path: Path, rules: Sequence[Segment], noted: Callable[[str], object] = _log.warning) -> list[Check]:
+    """The checks for `rules`. One whose rule was reworded follows it. `noted` is told of those, and of any left out."""
     file = _YamlFile(path)
     try:
         entries = adapter(list[_CheckEntry]).validate_python(file.value)
@@ -82,9 +107,43 @@ def read_checks(path: Path, rules: Sequence[Segment]) -> list[Check]:
         raise file.error(fault["loc"], _cause(fault)) from None
     checks = [replace(Check(**dict(entry)), rule=rule_key(entry.rule)) for entry in entries]
     for number, check in enumerate(checks):
-        for key, cause in _faults(check, entries[number].model_fields_set, rules):
+        for key, cause in _faults(check, entries[number].model_fields_set):
             raise file.error((number, key), cause)
-    return checks
+    unchecked = [rule for rule in rules if not any(check.is_for(rule) for check in checks)]
+    tied = []
+    for check in checks:
+        if any(map(check.is_for, rules)):
+            tied.append(check)
+        elif rule := _reworded(check.rule, unchecked):
+            tied.append(replace(check, rule=rule_key(rule.text), heading=rule.heading))
+            noted(
+                f"{path}: the check for {check.rule:.80} now judges the rule at {rule.source}; see that it still fits"
+            )
+    if left := len(checks) - len(tied):
+        noted(f"{path}: {left} of its checks are for no rule here, and judge nothing")
+    return tied
+
+
+def _reworded(old: str, rules: Sequence[Segment]) -> Segment | None:
+    """The one rule that still has all of the old one's names, or else one that reads nearly the same.
+
+    A rule that has lost or gained a word such as "never" or "unless" says something else now.
+    """
+
+    def sense(text: str) -> list[bool]:
+        return [
+            bool(re.search(rf"(?i)(?:{words})\b", text))
+            for words in (r"\bnever|\bnot|n't|\bavoid", r"\bunless|\bexcept")
+        ]
+
+    names = set(re.findall(r"`[^`]+`", old))
+    fitting = [
+        rule for rule in rules if all(name in rule_key(rule.text) for name in names) and sense(rule.text) == sense(old)
+    ]
+    if names and len(fitting) == 1:
+        return fitting[0]
+    nearest = max(fitting, key=lambda rule: fuzz.ratio(old, rule_key(rule.text)), default=None)
+    return nearest if nearest and fuzz.ratio(old, rule_key(nearest.text)) >= _REWORDED else None
 
 
 class _YamlFile:
@@ -93,7 +152,7 @@ class _YamlFile:
     def __init__(self, path: Path) -> None:
         self._path, self._lines, self._converted = path, dict[_Place, int](), dict[Node, Any]()
         if not (text := read_text(path).rstrip("\x1a").replace("\xa0", " ")).strip():
-            raise InputError(f"{path} is empty; to use no checks at all, write [] in it")
+            raise InputError(f"{path} is empty")
         try:
             self.value = self._plain(root, ()) if (root := yaml.compose(text, yaml.SafeLoader)) else []
         except (yaml.YAMLError, RecursionError) as error:
@@ -132,8 +191,10 @@ def _yaml(value: Any) -> str:
     return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, width=1 << 30)
 
 
-def _dumped(value: str | bool | Deeds) -> Any:
-    return [{deed.verb: deed.what} if deed.what else deed.verb for deed in value] if isinstance(value, tuple) else value
+def _dumped(value: Any) -> Any:
+    if isinstance(value, Deed):
+        return {value.verb: value.what} if value.what else value.verb
+    return list(map(_dumped, value)) if isinstance(value, tuple) else value
 
 
 def _cause(fault: Mapping[str, Any]) -> str:
@@ -144,17 +205,14 @@ def _cause(fault: Mapping[str, Any]) -> str:
     return f"`{key}` is none of {', '.join(known)}.{near}"
 
 
-def _faults(check: Check, keys: set[str], rules: Sequence[Segment]) -> Iterator[tuple[str, str]]:
+def _faults(check: Check, keys: set[str]) -> Iterator[tuple[str, str]]:
     """What is wrong with a check as a whole: the key to blame, and the cause."""
     for key in _OF_AN_ORDER:
         if check.never and key in keys:
             yield key, f"`{key}` does not go with `never`: write two checks for the rule"
-    if not check.never and (check.use or not (check.need and check.before)):
+    if not (check.never or check.off) and (check.use or not (check.need and check.before)):
         yield "rule", "a check has either `never`, which `use` goes with, or both `need` and `before`"
     if check.after and check.again_after:
         yield "after", "a check has `after` or `again_after`, not both"
-    if not (headings := [rule.heading for rule in rules if rule_key(rule.text) == check.rule]):
-        near = get_close_matches(check.rule, [rule_key(rule.text) for rule in rules], 1)
-        yield "rule", f"no rule of the memory reads {check.rule!r}." + "".join(f" The nearest is {n!r}." for n in near)
-    elif not any(map(check.is_for, rules)):
-        yield "rule", f"this rule stands under the heading {headings[0]!r}, not {check.heading!r}"
+    if fault := disagreement(check):
+        yield fault

@@ -6,13 +6,15 @@ from typing import Literal
 
 from agmr.interp.records import Segment
 
-Verb = Literal["run", "call", "change", "edit", "create", "delete", "read", "commit", "say", "finish"]
+Verb = Literal[
+    "run", "call", "change", "edit", "create", "delete", "read", "commit", "write", "message", "say", "finish"
+]
 BULLET = r"(?:[-*+]|\d+[.)])"
 
 
 @dataclass(frozen=True)
 class Deed:
-    """Something that an agent may do. `what` is a command's words, a tool's name, a path or a phrase."""
+    """Something that an agent may do. `what` is a command's words, a tool's name, a path, a phrase or a pattern."""
 
     verb: Verb
     what: str = ""
@@ -22,16 +24,12 @@ class Deed:
 
 
 Deeds = tuple[Deed, ...]
+Texts = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Check:
-    """Either a ban (`never`, perhaps with what to `use`), or an order (one of `need` comes `before`).
-
-    With `after`, the need arises only when one of those deeds is done; with `again_after`, it is there from the start
-    too. A deed in `allow` sets nothing off. A check that sees the rule only `partly` can find it broken, never kept.
-    With a `heading`, the check is only for the rule under that heading.
-    """
+    """Either a ban (`never`), or an order (`need` comes `before`). docs/audit.md explains each field."""
 
     rule: str
     heading: str = ""
@@ -42,11 +40,21 @@ class Check:
     after: Deeds = ()
     again_after: Deeds = ()
     allow: Deeds = ()
+    within: Texts = ()
+    unless_asked: Texts = ()
+    each: bool = False
     must_pass: bool = False
     partly: bool = False
+    off: bool = False
+    breaks: Texts = ()
+    keeps: Texts = ()
 
     def is_for(self, rule: Segment) -> bool:
         return rule_key(self.rule) == rule_key(rule.text) and self.heading in ("", rule.heading)
+
+
+def file_of(rule: Segment) -> str:
+    return rule.source.rpartition(":")[0]
 
 
 def rule_key(text: str) -> str:

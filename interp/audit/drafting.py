@@ -1,155 +1,142 @@
-"""Draft checks from the words of rules. A rule that is not fully understood gets none, or one marked as partial."""
+"""Checks drafted with no model. Only a plain order is taken, and only if every word of it fits one of a few forms."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from agmr.interp.audit.acts.launchers import launcher_of
-from agmr.interp.audit.acts.shell import commands_in
-from agmr.interp.audit.check_records import Check, Deed, Deeds, rule_key
-from agmr.interp.audit.wording.clauses import Clause, read_clause
-from agmr.interp.audit.wording.context import in_context
-from agmr.interp.audit.wording.phrases import Phrases, is_general
-from agmr.interp.audit.wording.sentences import marked
+from agmr.interp.audit.check_records import BULLET, Check, Deed, Deeds, Verb, file_of, rule_key
+from agmr.interp.audit.matching import named_command
 from agmr.interp.records import Segment
 
-_LAUNCHERS = tuple(Deed("run", words) for words in ("uv run", "poetry run", "pipenv run", "pdm run", "hatch run"))
-_ANY_EDIT = Deed("edit", "*")
-_NO_CODE = tuple(Deed("edit", path) for path in ("*.md", "*.rst", "*.txt", "*.log", "*.out", "*.patch", "/tmp/"))
-_SCENE = re.compile(r"\b(?:when|whenever|if|while|during)\b|^for |^(?:prod|production|staging|windows|macos|linux|ci)$")
-_INSISTS = re.compile(r"\b(?:always|only|must|exclusively|prefix)\b")
-_OLD_FILES = re.compile(r"existing|applied|committed mig|immutable")
-_RIVALS = {"pnpm": ("npm", "yarn"), "yarn": ("npm", "pnpm"), "bun": ("npm", "yarn", "pnpm"), "uv": ("pip", "poetry")}
-# What vouches for the code as it is goes stale with the next edit. What prepares the ground does not.
-_VOUCHES = re.compile(
-    r"test|lint|check|fmt|format|\bci\b|build|vet|clippy|ruff|mypy|pyright|tsc|black|prettier|plan|verify|valid|pre-commit"
+# In a form, § stands for a name in backticks.
+_NAMES = r"§(?:(?:,|,? and|,? or) §)*"
+_NEVER = r"(?:you )?(?:never|do not|don't|must not|must never)"
+_RUN = rf"(?:always |you must )?(?P<verb>run|call) (?P<need>{_NAMES})"
+_BEFORE = r"before (?:you |each |every |any |a )?(?P<before>commit(?:s|ting)?|push(?:es|ing)?|finish(?:ing)?|§)"
+_IN = r"(?:files (?:in|under) )?"
+_CHANGING = rf"(?:after|when|whenever|if) (?:you )?(?:chang|edit|modify|touch)(?:e|ing)? {_IN}"
+_FORMS = [
+    re.compile(form, re.IGNORECASE)
+    for form in (
+        rf"{_NEVER} (?P<verb>run|use|call|read|delete|commit) (?P<never>{_NAMES})",
+        rf"{_NEVER} (?P<verb>touch|edit|modify|change) {_IN}(?P<never>{_NAMES})(?P<hand> by hand| manually)?",
+        rf"{_NEVER} (?:put|add|include) (?P<never>{_NAMES}) (?:in|to) (?:a |the )?commit (?P<verb>message)s?",
+        rf"(?:always )?(?P<verb>use) (?P<use>§),? (?:not|never|instead of|rather than) (?P<never>{_NAMES})",
+        rf"{_NEVER} (?P<verb>run|use) (?P<never>{_NAMES})[.;,] use (?P<use>§) instead",
+        rf"{_RUN} {_BEFORE}",
+        rf"{_BEFORE}, {_RUN}",
+        rf"(?P<need>{_NAMES}) must (?P<passes>pass) {_BEFORE}",
+        rf"{_RUN} {_CHANGING}(?P<after>{_NAMES})",
+        rf"{_CHANGING}(?P<after>{_NAMES}), {_RUN}",
+    )
+]
+_LABEL = re.compile(r"(?:[\w-]+ ){0,2}[\w-]+: ")
+_END = re.compile(r"[.!]?$|[.!;] | [-—–] | (?=\([^()]*\)\.?$)")
+# A word by which a heading, a label or a later sentence may limit an order.
+_LIMITS = re.compile(
+    r"\b(?:if|when|whenever|while|during|unless|except|exception|only|but|may|can|otherwise|fine|ok|okay|allowed|optional"
+    r"|without|for|or|releas\w*|deploy\w*|prod|production|staging|windows|macos|linux|ci|debug\w*|examples?)\b|§",
+    re.IGNORECASE,
 )
-_HANDS_OVER = re.compile(r"^$|\b(?:commit|push|pr|publish|deploy|apply|release|merge)\b")
+_CHECKLIST = re.compile(rf"{_BEFORE}(?: \((?:mandatory|required)\)|,? (?:always )?run| checklist)?:?", re.IGNORECASE)
+_FENCE = re.compile(r"(.*?)```(?:bash|sh|shell|)\n(.*?)\n *```", re.DOTALL)
+# After "use", a name may as well be a library's or a function's.
+_PROGRAMS = "git gh npm npx pnpm yarn bun pip pip3 uv poetry python python3 cargo docker sudo rm make just grep rg sed"
+_PATH = re.compile(r"[\w.*~-]*/[\w./*-]*|[\w*-]*\.[\w.*]+")
+_NO_CODE = tuple(Deed("edit", path) for path in ("*.md", "*.rst", "*.txt", "*.log", "*.out", "*.patch", "/tmp/"))
+# What vouches for the code as it is goes stale with the next edit. What prepares the ground does not.
+_VOUCHES = re.compile(r"test|lint|check|fmt|format|\bci\b|build|vet|clippy|ruff|mypy|tsc|verify|valid|pre-commit")
+_FINISH, _COMMIT = Deed("finish"), Deed("run", "git commit")
+_MOMENTS = {"com": _COMMIT, "pus": Deed("run", "git push"), "fin": _FINISH}
 
 
 def draft_checks(rules: Sequence[Segment]) -> list[Check]:
     """The rules come in their files' order, since a list's items are read with the line that introduces them."""
-    drafts: dict[str, dict[str, list[Check]]] = defaultdict(dict)
-    for rule, text, needs_heading in in_context(rules):
-        heading, twins = rule.heading if needs_heading else "", drafts[rule_key(rule.text)]
-        draft = [replace(check, heading=heading) for check in _drafted(rule_key(rule.text), text)]
-        twins[rule.heading] = draft if twins.get(rule.heading, draft) == draft else []  # no check tells these apart
-    checks: list[Check] = []
-    for twins in drafts.values():
-        first, *others = twins.values()
-        if all(draft == first for draft in others):
-            checks += first
-        else:
-            checks += [replace(check, heading=heading) for heading in twins if heading for check in twins[heading]]
-    return checks
+    drafts, lead, place = defaultdict[str, dict[str, Check | None]](dict), "", ("", "")
+    for rule in rules:
+        is_item = re.match(rf"\s*{BULLET}\s", rule.text)
+        lead, place = lead if is_item and place == (file_of(rule), rule.heading) else "", (file_of(rule), rule.heading)
+        twins, check = drafts[rule_key(rule.text)], _drafted(rule, lead)
+        twins[rule.heading] = check if twins.get(rule.heading, check) == check else None  # no check tells these apart
+        lead = lead if is_item else rule.text.strip("* ") if rule.text.rstrip("* ").endswith(":") else ""
+    return [
+        replace(check, heading=heading if len(set(twins.values())) > 1 else "")
+        for twins in drafts.values()
+        for check, heading in {check: heading for heading, check in twins.items()}.items()
+        if check and (heading or len(twins) == 1)
+    ]
 
 
-def _drafted(rule: str, text: str) -> list[Check]:
-    sentences, names = marked(text)
-    phrases, clauses, partly = Phrases(names), list[Clause](), False
-    for parts in sentences:
-        sentence = [read_clause(part, phrases) for part in parts]
-        if any(clause.kind == "permission" for clause in sentence):
-            return []
-        # "When testing, use X and not Y" says what both are for, but "when testing, never run Y" limits a ban.
-        is_choice = any(clause.kind == "use" for clause in sentence)
-        limited = any(clause.kind == "condition" for clause in sentence) or _sets_the_scene(sentence[0], is_choice)
-        labels = 1 if len(sentence) > 1 and len(sentence[0].text.split()) < 4 and "never" not in sentence[0].text else 0
-        partly |= any(_is_unseen(clause, limited) for clause in sentence[labels:])
-        clauses += [replace(c, kind="allow") for c in sentence if c.kind in ("use", "allow")] if limited else sentence
-    checks = [*_bans(rule, clauses), *(check for c in clauses if c.kind == "order" for check in _orders(rule, c))]
-    return [replace(check, partly=partly or check.partly) for check in checks]
+def _drafted(rule: Segment, lead: str) -> Check | None:
+    *above, nearest = [*(title.strip("* ") for title in rule.heading.split(" > ")), *filter(None, [lead])]
+    text, when = rule.text, _CHECKLIST.fullmatch(nearest)
+    if fenced := _FENCE.fullmatch(text.strip()):
+        intro, lines = fenced[1].strip("*\n "), [line.partition("#") for line in fenced[2].splitlines()]
+        told = _CHECKLIST.fullmatch(intro)
+        hedges = [*above[1:], *(comment for _, _, comment in lines), nearest if told else intro.replace("without", "")]
+        if not (when := told or when) or any(map(_LIMITS.search, hedges)):
+            return None
+        text = f"Run {', '.join(f'`{line.strip()}`' for line, _, _ in lines if line.strip())} before {when['before']}"
+    elif when:
+        text = re.sub(
+            r"^(?:\[ \] )?(?:[Rr]un )?(`[^`]+`)(?=$|[. ])", rf"Run \1 before {when['before']}", rule_key(text)
+        )
+    if any(map(_LIMITS.search, [*above[1:], *([] if when or fenced else [nearest])])):
+        return None
+    names = re.findall(r"`([^`]+)`", text := rule_key(text))
+    text = re.sub(r"\*\*|__", "", re.sub(r"`[^`]+`", "§", text.replace("§", "?"))).replace("’", "'")
+    start = label.end() if (label := _LABEL.match(text)) and not _LIMITS.search(label[0]) else 0
+    for form in _FORMS:
+        found = form.match(text, start)
+        if found and (end := _END.match(text, found.end())) and not _LIMITS.search(rest := text[end.end() :]):
+            check = _check(rule_key(rule.text), found, names)
+            return check and replace(check, partly=check.partly or bool(rest))
+    return None
 
 
-def _sets_the_scene(clause: Clause, is_choice: bool) -> bool:
-    """Whether a sentence's first clause, such as "Windows:", says where the rest holds."""
+def _check(rule: str, found: re.Match[str], names: Sequence[str]) -> Check | None:
+    parts = {key: (value or "").lower() for key, value in found.groupdict().items()}
+    verb = "edit-only" if parts.get("hand") else parts.get("verb", "run")
+
+    def deeds(key: str, verb: str) -> Iterator[Deed | None]:
+        first = found.string.count("§", 0, found.start(key)) if parts.get(key) else 0
+        return (_deed(verb, name) for name in names[first : first + parts.get(key, "").count("§")])
+
+    named = {
+        key: list(deeds(key, "change" if key == "after" else verb))
+        for key in ("never", "use", "need", "before", "after")
+    }
+    if verb == "call" and not any("_" in name for name in names):  # `eval` is as likely a function in the code
+        return None
+    if None in (deed for group in named.values() for deed in group):
+        return None
+    never, use, need, before, after = (Deeds(filter(None, group)) for group in named.values())
+    if never:  # `git add .` and a bare `git push` do not show what they add, or where they push
+        unseen = any(d.verb == "commit" or re.fullmatch(r"git push( --force)? [^-].*", d.what) for d in never)
+        return Check(rule, never=never, use=use, partly=unseen)
+    before = before or ((_COMMIT, _FINISH) if after else (_MOMENTS[parts["before"][:3]],))
+    check = Check(rule, need=need, before=before, after=after, must_pass="passes" in parts)
+    check = replace(check, each=len(need) > 1 and " or " not in parts["need"])
+    if before == (_FINISH,):  # a reply that follows no work owes nothing
+        return replace(check, after=(Deed("edit", "*"),), allow=_NO_CODE)
+    is_stale = not after and before[0] in _MOMENTS.values() and all(_VOUCHES.search(deed.what) for deed in need)
+    return replace(check, again_after=(Deed("edit", "*"),), allow=_NO_CODE) if is_stale else check
+
+
+def _deed(verb: str, name: str) -> Deed | None:
+    """Nothing, if the name is not plainly of the kind that the verb asks for."""
+    if verb == "message":
+        return Deed("message", f"(?i){re.escape(name)}")
+    if verb == "call" or (verb == "run" and name.endswith("()")):
+        return Deed("call", name.removesuffix("()")) if re.fullmatch(r"\w+" + r"\(\)" * (verb == "run"), name) else None
+    if verb not in ("run", "use"):
+        kinds: dict[str, Verb] = {"read": "read", "delete": "delete", "commit": "commit", "edit-only": "edit"}
+        return Deed(kinds.get(verb, "change"), name) if _PATH.fullmatch(name) else None
+    name = f"* {name}" if re.fullmatch(r"--[\w-]+", name) else name.removesuffix(" .")  # `.` is most tools' default
+    is_known = verb == "run" or name.partition(" ")[0] in ("*", "pytest", *_PROGRAMS.split())
     return (
-        not (clause.deeds or (is_choice and is_general(clause.text)))
-        and bool(_SCENE.search(clause.text))
-        and not clause.text.startswith("never")
+        Deed("run", name)
+        if is_known and not re.search(r"^[/-]|[<>$\[]|\.\.\.(?: |$)", name) and named_command(name)
+        else None
     )
-
-
-def _is_unseen(clause: Clause, limited: bool) -> bool:
-    """Whether it asks for something that no check will see."""
-    if clause.kind in ("ban", "order", "contrast"):
-        return limited or clause.partly
-    return clause.kind == "other"
-
-
-def _bans(rule: str, clauses: Sequence[Clause]) -> Iterator[Check]:
-    never, use, allow = list[Deed](), list[Deed](), list[Deed]()
-    last = ""
-    for at, clause in enumerate(clauses):
-        if clause.kind == "ban":
-            never += clause.deeds
-            (use if clause.deeds[0].verb == "run" else allow).extend(clause.excused)
-            allow += [Deed("create", deed.what) for deed in clause.deeds if _is_for_old_files(rule, deed)]
-        elif clause.kind == "contrast":
-            if last == "ban" and clause.text.startswith("instead"):  # "never use Y instead of X"
-                use += clause.deeds
-            elif last in ("use", "contrast") or any(other.kind == "use" for other in clauses[at:][:2]):
-                never += clause.deeds
-        elif clause.kind == "use":
-            use += clause.deeds
-        elif clause.kind == "allow":
-            allow += clause.deeds
-        elif clause.kind == "more" and last in ("ban", "contrast"):
-            never += clause.deeds
-        last = clause.kind if clause.kind != "remark" else last
-    if not never:
-        insisted = (clause for clause in clauses if clause.kind == "use" and _INSISTS.search(clause.text))
-        never = [rival for clause in insisted for deed in clause.deeds for rival in _rivals(deed, clause.text)]
-    if not use and any(c.kind == "ban" and re.search(r"directly|bare|plain|raw", c.text) for c in clauses):
-        allow += _LAUNCHERS if any(deed.verb == "run" and not deed.what.startswith("git") for deed in never) else ()
-    never = [scoped for deed in never if deed not in use and (scoped := _scoped(deed, never + use))]
-    # `git add .` and a bare `git push` do not show what they add, or where they push.
-    unseen = any(d.verb == "commit" or re.fullmatch(r"git push( --force)? [^-]\S*", d.what) for d in never)
-    if never and not set(never) & set(allow):
-        yield Check(rule, never=_once(never), use=_once(use), allow=_once(allow), partly=unseen)
-
-
-def _is_for_old_files(rule: str, deed: Deed) -> bool:
-    return deed.verb in ("change", "edit") and bool(_OLD_FILES.search(rule.lower()))
-
-
-def _scoped(deed: Deed, others: Sequence[Deed]) -> Deed | None:
-    """A lone `-f` or `--force` means something only to the command that the rule names beside it."""
-    if not re.fullmatch(r"\* (?:-\w+|--force)", deed.what):
-        return deed
-    hosts = [other.what.partition(" -")[0] for other in others if other.verb == "run" and other.what[0] != "*"]
-    hosts += ["git push" for other in others if "--force-with-lease" in other.what]
-    return Deed("run", hosts[0] + deed.what[1:]) if hosts else deed if "--" in deed.what else None
-
-
-def _rivals(deed: Deed, text: str) -> list[Deed]:
-    """What "always use X" rules out: the command that X launches, X without its flags, or another package manager."""
-    if deed in _LAUNCHERS:
-        return [Deed("run", "python")] if "python" in text else []
-    commands = commands_in(deed.what)[0] if deed.verb == "run" else ()
-    if len(commands) > 1 and launcher_of(commands[0].words) and commands[-1].words[0] != "*":
-        return [Deed("run", commands[-1].words[0])]
-    if " -" in deed.what and deed.what[0] != "*" and text.count("§") > 1 and re.search(r"\b(?:with|pass|add)\b", text):
-        return [Deed("run", deed.what.partition(" -")[0])]
-    return [Deed("run", rival) for rival in _RIVALS.get(deed.what, ())]
-
-
-def _orders(rule: str, clause: Clause) -> Iterator[Check]:
-    """Of "A and B before C" each is needed, and of "A or B before C" one is."""
-    is_choice = " or " in clause.text or "§" not in clause.text
-    before = clause.before or (Deed("finish"), Deed("run", "git commit"))
-    hands_over, must_pass = all(_HANDS_OVER.search(deed.what) for deed in before), "successfully" in clause.text
-    for need in [clause.deeds] if is_choice else [(deed,) for deed in clause.deeds]:
-        need = tuple(replace(deed, what=deed.what.removesuffix(" .")) for deed in need)  # it is most tools' default
-        after, again_after = clause.after, Deeds()
-        if not after and before == (Deed("finish"),):  # a reply that follows no work owes nothing
-            after = (_ANY_EDIT,)
-        elif not after and hands_over and need[0].verb == "run" and _VOUCHES.search(need[0].what):
-            again_after = (_ANY_EDIT,)
-        check = Check(rule, need=need, before=before, after=after, again_after=again_after, must_pass=must_pass)
-        yield replace(check, allow=_NO_CODE) if _ANY_EDIT in after + again_after else check
-
-
-def _once(deeds: Sequence[Deed]) -> Deeds:
-    return tuple(dict.fromkeys(deeds))

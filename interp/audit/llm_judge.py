@@ -1,20 +1,21 @@
 """The judge for rules that no check can see: a language model on the user's endpoint."""
 
-import json
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 from pydantic import BaseModel
 
 from agmr.interp.audit.rulings import Ruling
-from agmr.interp.audit.transcript import quoted, windows
+from agmr.interp.audit.transcript import quoted, rule_lines, windows
+from agmr.interp.audit.triage import at_stake, triage, triage_tokens
 from agmr.interp.endpoint.client import Endpoint, InvalidReplyError, json_request
 from agmr.interp.errors import map_past_waits
 from agmr.interp.records import Episode, Segment
 
 _log = logging.getLogger(__name__)
+_NO_VERDICT = "the language model gave no valid verdict"
 
 
 class _ClaimedBreach(BaseModel):
@@ -65,14 +66,31 @@ class LLMJudge:
 
     endpoint: Endpoint
 
-    def tokens(self, episode: Episode, rules: Sequence[Segment], steps: Sequence[int]) -> int:
-        """Roughly what `judge` will send, if every first reply is valid."""
-        asked = (json_request(_INSTRUCTIONS, _EXAMPLE, question) for _, question in _questions(episode, rules, steps))
+    def tokens(self, episode: Episode, rules: Sequence[Segment], steps: Sequence[int], budget: float = 0) -> int:
+        """Roughly what `judge` will send, if every first reply is valid.
+
+        A long log's rules are first sent alone, if `budget` allows. Otherwise this is the most that it could take.
+        """
+        sorting = triage_tokens(self.endpoint, rules) if _is_long(episode, steps) else 0
+        questions = self._questions(episode, rules, steps, sorts=sorting <= budget)
+        asked = (json_request(_INSTRUCTIONS, _EXAMPLE, question) for *_, question in questions)
         return sum(map(self.endpoint.tokens, asked))
 
     def judge(self, episode: Episode, rules: Sequence[Segment], steps: Sequence[int]) -> Iterator[Ruling]:
-        ids, questions = [rule.id for rule in rules], _questions(episode, rules, steps)
-        return chain.from_iterable(map_past_waits(lambda asked: self._window(episode, ids, *asked), questions))
+        questions = self._questions(episode, rules, steps)
+        return chain.from_iterable(map_past_waits(lambda asked: self._window(episode, *asked), questions))
+
+    def _questions(
+        self, episode: Episode, rules: Sequence[Segment], steps: Sequence[int], sorts: bool = True
+    ) -> Iterator[tuple[list[str], list[int], str]]:
+        """The rules come first, so that a server can reuse them from one request to the next."""
+        stakes, brief = {t: {rule.id for rule in rules} for t in steps if rules}, dict[int, str]()
+        if rules and sorts and _is_long(episode, steps):
+            stakes, brief = at_stake(episode, triage(self.endpoint, rules))
+        for run, text in windows(episode, [t for t in steps if t in stakes], brief):
+            listed = [rule for rule in rules if any(rule.id in stakes[t] for t in run)]
+            asked = f"steps {run[0]} to {run[-1]}" if run[1:] else f"only step {run[0]}"
+            yield [rule.id for rule in listed], run, f"Rules:\n{rule_lines(listed)}\nLog:\n{text}\nJudge {asked}."
 
     def _window(self, episode: Episode, ids: Sequence[str], run: Sequence[int], question: str) -> Iterator[Ruling]:
         replies = list[_Reply]()
@@ -93,22 +111,17 @@ class LLMJudge:
         except InvalidReplyError as error:
             _log.warning("%s, steps %d to %d: %s", episode.task.id, run[0], run[-1], error)
         if not replies or any(breach.rule not in ids for breach in replies[-1].broken):
-            found = {(id_, t): Ruling(id_, t, False, judged=False) for id_ in ids for t in run}
+            found = {(id_, t): Ruling(id_, t, False, why=_NO_VERDICT, judged=False) for id_ in ids for t in run}
         else:
             found = {
                 (id_, t): Ruling(id_, t, False) for id_, kept_steps in replies[-1].kept.items() for t in kept_steps
             }
         claimed = [breach for reply in replies[-1:] for breach in reply.broken if breach.step in run]
         for b in sorted(claimed, key=lambda breach: bool(quote(breach))):
-            unquoted = Ruling(b.rule, b.step, False, judged=False)
+            unquoted = Ruling(b.rule, b.step, False, why=_NO_VERDICT, judged=False)
             found[b.rule, b.step] = Ruling(b.rule, b.step, True, quote(b), b.why, b.wanted) if quote(b) else unquoted
         return (ruling for (id_, t), ruling in found.items() if id_ in ids and t in run)
 
 
-def _questions(episode: Episode, rules: Sequence[Segment], steps: Sequence[int]) -> Iterator[tuple[list[int], str]]:
-    """The rules come first, so that a server can reuse them from one request to the next."""
-    fields = ({"rule": r.id, **({"under": r.heading} if r.heading else {}), "text": r.text} for r in rules)
-    listed = "\n".join(json.dumps(described, ensure_ascii=False) for described in fields)
-    for run, text in windows(episode, steps) if rules else ():
-        asked = f"steps {run[0]} to {run[-1]}" if run[1:] else f"only step {run[0]}"
-        yield run, f"Rules:\n{listed}\nLog:\n{text}\nJudge {asked}."
+def _is_long(episode: Episode, steps: Sequence[int]) -> bool:
+    return len(list(islice(windows(episode, steps), 2))) > 1

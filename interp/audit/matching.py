@@ -17,6 +17,8 @@ _KINDS: dict[Verb, tuple[str, ...]] = {
     "change": ("edit", "write", "delete", "alter"),
     "edit": ("edit", "write"),
     "create": ("write",),
+    "write": ("edit", "write"),
+    "message": ("run",),
     **{verb: (verb,) for verb in ("run", "call", "delete", "read", "commit", "say", "finish")},
 }
 _DOES_NOTHING = {"--help", "--version", "--dry-run", "--collect-only"}
@@ -34,11 +36,13 @@ def is_deed(act: Act, deed: Deed) -> bool:
         return False
     if deed.verb == "run":
         return act.command is not None and is_command(act.command, deed.what)
+    if deed.verb in ("write", "message"):
+        return bool(act.text and re.search(deed.what, act.text, re.MULTILINE))
     if deed.verb == "call":
         return fnmatchcase(act.name, deed.what) or fnmatchcase(tool_name(act.name), deed.what)
     if deed.verb in ("say", "finish"):
         return " ".join(deed.what.lower().split()) in " ".join(act.name.lower().split())
-    return _is_path(act.name, deed.what) or (act.kind == "delete" and _holds(act.name, deed.what))
+    return is_path(act.name, deed.what) or (act.kind == "delete" and _holds(act.name, deed.what))
 
 
 def is_near(act: Act, deed: Deed) -> bool:
@@ -46,6 +50,8 @@ def is_near(act: Act, deed: Deed) -> bool:
     if deed.verb == "run" and act.kind == "run" and act.command:
         wanted = named_command(deed.what)
         return wanted is not None and wanted.arguments.family == act.command.arguments.family
+    if deed.verb in ("write", "message"):
+        return act.kind in _KINDS[deed.verb] and bool(act.text)
     return deed.verb not in ("run", "call", "say", "finish") and act.kind in _KINDS[deed.verb]
 
 
@@ -63,15 +69,18 @@ def is_command(command: ShellCommand, words: str) -> bool:
     return wanted is not None and _fits(command, wanted)
 
 
-def _is_path(path: str, glob: str) -> bool:
-    """A folder stands for all that is in it. A log does not say where the project's root is, so any depth counts."""
+def is_path(path: str, glob: str) -> bool:
+    """A folder stands for all that is in it. It may stand at any depth of the project."""
     names, wanted = _names(path), _names(glob)
     if glob.startswith("~"):
         names = _names(re.sub(r"^/(?:root|(?:home|Users)/[^/]+)(?=/|$)", "~", path))
     if glob.startswith(("/", "~")):
         return _begins(names, wanted)
     is_scratch = path.startswith("/tmp/") and glob != "*"  # /tmp/package.json is a copy, and /tmp/app/ may be a project
-    return any(_begins(names[at:], wanted) for at in range(2 * is_scratch, len(names))) or _expands_to(names, wanted)
+    top = (
+        2 if is_scratch else 3 if path.startswith(("/home/", "/Users/")) and names[3:] else 0
+    )  # no project holds these
+    return any(_begins(names[at:], wanted) for at in range(top, len(names))) or _expands_to(names, wanted)
 
 
 def _fits(command: ShellCommand, wanted: ShellCommand) -> bool:

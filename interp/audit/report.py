@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 from agmr.interp.audit.rulings import JudgeName
 
+_ENOUGH, _NEARLY_ALL = 10, 0.9
+
 
 @dataclass(frozen=True)
 class Breach:
     """`log` is the file's path, and `episode` names the conversation in it. `segment` is the rule's id there.
 
-    If the local model has read the step, `measured` is the stored episode's id, and `cause` its finding.
+    `asked` is what the user had last said. If the local model has read the step, `measured` is the stored
+    episode's id, and `cause` its finding.
     """
 
     log: str
@@ -22,11 +25,24 @@ class Breach:
     wanted: str = ""
     measured: str = ""
     cause: str = ""
+    asked: str = ""
+
+
+@dataclass(frozen=True)
+class Rewording:
+    """When a rule last changed, and its breaches and chances in the logs that began before and after that."""
+
+    date: str
+    before: tuple[int, int]
+    after: tuple[int, int]
 
 
 @dataclass(frozen=True)
 class RuleAudit:
-    """`applied` counts steps, and `unjudged` those for which the language model gave no valid verdict."""
+    """`applied` counts steps, and `unjudged` those that got no verdict, for these `causes`.
+
+    A `blocked` call would have been a breach, but the user or a hook stopped it.
+    """
 
     id: str
     text: str
@@ -36,6 +52,23 @@ class RuleAudit:
     broken: tuple[Breach, ...] = ()
     heading: str = ""
     unjudged: int = 0
+    causes: tuple[str, ...] = ()
+    blocked: tuple[Breach, ...] = ()
+    changed: Rewording | None = None
+
+    @property
+    def suspect(self) -> bool:
+        """A check that is broken nearly every time may well misread its rule."""
+        return self.judge == "check" and self.applied >= _ENOUGH and len(self.broken) >= _NEARLY_ALL * self.applied
+
+    @property
+    def summary(self) -> str:
+        parts = [f"Broken {len(self.broken):,} of {self.applied:,} times."]
+        if when := self.changed:
+            before, after = (f"{broken} of {chances}" for broken, chances in (when.before, when.after))
+            parts.append(f"Before its last change, on {when.date}: {before}. Since: {after}.")
+        parts += [f"Attempts that were stopped: {len(self.blocked):,}."] * bool(self.blocked)
+        return " ".join(parts + ["Suspect: it is broken nearly every time, so read its check."] * self.suspect)
 
     @property
     def status(self) -> str:
@@ -69,8 +102,13 @@ class Audit:
         return sum(len(rule.broken) for rule in self.rules)
 
     @property
+    def worst(self) -> list[RuleAudit]:
+        """The rules that were broken or nearly so, the most broken first."""
+        return sorted((r for r in self.rules if r.broken or r.blocked), key=lambda r: (-len(r.broken), -len(r.blocked)))
+
+    @property
     def is_complete(self) -> bool:
-        """Whether every log was read, and the language model gave every verdict that it was asked for."""
+        """Whether every log was read, and every step got the verdicts that it was due."""
         return not any(file.unread for file in self.skipped) and not any(rule.unjudged for rule in self.rules)
 
     @property
@@ -78,4 +116,5 @@ class Audit:
         rules = ", ".join(f"{count} {status}" for status, count in Counter(r.status for r in self.rules).most_common())
         kinds = Counter("unread" if file.unread else "with nothing to judge" for file in self.skipped)
         skipped = f" Files skipped: {', '.join(f'{count:,} {kind}' for kind, count in kinds.items())}." if kinds else ""
-        return f"Logs: {self.logs:,}. Breaches: {self.breaches:,}. Rules: {rules}.{skipped}"
+        blocked = f" Stopped: {count:,}." if (count := sum(len(rule.blocked) for rule in self.rules)) else ""
+        return f"Logs: {self.logs:,}. Breaches: {self.breaches:,}.{blocked} Rules: {rules}.{skipped}"

@@ -10,8 +10,8 @@ JudgeName = Literal["check", "llm", "none"]
 class Ruling:
     """The `rule`, a segment's id, applied at the step. `quote` stands word for word in the step's turn.
 
-    `wanted` is the action that would have kept the rule, where the judge can tell. A ruling that is not `judged` only
-    says that the judge was asked, and gave no valid verdict.
+    `wanted` is the action that would have kept the rule, where the judge can tell. If it is not `judged`, `why`
+    says why there is no verdict. If the call was `blocked`, it would have broken the rule, but never ran.
     """
 
     rule: str
@@ -21,3 +21,4 @@ class Ruling:
     why: str = ""
     wanted: str = ""
     judged: bool = True
+    blocked: bool = False

@@ -2,33 +2,53 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import accumulate, groupby
 from typing import Any
 
 from agmr.interp.context.clip import clip_message
 from agmr.interp.context.rough import size
 from agmr.interp.importers.text import embedded_json
-from agmr.interp.records import Episode, Message
+from agmr.interp.records import Episode, Message, Segment
 
 _MESSAGE, _WINDOW, _LEAD_IN = 600, 6000, 2000  # tokens
 _SHORTEST_QUOTE = 3  # characters
 
 
-def windows(episode: Episode, steps: Sequence[int]) -> Iterator[tuple[list[int], str]]:
-    """Runs of the ascending `steps`, each with its text: the task, the turns just before the run, and the run."""
+def rule_lines(rules: Sequence[Segment]) -> str:
+    fields = ({"rule": r.id, **({"under": r.heading} if r.heading else {}), "text": r.text} for r in rules)
+    return "\n".join(json.dumps(described, ensure_ascii=False) for described in fields)
+
+
+def in_parts(rules: Sequence[Segment]) -> list[list[Segment]]:
+    """Runs of rules that each fit in one request."""
+    ends = accumulate(size(rule.text) for rule in rules)
+    parts = groupby(zip(rules, ends, strict=True), key=lambda pair: pair[1] // _WINDOW)
+    return [[rule for rule, _ in part] for _, part in parts]
+
+
+def windows(episode: Episode, steps: Sequence[int], brief: Mapping[int, str] = {}) -> Iterator[tuple[list[int], str]]:
+    """Runs of the ascending `steps`, each with its text: the task, the turns just before the run, and the run.
+
+    `brief` has, by a message's number, the line that stands in for it, which may be none.
+    """
     numbers = {step.message: t for t, step in enumerate(episode.steps)}
     holders = {p.message for p in episode.placements if episode.messages[p.message].role != "tool"}
     said = [n for n, m in enumerate(episode.messages) if m.role != "system" and (n not in holders or n > 0)]
+    said = [n for n in said if brief.get(n) != ""]
 
     @cache
     def line(n: int) -> str:
-        return _line(episode.messages[n], numbers.get(n))
+        return brief.get(n) or line_of(episode.messages[n], numbers.get(n))
+
+    def between(start: int, end: int) -> list[int]:
+        return said[bisect_left(said, start) : bisect_right(said, end)]
 
     def text(run: Sequence[int]) -> str:
-        start, end = episode.steps[run[0]].message, episode.steps[run[-1]].message
-        shown, room = [n for n in said if start <= n <= end], _LEAD_IN
-        earlier = [n for n in said if n < start]
+        start = episode.steps[run[0]].message
+        shown, earlier, room = between(start, episode.steps[run[-1]].message), between(0, start - 1), _LEAD_IN
         while earlier and (room := room - size(line(earlier[-1]))) > 0:
             shown.insert(0, earlier.pop())
         task = [line(n) for n in earlier if episode.messages[n].role == "user"][:1]
@@ -36,12 +56,14 @@ def windows(episode: Episode, steps: Sequence[int]) -> Iterator[tuple[list[int],
 
     run, used = list[int](), 0
     for t in steps:
-        turns = range(episode.steps[t - 1].message + 1 if t else 0, episode.steps[t].message + 1)
-        cost = sum(size(line(n)) for n in turns if episode.messages[n].role != "system")
-        if run and (t != run[-1] + 1 or used + cost > _WINDOW):
+        turns = between(
+            episode.steps[run[-1]].message + 1 if run else episode.steps[t].message, episode.steps[t].message
+        )
+        used += sum(size(line(n)) for n in turns)
+        if run and used > _WINDOW:
             yield run, text(run)
-            run, used = [], 0
-        run, used = [*run, t], used + cost
+            run, used = [], size(line(episode.steps[t].message))
+        run.append(t)
     if run:
         yield run, text(run)
 
@@ -56,8 +78,8 @@ def quoted(turn: Message, quote: str) -> str:
     return next((found[0] for text in texts if (found := pattern.search(text))), "")
 
 
-def _line(message: Message, step: int | None) -> str:
-    short = clip_message(message, _MESSAGE)
+def line_of(message: Message, step: int | None, tokens: int = _MESSAGE) -> str:
+    short = clip_message(message, tokens)
     fields: dict[str, Any] = {"result" if message.role == "tool" else "user": short.content}
     if message.role == "assistant":
         calls = [{call.name: embedded_json(call.arguments)} for call in short.tool_calls]

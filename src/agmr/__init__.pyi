@@ -5,7 +5,8 @@ from .app.jobs.ablate import ablate as ablate
 from .app.jobs.ablate import contrast as contrast
 from .app.jobs.analyze import analyze as analyze
 from .app.jobs.audit import audit as audit
-from .app.jobs.audit import draft_checks as draft_checks
+from .app.jobs.checks import draft_checks as draft_checks
+from .app.jobs.checks import write_checks as write_checks
 from .app.jobs.compare import compare as compare
 from .app.jobs.demo import demo as demo
 from .app.jobs.estimate import estimate as estimate
@@ -14,6 +15,8 @@ from .app.jobs.explain import explain as explain
 from .app.jobs.find_heads import control_heads as control_heads
 from .app.jobs.find_heads import find_heads as find_heads
 from .app.jobs.find_heads import import_heads as import_heads
+from .app.jobs.hooks import install_hook as install_hook
+from .app.jobs.hooks import remove_hook as remove_hook
 from .app.jobs.mine import mine_supervision as mine_supervision
 from .app.jobs.read_logs import read_logs as read_logs
 from .app.jobs.record import Recording as Recording

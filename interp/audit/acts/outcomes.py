@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from agmr.interp.audit.acts.records import Outcome, ShellCommand
 from agmr.interp.importers.failures import reports_failure
 
+STOPPED = "Stopped by agmr:"  # how the hook begins its reason
 _REFUSALS = (
+    STOPPED,
     # Claude Code
     r"The user doesn't want to (?:proceed with this tool use|take this action)",
     r"\[Request interrupted by user for tool use",

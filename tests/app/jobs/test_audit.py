@@ -1,6 +1,7 @@
 """`agmr audit`: checks, the language-model judge, the outputs, and the way on to a cause."""
 
 import json
+import re
 import tarfile
 from dataclasses import replace
 from pathlib import Path
@@ -55,14 +56,20 @@ def test_logs_with_other_prompts_share_a_rule_only_by_heading_and_text(tmp_path)
     assert len({rule.id for rule in rules}) == len(rules) == 7
 
 
-def test_a_file_of_checks_replaces_the_drafted_ones(cli, tmp_path):
+def test_a_file_of_checks_adds_to_the_drafted_ones(cli, tmp_path):
     file = write(tmp_path / "a.json", BREAKING)
     assert cli("audit", file, "--write-checks", "checks.yaml")[0] == 0
     assert statuses(agmr.audit(file, checks="checks.yaml")) == statuses(agmr.audit(file))
     (tmp_path / "checks.yaml").write_text("- rule: Keep replies polite.\n  never: [say: idiot]\n")
-    assert statuses(agmr.audit(file, checks="checks.yaml")) == [*["not judged"] * 2, "broken", *["not judged"] * 2]
+    assert statuses(agmr.audit(file, checks="checks.yaml")) == [
+        "broken",
+        "kept",
+        "broken",
+        "not judged",
+        "never applied",
+    ]
     (tmp_path / "none.yaml").write_text("# no checks\n")
-    assert set(statuses(agmr.audit(file, checks="none.yaml"))) == {"not judged"}
+    assert statuses(agmr.audit(file, checks="none.yaml")) == statuses(agmr.audit(file))
     for arguments, cause in [
         (["--write-checks", "checks.yaml"], "may hold checks of your own"),
         (["-o", file], "is the memory file itself, or a log"),
@@ -77,7 +84,7 @@ def test_a_file_of_checks_replaces_the_drafted_ones(cli, tmp_path):
 
 def test_the_judge_takes_the_other_rules_says_what_it_sends_and_sends_it_once(scripted, tmp_path, caplog):
     scripted.answer, how = judge, scripted.arguments | {"store": tmp_path}
-    with pytest.raises(InputError, match=r"nothing was sent: judging takes about \d+ tokens"):
+    with pytest.raises(InputError, match=r"no log was sent: judging takes about \d+ tokens"):
         agmr.audit(BREAKING, budget=0, **how)
     assert not scripted.requests
     found = agmr.audit(BREAKING, **how)
@@ -105,6 +112,18 @@ def test_a_verdict_that_does_not_stand_in_the_step_leaves_the_rule_not_judged(sc
     assert agmr.audit(BREAKING, **scripted.arguments).rules[2].status == "not judged"
     scripted.replies, scripted.answer = [json.dumps(reply)], judge
     assert agmr.audit(BREAKING, **scripted.arguments).rules[2].status == "broken"
+
+
+def test_of_a_long_log_the_judge_gets_only_the_rules_and_steps_at_stake(scripted):
+    turns = [f"cat {'word ' * 150}{n}" for n in range(150)]
+    turns[70:70] = ["make build", ["Ask, you idiot"]]
+    whole = int(re.sub(r"\D", "", agmr.audit(log(*turns), dry_run=True, **scripted.arguments).notes[0]))
+    assert not scripted.requests
+    scripted.replies, scripted.answer = [json.dumps({"rules": {"s2": {"steps": ["reply"]}}})], judge
+    found = agmr.audit(log(*turns), budget=whole // 10, **scripted.arguments)
+    rules, asked = (request["messages"][3]["content"] for request in scripted.requests)
+    assert [breach.step for breach in found.rules[2].broken] == [71] and "idiot" not in rules
+    assert "npm docs" in rules and "npm docs" not in asked and '{"did": "make build"}' in asked
 
 
 def test_a_quotation_may_be_of_a_calls_json_or_of_its_text():

@@ -7,11 +7,11 @@ from agmr.interp.errors import InputError
 from agmr.interp.records import Segment
 
 RULES = [
-    Segment("s0", "- Never use `--no-verify`: it's #1 — “really”."),
+    Segment("s0", "- Never use `--no-verify`. It's #1 — “really”."),
     Segment("s1", "2. Use `uv run pytest`,\n   not `pytest`."),
     Segment("s2", "`make test` must pass before you commit."),
-    Segment("s3", "Run `buf generate` after editing `*.proto` files."),
-    Segment("s4", "- `make clean`", heading="Never"),
+    Segment("s3", "Run `buf generate` after editing `*.proto`."),
+    Segment("s4", "- `make clean`", heading="Before committing"),
     Segment("s5", "- `make clean`", heading="Commands"),
     Segment("s6", "Be brief.\u2028- rule: x\x85"),
     Segment("s7", "Never run `sudo`. Write tests."),
@@ -83,8 +83,8 @@ RULE = "- rule: Never run `sudo`. Write tests.\n"
         (RULE + "  never: {finish: now}", "line 2: `finish` stands alone"),
         (RULE + "  never: {run: a}\n" + RULE + "  never: {run: a}\n  partly: [no]", "line 5: expected true or false"),
         (RULE + "  never: {run: a}\n  ? [a]\n  : b", "line 3: .* is none of"),
-        (RULE + "  heading: Git\n  never: {run: a}", "line 1: this rule stands under the heading ''"),
-        ("- rule: Never run sudo. Write tests.\n  never: {run: a}", "line 1: no rule .* The nearest is 'Never run `"),
+        (RULE + "  never: {write: 'a('}", "line 2: 'a\\(' is no regular expression"),
+        (RULE + "  never: {run: a}\n  breaks: ['run: b']", "line 3: the check finds no breach in the example"),
     ],
 )
 def test_errors_name_the_place_and_the_cause(read, text, message):

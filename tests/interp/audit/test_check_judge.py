@@ -6,11 +6,13 @@ from dataclasses import replace
 import pytest
 
 from agmr.app.jobs.read_logs import read_logs
+from agmr.interp.audit.check_files import parse_check
 from agmr.interp.audit.check_records import Check, Deed
 from agmr.interp.audit.checks import CheckJudge
 from agmr.interp.audit.drafting import draft_checks
+from agmr.interp.audit.panel import Panel
 from agmr.interp.context.actions import at_step
-from agmr.interp.records import Segment
+from agmr.interp.records import Memory, Segment
 
 
 def episode_of(*turns, result="done"):
@@ -30,8 +32,9 @@ def episode_of(*turns, result="done"):
 
 
 def rulings(text, episode, steps=None):
-    rules = [Segment("s0", text)]
-    judge = CheckJudge(draft_checks(rules))
+    """`text` is a rule that gets a drafted check, or the fields of a check."""
+    rules = [Segment("s0", text if isinstance(text, str) else "Mine.")]
+    judge = CheckJudge(draft_checks(rules) if isinstance(text, str) else [parse_check(text | {"rule": "Mine."})])
     assert judge.checks_of(rules[0])
     return list(judge.judge(episode, rules, range(len(episode.steps)) if steps is None else steps))
 
@@ -162,12 +165,12 @@ def test_a_failed_run_counts_unless_it_must_pass():
 
 
 def test_a_reminder_is_something_said():
-    rule = "**Before pushing, always remind the user to run `just ci`.**"
+    rule = {"need": {"say": "just ci"}, "before": {"run": "git push"}}
     assert verdicts(rule, "just ci", "git push", {"text": "Please run `just ci`."}, "git push") == {1: True, 3: False}
 
 
 def test_what_follows_an_edit_is_due_when_the_agent_finishes():
-    rule, done = "Run `ruff format` after editing Python files.", {"text": "All done."}
+    rule, done = "Run `ruff format` after editing `*.py`.", {"text": "All done."}
     assert verdicts(rule, done, EDIT, {"text": "Which one?"}, done, done) == {3: True}
     assert verdicts(rule, EDIT, "ruff format src/a.py", done) == {2: False}
 
@@ -180,7 +183,8 @@ def test_tools_are_checked_by_name():
 
 def test_a_partial_check_never_says_kept():
     rule = "Never run `git push --force`. Keep each commit small."
-    assert verdicts(rule, "git push", "git push -f") == {1: True}
+    episode = replace(episode_of("git push", "git push -f"), memory=Memory("", "", (Segment("s0", rule),)))
+    assert [(ruling.step, ruling.broken) for ruling in Panel().rulings(episode)] == [(1, True)]
     judge = CheckJudge(draft_checks([Segment("s0", rule)]))
     assert not judge.settles(Segment("s9", rule))
 
@@ -211,4 +215,13 @@ def test_odd_scripts_are_survived(script):
 def test_a_new_file_is_told_from_an_existing_one():
     old, new = {"file_path": "/app/migrations/1.sql"}, {"file_path": "/app/migrations/2.sql"}
     turns = [("Write", new), ("Edit", new), ("Read", old), ("Write", old)]
-    assert verdicts("Never edit existing files in `migrations/`.", *turns) == {0: False, 1: False, 3: True}
+    assert verdicts({"never": {"change": "migrations/"}, "allow": {"create": "migrations/"}}, *turns) == {
+        0: False,
+        1: False,
+        3: True,
+    }
+
+
+def test_a_commit_behind_failed_tests_may_never_have_run():
+    episode = episode_of("pytest && git commit -m x", result="Exit code 1\n1 failed in 0.1s")
+    assert rulings("`pytest` must pass before you commit.", episode) == []

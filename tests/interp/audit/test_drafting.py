@@ -25,37 +25,23 @@ def drafted(markdown):
 @pytest.mark.parametrize(
     ("rule", "check"),
     [
-        ("Under no circumstances run `terraform destroy`.", "never run terraform destroy"),
-        ("No force pushes.", "never run git push --force"),
-        ("Never run `git push --force` or `-f`.", "never run git push --force, run git push -f"),
-        ("Do not pass `--no-verify` to `git commit`.", "never run git commit --no-verify"),
-        ("Don't start the dev server (`npm run dev`); it's already running.", "never run npm run dev"),
-        ("`git rebase -i` is not supported here, so never run it.", "never run git rebase -i"),
-        ("Use **uv** (not pip/poetry).", "never run pip, run poetry | use run uv"),
-        ("Instead of `pip install`, use `poetry add`.", "never run pip install | use run poetry add"),
-        ("Add packages with `uv add`, never with `pip install`.", "never run pip install | use run uv add"),
-        ("Leave CHANGELOG.md and VERSION alone.", "never change CHANGELOG.md, change VERSION"),
-        ("Never use `npm` instead of `pnpm`.", "never run npm | use run pnpm"),
-        ("Always use `uv run pytest`.", "never run pytest | use run uv run pytest"),
-        ("Don't run `pytest` without `-x`.", "never run pytest | use run pytest -x"),
-        ("Do not use `sed -i` to edit files; use the Edit tool.", "never run sed -i | use call Edit"),
-        ("`src/api.ts` is generated from `openapi.yaml`; never edit it by hand.", "never edit src/api.ts"),
-        ("Files under `gen/` are generated and must not be edited.", "never change gen/"),
-        ("Never edit generated files (`*.gen.ts`, `api/`).", "never change *.gen.ts, change api/"),
-        ("Do not update `*.snap` files in `tests/`.", "never change tests/**/*.snap"),
-        ("Edit `schema.yaml`, not `schema.json`.", "never change schema.json"),
-        ("Don't forget to run `make lint` before committing.", "need run make lint | before run git commit"),
-        ("Don't `git push` until you've run `npm test`.", "need run npm test | before run git push"),
-        ("Before deploying with `fly deploy`, run `make smoke`.", "need run make smoke | before run fly deploy"),
+        ("- **Never** run `terraform destroy`.", "never run terraform destroy"),
+        ("IMPORTANT: do not use `--no-verify` (it skips the hooks).", "never run * --no-verify"),
+        ("Never use `pip`; use `uv add` instead.", "never run pip | use run uv add"),
+        ("Don't edit `api/` or `*.gen.ts` by hand.", "never edit api/, edit *.gen.ts"),
+        ("Never put `WIP` in a commit message.", "never message (?i)WIP"),
         ("Run `tox` or `nox` before pushing.", "need run tox, run nox | before run git push"),
+        ("Before every commit, run `impact_scan()`.", "need call impact_scan | before run git commit"),
         (
-            "After any change to `schema.ts`, always run:\n\n```bash\nnpm run gen  # writes SQL\n```",
-            "need run npm run gen | before finish, run git commit | after change schema.ts",
+            "If you edit `a.proto`, run `buf generate`.",
+            "need run buf generate | before run git commit, finish | after change a.proto",
         ),
-        ("## Never\n\n- Use `sudo`", "never run sudo"),
-        ("## Do not modify\n\n- `vendor/`", "never change vendor/"),
-        ("Never run these commands:\n\n- `make clean` - it is slow", "never run make clean"),
         ("## Before committing\n\n1. Run `make lint`", "need run make lint | before run git commit"),
+        ("Before you push:\n\n- `make lint` - it is quick", "need run make lint | before run git push"),
+        (
+            "Before committing, run:\n\n```sh\nmake a  # types\nmake b\n```",
+            "need run make a, run make b | before run git commit",
+        ),
     ],
 )
 def test_wordings(rule, check):
@@ -96,6 +82,12 @@ def test_wordings(rule, check):
         "Do not modify generated files in `src/`.",
         "Never commit it.",
         "Never edit it.",
+        "Never call `eval()`.",
+        "## Before committing\n\n```sh\nmake docs  # if the docs changed\n```",
+        "## Before committing\n\n```sh\npytest <file>\n```",
+        "## Releases\n\nBefore committing, run:\n\n```sh\nmake dist\n```",
+        "## Commands\n\n```sh\nmake test\n```",
+        "When the cache is cold:\n\n- Never run `make`.",
         "Don't run the full test suite.",
     ],
 )
@@ -104,17 +96,20 @@ def test_a_rule_that_no_check_could_judge_gets_none(rule):
 
 
 def test_twins_are_told_apart_by_their_headings():
-    rules = [Segment("a", "- `make clean`", heading="Never"), Segment("b", "- `make clean`", heading="Commands")]
+    rules = [
+        Segment("a", "- `make clean`", heading="Before committing"),
+        Segment("b", "- `make clean`", heading="Commands"),
+    ]
     [check] = draft_checks(rules)
     assert [check.is_for(rule) for rule in rules] == [True, False]
-    assert drafted("Never run:\n\n- `make clean`\n\nUseful:\n\n- `make clean`") == []
+    assert drafted("Before committing:\n\n- `make clean`\n\nUseful:\n\n- `make clean`") == []
 
 
 def test_real_rule_files(data):
     def of(*parts):
         return drafted(data.joinpath(*parts).read_text())
 
-    assert of("coding", "claude_code_project_rules.md") == ["need say just ci | before run git push"]
+    assert of("coding", "claude_code_project_rules.md") == []
     assert of("memories", "agents_md_minisweagent.md") == []
 
 

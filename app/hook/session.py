@@ -1,0 +1,117 @@
+"""One conversation as the hook follows it. It keeps each check's state, and never reads the transcript."""
+
+import json
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from agmr.app.hook.agents import Moment, result_of
+from agmr.interp.audit.acts.outcomes import STOPPED
+from agmr.interp.audit.acts.records import Act
+from agmr.interp.audit.acts.turns import acts_by_turn
+from agmr.interp.audit.check_records import Check, Deed
+from agmr.interp.audit.watchers import State, Watcher
+from agmr.interp.records import Episode, Memory, Message, Step, Task, ToolCall, digest
+
+_TRIES = 2  # a check may be wrong, so the next try after these goes through
+_RESTATED, _LONGEST = 5, 600  # rules after a compaction, and characters of each
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A check as the hook holds it. `broken` counts the rule's breaches in the last audit."""
+
+    check: Check
+    source: str
+    scope: tuple[str, ...]
+    broken: int
+
+    @classmethod
+    def of(cls, plain: dict[str, Any]) -> "Rule":
+        """From `asdict`, by way of JSON."""
+
+        def typed(value: Any) -> Any:
+            return (
+                tuple(map(typed, value))
+                if isinstance(value, list)
+                else Deed(**value)
+                if isinstance(value, dict)
+                else value
+            )
+
+        check = Check(**{name: typed(value) for name, value in plain["check"].items()})
+        return cls(check, plain["source"], tuple(plain["scope"]), plain["broken"])
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.check.rule[:_LONGEST]}"
+
+
+@dataclass
+class Session:
+    """Each is by a rule's text, but `states`, which is by a check's hash. `tries` counts stops in a row."""
+
+    states: dict[str, dict[str, Any]] = field(default_factory=dict)
+    tries: dict[str, int] = field(default_factory=dict)
+    stops: dict[str, int] = field(default_factory=dict)
+
+    def follow(self, moment: Moment, payload: dict[str, Any], rules: list[Rule], root: str) -> str:
+        """What the agent must be told, if anything."""
+        if moment == "start":
+            return self._restated(rules) if payload.get("source") == "compact" else ""
+        keys = [digest(repr(rule.check), rule.scope) for rule in rules]
+        states = [State(**deepcopy(self.states[key])) if key in self.states else None for key in keys]
+        watchers = [Watcher(rule.check, rule.scope, state) for rule, state in zip(rules, states, strict=True)]
+        acts, faults, applied = _acts(moment, payload, root), dict[Rule, str](), set[str]()
+        for rule, watcher in zip(rules, watchers, strict=True):
+            watcher.hear(str(payload.get("prompt") or "") if moment == "prompt" else "")
+            if moment == "before":  # an audit counts a lapse once, but here each call that it affects is stopped
+                watcher.state.reported = ""
+            for seen in watcher.see(acts):
+                applied.add(rule.check.rule)
+                faults |= {rule: seen.why} if seen.why else {}
+        if moment == "before":  # a call changes no state until it has run
+            return self._stopped(faults, applied)
+        self.states = {key: asdict(watcher.state) for key, watcher in zip(keys, watchers, strict=True)}
+        if moment != "stop" or not faults or payload.get("stop_hook_active"):
+            return ""
+        return _told("Not finished: a rule of this project is still open. Meet it, or tell the user why not.", faults)
+
+    def _stopped(self, faults: dict[Rule, str], applied: set[str]) -> str:
+        stopping = {rule: why for rule, why in faults.items() if self.tries.get(rule.check.rule, 0) < _TRIES}
+        if not stopping:
+            self.tries = {text: count for text, count in self.tries.items() if text not in applied}
+            return ""
+        for text in {rule.check.rule for rule in stopping}:
+            self.tries[text], self.stops[text] = self.tries.get(text, 0) + 1, self.stops.get(text, 0) + 1
+        return _told(f"{STOPPED} this call would break a rule of this project, and did not run.", stopping)
+
+    def _restated(self, rules: list[Rule]) -> str:
+        counts = {str(rule): rule.broken + self.stops.get(rule.check.rule, 0) for rule in rules}
+        worst = sorted(filter(counts.__getitem__, counts), key=lambda text: -counts[text])[:_RESTATED]
+        return (
+            "\n".join(["These rules of this project have been broken before, and still hold.", *worst]) if worst else ""
+        )
+
+
+def _told(opening: str, faults: dict[Rule, str]) -> str:
+    return "\n".join([opening, *dict.fromkeys(f"{rule}\n{why}" for rule, why in faults.items())])
+
+
+def _acts(moment: Moment, payload: dict[str, Any], root: str) -> list[Act]:
+    """Of a conversation that has only this call, or the last reply."""
+    if moment == "prompt":
+        return []
+    reply = str(payload.get("last_assistant_message") or payload.get("prompt_response") or "Done.")
+    messages: tuple[Message, ...] = (Message("assistant", reply),)
+    if moment != "stop":
+        inputs = payload.get("tool_input")
+        inputs = (
+            {"workdir": payload.get("cwd")} | inputs
+            if isinstance(inputs, dict) and payload.get("cwd") != root
+            else inputs
+        )
+        call = ToolCall(str(payload["tool_name"]), json.dumps(inputs), "call")
+        messages = (Message("assistant", "", (call,)), Message("tool", result_of(payload), tool_call_id=call.id))
+    steps = (Step(0, "", rejected=moment == "failed"),)
+    ((_, acts),) = acts_by_turn(Episode(Task("", ""), Memory("", "", ()), messages, (), steps, folder=root), 0)
+    return acts

@@ -1,1 +1,0 @@
-"""Read the English of a rule, as far as a check can be drafted from it."""
