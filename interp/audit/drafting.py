@@ -20,10 +20,10 @@ _FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (
         rf"{_NEVER} (?P<verb>run|use|call|read|delete|commit) (?P<never>{_NAMES})",
-        rf"{_NEVER} (?P<verb>touch|edit|modify|change) {_IN}(?P<never>{_NAMES})(?P<hand> by hand| manually)?",
+        rf"{_NEVER} (?:manually )?(?P<verb>touch|edit|modify|change) {_IN}(?P<never>{_NAMES})(?: by hand| manually)?",
         rf"{_NEVER} (?:put|add|include) (?P<never>{_NAMES}) (?:in|to) (?:a |the )?commit (?P<verb>message)s?",
         rf"(?:always )?(?P<verb>use) (?P<use>§),? (?:not|never|instead of|rather than) (?P<never>{_NAMES})",
-        rf"{_NEVER} (?P<verb>run|use) (?P<never>{_NAMES})[.;,] use (?P<use>§) instead",
+        rf"{_NEVER} (?P<verb>run|use) (?P<never>{_NAMES})(?: directly)?[.;,] use (?P<use>§)(?: instead| so [^.§]*)?",
         rf"{_RUN} {_BEFORE}",
         rf"{_BEFORE}, {_RUN}",
         rf"(?P<need>{_NAMES}) must (?P<passes>pass) {_BEFORE}",
@@ -89,7 +89,11 @@ def _drafted(rule: Segment, lead: str) -> Check | None:
     start = label.end() if (label := _LABEL.match(text)) and not _LIMITS.search(label[0]) else 0
     for form in _FORMS:
         found = form.match(text, start)
-        if found and (end := _END.match(text, found.end())) and not _LIMITS.search(rest := text[end.end() :]):
+        if found and (end := _END.match(text, found.end())):
+            # A later command may be an exception to a ban on commands, but is none to a ban on edits.
+            rest = text[end.end() :].replace("§", "") if form is _FORMS[1] else text[end.end() :]
+            if _LIMITS.search(rest):
+                continue
             check = _check(rule_key(rule.text), found, names)
             return check and replace(check, partly=check.partly or bool(rest))
     return None
@@ -97,7 +101,7 @@ def _drafted(rule: Segment, lead: str) -> Check | None:
 
 def _check(rule: str, found: re.Match[str], names: Sequence[str]) -> Check | None:
     parts = {key: (value or "").lower() for key, value in found.groupdict().items()}
-    verb = "edit-only" if parts.get("hand") else parts.get("verb", "run")
+    verb = "edit-only" if re.search("manually|by hand", found[0]) else parts.get("verb", "run")
 
     def deeds(key: str, verb: str) -> Iterator[Deed | None]:
         first = found.string.count("§", 0, found.start(key)) if parts.get(key) else 0

@@ -29,6 +29,11 @@ def drafted(markdown):
         ("IMPORTANT: do not use `--no-verify` (it skips the hooks).", "never run * --no-verify"),
         ("Never use `pip`; use `uv add` instead.", "never run pip | use run uv add"),
         ("Don't edit `api/` or `*.gen.ts` by hand.", "never edit api/, edit *.gen.ts"),
+        ("Do not manually edit `a.json`. Run `make a`.", "never edit a.json"),
+        (
+            "Do not run `cargo test` directly. Use `just test` so it works.",
+            "never run cargo test | use run just test",
+        ),
         ("Never put `WIP` in a commit message.", "never message (?i)WIP"),
         ("Run `tox` or `nox` before pushing.", "need run tox, run nox | before run git push"),
         ("Before every commit, run `impact_scan()`.", "need call impact_scan | before run git commit"),
