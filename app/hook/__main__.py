@@ -18,7 +18,8 @@ from agmr.interp.records import digest
 
 def answer(name: str, payload: dict[str, Any]) -> str:
     agent, event, cwd = AGENTS[name], payload["hook_event_name"], Path(payload["cwd"])
-    settings = ((folder, folder / agent.settings) for folder in (cwd, *cwd.parents))
+    # Codex gives the folder of the call, which may lie outside the project.
+    settings = ((folder, folder / agent.settings) for at in (cwd, Path.cwd()) for folder in (at, *at.parents))
     root = next(folder for folder, path in settings if path.is_file() and b"agmr.app.hook" in path.read_bytes())
     folder = user_folder() / "hooks" / digest(str(root), name)
     folder.mkdir(0o700, parents=True, exist_ok=True)

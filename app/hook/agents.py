@@ -1,13 +1,18 @@
 """How each coding agent calls a hook, and how it is answered."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
+
+from agmr.interp.importers.failures import reports_failure
 
 Moment = Literal["start", "prompt", "before", "after", "failed", "stop"]
 _MOMENTS: tuple[Moment, ...] = ("start", "prompt", "before", "after", "stop")
 _EVENTS = dict(zip(["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"], _MOMENTS, strict=True))
 _GEMINI = dict(zip(["SessionStart", "BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent"], _MOMENTS, strict=True))
+_TAIL = 1 << 22  # bytes of a transcript, enough for a command's record with its output
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,18 @@ AGENTS = {
     "codex": Agent(".codex/hooks.json", _EVENTS),
     "gemini": Agent(".gemini/settings.json", _GEMINI, 10_000),
 }
+
+
+def has_failed(payload: dict[str, Any]) -> bool:
+    """For a call that has run. Gemini CLI ends the output with the exit code, and Codex has it only in its log."""
+    if isinstance(response := payload.get("tool_response"), dict):
+        return bool(response.get("error")) or reports_failure(str(response.get("llmContent")))
+    with suppress(OSError, ValueError, LookupError, TypeError), Path(payload["transcript_path"]).open("rb") as file:
+        file.seek(max(0, file.seek(0, 2) - _TAIL))
+        mark = f'"id":"{payload["tool_use_id"]}"'.encode()
+        record = json.loads([line for line in file if mark in line][-1])
+        return bool(record["payload"]["item"]["status"] == "failed")
+    return False
 
 
 def result_of(payload: dict[str, Any]) -> str:

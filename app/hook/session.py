@@ -1,11 +1,11 @@
-"""One conversation as the hook follows it. It keeps each check's state, and never reads the transcript."""
+"""One conversation as the hook follows it. It keeps each check's state, and never replays the transcript."""
 
 import json
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from agmr.app.hook.agents import Moment, result_of
+from agmr.app.hook.agents import Moment, has_failed, result_of
 from agmr.interp.audit.acts.outcomes import STOPPED
 from agmr.interp.audit.acts.records import Act
 from agmr.interp.audit.acts.turns import acts_by_turn
@@ -15,6 +15,7 @@ from agmr.interp.records import Episode, Memory, Message, Step, Task, ToolCall, 
 
 _TRIES = 2  # a check may be wrong, so the next try after these goes through
 _RESTATED, _LONGEST = 5, 600  # rules after a compaction, and characters of each
+_OPEN = "Not finished: a rule of this project is still open. Meet it, or tell the user why not."
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,9 @@ class Session:
         states = [State(**deepcopy(self.states[key])) if key in self.states else None for key in keys]
         watchers = [Watcher(rule.check, rule.scope, state) for rule, state in zip(rules, states, strict=True)]
         acts, faults, applied = _acts(moment, payload, root), dict[Rule, str](), set[str]()
+        said = str(payload.get("prompt") or "") if moment == "prompt" else ""
         for rule, watcher in zip(rules, watchers, strict=True):
-            watcher.hear(str(payload.get("prompt") or "") if moment == "prompt" else "")
+            watcher.hear("" if said.startswith(_OPEN) else said)  # Gemini CLI sends the hook's words as a prompt
             if moment == "before":  # an audit counts a lapse once, but here each call that it affects is stopped
                 watcher.state.reported = ""
             for seen in watcher.see(acts):
@@ -74,7 +76,7 @@ class Session:
         self.states = {key: asdict(watcher.state) for key, watcher in zip(keys, watchers, strict=True)}
         if moment != "stop" or not faults or payload.get("stop_hook_active"):
             return ""
-        return _told("Not finished: a rule of this project is still open. Meet it, or tell the user why not.", faults)
+        return _told(_OPEN, faults)
 
     def _stopped(self, faults: dict[Rule, str], applied: set[str]) -> str:
         stopping = {rule: why for rule, why in faults.items() if self.tries.get(rule.check.rule, 0) < _TRIES}
@@ -112,6 +114,6 @@ def _acts(moment: Moment, payload: dict[str, Any], root: str) -> list[Act]:
         )
         call = ToolCall(str(payload["tool_name"]), json.dumps(inputs), "call")
         messages = (Message("assistant", "", (call,)), Message("tool", result_of(payload), tool_call_id=call.id))
-    steps = (Step(0, "", rejected=moment == "failed"),)
+    steps = (Step(0, "", rejected=moment == "failed" or (moment == "after" and has_failed(payload))),)
     ((_, acts),) = acts_by_turn(Episode(Task("", ""), Memory("", "", ()), messages, (), steps, folder=root), 0)
     return acts
