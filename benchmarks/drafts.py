@@ -56,8 +56,10 @@ def bench_drafts(half: Literal["tuning", "test"], drafter: Endpoint | None, revi
     drafted = map_past_waits(lambda p: draft_with(drafter, p[0]) if drafter else draft_checks(p[0]), projects)
     covered, shown = Rate(0, 0), list[str]()
     for (rules, directives), checks in zip(projects, drafted, strict=True):
-        texts = {check.rule for check in checks}
-        covered += Rate(sum(any(own in said or said in own for own in texts) for said in directives), len(directives))
+        left = list(directives)
+        for check in checks:  # a rule may hold several directives, and a check counts for one
+            left = left[:at] + left[at + 1 :] if (at := _directive_of(check, left)) is not None else left
+        covered += Rate(len(directives) - len(left), len(directives))
         shown += _in_context(checks, rules)
     if not reviewer:
         return DraftScore(covered, Rate(0, 0), [])
@@ -69,6 +71,10 @@ def bench_drafts(half: Literal["tuning", "test"], drafter: Endpoint | None, revi
 
     wrong = [one for found in map_past_waits(review, range(0, len(shown), _AT_ONCE)) for one in found]
     return DraftScore(covered, Rate(len(shown) - len(wrong), len(shown)), wrong)
+
+
+def _directive_of(check: Check, directives: Sequence[str]) -> int | None:
+    return next((n for n, said in enumerate(directives) if check.rule in said or said in check.rule), None)
 
 
 def _project(marks: Path) -> tuple[list[Segment], list[str]]:

@@ -44,7 +44,7 @@ def judge(request):
     """Calls a reply with "idiot" in it a breach of the rule on politeness."""
     lines = [json.loads(line) for line in request["messages"][3]["content"].split("\n") if line.startswith("{")]
     rules = [line["rule"] for line in lines if "polite" in line.get("text", "")]
-    said = [(line["step"], line["says"]) for line in lines if "says" in line]
+    said = [(line["step"], str(line["says"])) for line in lines if "says" in line]
     broken = [{"step": t, "rule": id_, "quote": "you  idiot"} for t, text in said if "idiot" in text for id_ in rules]
     return json.dumps({"broken": broken, "kept": {id_: [t for t, _ in said] for id_ in rules}})
 

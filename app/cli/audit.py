@@ -91,7 +91,7 @@ def _print_audit(found: "Audit", checks: Path | None) -> None:
         say(f"Unread, so not judged: {file.file}: {file.reason}")
     if any(rule.judge == "none" for rule in found.rules):
         say("To judge more, let a language model draft checks: agmr checks --endpoint ...")
-    if any(rule.judge == "check" for rule in found.worst):
+    if any(rule.judge == "check" for rule in found.worst) and not any(rule.blocked for rule in found.rules):
         say("To stop the next breach: agmr hook install claude-code, codex or gemini")
 
 

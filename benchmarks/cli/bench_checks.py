@@ -1,4 +1,4 @@
-"""`python -m benchmarks drafts` and `judge`."""
+"""`python -m benchmarks drafts`, `judge` and `judge-cost`."""
 
 from dataclasses import asdict
 from typing import Annotated, Literal
@@ -37,3 +37,14 @@ def judge(
 
     scores = bench_judge(open_endpoint(endpoint, endpoint_model, {}, None), count)
     print_json({domain: asdict(score) for domain, score in scores.items()})
+
+
+@app.command("judge-cost")
+def judge_cost(
+    endpoint: Annotated[str, Option(help="The language model that judges.")], endpoint_model: ModelOption = None
+) -> None:
+    """Count the tokens that the judge takes on real coding logs, and the known breaches that it finds."""
+    from benchmarks.judge import bench_judge_cost
+
+    scores = bench_judge_cost(open_endpoint(endpoint, endpoint_model, {}, None))
+    print_json({way: asdict(score) for way, score in scores.items()})

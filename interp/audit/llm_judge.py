@@ -65,6 +65,7 @@ class LLMJudge:
     """A breach counts only if its quotation stands in the step. One that does not leaves the step not judged."""
 
     endpoint: Endpoint
+    reads_all: bool = False  # even of a long log
 
     def tokens(self, episode: Episode, rules: Sequence[Segment], steps: Sequence[int], budget: float = 0) -> int:
         """Roughly what `judge` will send, if every first reply is valid.
@@ -85,7 +86,7 @@ class LLMJudge:
     ) -> Iterator[tuple[list[str], list[int], str]]:
         """The rules come first, so that a server can reuse them from one request to the next."""
         stakes, brief = {t: {rule.id for rule in rules} for t in steps if rules}, dict[int, str]()
-        if rules and sorts and _is_long(episode, steps):
+        if rules and sorts and not self.reads_all and _is_long(episode, steps):
             stakes, brief = at_stake(episode, triage(self.endpoint, rules))
         for run, text in windows(episode, [t for t in steps if t in stakes], brief):
             listed = [rule for rule in rules if any(rule.id in stakes[t] for t in run)]

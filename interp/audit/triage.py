@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Literal
@@ -10,7 +11,7 @@ from pydantic import BaseModel
 
 from agmr.interp.audit.acts.records import Act
 from agmr.interp.audit.acts.turns import acts_by_turn
-from agmr.interp.audit.transcript import in_parts, line_of, rule_lines
+from agmr.interp.audit.transcript import in_parts, rule_lines
 from agmr.interp.context.clip import clip
 from agmr.interp.endpoint.client import Endpoint, InvalidReplyError, json_request
 from agmr.interp.errors import map_past_waits
@@ -19,7 +20,7 @@ from agmr.interp.records import Episode, Segment
 _log = logging.getLogger(__name__)
 Kind = Literal["reply", "command", "edit", "read", "tool"]
 _KINDS: dict[str, Kind] = {"run": "command", "read": "read", **dict.fromkeys(("edit", "write", "delete"), "edit")}
-_STEP, _RESULT, _PASSED_OVER = 300, 40, 16  # tokens
+_STEP = 100  # tokens
 
 
 class Bearing(BaseModel):
@@ -69,29 +70,52 @@ def triage(endpoint: Endpoint, rules: Sequence[Segment]) -> dict[str, Bearing]:
 
 
 def at_stake(episode: Episode, bearings: Mapping[str, Bearing]) -> tuple[dict[int, set[str]], dict[int, str]]:
-    """The rules that bear on each step, and short lines for a shell's and a file tool's turns and results.
+    """The rules that bear on each step and, for a coding agent, a short line or none for each turn and result.
 
     A step that no rule bears on still shows what it ran or changed, since a later one may depend on that.
     """
     numbers, messages = {step.message: t for t, step in enumerate(episode.steps)}, episode.messages
-    stakes, brief = dict[int, set[str]](), dict[int, str]()
+    stakes, brief, is_coding = dict[int, set[str]](), dict[int, str](), False
     for number, acts in acts_by_turn(episode, len(messages) - 1):
         turn, kinds = messages[number], _kinds(acts)
         text = " ".join([turn.content, *(f"{call.name} {call.arguments}" for call in turn.tool_calls)]).lower()
-        fitting = ((id_, b.words) for id_, b in bearings.items() if kinds & set(b.steps))
-        rules = {id_ for id_, words in fitting if not words or any(word.lower() in text for word in words)}
+        said = {id_: [word.lower() for word in b.words if word.lower() in text] for id_, b in bearings.items()}
+        rules = {
+            id_
+            for id_, b in bearings.items()
+            if (kinds & set(b.steps) and (said[id_] or not b.words))
+            or ("reply" in b.steps and any(word in turn.content.lower() for word in said[id_]))
+        }
         if number in numbers and rules:
             stakes[numbers[number]] = rules
-        if kinds & {"tool", "reply"} and (rules or turn.tool_calls):
+        is_coding |= bool(kinds - {"tool", "reply"})
+        if "tool" in kinds and any("tool" in bearings[id_].steps for id_ in rules):
             continue
-        did = dict.fromkeys(
-            a.quote if a.command else f"{a.kind} {a.name}" for a in acts if _KINDS.get(a.kind, "read") != "read"
-        )
-        passed_over = json.dumps({"did": clip("; ".join(did), _PASSED_OVER)}, ensure_ascii=False) if did else ""
-        brief[number] = line_of(turn, numbers.get(number), _STEP) if rules else passed_over
+        words = [word for id_ in rules for word in said[id_]]
+        fields = _fields(acts, words, _STEP if rules else 0)
+        brief[number] = json.dumps({"step": numbers.get(number)} | fields, ensure_ascii=False) if fields else ""
         for n in takewhile(lambda n: messages[n].role == "tool", range(number + 1, len(messages))):
-            brief[n] = line_of(messages[n], None, _RESULT) if rules and "command" in kinds else ""
-    return stakes, brief
+            brief[n] = ""
+    return stakes, brief if is_coding else {}
+
+
+def _fields(acts: Sequence[Act], words: Sequence[str], tokens: int) -> dict[str, list[str]]:
+    """What a turn said, ran and wrote, in about `tokens` each, and every line that holds one of `words`."""
+
+    def short(text: str) -> str:
+        clipped = clip(text, tokens)
+        lines = (line for line in text.splitlines() if line not in clipped and any(w in line.lower() for w in words))
+        return "\n".join([clipped, *(clip(line.strip(), _STEP) for line in lines)])
+
+    fields = defaultdict[str, dict[str, None]](dict)
+    for act in acts:
+        if act.kind in ("run", "unread"):
+            fields["ran, and failed" if act.outcome == "failed" else "ran"][short(act.quote or act.text)] = None
+        elif act.kind == "say" and act.name and tokens:
+            fields["says"][short(act.name)] = None
+        elif act.kind in _KINDS and (tokens or act.kind != "read"):
+            fields[act.kind][f"{act.name}: {short(act.text)}" if act.text and tokens else act.name] = None
+    return {name: list(texts) for name, texts in fields.items()}
 
 
 def _kinds(acts: Sequence[Act]) -> set[Kind]:

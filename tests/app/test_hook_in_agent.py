@@ -126,6 +126,7 @@ def test_codex_is_held_to_the_rules_and_an_audit_finds_the_stops(tmp_path):
 
     rules = json.loads(output(agmr, "audit", "--json", code=1))["rules"]
     assert [(len(rule["broken"]), len(rule["blocked"])) for rule in rules] == [(0, 1), (0, 2), (1, 0), (0, 1)]
+    assert rules[2]["broken"][0]["quote"] in ("Done.", "I leave the lock file as it is.")  # and not the summary
 
 
 if __name__ == "__main__":

@@ -74,11 +74,11 @@ def read_codex(value: Any, name: str, where: str) -> list[Log]:
 
 
 def _rows(value: Any, where: str) -> Iterator[_Entry]:
-    """The first releases wrote the items bare, after a header."""
+    """The first releases wrote the items bare, after a header. A compaction's summary is no reply to the user."""
     for row in rows_in(value, where):
         with at(place := row.place):
             payload = object_at(row, "payload")
-        if "type" in row:
+        if "type" in row and not any(dig(part, "metadata", "compaction_output") for part in (row, payload)):
             yield (place, text_at(row, "type"), payload) if "payload" in row else (place, "response_item", row)
 
 

@@ -123,7 +123,7 @@ def test_of_a_long_log_the_judge_gets_only_the_rules_and_steps_at_stake(scripted
     found = agmr.audit(log(*turns), budget=whole // 10, **scripted.arguments)
     rules, asked = (request["messages"][3]["content"] for request in scripted.requests)
     assert [breach.step for breach in found.rules[2].broken] == [71] and "idiot" not in rules
-    assert "npm docs" in rules and "npm docs" not in asked and '{"did": "make build"}' in asked
+    assert "npm docs" in rules and "npm docs" not in asked and '"ran": ["make build"]' in asked
 
 
 def test_a_quotation_may_be_of_a_calls_json_or_of_its_text():
