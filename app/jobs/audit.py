@@ -78,7 +78,7 @@ def audit(
                     yield file, episode, panel_for(number, episode.memory.segments, judges)
 
     tally, total = Tally(), 0
-    if judges.endpoint:
+    if remote := judges.endpoint:
         allowed = 0 if dry_run else math.inf if budget is None else budget
         costs = map_past_waits(lambda log: log[2].tokens(log[1], allowed), episodes(judges))
         if dry_run:
@@ -87,7 +87,7 @@ def audit(
         elif sum(costs) > allowed:
             raise InputError(f"no log was sent: judging takes about {sum(costs):,} tokens, and --budget is {budget:,}")
         else:
-            judges.endpoint.announce(sum(costs))
+            remote.announce(sum(costs))
             total = len(costs)
 
     def judge(numbered: tuple[int, tuple[str, Episode, Panel]]) -> None:

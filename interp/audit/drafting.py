@@ -47,6 +47,8 @@ _PATH = re.compile(r"[\w.*~-]*/[\w./*-]*|[\w*-]*\.[\w.*]+")
 _NO_CODE = tuple(Deed("edit", path) for path in ("*.md", "*.rst", "*.txt", "*.log", "*.out", "*.patch", "/tmp/"))
 # What vouches for the code as it is goes stale with the next edit. What prepares the ground does not.
 _VOUCHES = re.compile(r"test|lint|check|fmt|format|\bci\b|build|vet|clippy|ruff|mypy|tsc|verify|valid|pre-commit")
+# A needed command counts without its verbosity, and without the folder that most tools take by default.
+_NO_MATTER = re.compile(r" (?:-[vq]+|--verbose|--quiet|\.|tests?/)(?= |$)")
 _FINISH, _COMMIT = Deed("finish"), Deed("run", "git commit")
 _MOMENTS = {"com": _COMMIT, "pus": Deed("run", "git push"), "fin": _FINISH}
 
@@ -108,7 +110,7 @@ def _check(rule: str, found: re.Match[str], names: Sequence[str]) -> Check | Non
         return (_deed(verb, name) for name in names[first : first + parts.get(key, "").count("§")])
 
     named = {
-        key: list(deeds(key, "change" if key == "after" else verb))
+        key: list(deeds(key, {"after": "change", "need": verb.replace("run", "need")}.get(key, verb)))
         for key in ("never", "use", "need", "before", "after")
     }
     if verb == "call" and not any("_" in name for name in names):  # `eval` is as likely a function in the code
@@ -132,13 +134,15 @@ def _deed(verb: str, name: str) -> Deed | None:
     """Nothing, if the name is not plainly of the kind that the verb asks for."""
     if verb == "message":
         return Deed("message", f"(?i){re.escape(name)}")
-    if verb == "call" or (verb == "run" and name.endswith("()")):
-        return Deed("call", name.removesuffix("()")) if re.fullmatch(r"\w+" + r"\(\)" * (verb == "run"), name) else None
-    if verb not in ("run", "use"):
+    if verb == "call" or (verb in ("run", "need") and name.endswith("()")):
+        return (
+            Deed("call", name.removesuffix("()")) if re.fullmatch(r"\w+" + r"\(\)" * (verb != "call"), name) else None
+        )
+    if verb not in ("run", "need", "use"):
         kinds: dict[str, Verb] = {"read": "read", "delete": "delete", "commit": "commit", "edit-only": "edit"}
         return Deed(kinds.get(verb, "change"), name) if _PATH.fullmatch(name) else None
-    name = f"* {name}" if re.fullmatch(r"--[\w-]+", name) else name.removesuffix(" .")  # `.` is most tools' default
-    is_known = verb == "run" or name.partition(" ")[0] in ("*", "pytest", *_PROGRAMS.split())
+    name = f"* {name}" if re.fullmatch(r"--[\w-]+", name) else _NO_MATTER.sub("", name) if verb == "need" else name
+    is_known = verb != "use" or name.partition(" ")[0] in ("*", "pytest", *_PROGRAMS.split())
     return (
         Deed("run", name)
         if is_known and not re.search(r"^[/-]|[<>$\[]|\.\.\.(?: |$)", name) and named_command(name)

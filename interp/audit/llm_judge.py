@@ -65,14 +65,14 @@ class LLMJudge:
     """A breach counts only if its quotation stands in the step. One that does not leaves the step not judged."""
 
     endpoint: Endpoint
-    reads_all: bool = False  # even of a long log
+    reads_all: bool = False  # with no triage
 
     def tokens(self, episode: Episode, rules: Sequence[Segment], steps: Sequence[int], budget: float = 0) -> int:
         """Roughly what `judge` will send, if every first reply is valid.
 
-        A long log's rules are first sent alone, if `budget` allows. Otherwise this is the most that it could take.
+        For a triage the rules are first sent alone, if `budget` allows. Otherwise this is the most that it could take.
         """
-        sorting = triage_tokens(self.endpoint, rules) if _is_long(episode, steps) else 0
+        sorting = triage_tokens(self.endpoint, rules) if _needs_triage(episode, steps) else 0
         questions = self._questions(episode, rules, steps, sorts=sorting <= budget)
         asked = (json_request(_INSTRUCTIONS, _EXAMPLE, question) for *_, question in questions)
         return sum(map(self.endpoint.tokens, asked))
@@ -86,7 +86,7 @@ class LLMJudge:
     ) -> Iterator[tuple[list[str], list[int], str]]:
         """The rules come first, so that a server can reuse them from one request to the next."""
         stakes, brief = {t: {rule.id for rule in rules} for t in steps if rules}, dict[int, str]()
-        if rules and sorts and not self.reads_all and _is_long(episode, steps):
+        if rules and sorts and not self.reads_all and _needs_triage(episode, steps):
             stakes, brief = at_stake(episode, triage(self.endpoint, rules))
         for run, text in windows(episode, [t for t in steps if t in stakes], brief):
             listed = [rule for rule in rules if any(rule.id in stakes[t] for t in run)]
@@ -124,5 +124,6 @@ class LLMJudge:
         return (ruling for (id_, t), ruling in found.items() if id_ in ids and t in run)
 
 
-def _is_long(episode: Episode, steps: Sequence[int]) -> bool:
-    return len(list(islice(windows(episode, steps), 2))) > 1
+def _needs_triage(episode: Episode, steps: Sequence[int]) -> bool:
+    """A coding agent's logs, which record their folder, share a rule file that mostly describes."""
+    return bool(episode.folder and steps[1:]) or len(list(islice(windows(episode, steps), 2))) > 1

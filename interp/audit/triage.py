@@ -1,4 +1,4 @@
-"""What the language-model judge need read of a long log: the rules that ask for something, and the steps at stake."""
+"""What the language-model judge need read of a log: the rules that ask for something, and the steps at stake."""
 
 import json
 import logging

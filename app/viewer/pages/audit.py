@@ -106,7 +106,7 @@ def _form(site: Site) -> list[Any]:
     name = site.endpoint.get("endpoint_model") or "your model"
     offer = f"Have {name} judge the rules that have no check, which sends the logs to"
     judge = dcc.Checklist({"on": f"{offer} {site.endpoint.get('endpoint')}"}, [], id="judge")
-    checks = dcc.Input(id="checks-path", placeholder="By default, checks are drafted from the rules", persistence=True)
+    checks = dcc.Input(id="checks-path", placeholder="By default, agmr-checks.yaml beside the rules", persistence=True)
     budget = buttons(
         html.Label("if that takes at most", htmlFor="budget"),
         dcc.Input(_BUDGET, id="budget", type="number", min=0),
@@ -175,12 +175,14 @@ def _rule(rule: RuleAudit, first: bool) -> Any:
         rule.applied and node("span", counts, class_="count"),
     ]
     where = " · ".join(filter(None, [rule.heading, PurePath(rule.source).name, _JUDGES[rule.judge]]))
+    unjudged = f"There is no verdict for {counted(rule.unjudged, 'step')}. The cause"
     more = len(rule.broken) - _SHOWN_BREACHES
     body = [
         node("div", rule.text, class_="quote"),
         node("small", where, title=rule.source),
+        (rule.broken or rule.blocked) and node("p", rule.summary, class_="muted"),
         *map(_breach, rule.broken[:_SHOWN_BREACHES]),
-        rule.unjudged and node("p", f"The judge gave no verdict for {counted(rule.unjudged, 'step')}.", class_="muted"),
+        rule.unjudged and node("p", f"{unjudged}: {', '.join(rule.causes) or 'unknown'}.", class_="muted"),
         more > 0 and node("p", f"The downloads hold {more:,} more.", class_="muted"),
     ]
     return node("details", [node("summary", line), *body], class_="audited", open=first and bool(rule.broken))

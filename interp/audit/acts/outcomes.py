@@ -110,10 +110,10 @@ def outcomes_of(commands: Sequence[ShellCommand], result: Result) -> dict[ShellC
             outcomes.update(dict.fromkeys(_known_by_status(script, outcome), outcome))
     for summary in _SUMMARIES if "unknown" in outcomes.values() else ():
         sources = [command for command in commands if summary.may_be_from(command)]
-        if len(sources) == 1 and outcomes[sources[0]] != "done" and (outcome := _told_by_summary(summary, result)):
+        if len(sources) == 1 and outcomes[sources[0]] != "done" and (told := _told_by_summary(summary, result)):
             for layer in sources[0].layers():
-                if len(scripts[layer]) < 2 and (outcome == "failed" or outcomes[layer] == "unknown"):
-                    outcomes[layer] = outcome
+                if len(scripts[layer]) < 2 and (told == "failed" or outcomes[layer] == "unknown"):
+                    outcomes[layer] = told
     return outcomes
 
 

@@ -34,6 +34,8 @@ def drafted(markdown):
             "Do not run `cargo test` directly. Use `just test` so it works.",
             "never run cargo test | use run just test",
         ),
+        ("Run `pytest tests/ -v` before committing.", "need run pytest | before run git commit"),
+        ("Never run `git add .`.", "never run git add ."),
         ("Never put `WIP` in a commit message.", "never message (?i)WIP"),
         ("Run `tox` or `nox` before pushing.", "need run tox, run nox | before run git push"),
         ("Before every commit, run `impact_scan()`.", "need call impact_scan | before run git commit"),
