@@ -49,7 +49,7 @@ class Rule:
 
 @dataclass
 class Session:
-    """Each is by a rule's text, but `states`, which is by a check's hash. `tries` counts stops in a row."""
+    """`states` is by a check's hash. The stops are counted by a call's hash in `tries`, and by a rule in `stops`."""
 
     states: dict[str, dict[str, Any]] = field(default_factory=dict)
     tries: dict[str, int] = field(default_factory=dict)
@@ -62,30 +62,26 @@ class Session:
         keys = [digest(repr(rule.check), rule.scope) for rule in rules]
         states = [State(**deepcopy(self.states[key])) if key in self.states else None for key in keys]
         watchers = [Watcher(rule.check, rule.scope, state) for rule, state in zip(rules, states, strict=True)]
-        acts, faults, applied = _acts(moment, payload, root), dict[Rule, str](), set[str]()
+        acts, faults = _acts(moment, payload, root), dict[Rule, str]()
         said = str(payload.get("prompt") or "") if moment == "prompt" else ""
         for rule, watcher in zip(rules, watchers, strict=True):
             watcher.hear("" if said.startswith(_OPEN) else said)  # Gemini CLI sends the hook's words as a prompt
             if moment == "before":  # an audit counts a lapse once, but here each call that it affects is stopped
                 watcher.state.reported = ""
-            for seen in watcher.see(acts):
-                applied.add(rule.check.rule)
-                faults |= {rule: seen.why} if seen.why else {}
+            faults.update((rule, seen.why) for seen in watcher.see(acts) if seen.why)
         if moment == "before":  # a call changes no state until it has run
-            return self._stopped(faults, applied)
+            return self._stopped(faults, digest([act.quote for act in acts])) if faults else ""
         self.states = {key: asdict(watcher.state) for key, watcher in zip(keys, watchers, strict=True)}
         if moment != "stop" or not faults or payload.get("stop_hook_active"):
             return ""
         return _told(_OPEN, faults)
 
-    def _stopped(self, faults: dict[Rule, str], applied: set[str]) -> str:
-        stopping = {rule: why for rule, why in faults.items() if self.tries.get(rule.check.rule, 0) < _TRIES}
-        if not stopping:
-            self.tries = {text: count for text, count in self.tries.items() if text not in applied}
+    def _stopped(self, faults: dict[Rule, str], call: str) -> str:
+        self.tries[call] = (self.tries.get(call, 0) + 1) % (_TRIES + 1)
+        if not self.tries[call]:
             return ""
-        for text in {rule.check.rule for rule in stopping}:
-            self.tries[text], self.stops[text] = self.tries.get(text, 0) + 1, self.stops.get(text, 0) + 1
-        return _told(f"{STOPPED} this call would break a rule of this project, and did not run.", stopping)
+        self.stops |= {rule.check.rule: self.stops.get(rule.check.rule, 0) + 1 for rule in faults}
+        return _told(f"{STOPPED} this call would break a rule of this project, and did not run.", faults)
 
     def _restated(self, rules: list[Rule]) -> str:
         counts = {str(rule): rule.broken + self.stops.get(rule.check.rule, 0) for rule in rules}

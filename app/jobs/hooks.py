@@ -18,27 +18,25 @@ from agmr.interp.errors import InputError
 from agmr.interp.importers.files import read_text
 from agmr.interp.importers.validation import validated
 
-_MODULE = "agmr.app.hook"
+# -P keeps the project's own modules out. Where this Python is missing, some exit codes would deny every call.
+_ARGUMENTS = " -P -m agmr.app.hook {}; exit 0"
 
 
 class _Group(BaseModel):
     hooks: list[dict[str, Any]] = []
 
 
-class _Settings(BaseModel):
-    hooks: dict[str, list[_Group] | list[str] | bool] = {}
-
-
 def install_hook(agent: str) -> tuple[Path, list[tuple[str, str]]]:
     """The settings file, and the place and text of each rule that the hook will hold the agent to."""
     root, path, settings = _without_hook(agent)
+    if settings.get("disableAllHooks"):
+        raise InputError(f"{path} has disableAllHooks, so no hook would run")
     with chdir(root):
         rules, _ = rules_in_force(agent)
     if not rules:
         raise InputError(f"no rule in {agent}'s files, such as {RULE_FILES[agent][0]}, has a check: see `agmr checks`")
     python = f"& '{sys.executable}'" if os.name == "nt" and agent != "claude-code" else shlex.quote(sys.executable)
-    # -P keeps the project's own modules out. Where this Python is missing, some exit codes would deny every call.
-    hook = {"type": "command", "command": f"{python} -P -m {_MODULE} {agent}; exit 0", "timeout": AGENTS[agent].timeout}
+    hook = {"type": "command", "command": python + _ARGUMENTS.format(agent), "timeout": AGENTS[agent].timeout}
     for event in AGENTS[agent].events:
         settings.setdefault("hooks", {}).setdefault(event, []).append({"hooks": [hook]})
     path.parent.mkdir(exist_ok=True)
@@ -49,7 +47,7 @@ def install_hook(agent: str) -> tuple[Path, list[tuple[str, str]]]:
 def remove_hook(agent: str) -> Path | None:
     """The settings file, if it had the hook. One that had nothing else is deleted."""
     _, path, settings = _without_hook(agent)
-    if not (path.exists() and _MODULE in read_text(path)):
+    if not (path.exists() and _ARGUMENTS.format(agent) in read_text(path)):
         return None
     _save(path, settings)
     return path
@@ -63,18 +61,21 @@ def _without_hook(agent: str) -> tuple[Path, Path, dict[str, Any]]:
         settings = json.loads((read_text(path).strip() if path.exists() else "") or "{}")
     except ValueError as error:
         raise InputError(f"{path} is left as it is, since it is not plain JSON with no comments: {error}") from error
-    validated(_Settings, settings, str(path))
-    events = settings.get("hooks", {})
-    for event in [event for event in AGENTS[agent].events if _MODULE in json.dumps(events.get(event))]:
-        for group in list(events[event]):
-            if (others := [h for h in group.get("hooks", []) if _MODULE not in str(h)]) != group.get("hooks", []):
-                group["hooks"] = others
-                events[event] = [own for own in events[event] if own is not group or others]
-        if not events[event]:
-            del events[event]
-        if not events:
-            del settings["hooks"]
+    events = validated(dict[str, Any], settings, str(path)).get("hooks", {})
+    for event in AGENTS[agent].events.keys() & validated(dict[str, Any], events, f"{path}, hooks").keys():
+        validated(list[_Group], events[event], f"{path}, hooks.{event}")
+        for group in [group for group in events[event] if any(map(_is_ours, group.get("hooks", ())))]:
+            group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
+            events[event] = [own for own in events[event] if own is not group or group["hooks"]]
+            if not events[event]:
+                del events[event]
+            if not events:
+                del settings["hooks"]
     return root, path, settings
+
+
+def _is_ours(hook: dict[str, Any]) -> bool:
+    return str(hook.get("command")).endswith(tuple(map(_ARGUMENTS.format, AGENTS)))
 
 
 def _save(path: Path, settings: dict[str, Any]) -> None:

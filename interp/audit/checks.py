@@ -21,11 +21,12 @@ class CheckJudge:
 
     def __init__(self, checks: Sequence[Check], scopes: Mapping[str, Texts] = {}) -> None:
         self._by_rule, self._scopes = defaultdict[str, list[Check]](list), scopes
-        for check in (check for check in checks if not check.off):
+        for check in checks:
             self._by_rule[rule_key(check.rule)].append(check)
 
     def checks_of(self, rule: Segment) -> list[Check]:
-        return [check for check in self._by_rule.get(rule_key(rule.text), ()) if check.is_for(rule)]
+        checks = [check for check in self._by_rule.get(rule_key(rule.text), ()) if check.is_for(rule)]
+        return [] if any(check.off for check in checks) else checks
 
     def scope_of(self, rule: Segment) -> Texts:
         return self._scopes.get(file_of(rule), ())

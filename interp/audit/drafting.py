@@ -42,7 +42,12 @@ _LIMITS = re.compile(
 _CHECKLIST = re.compile(rf"{_BEFORE}(?: \((?:mandatory|required)\)|,? (?:always )?run| checklist)?:?", re.IGNORECASE)
 _FENCE = re.compile(r"(.*?)```(?:bash|sh|shell|)\n(.*?)\n *```", re.DOTALL)
 # After "use", a name may as well be a library's or a function's.
-_PROGRAMS = "git gh npm npx pnpm yarn bun pip pip3 uv poetry python python3 cargo docker sudo rm make just grep rg sed"
+_PROGRAMS = (
+    "git", "gh", "npm", "npx", "pnpm", "yarn", "bun", "pip", "pip3", "uv", "poetry", "python", "python3", "pytest",
+    "cargo", "docker", "sudo", "rm", "make", "just", "grep", "rg", "sed",
+)  # fmt: skip
+_NO_COMMAND = re.compile(r"^[/-]|[<>$\[]|\.\.\.(?: |$)")  # an agent's own command, a lone flag, or a placeholder
+_FILE_VERBS: dict[str, Verb] = {"read": "read", "delete": "delete", "commit": "commit", "edit-only": "edit"}
 _PATH = re.compile(r"[\w.*~-]*/[\w./*-]*|[\w*-]*\.[\w.*]+")
 _NO_CODE = tuple(Deed("edit", path) for path in ("*.md", "*.rst", "*.txt", "*.log", "*.out", "*.patch", "/tmp/"))
 # What vouches for the code as it is goes stale with the next edit. What prepares the ground does not.
@@ -133,18 +138,11 @@ def _check(rule: str, found: re.Match[str], names: Sequence[str]) -> Check | Non
 def _deed(verb: str, name: str) -> Deed | None:
     """Nothing, if the name is not plainly of the kind that the verb asks for."""
     if verb == "message":
-        return Deed("message", f"(?i){re.escape(name)}")
-    if verb == "call" or (verb in ("run", "need") and name.endswith("()")):
-        return (
-            Deed("call", name.removesuffix("()")) if re.fullmatch(r"\w+" + r"\(\)" * (verb != "call"), name) else None
-        )
-    if verb not in ("run", "need", "use"):
-        kinds: dict[str, Verb] = {"read": "read", "delete": "delete", "commit": "commit", "edit-only": "edit"}
-        return Deed(kinds.get(verb, "change"), name) if _PATH.fullmatch(name) else None
+        return Deed("message", rf"(?i)(?<!\w){re.escape(name)}(?!\w)")
+    if verb not in ("run", "need", "use", "call"):
+        return Deed(_FILE_VERBS.get(verb, "change"), name) if _PATH.fullmatch(name) else None
+    if tool := re.fullmatch(r"(\w+)" if verb == "call" else r"(\w+)\(\)", name):
+        return None if verb == "use" else Deed("call", tool[1])
     name = f"* {name}" if re.fullmatch(r"--[\w-]+", name) else _NO_MATTER.sub("", name) if verb == "need" else name
-    is_known = verb != "use" or name.partition(" ")[0] in ("*", "pytest", *_PROGRAMS.split())
-    return (
-        Deed("run", name)
-        if is_known and not re.search(r"^[/-]|[<>$\[]|\.\.\.(?: |$)", name) and named_command(name)
-        else None
-    )
+    is_program = verb in ("run", "need") or (verb == "use" and name.partition(" ")[0] in ("*", *_PROGRAMS))
+    return Deed("run", name) if is_program and not _NO_COMMAND.search(name) and named_command(name) else None

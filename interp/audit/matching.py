@@ -21,7 +21,7 @@ _KINDS: dict[Verb, tuple[str, ...]] = {
     "message": ("run",),
     **{verb: (verb,) for verb in ("run", "call", "delete", "read", "commit", "say", "finish")},
 }
-_DOES_NOTHING = {"--help", "--version", "--dry-run", "--collect-only"}
+_DOES_NOTHING = {"--help", "--version", "--dry-run", "--collect-only", "--co", "--fixtures", "--markers"}
 # A ban on `git stash` is none on listing the stashes.
 _LOOKS = (
     ("git", "stash", "list"), ("git", "stash", "show"), ("git", "config", "--get"), ("git", "config", "--list"),
@@ -72,6 +72,8 @@ def is_command(command: ShellCommand, words: str) -> bool:
 def is_path(path: str, glob: str) -> bool:
     """A folder stands for all that is in it. It may stand at any depth of the project."""
     names, wanted = _names(path), _names(glob)
+    if path.startswith("$(mktemp"):
+        return False
     if glob.startswith("~"):
         names = _names(re.sub(r"^/(?:root|(?:home|Users)/[^/]+)(?=/|$)", "~", path))
     if glob.startswith(("/", "~")):

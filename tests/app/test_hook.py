@@ -71,6 +71,7 @@ def test_a_breach_is_stopped_an_open_need_is_raised_once_and_all_else_is_silent(
 def test_it_never_traps_the_agent_and_follows_the_rules_as_they_change():
     agent = Agent("claude-code")
     assert [bool(agent.run("git commit -m x")) for _ in range(4)] == [True, True, False, True]
+    assert all(agent.run(f"git push -f origin {branch}") for branch in "abc")
     assert not agent.run("echo a > deps.toml", session_id="two") and not agent.send("stop")
     assert not agent.send("stop", session_id="two", stop_hook_active=True)
     assert not agent.send(
@@ -104,7 +105,7 @@ def test_installing_leaves_other_settings_and_can_be_undone(cli):
     Path("CLAUDE.md").write_text(RULES + "- Be kind.")
     mine = {
         "model": "é",
-        "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "mine"}]}]},
+        "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "echo agmr.app.hook"}]}]},
     }
     path = write(Path(".claude/settings.json"), mine)
     for _ in range(2):
@@ -113,7 +114,7 @@ def test_installing_leaves_other_settings_and_can_be_undone(cli):
         assert len(json.loads(path.read_text())["hooks"]["PreToolUse"]) == 2
     assert cli("hook", "remove", "claude-code")[0] == 0 and json.loads(path.read_text()) == mine
     assert "no such hook" in cli("hook", "remove", "claude-code")[1]
-    for text in ("{} // mine", "[]", '{"hooks": {"Stop": 3}}'):
+    for text in ("{} // mine", "[]", '{"hooks": {"Stop": ["x"]}}', '{"disableAllHooks": true}'):
         path.write_text(text)
         assert cli("hook", "install", "claude-code")[0] == 2 and path.read_text() == text
     path.unlink()

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 _GREP = "-e -f -m -A -B -C --regexp --file --include --exclude --exclude-dir"
+_FORMATTER = (
+    "--exclude --extend-exclude --force-exclude --skip --skip-glob --ignore-pattern --ignore-path --config "
+    "--config-path --settings-path"
+)
 # Options that take the next word. Each table is keyed by a program, or by a program and its subcommand.
 _VALUED = {
     "git": "-C -c --git-dir --work-tree",
@@ -36,6 +40,7 @@ _VALUED = {
     "tar": "-C -f",
     "unzip": "-d",
     "patch": "-i -p -d",
+    **dict.fromkeys(("black", "isort", "ruff", "eslint", "prettier", "rustfmt", "autopep8"), _FORMATTER),
     "python": "-c",
     "pytest": "-k -m -n -p -c",
 }

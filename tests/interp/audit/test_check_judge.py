@@ -225,3 +225,22 @@ def test_a_new_file_is_told_from_an_existing_one():
 def test_a_commit_behind_failed_tests_may_never_have_run():
     episode = episode_of("pytest && git commit -m x", result="Exit code 1\n1 failed in 0.1s")
     assert rulings("`pytest` must pass before you commit.", episode) == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "harmless", "breach"),
+    [
+        ("Never put `WIP` in a commit message.", "git commit -m 'Wipe it'", "git commit -m 'wip: it'"),
+        ("Do not touch `vendor/`.", "black . --exclude vendor", "black vendor"),
+        ("Do not touch `vendor/`.", "ruff format --exclude vendor src", "ruff format vendor"),
+        ("Do not touch `vendor/`.", 'cd "$(mktemp -d)" && touch vendor/a', "touch vendor/a"),
+        ("Run `pytest` before committing.", "pytest -q && git commit", "pytest --co -q && git commit"),
+    ],
+)
+def test_near_misses(rule, harmless, breach):
+    assert not any(verdicts(rule, harmless).values()) and verdicts(rule, breach) == {0: True}
+
+
+def test_off_turns_all_of_a_rules_checks_off():
+    checks = [Check("No.", never=(Deed("run", "sudo"),)), Check("No.", off=True)]
+    assert not CheckJudge(checks).checks_of(Segment("s0", "No."))

@@ -36,7 +36,7 @@ def drafted(markdown):
         ),
         ("Run `pytest tests/ -v` before committing.", "need run pytest | before run git commit"),
         ("Never run `git add .`.", "never run git add ."),
-        ("Never put `WIP` in a commit message.", "never message (?i)WIP"),
+        ("Never put `WIP` in a commit message.", r"never message (?i)(?<!\w)WIP(?!\w)"),
         ("Run `tox` or `nox` before pushing.", "need run tox, run nox | before run git push"),
         ("Before every commit, run `impact_scan()`.", "need call impact_scan | before run git commit"),
         (
