@@ -1,1 +1,1 @@
-"""The checks inside a coding agent. This runs at every tool call, so it imports little."""
+"""The checks inside a coding agent. This runs at every tool call, so it does not even import numpy."""

@@ -11,9 +11,8 @@ from typing import Any
 from filelock import FileLock
 
 from agmr.app.hook.agents import AGENTS
-from agmr.app.hook.session import Rule, Session
+from agmr.app.hook.session import Rule, Session, key_of
 from agmr.app.setup.settings import user_folder
-from agmr.interp.records import digest
 
 
 def answer(name: str, payload: dict[str, Any]) -> str:
@@ -21,10 +20,10 @@ def answer(name: str, payload: dict[str, Any]) -> str:
     # Codex gives the folder of the call, which may lie outside the project.
     settings = ((folder, folder / agent.settings) for at in (cwd, Path.cwd()) for folder in (at, *at.parents))
     root = next(folder for folder, path in settings if path.is_file() and b"agmr.app.hook" in path.read_bytes())
-    folder = user_folder() / "hooks" / digest(str(root), name)
+    folder = user_folder() / "hooks" / key_of(str(root), name)
     folder.mkdir(0o700, parents=True, exist_ok=True)
     with FileLock(folder / "lock", timeout=5):  # an agent makes several calls at once
-        rules, path = _rules(root, name, folder / "rules.json"), folder / f"{digest(payload.get('session_id'))}.json"
+        rules, path = _rules(root, name, folder / "rules.json"), folder / f"{key_of(payload.get('session_id'))}.json"
         session = Session(**_read(path))
         text = session.follow(agent.events[event], payload, rules, str(root))
         _write(path, asdict(session))

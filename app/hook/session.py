@@ -1,17 +1,16 @@
 """One conversation as the hook follows it. It keeps each check's state, and never replays the transcript."""
 
-import json
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
+from hashlib import sha256
 from typing import Any
 
 from agmr.app.hook.agents import Moment, has_failed, result_of
 from agmr.interp.audit.acts.outcomes import STOPPED
 from agmr.interp.audit.acts.records import Act
-from agmr.interp.audit.acts.turns import acts_by_turn
+from agmr.interp.audit.acts.turns import acts_of_call, is_last_reply
 from agmr.interp.audit.check_records import Check, Deed
 from agmr.interp.audit.watchers import State, Watcher
-from agmr.interp.records import Episode, Memory, Message, Step, Task, ToolCall, digest
 
 _TRIES = 2  # a check may be wrong, so the next try after these goes through
 _RESTATED, _LONGEST = 5, 600  # rules after a compaction, and characters of each
@@ -59,7 +58,7 @@ class Session:
         """What the agent must be told, if anything."""
         if moment == "start":
             return self._restated(rules) if payload.get("source") == "compact" else ""
-        keys = [digest(repr(rule.check), rule.scope) for rule in rules]
+        keys = [key_of(rule.check, rule.scope) for rule in rules]
         states = [State(**deepcopy(self.states[key])) if key in self.states else None for key in keys]
         watchers = [Watcher(rule.check, rule.scope, state) for rule, state in zip(rules, states, strict=True)]
         acts, faults = _acts(moment, payload, root), dict[Rule, str]()
@@ -70,7 +69,7 @@ class Session:
                 watcher.state.reported = ""
             faults.update((rule, seen.why) for seen in watcher.see(acts) if seen.why)
         if moment == "before":  # a call changes no state until it has run
-            return self._stopped(faults, digest([act.quote for act in acts])) if faults else ""
+            return self._stopped(faults, key_of([act.quote for act in acts])) if faults else ""
         self.states = {key: asdict(watcher.state) for key, watcher in zip(keys, watchers, strict=True)}
         if moment != "stop" or not faults or payload.get("stop_hook_active"):
             return ""
@@ -96,20 +95,16 @@ def _told(opening: str, faults: dict[Rule, str]) -> str:
 
 
 def _acts(moment: Moment, payload: dict[str, Any], root: str) -> list[Act]:
-    """Of a conversation that has only this call, or the last reply."""
     if moment == "prompt":
         return []
-    reply = str(payload.get("last_assistant_message") or payload.get("prompt_response") or "Done.")
-    messages: tuple[Message, ...] = (Message("assistant", reply),)
-    if moment != "stop":
-        inputs = payload.get("tool_input")
-        inputs = (
-            {"workdir": payload.get("cwd")} | inputs
-            if isinstance(inputs, dict) and payload.get("cwd") != root
-            else inputs
-        )
-        call = ToolCall(str(payload["tool_name"]), json.dumps(inputs), "call")
-        messages = (Message("assistant", "", (call,)), Message("tool", result_of(payload), tool_call_id=call.id))
-    steps = (Step(0, "", rejected=moment == "failed" or (moment == "after" and has_failed(payload))),)
-    ((_, acts),) = acts_by_turn(Episode(Task("", ""), Memory("", "", ()), messages, (), steps, folder=root), 0)
-    return acts
+    if moment == "stop":
+        reply = str(payload.get("last_assistant_message") or payload.get("prompt_response") or "Done.")
+        return [Act("say", reply, ""), *[Act("finish", "", "")] * is_last_reply(reply)]
+    if isinstance(inputs := payload.get("tool_input"), dict) and payload.get("cwd") != root:
+        inputs = {"workdir": payload.get("cwd")} | inputs
+    failed = moment == "failed" or (moment == "after" and has_failed(payload))
+    return acts_of_call(root, str(payload["tool_name"]), inputs, result_of(payload), failed)
+
+
+def key_of(*parts: object) -> str:
+    return sha256(ascii(parts).encode()).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""`python -m benchmarks drafts`, `judge` and `judge-cost`."""
+"""`python -m benchmarks drafts`, `judge`, `judge-cost` and `hook`."""
 
 from dataclasses import asdict
 from typing import Annotated, Literal
@@ -48,3 +48,11 @@ def judge_cost(
 
     scores = bench_judge_cost(open_endpoint(endpoint, endpoint_model, {}, None))
     print_json({way: asdict(score) for way, score in scores.items()})
+
+
+@app.command()
+def hook() -> None:
+    """Time the hook on one tool call, with 20 checks."""
+    from benchmarks.hook import bench_hook
+
+    print_json(bench_hook())

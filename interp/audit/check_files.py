@@ -7,7 +7,7 @@ from dataclasses import MISSING, fields, replace
 from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_type_hints
 
 import yaml
 from pydantic import AfterValidator, BeforeValidator, ValidationError, create_model
@@ -69,8 +69,10 @@ _DeedEntry = Annotated[
 ]
 _DeedEntries = Annotated[list[_DeedEntry], BeforeValidator(listed), AfterValidator(lambda lists: tuple(chain(*lists)))]
 _SHAPES: dict[Any, Any] = {Deeds: _DeedEntries, Texts: Annotated[Texts, BeforeValidator(listed)]}
+_TYPES = get_type_hints(Check)
 _KEYS: dict[str, Any] = {
-    key.name: (_SHAPES.get(key.type, key.type), ... if key.default is MISSING else key.default) for key in fields(Check)
+    key.name: (_SHAPES.get(_TYPES[key.name], _TYPES[key.name]), ... if key.default is MISSING else key.default)
+    for key in fields(Check)
 }
 _CheckEntry: Any = create_model("_CheckEntry", __config__={"extra": "forbid"}, **_KEYS)
 

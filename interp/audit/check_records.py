@@ -1,10 +1,13 @@
 """A check: what a rule forbids or requires, as data."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from agmr.interp.records import Segment
+if TYPE_CHECKING:
+    from agmr.interp.records import Segment
 
 Verb = Literal[
     "run", "call", "change", "edit", "create", "delete", "read", "commit", "write", "message", "say", "finish"

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -120,3 +121,8 @@ def test_installing_leaves_other_settings_and_can_be_undone(cli):
     path.unlink()
     agmr.install_hook("claude-code")
     assert agmr.remove_hook("claude-code") and not path.exists()
+
+
+def test_the_hook_imports_nothing_slow():
+    code = "import sys, agmr.app.hook.__main__; print(*{'numpy', 'pydantic', 'chardet', 'filelock'} & {*sys.modules})"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "filelock\n"

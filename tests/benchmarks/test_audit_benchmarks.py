@@ -5,9 +5,13 @@ import json
 import pytest
 
 import agmr
+from agmr.interp.endpoint.client import Endpoint
+from agmr.interp.evidence.rates import Rate
 from agmr.interp.repair.rules import RuleReflector
 from benchmarks.audit_scaling import bench_audit_scaling
+from benchmarks.drafts import bench_drafts
 from benchmarks.failing_step import bench_failing_step
+from benchmarks.judge import bench_judge
 from benchmarks.proxy import bench_proxy
 
 
@@ -34,3 +38,14 @@ def test_the_proxy_benchmark_resumes(data, tiny, tmp_path, monkeypatch):
     assert all(report.top1[way].mean <= report.top3[way].mean for way in report.top3)
     assert bench_proxy(**how).top3["text"].mean == pytest.approx(report.top3["text"].mean)
     assert tiny.tokens_read == read
+
+
+def test_the_judges_and_the_drafters_benchmarks_score_a_model_that_finds_nothing_as_such(data, scripted, monkeypatch):
+    monkeypatch.setenv("AGMR_TEST_DATA", str(data))
+    scripted.answer = lambda _: '{"broken": [], "rules": {}, "checks": [], "wrong": {"0": "No."}}'
+    endpoint = Endpoint(scripted.url, "m")
+    airline = bench_judge(endpoint, 2)["airlines"]
+    assert (airline.found.hits, airline.false.hits) == (0, 0) and airline.found.samples and airline.false.samples
+    assert "mistakes" not in str(scripted.requests) and "guideline_text" not in str(scripted.requests)
+    assert bench_drafts("test", endpoint, None).directives == Rate(0, 298)
+    assert bench_drafts("test", None, endpoint).right == Rate(0, 1)

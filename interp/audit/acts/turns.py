@@ -75,6 +75,16 @@ def acts_by_turn(episode: Episode, last: int) -> Iterator[tuple[int, list[Act]]]
             yield number, acts
 
 
+def acts_of_call(root: str, tool: str, arguments: Any, output: str, failed: bool) -> list[Act]:
+    """Of one call alone, in a project whose folder is `root`."""
+    return list(_TurnReader(root, fenced=False).call(tool, arguments, 0, results_of([output], failed)[0]))
+
+
+def is_last_reply(text: str) -> bool:
+    """One that asks a question, or leads on to more, does not end the work."""
+    return bool(text.strip()) and not text.strip().endswith(("?", ":"))
+
+
 def tool_name(name: str) -> str:
     """Without the prefix of a namespace or an MCP server."""
     return re.split(r"\.|__", name)[-1]
@@ -103,10 +113,9 @@ def _script_of(value: Any) -> str:
 
 
 def _hands_back(turn: Message, following: Message | None) -> bool:
-    """Whether a turn with no action ends the work. One that asks a question, or was interrupted, does not."""
-    text = turn.content.strip()
+    """Whether a turn with no action ends the work. One that was interrupted does not."""
     goes_on = following and (following.role == "assistant" or following.content.startswith("[Request interrupted"))
-    return bool(text) and not goes_on and not text.endswith(("?", ":"))
+    return is_last_reply(turn.content) and not goes_on
 
 
 class _TurnReader:
@@ -123,7 +132,7 @@ class _TurnReader:
 
     def _acts(self, turn: Message, results: Sequence[Result]) -> Iterator[Act]:
         for number, call in enumerate(turn.tool_calls):
-            yield from self._call(call.name, embedded_json(call.arguments), number, results[number])
+            yield from self.call(call.name, embedded_json(call.arguments), number, results[number])
         if turn.tool_calls:
             return
         scripts = ["".join(groups) for groups in _IN_TEXT.findall(turn.content)]
@@ -136,7 +145,7 @@ class _TurnReader:
         if found := re.search(r'"task_complete"\s*:\s*true|<task_complete>true', turn.content):
             yield Act("finish", "", found[0])
 
-    def _call(self, tool: str, given: Any, number: int, result: Result) -> Iterator[Act]:
+    def call(self, tool: str, given: Any, number: int, result: Result) -> Iterator[Act]:
         outcome = result.outcome
         yield Act("call", tool, tool, outcome=outcome)
         name = re.sub(r"[_-]", "", tool_name(tool).lower())
@@ -198,7 +207,7 @@ class _TurnReader:
                 ended = Result(("done" if codes == ["0"] else "failed") if told else "unknown", result.output)
             if calls[1:]:
                 ended = Result(ended.outcome)  # a summary in the output may be another call's
-            for act in self._call(tool, given, number, ended):
+            for act in self.call(tool, given, number, ended):
                 yield act if act.quote in code else replace(act, quote=quote)
 
     def _run(
