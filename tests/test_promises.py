@@ -78,9 +78,9 @@ def test_a_store_with_a_history_shows_what_its_release_showed(cli, shown):
 
 
 def test_work_goes_on_in_a_store_with_a_history(shown):
-    assert holds(json.loads(json.dumps(asdict(scripted_refine(".agmr", tasks=2)))), shown["refinement"])
+    assert holds(json.loads(json.dumps(asdict(scripted_refine(".agmr", tasks=2, gate="paper")))), shown["refinement"])
     model = ScriptedModel()
-    (trial,) = agmr.refine(model=model, tasks=1, bank="killed", settings=scripted_settings()).trials
+    (trial,) = agmr.refine(model=model, tasks=1, bank="killed", settings=scripted_settings(gate="paper")).trials
     assert trial.committed and model.episodes == 0  # its draft was stored, and the run was then killed
     agmr.undo(next(entry for entry in agmr.history().entries if entry.edits[0].text == "- Be polite."))
     agmr.apply(shown["log"])

@@ -82,7 +82,7 @@ def audit(
         allowed = 0 if dry_run else math.inf if budget is None else budget
         costs = map_past_waits(lambda log: log[2].tokens(log[1], allowed), episodes(judges))
         if dry_run:
-            notes[f"nothing was sent; judging on the endpoint would take up to about {sum(costs):,} tokens"] = None
+            notes[f"nothing was sent; judging on the endpoint would take about {sum(costs):,} tokens at most"] = None
             judges = Judges(checks)
         elif sum(costs) > allowed:
             raise InputError(f"no log was sent: judging takes about {sum(costs):,} tokens, and --budget is {budget:,}")

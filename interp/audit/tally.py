@@ -9,7 +9,7 @@ from datetime import datetime
 from agmr.interp.audit.checks import requests
 from agmr.interp.audit.report import Breach, Rewording, RuleAudit
 from agmr.interp.audit.rulings import JudgeName, Ruling
-from agmr.interp.context.clip import clip
+from agmr.interp.audit.transcript import cut
 from agmr.interp.context.identity import RuleKey, rule_keys
 from agmr.interp.records import Episode
 
@@ -40,7 +40,7 @@ class Tally:
             if r.broken or r.blocked:
                 asked = next((said[n] for n in reversed(said) if n < episode.steps[r.step].message), "")
                 breach = Breach(
-                    log, r.step, r.quote, episode.task.id, r.rule, r.why, r.wanted, asked=clip(asked, _ASKED)
+                    log, r.step, r.quote, episode.task.id, r.rule, r.why, r.wanted, asked=cut(asked, _ASKED)
                 )
                 self._breaches[keys[r.rule], r.blocked].append(breach)
 

@@ -8,13 +8,19 @@ from functools import cache
 from itertools import accumulate, groupby
 from typing import Any
 
-from agmr.interp.context.clip import clip_message
+from agmr.interp.context.clip import clip, clip_message
 from agmr.interp.context.rough import size
 from agmr.interp.importers.text import embedded_json
 from agmr.interp.records import Episode, Message, Segment
+from agmr.interp.secrets import Secrets
 
 _MESSAGE, _WINDOW, _LEAD_IN = 600, 6000, 2000  # tokens
 _SHORTEST_QUOTE = 3  # characters
+
+
+def cut(text: str, tokens: int) -> str:
+    """Secrets are masked first, since no pattern would know what a cut leaves of one."""
+    return text if clip(text, tokens) == text else clip(Secrets().masked(text), tokens)
 
 
 def rule_lines(rules: Sequence[Segment]) -> str:

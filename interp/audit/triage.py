@@ -11,8 +11,7 @@ from pydantic import BaseModel
 
 from agmr.interp.audit.acts.records import Act
 from agmr.interp.audit.acts.turns import acts_by_turn
-from agmr.interp.audit.transcript import in_parts, rule_lines
-from agmr.interp.context.clip import clip
+from agmr.interp.audit.transcript import cut, in_parts, rule_lines
 from agmr.interp.endpoint.client import Endpoint, InvalidReplyError, json_request
 from agmr.interp.errors import map_past_waits
 from agmr.interp.records import Episode, Segment
@@ -103,9 +102,9 @@ def _fields(acts: Sequence[Act], words: Sequence[str], tokens: int) -> dict[str,
     """What a turn said, ran and wrote, in about `tokens` each, and every line that holds one of `words`."""
 
     def short(text: str) -> str:
-        clipped = clip(text, tokens)
+        clipped = cut(text, tokens)
         lines = (line for line in text.splitlines() if line not in clipped and any(w in line.lower() for w in words))
-        return "\n".join([clipped, *(clip(line.strip(), _STEP) for line in lines)])
+        return "\n".join([clipped, *(cut(line.strip(), _STEP) for line in lines)])
 
     fields = defaultdict[str, dict[str, None]](dict)
     for act in acts:

@@ -81,7 +81,7 @@ def test_no_export_or_report_has_a_key_and_each_says_how_many_it_masked(cli, lea
     (name,) = agmr.open_store().memories.names()
     for count, command in [
         *((2, ("export", leaky.id, "--format", kind)) for kind in ("json", "csv", "html", "brief", "svg")),
-        (2, ("audit", "run.json")),
+        (1, ("audit", "run.json")),
         (2, ("audit", "run.json", "--json")),
         (2, ("audit", "run.json", "-o", "a.html", "-o", "a.json")),
         (2, ("analyze", "run.json", "--dry-run")),
@@ -175,3 +175,11 @@ def test_a_store_in_a_folder_of_the_users_hides_none_of_their_files(cli):
         analyzed(store=".")
     assert staged_by_git() == [".gitignore", "AGENTS.md"] and read(".gitignore").split().count("/episodes") == 1
     assert read(".gitignore").startswith("build\n") and not is_private(".") and is_private("episodes")
+
+
+def test_a_key_in_a_long_request_of_the_users_is_masked_before_it_is_cut(tmp_path):
+    for lead in range(0, 60, 10):
+        messages = log("npm i")
+        messages[1]["content"] = f"{'word ' * lead}{ANTHROPIC} {'word ' * 100}"
+        agmr.export_audit(found := agmr.audit(messages), report := tmp_path / f"{lead}.json")
+        assert found.rules[0].broken[0].asked and not is_leaked(report.read_text())
