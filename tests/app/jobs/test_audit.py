@@ -63,7 +63,7 @@ def test_a_file_of_checks_adds_to_the_drafted_ones(cli, tmp_path):
     (tmp_path / "checks.yaml").write_text("- rule: Keep replies polite.\n  never: [say: idiot]\n")
     assert statuses(agmr.audit(file, checks="checks.yaml")) == [
         "broken",
-        "kept",
+        "never applied",
         "broken",
         "not judged",
         "never applied",
