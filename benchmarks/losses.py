@@ -14,6 +14,7 @@ from agmr.cache.runs import Played, Run
 from agmr.cache.store import Store
 from agmr.interp.agent.rollout import Agent, act, env_errors
 from agmr.interp.context.edits import apply_edits
+from agmr.interp.context.trajectory import seed_family
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Abilities, Environment, Model
 from agmr.interp.records import Analysis, Feedback, Memory, Task, digest
@@ -135,7 +136,7 @@ def _stored_path(runner: Runner, own_path: Callable[[Task], Memory], task: Task)
 
 def _examined(runner: Runner, job: Run, first: Analysis, own_path: Memory, prefix: str) -> Failure:
     episode, play = first.episode, partial(runner.play, job, Played("train"), first.episode.task)
-    start, family = episode.reward or 0.0, episode.memory.name.removeprefix(prefix) == episode.task.family
+    start, family = episode.reward or 0.0, seed_family(episode.memory.name.removeprefix(prefix)) == episode.task.family
     failure = Failure(episode.task.id, family, "", "", False, start, start, start, play(own_path).episode.reward or 0.0)
     first = diagnose(first, runner.reflector, runner.refiner) if episode.memory.segments else first
     if not first.findings or not (finding := first.findings[0]).wanted or finding.step is None:

@@ -12,6 +12,7 @@ from agmr.app.setup.endpoints import make_endpoint
 from agmr.app.setup.policies import is_verified, make_system, policy_names
 from agmr.cache.bank import DraftBank, StoredBank
 from agmr.cache.runs import Played, Run
+from agmr.interp.context.trajectory import seed_family
 from agmr.interp.policies.entries import Entry, episodic, from_memory
 from agmr.interp.policies.files import unique
 from agmr.interp.policies.keeper import Keeper, LLMKeeper, RuleKeeper
@@ -59,10 +60,11 @@ def live(
 
 
 def _first_entries(runner: Runner, seeds: StoredBank) -> list[Entry]:
-    """The user's files, then the seeds. A gold path has its name as its family, and a file gives an entry a segment."""
+    """The user's files, then the seeds. A gold path is one entry, and a file gives an entry a segment."""
     entries = read_library(runner.settings.library)
     for memory in seeds.memories():
-        entries += [episodic(memory, memory.name.removeprefix(seeds.prefix))] if memory.task else from_memory(memory)
+        family = seed_family(memory.name.removeprefix(seeds.prefix))
+        entries += [episodic(memory, family)] if memory.task else from_memory(memory)
     return unique(entries)
 
 

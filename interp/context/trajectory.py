@@ -32,6 +32,15 @@ def from_steps(name: str, task: str, steps: Iterable[tuple[str, str]], source: s
     return Memory(name, task, tuple(segments))
 
 
+def seed_name(family: str, which: object) -> str:
+    """For one of a family's several seed memories. A lone one has the family's name."""
+    return f"{family}__{which}"
+
+
+def seed_family(name: str) -> str:
+    return name.partition("__")[0]
+
+
 def accepted_steps(episode: Episode) -> list[tuple[str, str]]:
     return [(step.action, step.observation) for step in episode.steps if not step.rejected]
 

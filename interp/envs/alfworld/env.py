@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from pydantic import PositiveInt
 
-from agmr.interp.context.trajectory import from_steps
+from agmr.interp.context.trajectory import from_steps, seed_name
 from agmr.interp.envs.alfworld.games import GOAL, TASK_TYPES, Game, Games, in_grammar, react_memories, task_type
 from agmr.interp.envs.extras import extra, in_turns
 from agmr.interp.errors import EnvError, InputError
@@ -150,7 +150,9 @@ class AlfWorld:
         if not steps or not steps[-1][1].reward:
             raise EnvError(f"ALFWorld's planner did not solve {game.id}; try another --seed")
         seen = [(action, feedback.observation) for action, feedback in steps]
-        return from_steps(f"{task.family}-{digest(task.id)[:6]}", task.description, seen, f"gold path of {task.id}")
+        return from_steps(
+            seed_name(task.family, digest(task.id)[:6]), task.description, seen, f"gold path of {task.id}"
+        )
 
 
 def _task(game: Game) -> Task:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from pydantic import PositiveInt
 
-from agmr.interp.context.trajectory import from_steps
+from agmr.interp.context.trajectory import from_steps, seed_name
 from agmr.interp.envs.extras import extra, in_turns
 from agmr.interp.envs.scienceworld import eto
 from agmr.interp.errors import EnvError, InputError
@@ -114,7 +114,7 @@ class ScienceWorld:
             steps.append((action, feedback.observation))
             if feedback.done:
                 break
-        return from_steps(f"{kind}-{variation}", task.description, steps, f"gold path of {task.id}")
+        return from_steps(seed_name(kind, variation), task.description, steps, f"gold path of {task.id}")
 
     def reset(self, task: Task) -> Feedback:
         kind, _, variation = task.id.partition("/")

@@ -49,7 +49,7 @@ def test_the_bank_has_several_paths_of_a_type_and_each_load_gives_the_same_world
     with closing(ScienceWorld(task_types="find-animal", seeds=2, instructions="Mine.")) as env:
         memories, tasks = env.seed_memories(), env.tasks("train", 2)
         assert len({memory.task for memory in memories}) == 2 and memories == env.seed_memories()
-        assert not {memory.name for memory in memories} & {task.id.replace("/", "-") for task in tasks}
+        assert not {memory.name for memory in memories} & {task.id.replace("/", "__") for task in tasks}
         first = env.reset(tasks[0])
         assert first == env.reset(tasks[0]) and env.instructions == "Mine."
         assert sorted(first.options) == sorted(
@@ -93,7 +93,7 @@ def test_the_loop_runs_on_it(env, model, embedder, tmp_path):
     settings = agmr.Settings(heads="20-3", embedder=embedder, retries=1)
     (task,) = agmr.refine(env, model=model, store=tmp_path, tasks=1, settings=settings).tasks
     result = agmr.open_store(tmp_path).get(task.episode)
-    assert task.memory.startswith(f"scienceworld-0-paths.{KIND}-") and "plain" in result.model.template
+    assert task.memory.startswith(f"scienceworld-0-paths.{KIND}__") and "plain" in result.model.template
     assert result.matrix.shape == (len(result.segments), task.steps) and result.matrix.min() > 0
     assert result.episode.success or result.findings
 
