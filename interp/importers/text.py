@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from itertools import filterfalse
 from typing import Any
 
 from agmr.interp.errors import InputError
@@ -111,7 +112,7 @@ def tidy(value: Any, where: str, depth: int = 0) -> Any:
         return {tidy(str(key), where): tidy(item, where, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [tidy(item, where, depth + 1) for item in value]
-    return _LONE_SURROGATE.sub("\ufffd", value) if isinstance(value, str) else value
+    return _LONE_SURROGATE.sub("\ufffd", value) if isinstance(value, str) and not value.isascii() else value
 
 
 def embedded_json(value: Any) -> Any:
@@ -130,7 +131,8 @@ def _sample(content: bytes) -> bytes:
         return content
     start = max(0, first.start() - 100) if (first := _NON_ASCII.search(content)) else len(content)
     window = content[start : start + _SAMPLE_BYTES]
-    return b" ".join(_FOREIGN_WORD.findall(window)) or window
+    foreign = b" ".join(filterfalse(bytes.isascii, window.split()))  # far less for the pattern to read
+    return b" ".join(_FOREIGN_WORD.findall(foreign)) or window
 
 
 def _is_damaged_utf8(content: bytes) -> bool:
