@@ -22,6 +22,8 @@ from agmr.interp.audit.tally import Tally
 from agmr.interp.context.fit import Extent
 from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.errors import AgmrError, InputError, StoreError, map_past_waits
+from agmr.interp.importers.conversation import EmptyLogError
+from agmr.interp.importers.episodes import MemoryChoice
 from agmr.interp.importers.text import Caveat, Guess
 from agmr.interp.protocols import Model
 from agmr.interp.records import Episode, Segment
@@ -68,11 +70,21 @@ def audit(
     def panel_for(source: int, rules: tuple[Segment, ...], judges: Judges) -> Panel:
         return judges.panel(rules, sources[source][1], notes.setdefault)
 
+    def read(given: Logs, choice: MemoryChoice) -> Iterator[tuple[str, Episode]]:
+        """A log that the user named must be readable, but one that was found is only skipped."""
+        for one in named_paths(given) if logs is None else [given]:
+            try:
+                yield from each_log(one, choice, skip, empty=partial(skip, unread=False))
+            except InputError as error:
+                if logs is not None:
+                    raise
+                skip(str(one), str(error), not isinstance(error, EmptyLogError))
+
     def episodes(judges: Judges) -> Iterator[tuple[str, Episode, Panel]]:
         """A log counts once, though it be named beside its folder."""
         seen = set[tuple[str, str]]()
         for number, (given, files) in enumerate(sources):
-            for file, episode in each_log(given, memory_choice(list(files)), skip, empty=partial(skip, unread=False)):
+            for file, episode in read(given, memory_choice(list(files))):
                 if (key := (os.path.realpath(file), episode.task.id)) not in seen:
                     seen.add(key)
                     yield file, episode, panel_for(number, episode.memory.segments, judges)

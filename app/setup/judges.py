@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,8 @@ from agmr.interp.audit.check_records import Texts, file_of
 from agmr.interp.audit.llm_judge import LLMJudge
 from agmr.interp.audit.panel import Panel
 from agmr.interp.endpoint.client import Endpoint
-from agmr.interp.importers.files import read_text
-from agmr.interp.importers.rule_files import MemoryFile
+from agmr.interp.errors import InputError
+from agmr.interp.importers.rule_files import read_rule_files
 from agmr.interp.records import Segment
 
 _log = logging.getLogger(__name__)
@@ -43,15 +44,15 @@ class Judges:
         return cls(checks, open_endpoint(endpoint, model, options or {}, store))
 
     def panel(
-        self,
-        rules: Sequence[Segment],
-        files: Mapping[str, Texts] = {},
-        noted: Callable[[str], object] = _log.warning,
+        self, rules: Sequence[Segment], files: Mapping[str, Texts] = {}, noted: Callable[[str], object] = _log.warning
     ) -> Panel:
         """`files` are rule files, each with any folder that it is limited to. The rules' own files are added."""
-        files = {name: () for name in dict.fromkeys(map(file_of, rules)) if os.path.isfile(name)} | dict(files)  # noqa: PTH113
-        beside = dict.fromkeys(Path(name).with_name(FILE_NAME) for name in files)
+        names = dict.fromkeys([*sorted(files, key=files.__getitem__), *filter(os.path.isfile, map(file_of, rules))])
+        beside = dict.fromkeys(Path(name).with_name(FILE_NAME) for name in names)
         paths = [path for path in beside if path.is_file()] if self.checks is None else [Path(self.checks)]
-        checks = [check for path in paths for check in read_checks(path, rules, noted)]
-        scopes = {name: MemoryFile(name, read_text(Path(name))).scope or files[name] for name in files}
+        checks, scopes = [check for path in paths for check in read_checks(path, rules, noted)], dict[str, Texts]()
+        for name in (name for name in names if name not in scopes):
+            with suppress(InputError):  # a stored episode's file may have been emptied since
+                loaded = read_rule_files([name])  # what a limited file imports is limited too
+                scopes = {file.name: loaded[0].scope or files.get(name, ()) for file in loaded} | scopes
         return Panel(checks, LLMJudge(self.endpoint) if self.endpoint else None, scopes)

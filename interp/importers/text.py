@@ -3,7 +3,6 @@
 import codecs
 import json
 import re
-from itertools import filterfalse
 from typing import Any
 
 from agmr.interp.errors import InputError
@@ -131,7 +130,7 @@ def _sample(content: bytes) -> bytes:
         return content
     start = max(0, first.start() - 100) if (first := _NON_ASCII.search(content)) else len(content)
     window = content[start : start + _SAMPLE_BYTES]
-    foreign = b" ".join(filterfalse(bytes.isascii, window.split()))  # far less for the pattern to read
+    foreign = b" ".join([word for word in window.split() if not word.isascii()])  # far less for the pattern to read
     return b" ".join(_FOREIGN_WORD.findall(foreign)) or window
 
 

@@ -60,7 +60,8 @@ def codex(root, name, folder, command):
 def test_each_agent_is_held_to_its_own_files_and_their_scopes(cli, project, monkeypatch):
     assert "has both logs and a rule file" in cli("audit")[2]
     save(project / "CLAUDE.md", "- Never run `git push --force`.", "- Be kind.")
-    save(project / "web/CLAUDE.md", "- Run `pnpm test` before pushing.")
+    save(project / "web/CLAUDE.md", "@rules.md")
+    save(project / "web/rules.md", "- Run `pnpm test` before pushing.")
     save(project / "AGENTS.md", "- Never run `sudo`.")
     save(project / "GEMINI.md", "- Never run `npm`.")
     git("add", ".")
@@ -81,6 +82,9 @@ def test_each_agent_is_held_to_its_own_files_and_their_scopes(cli, project, monk
     assert out.startswith("s0 (CLAUDE.md:1)") and "The user had asked: Ship it." in out
     assert "Broken 2 of 3 times. Before its last change, on 2026-03-10: 2 of 2. Since: 0 of 1." in out
     assert "Logs: 4. Breaches: 5." in out and "Not judged, so perhaps broken: 1 with no check." in out
+    damaged = project.parent / "home/.codex/sessions/rollout-damaged.jsonl"
+    save(damaged, {"type": "session_meta", "payload": {"cwd": str(project)}}, "{oh no}", "{}")
+    assert "1 unread" in cli("audit")[1]
     (project / "src").mkdir()
     monkeypatch.chdir(project / "src")
     assert "Logs: 4. Breaches: 5." in cli("audit")[1]
