@@ -39,7 +39,7 @@ _STATUSES = {
 }
 _JUDGES = {"check": "judged by a check", "llm": "judged by a model", "none": ""}
 _SHOWN_BREACHES, _BUDGET = 100, 200_000
-_TOKENS = re.compile(r"nothing was sent: judging takes about ([\d,]+) tokens")
+_TOKENS = re.compile(r"no log was sent: judging takes about ([\d,]+) tokens")
 
 
 def layout(site: Site, view: View) -> Any:

@@ -45,6 +45,7 @@ OPTIONAL = {
     "family_notes": lambda self: {"door": "creaks"},
     "split_name": "by-room",
     "loop_revision": 2,
+    "form": "chat",
 }
 
 
@@ -74,7 +75,7 @@ def test_any_optional_member_may_stand_alone(member, tmp_path):
     ],
 )
 def test_banks_runs_and_episodes_keep_the_names_that_stores_have(members, names, tmp_path):
-    env, settings = door_with(*members), scripted_settings(min_similarity=None)
+    env, settings = door_with(*members), scripted_settings(min_similarity=None, gate="paper")
     with open_runner("run", env, ScriptedModel(), tmp_path, 0, settings, quiet) as runner, runner.running("run") as run:
         key = episode_key(runner.agent, env, agmr.Task("dev/0", "Open door 0."), NO_MEMORY)
         assert (runner.bank_name, run.id, key) == names

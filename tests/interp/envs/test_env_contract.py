@@ -17,7 +17,7 @@ OPTIONS = {
     "runbook": lambda fixture: {"faults": False},
     "runbook-long": lambda fixture: {"delay": 2},
     "scienceworld": lambda fixture: fixture("java") or {"task_types": "lifespan-longest-lived", "max_steps": 3},
-    "alfworld": lambda fixture: {"data": str(fixture("small_games")), "max_steps": 2},
+    "alfworld": lambda fixture: {"data": str(fixture("small_games")), "max_steps": 2, "seeds": 1},
     "webshop": lambda fixture: {"data": str(fixture("webshop_data")), "page_size": 2, "max_steps": 3},
     "webshop-http": lambda fixture: {"url": fixture("agentgym"), "max_steps": 3},
 }
