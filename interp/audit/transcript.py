@@ -85,7 +85,8 @@ def quoted(turn: Message, quote: str) -> str:
 
 
 def line_of(message: Message, step: int | None, tokens: int = _MESSAGE) -> str:
-    short = clip_message(message, tokens)
+    is_whole = clip_message(message, tokens) == message
+    short = message if is_whole else clip_message(Secrets().masked(message), tokens)  # masked first, as in `cut`
     fields: dict[str, Any] = {"result" if message.role == "tool" else "user": short.content}
     if message.role == "assistant":
         calls = [{call.name: embedded_json(call.arguments)} for call in short.tool_calls]

@@ -15,7 +15,9 @@ from editing import analyzed, git_apply, kept, read, write
 from servers import KEY
 
 import agmr
+from agmr.interp.audit.transcript import line_of
 from agmr.interp.endpoint.client import Endpoint
+from agmr.interp.records import Message
 from agmr.interp.secrets import Secrets
 
 
@@ -183,3 +185,9 @@ def test_a_key_in_a_long_request_of_the_users_is_masked_before_it_is_cut(tmp_pat
         messages[1]["content"] = f"{'word ' * lead}{ANTHROPIC} {'word ' * 100}"
         agmr.export_audit(found := agmr.audit(messages), report := tmp_path / f"{lead}.json")
         assert found.rules[0].broken[0].asked and not is_leaked(report.read_text())
+
+
+@pytest.mark.parametrize("role", ["user", "tool", "assistant"])
+def test_no_part_of_a_key_is_left_where_a_long_message_is_cut_for_the_judge(role):
+    lines = [line_of(Message(role, f"{'a ' * words}{GITHUB}{' b' * 400}"), 0, 40) for words in range(40)]
+    assert all("[…]" in line for line in lines) and not any(GITHUB[:7] in line for line in lines)
