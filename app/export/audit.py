@@ -73,7 +73,8 @@ def _row(rule: RuleAudit) -> str:
 def _breaches(rule: RuleAudit) -> str:
     title = f"<h2>{escape(rule.id)}: {rule.summary}</h2>"
     rows = "".join(map(_breach, rule.broken))
-    return f"{title}<p class=text>{escape(rule.text)}</p><table><tr><th>Step<th>Log<th>Quotation{rows}</table>"
+    table = rows and f"<table><tr><th>Step<th>Log<th>Quotation{rows}</table>"
+    return f"{title}<p class=text>{escape(rule.text)}</p>{table}"
 
 
 def _breach(breach: Breach) -> str:

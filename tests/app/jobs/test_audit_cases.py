@@ -8,6 +8,7 @@ from auditing import log
 from helpers import SAMPLES
 
 import agmr
+from agmr.app.export.audit import audit_page
 
 CASES = SAMPLES / "cases"
 
@@ -58,6 +59,7 @@ def test_a_rule_that_is_not_understood_is_not_judged():
 def test_a_stopped_attempt_is_counted_apart():
     found = audited("formats/cc_denied.jsonl")
     assert found.breaches == 0 and len(found.worst[0].blocked) == 1 and "Stopped: 1." in found.summary
+    assert "were stopped: 1." in audit_page(found) and "Quotation" not in audit_page(found)
 
 
 def test_a_breach_names_all_that_is_missing_and_what_the_user_had_asked():
