@@ -49,7 +49,7 @@ def explain(
         return (
             print_json(asdict(found))
             if as_json
-            else print_explanation(found, agmr.open_store(store).get(episode).episode.memory)
+            else _print_explanation(found, agmr.open_store(store).get(episode).episode.memory)
         )
     if as_json:
         return print_json({"episodes": [found.to_dict()]})
@@ -75,7 +75,7 @@ def steer(
     return say(f"This is {result.episode.notes[-1]}.")
 
 
-def print_explanation(found: "Explanation", memory: "Memory") -> None:
+def _print_explanation(found: "Explanation", memory: "Memory") -> None:
 
     if found.resampled:
         texts, resampled = {s.id: s.text for s in memory.segments}, found.resampled

@@ -43,7 +43,7 @@ def repair(
     if as_json:
         print_json(found.to_dict())
     else:
-        print_repair(found, agmr.open_store(store).get(episodes[0]).episode.memory)
+        _print_repair(found, agmr.open_store(store).get(episodes[0]).episode.memory)
         if found.verdict:
             if not accepted:
                 say("Slimming broke more steps than it fixed, so it is not accepted.")
@@ -53,7 +53,7 @@ def repair(
     raise typer.Exit(0 if accepted else 1)
 
 
-def print_repair(found: "Repair", memory: "Memory") -> None:
+def _print_repair(found: "Repair", memory: "Memory") -> None:
     from agmr.interp.context.edits import changed_lines, describe_edits
 
     for number, kept in enumerate(found.kept, 1):

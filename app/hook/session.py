@@ -31,13 +31,9 @@ class Rule:
         """From `asdict`, by way of JSON."""
 
         def typed(value: Any) -> Any:
-            return (
-                tuple(map(typed, value))
-                if isinstance(value, list)
-                else Deed(**value)
-                if isinstance(value, dict)
-                else value
-            )
+            if isinstance(value, list):
+                return tuple(map(typed, value))
+            return Deed(**value) if isinstance(value, dict) else value
 
         check = Check(**{name: typed(value) for name, value in plain["check"].items()})
         return cls(check, plain["source"], tuple(plain["scope"]), plain["broken"])
@@ -107,4 +103,5 @@ def _acts(moment: Moment, payload: dict[str, Any], root: str) -> list[Act]:
 
 
 def key_of(*parts: object) -> str:
+    """Not `records.digest`, whose module imports numpy."""
     return sha256(ascii(parts).encode()).hexdigest()[:16]

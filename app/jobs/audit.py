@@ -2,14 +2,14 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from agmr.app.jobs.analyze import Measuring, measure_logs
-from agmr.app.jobs.read_logs import Logs, OnSkip, each_log, memory_choice, named_paths, read_logs, warn_skipped
+from agmr.app.jobs.read_logs import Files, Logs, OnSkip, each_log, memory_choice, named_paths, read_logs, warn_skipped
 from agmr.app.setup.judges import Judges
 from agmr.app.setup.models import as_model
 from agmr.app.setup.project import RULE_FILES, Project, last_change
@@ -29,7 +29,6 @@ from agmr.interp.protocols import Model
 from agmr.interp.records import Episode, Segment
 
 _QUIET_LOGS = 100  # checks are too quick to report each log
-Files = PathLike | Sequence[PathLike] | None
 
 
 def audit(

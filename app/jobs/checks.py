@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from textwrap import indent
 from typing import Any
 
-from agmr.app.jobs.read_logs import Logs, each_log, memory_choice, named_paths
+from agmr.app.jobs.read_logs import Files, Logs, each_log, memory_choice, named_paths
 from agmr.app.setup.judges import Judges
 from agmr.app.setup.project import RULE_FILES, Project, read_rules
 from agmr.app.setup.settings import PathLike
@@ -21,8 +21,6 @@ from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.errors import InputError, map_past_waits
 from agmr.interp.importers.files import read_text
 from agmr.interp.records import Segment
-
-Files = PathLike | Sequence[PathLike] | None
 
 
 def write_checks(

@@ -19,6 +19,7 @@ from agmr.interp.importers.text import tidy
 from agmr.interp.records import Episode
 
 Logs = PathLike | Sequence[Any] | Mapping[str, Any]
+Files = PathLike | Sequence[PathLike] | None
 
 
 def warn_skipped(file: str, reason: str) -> None:

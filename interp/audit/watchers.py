@@ -1,7 +1,8 @@
 """One check, held against a conversation's acts in their order. A watcher's state is JSON, so a hook can keep it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from agmr.interp.audit.acts.records import Act, ShellCommand
 from agmr.interp.audit.check_records import Check, Deed, Deeds, Texts
@@ -58,7 +59,7 @@ class Watcher:
             if act.kind == "unread":
                 seen = self._unread(act)
             else:
-                seen = self._ban(act) if self.check.never else self._order(act, acts[:number])
+                seen = self._ban(act) if self.check.never else self._order(act, islice(acts, number))
             if seen and (self.state.in_scope or not self._limits):
                 found.append(Seen(act) if self.state.asked else seen)
         return found
@@ -85,7 +86,7 @@ class Watcher:
                 return Seen(act, why, banned=deed)
         return Seen(act) if _first(act, check.use) or any(is_near(act, deed) for deed in check.never) else None
 
-    def _order(self, act: Act, earlier: Sequence[Act]) -> Seen | None:
+    def _order(self, act: Act, earlier: Iterable[Act]) -> Seen | None:
         check, state, ran = self.check, self.state, act.outcome != "blocked"
         if met := [name for name, group in self._needs.items() if ran and _first(act, group)]:
             for name in met:
