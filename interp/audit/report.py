@@ -78,6 +78,23 @@ class RuleAudit:
 
 
 @dataclass(frozen=True)
+class Suspect:
+    """A step that may break a rule, by a probe on the local model's attention. It is never counted as a breach.
+
+    `rule` is the likeliest rule's id in `Audit.rules`, and `segment` its id in the conversation that `episode` names.
+    `score`, from 0 to 1, orders the suspects, and is no probability. `quote` is the step's action.
+    """
+
+    log: str
+    step: int
+    rule: str
+    score: float
+    episode: str = ""
+    segment: str = ""
+    quote: str = ""
+
+
+@dataclass(frozen=True)
 class Skipped:
     """A file that is not `unread` surely has nothing to judge, as an empty one."""
 
@@ -96,6 +113,7 @@ class Audit:
     paths: tuple[str, ...] = ()
     memory: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    suspects: tuple[Suspect, ...] = ()
 
     @property
     def breaches(self) -> int:
