@@ -233,13 +233,15 @@ class Case:
 class Reading:
     """Token ids for a model to read, and the (position, token) pairs whose log p(token | ids[:position]) is wanted.
 
-    `spans` holds each segment's scored tokens. A segment's bias acts on the attention of positions from `reach` on.
+    `spans` holds each segment's scored tokens. A segment's bias acts on the attention of positions from `reach` on,
+    and those positions cannot attend to the `hidden` ones.
     """
 
     ids: Sequence[int]
     picks: Sequence[tuple[int, int]]
     spans: Sequence[range] = ()
     reach: int = 0
+    hidden: range = range(0)
 
 
 @dataclass(frozen=True)

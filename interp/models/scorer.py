@@ -150,11 +150,11 @@ class Scorer:
         """What decides each node's state, and the row at which the last call stored that state, or -1."""
         known, rows = {}, np.full(len(tree.token), -1)
         serials, biases = {-1: -1}, {-1: 0}  # by node; `biases` hashes those on its path
-        table = np.stack([tree.token, tree.position, tree.parent, tree.segment, tree.reached], axis=1)
-        for node, (token, position, parent, segment, reached) in enumerate(table.tolist()):
+        table = np.stack([tree.token, tree.position, tree.parent, tree.segment, tree.reached, *tree.hidden.T], axis=1)
+        for node, (token, position, parent, segment, reached, *hidden) in enumerate(table.tolist()):
             value = float(bias[segment]) if len(bias) and segment >= 0 else 0.0
             biases[node] = hash((biases[parent], position, value.hex())) if value else biases[parent]
-            key = (serials[parent], token, biases[node] if reached else 0)
+            key = (serials[parent], token, biases[node] if reached else 0, *hidden)
             serials[node], rows[node] = self._known.get(key) or (next(self._serial), -1)
             known[key] = serials[node], node
         return known, rows
@@ -185,6 +185,9 @@ class Scorer:
         which = np.flatnonzero(np.isin(nodes, chunk))
         wanted, row = np.unique(np.searchsorted(chunk, nodes[which]), return_inverse=True)
         added = None if bias is None else Bias.on_segments(bias, tree.segment[keys], tree.reached[chunk])
+        if not windows and not sees[-1].all():  # the model builds its own mask, so what is hidden goes in as a bias
+            hiding = on_device(MASKED * ~sees[-1]).float() + (added.keys if added else 0)
+            added = Bias(hiding, on_device(tree.reached[chunk]).float())
         with engine.rope():
             logits = engine.run(wanted.tolist(), added, list(map(mask, windows)) if windows else None, **inputs).float()
         engine.tokens_read += len(chunk)

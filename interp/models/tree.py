@@ -19,6 +19,7 @@ class Tree:
     end: Ints
     segment: Ints  # -1 outside the memory
     reached: Ints  # 1 where the node's attention takes the bias
+    hidden: Ints  # [node, 2]: the start and stop of the positions that it cannot attend to
     picks: list[Ints]  # for each reading, the node that predicts each of its picks
 
     @classmethod
@@ -39,16 +40,17 @@ class Tree:
         for node, parent in reversed(list(enumerate(parents))):
             if parent >= 0:
                 ends[parent] = max(ends[parent], ends[node])
-        token, position, segment, reached = np.concatenate(nodes).T
-        return cls(token, position, np.array(parents), np.array(ends), segment, reached, picks)
+        token, position, segment, reached = (rows := np.concatenate(nodes))[:, :4].T
+        return cls(token, position, np.array(parents), np.array(ends), segment, reached, rows[:, 4:], picks)
 
     def path(self, node: int) -> Ints:
         """The node's ancestors and the node, by position."""
         return np.flatnonzero(node < self.end[: node + 1])
 
     def chunks(self, nodes: Ints, size: int, branching: bool) -> Iterator[Ints]:
-        """The ascending `nodes` in groups. Without `branching`, each group is a plain run of tokens."""
-        breaks = np.flatnonzero(self.parent[nodes[1:]] != nodes[:-1])[: 0 if branching else None] + 1
+        """The ascending `nodes` in groups. Without `branching`, each is a plain run of tokens that see alike."""
+        apart = (self.parent[nodes[1:]] != nodes[:-1]) | np.diff(self.hidden[nodes], axis=0).any(axis=1)
+        breaks = np.flatnonzero(apart)[: 0 if branching else None] + 1
         for run in np.split(nodes, breaks):
             yield from (run[start : start + size] for start in range(0, len(run), size))
 
@@ -57,7 +59,8 @@ class Tree:
         every = np.arange(chunk[-1] + 1)
         sees = (every <= chunk[:, None]) & (chunk[:, None] < self.end[every])
         past = np.setdiff1d(np.flatnonzero(sees.any(axis=0)), chunk)
-        return past, sees[:, np.concatenate([past, chunk])]
+        keys, (start, stop) = np.concatenate([past, chunk]), self.hidden[chunk].T[:, :, None]
+        return past, sees[:, keys] & ((self.position[keys] < start) | (stop <= self.position[keys]))
 
     def depends_on_bias(self) -> np.ndarray:
         """Which nodes' states change with some segment's bias."""
@@ -68,11 +71,12 @@ class Tree:
 
 
 def token_rows(reading: Reading) -> Ints:
-    """A row of (token, position, segment, reached) for each token up to the last that predicts a pick."""
+    """A row of (token, position, segment, reached, *hidden) for each token up to the last that predicts a pick."""
     length = max(position for position, _ in reading.picks)
     segment, position = np.full(length, -1), np.arange(length)
     for row, span in enumerate(reading.spans):
         segment[span.start : span.stop] = row
     ids = reading.ids[:length]
     reached = (position >= reading.reach) & ~np.array(list(map(is_external, ids)))  # stored keys take no bias
-    return np.stack([np.array(ids), position, segment, reached], axis=1)
+    hidden = reached * reading.hidden.start, reached * reading.hidden.stop
+    return np.stack([np.array(ids), position, segment, reached, *hidden], axis=1)

@@ -22,7 +22,7 @@ class WholeScorer:
         found = []
         for reading in readings:
             by_position = {p: value for span, value in zip(reading.spans, bias, strict=False) for p in span}
-            with self._engine.steered(by_position, reading.reach):
+            with self._engine.steered(by_position | dict.fromkeys(reading.hidden, -np.inf), reading.reach):
                 found.append(self._engine.log_probs(reading.ids, reading.picks))
         return found
 
@@ -43,7 +43,7 @@ class WholeScorer:
         if external_spans(reading.ids):
             self._engine.require_attention_only()
         positions, tokens = zip(*reading.picks, strict=True)
-        ids, _, segment, reached = token_rows(reading).T
+        ids, _, segment, reached, *_ = token_rows(reading).T
         inputs = {"input_ids": torch.as_tensor(ids, device=bias.device)[None], "use_cache": False}
         added = Bias.on_segments(bias, segment, reached)
         logits = self._engine.run([p - 1 for p in positions], added, None, **inputs).float()
