@@ -32,7 +32,16 @@ def upgraded(data: Any) -> Any:
             return data | {"episode": {"made_from": next(sources, ""), **episode}}
         case {"evidence": _, "decision": _}:
             return data | {"choice": _choice(data)}
+        case {"findings": findings}:  # an episode's, or an explanation's
+            return data | {"findings": [{"evidence": _evidence(finding), **finding} for finding in findings]}
     return data
+
+
+def _evidence(finding: dict[str, Any]) -> str:
+    """A finding only said whether it was `tested`. One from a resampling named the endpoint's model."""
+    if not finding.get("tested"):
+        return "attention"
+    return "resampled" if re.match(r"At step \d+ on ", finding["explanation"]) else "experiment"
 
 
 def _choice(verdict: dict[str, Any]) -> str | None:

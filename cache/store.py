@@ -14,6 +14,7 @@ from agmr.cache.decisions import Choice, Decisions
 from agmr.cache.earlier import Source
 from agmr.cache.files import (
     append,
+    locked,
     log_paths,
     publish,
     read_dated,
@@ -36,6 +37,7 @@ from agmr.cache.runs import Progress, Run
 from agmr.interp.errors import InputError, StoreError
 from agmr.interp.evidence.ablation import with_ablation
 from agmr.interp.evidence.experiments import Explanation
+from agmr.interp.findings import merged
 from agmr.interp.importers.validation import adapter
 from agmr.interp.learning.weights import Weights, encode_weights
 from agmr.interp.records import (
@@ -82,9 +84,14 @@ class Store:
         if analysis.findings:
             self.put_findings(analysis)
 
-    def put_findings(self, analysis: Analysis) -> None:
-        """Findings live beside the immutable episode, since another reflector may read it differently."""
-        publish(self._findings_path(analysis.id), seal(Findings(analysis.findings)), replace=True)
+    def put_findings(self, analysis: Analysis) -> tuple[Finding, ...]:
+        """Add its findings to the episode's stored ones, as `merged` says, and return them all."""
+        path, stored = self._findings_path(analysis.id), tuple[Finding, ...]()
+        with locked(self.path / "findings.lock"):
+            with suppress(StoreError):  # damaged ones are replaced
+                stored = self._findings(analysis.id)
+            publish(path, seal(Findings(findings := merged(stored, analysis.findings))), replace=True)
+        return findings
 
     def get(self, episode_id: str) -> Analysis:
         """An episode, by its id or the start of it. If later evidence on it is damaged, a note says so."""

@@ -31,6 +31,7 @@ EditKind = Literal["correct", "clarify", "highlight", "guardrail", "compress", "
 AblationMethod = Literal["mask", "remove"]
 Confirmation = Literal["confirmed", "contradicted", "not run"]
 Evidence = Literal["re-run", "resampled", "replayed", "unverified"]
+FindingEvidence = Literal["attention", "experiment", "resampled"]  # from the weakest to the strongest
 HeadMethod = Literal["paper", "copy", "qr", "fitted"]
 
 REGIONS = ("sink", "instructions", "memory", "history")
@@ -340,7 +341,8 @@ class Reflection:
 class Finding:
     """A pattern and its evidence. `segments` starts with the faulty one; a distractor's target comes second.
 
-    A `tested` finding comes from its pattern's own experiment, and its explanation has the figures.
+    `rule` is the segment that the step is known to break, by a judge's word or the user's. The `evidence` is the heads'
+    attention, an experiment on the model that measured it, or samples from the user's model. The last two are `tested`.
     """
 
     pattern: Pattern
@@ -351,7 +353,12 @@ class Finding:
     before: str = ""
     ablation: Confirmation = "not run"
     ablation_explanation: str = ""
-    tested: bool = False
+    tested: bool = field(default=False, init=False)
+    evidence: FindingEvidence = field(default="attention", kw_only=True)
+    rule: str = field(default="", kw_only=True)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tested", self.evidence != "attention")
 
 
 @dataclass(frozen=True)

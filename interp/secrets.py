@@ -98,7 +98,7 @@ def _with_texts(value: T, change: Callable[[str], str]) -> T:
         if isinstance(part, list | tuple):
             return type(part)(map(changed, part))
         if is_dataclass(part) and not isinstance(part, type):
-            return replace(part, **{field.name: changed(getattr(part, field.name)) for field in fields(part)})
+            return replace(part, **{f.name: changed(getattr(part, f.name)) for f in fields(part) if f.init})
         return part
 
     return changed(value)  # type: ignore[no-any-return]

@@ -79,7 +79,7 @@ def explain(
         raise InputError(f"the prompt of step {step} holds no segment {segment!r}")
     if segment is not None and segment not in held:
         said = f"At step {step}, {segment} was not in the prompt, so the agent could not have used it."
-        absent = Finding("absent", step, (), said, case.wanted, tested=True)
+        absent = Finding("absent", step, (), said, case.wanted, evidence="experiment", rule=segment)
         return Explanation(result.id, step, case.wanted, reach, 0.0, effects_of(case, share, share, {}), (absent,))
     progress(0, 0, "Loading the model")
     loaded = steerable(model_of(result, model))
@@ -103,13 +103,11 @@ def explain(
             lambda done, total: progress(done, total, "Masking and boosting"),
         )  # fmt: skip
         explanation = replace(explanation, segments=effects, proxy=note)
-    explanation = replace(explanation, findings=findings)
+    explanation = replace(explanation, findings=tuple(replace(f, rule=segment or "") for f in findings))
     if opened:
         opened.put_explanation(explanation)
-        # What the prompt lacks cannot be masked, so an experiment that shows nothing leaves `absent` standing.
-        if findings and not (old and old.pattern == "absent" and findings[0].pattern == "inconclusive"):
-            tested = (replace(f, wanted=f.wanted or old.wanted, before=old.before) if old else f for f in findings)
-            opened.put_findings(replace(result, findings=(*tested, *(f for f in result.findings if f.step != step))))
+        if findings:
+            opened.put_findings(replace(result, findings=explanation.findings))
     return explanation
 
 

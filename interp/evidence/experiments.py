@@ -169,7 +169,14 @@ class _Judge:
         ids = tuple(self.case.episode.memory.segments[row].id for row in rows)
         check: Confirmation = "confirmed" if rows else "not run"
         return Finding(
-            pattern, self.case.step, ids, f"At step {self.case.step}, {said}.", self.case.wanted, "", check, tested=True
+            pattern,
+            self.case.step,
+            ids,
+            f"At step {self.case.step}, {said}.",
+            self.case.wanted,
+            "",
+            check,
+            evidence="experiment",
         )
 
 
@@ -180,8 +187,8 @@ def redundancy(model: Steerable, episode: Episode, ids: Sequence[str]) -> Findin
     masked = f"{', '.join(ids)} together" if ids[1:] else ids[0]
     said = f"Masking {masked} costs an action up to {max(drops.max(), 0):.2f} nats"
     if drops.max() > MATTERS:
-        return Finding("inconclusive", None, (), f"{said}, so some of it is needed.", tested=True)
-    return Finding("redundant", None, tuple(ids), f"{said}.", ablation="confirmed", tested=True)
+        return Finding("inconclusive", None, (), f"{said}, so some of it is needed.", evidence="experiment")
+    return Finding("redundant", None, tuple(ids), f"{said}.", ablation="confirmed", evidence="experiment")
 
 
 def _plain(value: float | None) -> float | None:

@@ -43,7 +43,7 @@ class Loop:
     refiner: Refiner
     gate: Rerun
     retries: int = 3
-    diagnosed: Callable[[Analysis], None] = field(default=lambda _: None)
+    diagnosed: Callable[[Analysis], object] = field(default=lambda _: None)
     screen: Callable[[Analysis], Analysis | None] = field(default=lambda analysis: analysis)
 
     def basis(self, task: Task, memories: Sequence[Memory]) -> Memory | None:

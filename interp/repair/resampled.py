@@ -45,7 +45,7 @@ def resampled_causes(
 def _findings(found: Resampling, case: Case, rule: str | None) -> Iterator[Finding]:
     def finding(pattern: Pattern, segments: tuple[str, ...], said: str) -> Finding:
         sentence = f"At step {case.step} on {found.model}, {said}."
-        made = Finding(pattern, case.step, segments, sentence, case.wanted, tested=True)
+        made = Finding(pattern, case.step, segments, sentence, case.wanted, evidence="resampled", rule=rule or "")
         return replace(made, ablation="confirmed") if segments else made
 
     changes = sorted(((RateChange(found.logged, v.rate), v) for v in found.variants), key=lambda pair: pair[0].size)
