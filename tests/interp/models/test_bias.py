@@ -1,6 +1,7 @@
 """Live hooks, biases on segments and their gradients, against transformers' eager attention."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -137,3 +138,18 @@ def test_a_hook_on_the_fast_path_changes_what_follows_as_on_the_bridge(tiny):
     assert fast[0][0, 5:30].sum() == 0 and abs(fast[1] - plain[1]) > 0.01
     for found, expected in (*zip(fast, bridged, strict=True), *zip(measured(), plain, strict=True)):
         np.testing.assert_allclose(found, expected, atol=2e-4)
+
+
+def test_readings_that_each_hide_a_segment_share_one_pass_and_equal_eager_ones(pair):
+    model, eager = pair
+    whole, masks = readings("action")[2], np.where(np.eye(3), -np.inf, 0)
+    hiding = [replace(whole, hidden=span) for span in SPANS]
+    model.forget()
+    before, found = model.tokens_read, model.score([whole, *hiding])
+    assert model.tokens_read - before == len(whole.ids) - 1 + 3 * 3
+    expected = [eager_picks(eager, whole, bias) for bias in (np.zeros(3), *masks)]
+    np.testing.assert_allclose(found, expected, atol=3e-4)
+    assert np.abs(expected[3] - expected[0]).max() > 0.01
+    np.testing.assert_allclose(
+        model.score(hiding[2:], [2, 0, 0])[0], eager_picks(eager, whole, [2, 0, -np.inf]), atol=3e-4
+    )
