@@ -154,9 +154,9 @@ class Engine(ABC):
     def _rewind(self, ids: Sequence[int], limit: int, depth: int) -> None:
         """Keep what the cache shares with `ids` before `limit`, in the lowest `depth` layers."""
         shared = shared_prefix(self._ids, ids[:limit])
-        old, new = self._steering.items(), self.steering.items()
-        differing = old ^ new if self.steering_from == self._steering_from else old | new
-        changed = (max(position, min(self.steering_from, self._steering_from)) for position, _ in differing)
+        old = {(position, value, self._steering_from) for position, value in self._steering.items()}
+        new = {(position, value, self.steering_from) for position, value in self.steering.items()}
+        changed = (max(position, start) for position, _, start in old ^ new)
         keep = min([shared, *changed]) if depth <= self._depth and self._resumes else 0
         if 0 < keep < len(self._ids):
             keep = self._cache.rewind(keep)
