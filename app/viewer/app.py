@@ -9,6 +9,7 @@ from dash import MATCH, ClientsideFunction, Dash, Input, Output, dcc, html, set_
 from agmr.app.viewer import job_bar, logs
 from agmr.app.viewer.data import add_data
 from agmr.app.viewer.downloads import add_downloads
+from agmr.app.viewer.messages import for_browser
 from agmr.app.viewer.pages import audit, episode, episodes, head_map, memory, runs, upload
 from agmr.app.viewer.site import Site, View, href
 from agmr.app.viewer.widgets import notice, problem
@@ -84,4 +85,4 @@ def _page(site: Site, name: str, view: View) -> Any:
     try:
         return _PAGES[name].layout(site, view)
     except AgmrError as error:
-        return notice("This cannot be opened", f"{str(error).rstrip('.')}. ", back)
+        return notice("This cannot be opened", f"{for_browser(str(error)).rstrip('.')}. ", back)

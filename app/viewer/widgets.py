@@ -10,6 +10,7 @@ import plotly.graph_objects as go
 from dash import dcc, html, stringify_id
 
 from agmr.app.render.figures import CONFIG
+from agmr.app.viewer.messages import for_browser
 from agmr.interp.context.edits import changed_lines
 from agmr.interp.errors import AgmrError
 from agmr.interp.records import Memory
@@ -51,11 +52,11 @@ def muted(*text: Any) -> Any:
 
 
 def caveat(text: str) -> Any:
-    return html.P(text, className="caveat") if text else None
+    return html.P(for_browser(text), className="caveat") if text else None
 
 
 def problem(error: object) -> Any:
-    text = str(error)
+    text = for_browser(str(error))
     return html.P(text[:1].upper() + text[1:], className="problem", role="alert")
 
 
