@@ -20,6 +20,7 @@ from rich.text import Text
 from agmr.app.runtime.progress import Pace
 from agmr.app.setup.settings import DEFAULT_STORE, OnProgress
 from agmr.interp.secrets import Secrets
+from agmr.interp.ticks import moving
 
 T = TypeVar("T")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -108,6 +109,12 @@ def viewer_hint(store: Path) -> None:
 
 @contextmanager
 def progress_display() -> Iterator[OnProgress]:
+    with _display() as shown, moving(shown) as progress:
+        yield progress
+
+
+@contextmanager
+def _display() -> Iterator[OnProgress]:
     """A bar on a terminal, and a line for each unit elsewhere. Both give the time left."""
     pace, start = Pace(), monotonic()
     if not sys.stderr.isatty():

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, TypeVar
@@ -33,6 +32,7 @@ from agmr.interp.patterns import classify
 from agmr.interp.protocols import Model
 from agmr.interp.records import Analysis, Episode, Finding, Head, ModelInfo, Query, digest
 from agmr.interp.repair.rules import RuleReflector
+from agmr.interp.ticks import moving
 
 T = TypeVar("T")
 _QUOTED = 200  # characters
@@ -138,11 +138,12 @@ def measure_logs(
     order = sorted(range(len(logs)), key=lambda n: opening(logs[n]))
     todo = [n for n in order if store is None or log_key(model.info, heads, how.query, logs[n]) not in store]
     load_of = dict(zip(todo, loads(episode_prompts(model, logs[n]) for n in todo), strict=True))
-    meter = _Meter(progress, sum(load.tokens for load in load_of.values()), lambda: getattr(model, "tokens_read", 0))
+    done, total = 0, sum(load.tokens for load in load_of.values())
     for number in order:
         (log, reflector), load, start = ready[number], load_of.get(number), perf_counter()
-        meter.begin(log.task.id, load.tokens if load else 0)
-        with getattr(model, "reporting", nullcontext)(meter.reached):
+        with moving(progress, in_tokens=True) as report:
+            report(done, total, f"Reading the tokens of {log.task.id}" if load else f"{log.task.id} is in the store")
+            done += load.tokens if load else 0
             result = read_episode(model, log, heads, how.query, store)
         if load:
             keep_speed(model.info.name, load.work, perf_counter() - start)
@@ -172,22 +173,6 @@ def read_episode(model: Model, episode: Episode, heads: Sequence[Head], query: Q
     if store is not None:
         store.put(analysis)
     return Result.of(analysis, prompts)
-
-
-class _Meter:
-    """Progress in the tokens that the model has read, so that a reused prefix does not count."""
-
-    def __init__(self, progress: OnProgress, total: int, read: Callable[[], int]) -> None:
-        self._progress, self._total, self._read = progress, total, read
-        self._name, self._end, self._offset = "", 0, 0
-
-    def begin(self, name: str, tokens: int) -> None:
-        done = self._end
-        self._name, self._end, self._offset = name, done + tokens, done - self._read()
-        self._progress(done, self._total, f"Reading the tokens of {name}" if tokens else f"{name} is in the store")
-
-    def reached(self, _position: int) -> None:
-        self._progress(min(self._end, self._offset + self._read()), self._total, f"Reading the tokens of {self._name}")
 
 
 def _each(prepare: Callable[[Episode], T], episodes: Sequence[Episode], skipped: OnSkip | None) -> list[T]:

@@ -26,6 +26,7 @@ from agmr.interp.repair.gates import Attempt
 from agmr.interp.repair.rankers import RANKERS, make_ranker
 from agmr.interp.repair.replay import StepOnlyReplay
 from agmr.interp.repair.search import Repair, Search
+from agmr.interp.ticks import moving
 
 
 @dataclass(frozen=True)
@@ -76,17 +77,10 @@ def repair(
     journal = stored_journal(
         opened, loaded.info, cases, embedder if isinstance(embedder, str) else type(embedder).__name__
     )
-    limits = (budget, max_memory_tokens)
-    search = Search(
-        loaded,
-        embed,
-        make_ranker(ranker, loaded, embed),
-        StepOnlyReplay(loaded),
-        *limits,
-        journal=journal,
-        report=progress,
-    )
-    found = search.repair(cases)
+    with moving(progress, in_tokens=True) as report:
+        ranking, limits = make_ranker(ranker, loaded, embed), (budget, max_memory_tokens)
+        search = Search(loaded, embed, ranking, StepOnlyReplay(loaded), *limits, journal=journal, report=report)
+        found = search.repair(cases)
     if verdict := _verdict(first, found):
         verdict = replace(verdict, proxy=proxy_note_until(loaded, first, cases[0].step))
     if opened and verdict:

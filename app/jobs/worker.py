@@ -32,6 +32,7 @@ from agmr.cache.store import Store
 from agmr.interp.errors import AgmrError, InputError
 from agmr.interp.importers.rule_files import imports_within
 from agmr.interp.records import Edit
+from agmr.interp.ticks import moving
 
 _GRACE_SECONDS = 10
 
@@ -135,7 +136,8 @@ def work(store: Store, job: Job) -> Ending:
 
     try:
         spec = job.spec()
-        made = _COMMANDS[spec.command](job, store, progress, **spec.settings)
+        with moving(progress) as report:
+            made = _COMMANDS[spec.command](job, store, report, **spec.settings)
     except KeyboardInterrupt:
         return Ending("cancelled")
     except Exception as error:

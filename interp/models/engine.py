@@ -17,6 +17,7 @@ from agmr.interp.models.footprint import require_cache_fits
 from agmr.interp.models.kv import GrowingCache, HybridCache, States
 from agmr.interp.models.layout import is_recurrent, long_rope, resumes, short_context
 from agmr.interp.records import Floats, Head, Ints
+from agmr.interp.ticks import tick
 
 Hooks = Sequence[tuple[str | Callable[[str], bool], Callable[..., Any]]]
 MASKED = -1000.0  # the least bias. Minus infinity would leave a row with nothing to attend to under a short window
@@ -50,12 +51,20 @@ class Engine(ABC):
         self.layers, self.is_recurrent = int(self.config.num_hidden_layers), is_recurrent(self.config)
         self.short_context, self._long = short_context(self.config), False
         self._resumes = resumes(self.config)
-        self.tokens_read = 0
+        self._tokens_read = 0
         self.clears = 0  # whoever else keeps this model's keys must drop them when this changes
         self.steering: Mapping[int, float] = {}  # a bias by position, for the calls to come
         self.steering_from = 0  # the first position whose attention takes that bias
-        self.on_chunk: Callable[[int], None] = lambda position: None
         self.clear()
+
+    @property
+    def tokens_read(self) -> int:
+        return self._tokens_read
+
+    @tokens_read.setter
+    def tokens_read(self, count: int) -> None:
+        fresh, self._tokens_read = count - self._tokens_read, count
+        tick(fresh)
 
     @abstractmethod
     def attend(
@@ -193,11 +202,9 @@ class Engine(ABC):
                 self.clear()  # some layers took the chunk and some did not
                 raise
             self._ids += ids[start:stop]
-            self.tokens_read += stop - start
             if stop - start > 1 and self._resumes:
                 self._cache.checkpoint()
-            if stop < len(ids):
-                self.on_chunk(stop)
+            self.tokens_read += stop - start
             if wanted:
                 yield logits.float()
 

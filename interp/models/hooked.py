@@ -6,7 +6,7 @@ import copy
 import json
 import re
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -122,15 +122,6 @@ class HookedModel:
     def turn(self) -> AbstractContextManager[None]:
         """Wrap each episode that a lane plays in this, so that the batch waits for it."""
         return self.engine.turn() if isinstance(self.engine, BatchedEngine) else nullcontext()
-
-    @contextmanager
-    def reporting(self, reached: Callable[[int], None]) -> Iterator[None]:
-        """Within the block, tell how many tokens of a long prompt have been read, between its chunks."""
-        previous, self.engine.on_chunk = self.engine.on_chunk, reached
-        try:
-            yield
-        finally:
-            self.engine.on_chunk = previous
 
     @property
     def is_altered(self) -> bool:

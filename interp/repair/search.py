@@ -191,6 +191,7 @@ class Search:
         for number in fixed:
             case = self._checker.cases[number]
             if self.gate and accepted and not has_options(case):
+                self.report(self._checker.spent, self._checker.budget, "Checking the edit against placebos")
                 attempt = Attempt(case.episode, net_edits(case.episode.memory, edited), "", case.step, case.wanted)
                 accepted, explanation = self._checker.judged(self.gate, attempt, number)
         return accepted, explanation

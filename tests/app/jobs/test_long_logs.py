@@ -171,7 +171,8 @@ def test_a_clipped_turn_is_small_and_keeps_its_form(text, repeat):
     assert action_text(turn) == "go" and ELLIPSIS in turn.content
 
 
-def test_progress_counts_what_is_left_and_a_second_run_resumes(tiny, short, store):
+def test_progress_counts_what_is_left_and_a_second_run_resumes(tiny, short, store, monkeypatch):
+    monkeypatch.setattr("agmr.interp.ticks.PAUSE", 0)
     told = []
     tiny.forget()
     before = tiny.engine.tokens_read

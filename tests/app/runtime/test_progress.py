@@ -10,7 +10,8 @@ def test_time_left_follows_the_pace_of_the_phase_under_way():
     assert pace.described(10, 10, "Done") == "Done"
 
 
-def test_one_long_log_reports_while_it_is_read_and_results_keep_their_order(tiny):
+def test_one_long_log_reports_while_it_is_read_and_results_keep_their_order(tiny, monkeypatch):
+    monkeypatch.setattr("agmr.interp.ticks.PAUSE", 0)
     logs = [
         {"messages": [{"role": r, "content": text} for r in ("system", "assistant")]} for text in ("z " * 1400, "a")
     ]
@@ -18,5 +19,5 @@ def test_one_long_log_reports_while_it_is_read_and_results_keep_their_order(tiny
     tiny.engine.clear()
     results = agmr.analyze(logs, model=tiny, heads="1-0", progress=lambda *at: told.append(at))
     counts = [done for done, total, _ in told if total]
-    assert len(counts) == 4 and counts == sorted(set(counts)) and counts[-1] < told[-1][1]
+    assert len(set(counts)) > 4 and counts == sorted(counts) and counts[-1] <= told[-1][1]
     assert [result.segments[0].text[0] for result in results] == ["z", "a"]
