@@ -22,7 +22,7 @@ from agmr.interp.context.marks import Tokens
 from agmr.interp.context.prompt import prompts_of
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.utilization import measure, token_texts
-from agmr.interp.records import Analysis, Episode, Head, Query, digest
+from agmr.interp.records import Analysis, Episode, Head, Message, Query, digest
 from agmr.interp.repair.rules import RuleReflector
 
 if TYPE_CHECKING:
@@ -32,6 +32,10 @@ _ANY_REPLY = {"role": "assistant", "content": "?"}
 _OTHER_IDS = (
     "C is for the ids that the loop's model read. Ablations, explanations and edits render the messages again, and "
     "get other ids: give load_model the loop's template_args"
+)
+_UNREAD = (
+    "this prompt was not rendered inside the block, and is not in the form of the model's chat template, so its system "
+    "prompt cannot be told from the rest. Call apply_chat_template inside the block, or name the rules with memory=FILE"
 )
 
 
@@ -54,7 +58,7 @@ class Recording:
     def result(self) -> Result:
         state = (list(self._tap.calls), self.reward, self.name)
         if self._measured is None or self._measured[0] != state:
-            with self._tap.paused():
+            with self._tap.measuring():
                 self._measured = state, self._measure(state[0])
         return self._measured[1]
 
@@ -94,14 +98,20 @@ class Recording:
         return spelled(self._model.tokenizer, ids, list(token_texts(self._model.tokenizer, ids)))
 
     def _episode(self, call: Call, read: Tokens, written: Tokens) -> Episode:
-        """One call as a log. A prompt that came from no chat template is one message."""
-        shown = (rendered for rendered in reversed(call.rendered) if _is_in(rendered[0], read.text))
-        messages, tools = next(shown, ([{"role": "user", "content": read.text}], []))
+        """One call as a log. A prompt whose messages were not seen, and cannot be read from it, is one message."""
+        from agmr.interp.models.turns import messages_in
+
+        shown = [rendered for rendered in reversed(call.rendered) if _is_in(rendered[0], read.text)]
+        shown.sort(key=lambda rendered: any(str(m.get("content")).strip() not in read.text for m in rendered[0]))
+        turns = [] if shown else messages_in(self._model.tokenizer, read.text) or [Message("user", read.text)]
+        messages, tools = shown[0] if shown else ([{"role": m.role, "content": m.content} for m in turns], [])
         if messages[-1]["role"] == "assistant" and read.text.rstrip().endswith(
             str(messages[-1].get("content")).strip()
         ):
             messages = messages[:-1]  # the start of the reply, which the loop wrote itself
         (episode,) = read_logs({"messages": [*messages, _ANY_REPLY], "tools": tools}, **self._reading)
+        if len(turns) == 1 and turns[0].content == read.text and not episode.memory.segments:
+            raise InputError(_UNREAD)
         return with_reply(episode, written.text)
 
 

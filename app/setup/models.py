@@ -65,10 +65,12 @@ def load_model(
         path = str(os.fspath(name))
         return load_hooked(path, device=device, dtype=dtype, revision=revision, template_args=template_args)
     from agmr.interp.models.borrowed import BorrowedModel
+    from agmr.interp.models.diversion import diverter
 
     if device or dtype or revision:
         raise InputError("a model that is already loaded keeps its own device, dtype and revision")
-    return BorrowedModel(name, tokenizer, template_args)
+    hooked: HookedModel | None = None if template_args else diverter(name)  # its calls have that model's hooks
+    return hooked or BorrowedModel(name, tokenizer, template_args)
 
 
 def as_model(model: PathLike | Model) -> Model:

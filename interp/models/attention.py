@@ -37,6 +37,14 @@ def softmax_rows(
     return (scores + additive(visible)).softmax(dim=-1)
 
 
+def patterns(
+    query: torch.Tensor, key: torch.Tensor, mask: torch.Tensor, scaling: float, softcap: float | None
+) -> torch.Tensor:
+    """Attention as [batch, head, query, key]."""
+    sequences = zip(query, key, mask[:, 0].expand(len(query), query.shape[2], -1), strict=True)
+    return torch.stack([softmax_rows(*sequence, scaling, softcap) for sequence in sequences])
+
+
 def additive(mask: torch.Tensor) -> torch.Tensor:
     """A mask as what to add to the scores."""
     return torch.where(mask, 0.0, -torch.inf) if mask.dtype == torch.bool else mask
@@ -91,8 +99,7 @@ def head_outputs(
     if mask is None and (length > 1 or softcap):
         mask = causal_mask(query, key)
     if mask is not None and softcap:  # SDPA cannot cap its scores
-        rows = zip(query, key, mask.expand(batch, 1, length, width)[:, 0], strict=True)
-        return weighted_values(torch.stack([softmax_rows(*row, scaling, softcap) for row in rows]), value)
+        return weighted_values(patterns(query, key, mask, scaling, softcap), value)
     if mask is not None and mask.is_floating_point():
         z = scaled_dot_product_attention(query, key, value, mask.to(query.dtype), scale=scaling, enable_gqa=True)
         return z.transpose(1, 2)

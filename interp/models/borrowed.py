@@ -11,6 +11,7 @@ from transformers import AutoTokenizer, GenerationMixin, PreTrainedModel, PreTra
 
 from agmr.interp.errors import InputError
 from agmr.interp.models.bridged import twin
+from agmr.interp.models.diversion import diverter
 from agmr.interp.models.hooked import HookedModel
 from agmr.interp.models.loading import describe, loading, require_decoder
 from agmr.interp.records import LOADED, digest
@@ -34,10 +35,18 @@ class BorrowedModel(HookedModel):
         self._followed: tuple[str, torch.device] | None = None  # the revision and device at the last refresh
         self.refresh()
 
+    @property
+    def callables(self) -> set[Any]:
+        return {self.hf, self.original}
+
     def refresh(self) -> None:
         """Follow the user's model, if it has been trained, edited or moved since."""
         if self._followed and self.is_altered:
             return
+        if diverter(self.original):
+            raise InputError(
+                "this model is inside a block of hooks: give the `load_model` result that opened the block"
+            )
         revision = LOADED + self._fingerprint()
         if self._followed != (revision, self.original.device):
             self._followed = (revision, self.original.device)

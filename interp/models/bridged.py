@@ -50,18 +50,20 @@ class BridgedEngine(Engine):
     def hooks(self, fwd_hooks: Hooks) -> AbstractContextManager[Any]:
         return self._bridge.hooks(fwd_hooks=list(fwd_hooks))  # type: ignore[no-any-return]
 
+    def computes_patterns(self) -> bool:
+        return True
+
     def attend(
         self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]
     ) -> Iterator[torch.Tensor]:
-        for group in queries:
-            rows = torch.zeros(len(heads), len(ids))
-            self.reach(max(group) + 1)
-            self._rewind(ids, min(group), self.layers)
-            layers = {layer for layer, _ in heads}
-            add = partial(self._add_rows, rows, group, heads)
-            with self.hooks([(f"blocks.{n}.attn.hook_pattern", partial(add, n)) for n in layers]):
-                list(self._feed(ids[: max(group) + 1]))
-            yield rows / len(group)
+        names = {layer: f"blocks.{layer}.attn.hook_pattern" for layer, _ in heads}
+        for groups in [queries] if self.reads_whole else ([group] for group in queries):  # those of one pass
+            sums = [(torch.zeros(len(heads), len(ids)), group) for group in groups]
+            read = self._through(ids, max(map(max, groups)))
+            self._rewind(ids, min(map(min, groups)), self.layers)
+            with self.hooks([(names[n], partial(self._add_rows, *one, heads, n)) for one in sums for n in names]):
+                list(self._feed(read))
+            yield from (rows / len(group) for rows, group in sums)
 
     def _add_rows(
         self,

@@ -13,7 +13,7 @@ from agmr.interp.context.external import external_spans, is_external
 from agmr.interp.context.prompt import shared_prefix
 from agmr.interp.errors import InputError
 from agmr.interp.models.external import ExternalKeys
-from agmr.interp.models.footprint import require_cache_fits
+from agmr.interp.models.footprint import require_cache_fits, require_pass_fits
 from agmr.interp.models.kv import GrowingCache, HybridCache, States
 from agmr.interp.models.layout import is_recurrent, long_rope, resumes, short_context
 from agmr.interp.records import Floats, Head, Ints
@@ -50,8 +50,9 @@ class Engine(ABC):
         self.config = hf.config.get_text_config()
         self.layers, self.is_recurrent = int(self.config.num_hidden_layers), is_recurrent(self.config)
         self.short_context, self._long = short_context(self.config), False
-        self._resumes = resumes(self.config)
         self._tokens_read = 0
+        self._resumable = resumes(self.config)
+        self.reads_whole = False  # under the user's hooks: every pass is of a whole sequence, from position 0
         self.clears = 0  # whoever else keeps this model's keys must drop them when this changes
         self.steering: Mapping[int, float] = {}  # a bias by position, for the calls to come
         self.steering_from = 0  # the first position whose attention takes that bias
@@ -76,6 +77,14 @@ class Engine(ABC):
     def hooks(self, fwd_hooks: Hooks) -> AbstractContextManager[Any]:
         """Add TransformerLens hooks for the length of a `with` block."""
 
+    def live_hooks(self) -> AbstractContextManager[None]:
+        """Within the block, the hooks also act on passes that this engine did not start."""
+        return nullcontext()
+
+    @abstractmethod
+    def computes_patterns(self) -> bool:
+        """Whether some layer computes the attention of all its heads and queries explicitly."""
+
     def expect(self, positions: range) -> None:  # noqa: B027
         """A hint that `attend` may later ask for these query positions."""
 
@@ -98,6 +107,10 @@ class Engine(ABC):
         self._steering_from = 0
         self._depth = self.layers
 
+    @property
+    def _resumes(self) -> bool:
+        return self._resumable and not self.reads_whole
+
     def is_long(self, length: int) -> bool:
         return 0 < self.short_context < length
 
@@ -108,15 +121,20 @@ class Engine(ABC):
             self.clear()
             self.external.archived = archived
 
+    def _through(self, ids: Sequence[int], position: int) -> Sequence[int]:
+        """Get ready to read `ids` as far as this position, and give the part of them that is read."""
+        self.reach(position + 1)
+        return ids if self.reads_whole and self.is_long(len(ids)) == self._long else ids[: position + 1]
+
     def rope(self) -> AbstractContextManager[None]:
         """Wrap each chunk in this, so that it is encoded as part of the whole sequence."""
         return long_rope(self.hf, self.short_context) if self._long else nullcontext()
 
     def logits(self, ids: Sequence[int], positions: Sequence[int]) -> Iterator[torch.Tensor]:
         """The logits at the ascending `positions`, in blocks of [position, vocabulary]."""
-        self.reach(positions[-1] + 1)
+        read = self._through(ids, positions[-1])
         self._rewind(ids, positions[0], self.layers)
-        return self._feed(ids[: positions[-1] + 1], positions)
+        return self._feed(read, positions)
 
     def log_probs(self, ids: Sequence[int], picks: Sequence[tuple[int, int]]) -> Floats:
         """log p(token | ids[:position]) for each (position, token)."""
@@ -143,6 +161,11 @@ class Engine(ABC):
         self._rewind(ids, len(ids), self._depth)
 
     def require_attention_only(self) -> None:
+        if self.reads_whole:
+            raise InputError(
+                "your hooks must see the whole prompt, and entries that are stored as keys and values are not read "
+                "in it. Put the entries in the prompt, as `vector` does."
+            )
         if self.is_recurrent:
             raise InputError(
                 f"a {self.config.model_type} model has recurrent layers, which stored keys and values do not reach. "
@@ -184,6 +207,10 @@ class Engine(ABC):
 
     def _feed(self, ids: Sequence[int], positions: Sequence[int] = ()) -> Iterator[torch.Tensor]:
         require_cache_fits(self.hf, len(ids) - len(self._ids), self._depth)
+        if self.reads_whole:
+            if external_spans(ids):
+                self.require_attention_only()
+            require_pass_fits(self.hf, len(ids), self.computes_patterns())
         if any(is_external(ids[p]) for p in positions):
             raise InputError("an external entry is not read in the prompt, so its tokens have no logits")
         self._cache.planned = len(ids)

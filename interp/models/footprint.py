@@ -44,9 +44,30 @@ def require_cache_fits(hf: Any, tokens: int, layers: int) -> None:
     stored = min(layers, config.num_hidden_layers - sharing_layers(config))
     widths = (_kv_width(config.per_layer_config[n]) for n in attention_layers(config) if n < stored)
     need = 2 * sum(widths) * tokens * hf.dtype.itemsize
-    spread = len(set(getattr(hf, "hf_device_map", {}).values())) > 1
     advice = "Use a smaller --batch or model, or cut a log with --window."
-    _require(need, torch.device(hf.device.type) if spread else hf.device, f"reading {tokens:,} more tokens", advice)
+    _require(need, _home(hf), f"reading {tokens:,} more tokens", advice)
+
+
+def require_pass_fits(hf: Any, tokens: int, patterns: bool) -> None:
+    """A pass that is not cut into chunks holds one layer's activations, and its `patterns` three times in float32."""
+    config = hf.config.get_text_config()
+    need = tokens * (_activations(config) * hf.dtype.itemsize + 12 * config.num_attention_heads * tokens * patterns)
+    advice = (
+        "Your hooks see the whole prompt at once. Hook only `hook_z`, which needs no pattern, or use a shorter one."
+    )
+    _require(need, hf.device, f"one pass over {tokens:,} tokens", advice)
+
+
+def _activations(config: Any) -> int:
+    """About how many numbers a layer computes for a token."""
+    width = getattr(config, "intermediate_size", None)
+    return int(3 * (width if isinstance(width, int) else 4 * config.hidden_size) + 8 * config.hidden_size)
+
+
+def _home(hf: Any) -> torch.device:
+    """The model's device, or all of its kind if it is spread over several."""
+    spread = len(set(getattr(hf, "hf_device_map", {}).values())) > 1
+    return torch.device(hf.device.type if spread else hf.device)
 
 
 def _kv_width(layer: Any) -> int:

@@ -3,13 +3,13 @@
 The queries of the wanted positions are kept beside the KV cache. A row is then one small product with the cached
 keys, so measuring a finished rollout costs no second pass, and no full attention matrix ever exists.
 
-Hooks are live. A layer with a hook on its pattern computes that pattern for the chunk, and uses what comes back.
+Hooks are live. A layer with a hook on its pattern computes that pattern, and uses what comes back.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +26,7 @@ from agmr.interp.models.attention import (
     causal_mask,
     head_outputs,
     is_split,
+    patterns,
     softmax_rows,
     weighted_values,
 )
@@ -35,7 +36,6 @@ from agmr.interp.records import Head
 
 IMPLEMENTATION = "agmr"
 _ROWS_AT_ONCE = 64
-_HOOKED_CHUNK = 64  # an explicit pattern has a row of every head for each token
 _GPU_CHUNK = 2048  # a shorter one takes a GPU less time than Python needs to launch it
 _running: ContextVar[Callable[..., torch.Tensor]] = ContextVar("running")
 
@@ -61,7 +61,7 @@ class _Layer:
 
 
 class _Lens(HookedRootModule):  # type: ignore[misc]
-    """`blocks.N.attn.hook_pattern` has a chunk's attention, and `blocks.N.attn.hook_z` the heads' outputs."""
+    """`blocks.N.attn.hook_pattern` has the attention, and `blocks.N.attn.hook_z` the heads' outputs."""
 
     def __init__(self, layers: int) -> None:
         super().__init__()
@@ -103,20 +103,21 @@ class FusedEngine(Engine):
         """Whether every hook names one of this path's hook points. A filter may mean any of TransformerLens's."""
         return all(name in self._lens.hook_dict for name, _ in fwd_hooks)
 
-    @contextmanager
-    def hooks(self, fwd_hooks: Hooks) -> Iterator[None]:
-        chunk = self.chunk
-        self.clear()  # cached keys were computed without the hooks, and later ones must not outlive them
-        try:
-            with self._lens.hooks(fwd_hooks=list(fwd_hooks)):
-                self.chunk = min(chunk, _HOOKED_CHUNK) if any(map(self._is_hooked, range(self.layers))) else chunk
-                yield
-        finally:
-            self.chunk = chunk
-            self.clear()
+    def hooks(self, fwd_hooks: Hooks) -> AbstractContextManager[Any]:
+        return self._lens.hooks(fwd_hooks=list(fwd_hooks))  # type: ignore[no-any-return]
+
+    def live_hooks(self) -> AbstractContextManager[None]:
+        def attention(index: int, *states: torch.Tensor, mask: torch.Tensor | None, **how: Any) -> torch.Tensor:
+            return self._outputs(index, states, mask, None, **how)[0]
+
+        return attending(_running.get(attention))
+
+    def computes_patterns(self) -> bool:
+        capped = getattr(self.config, "attn_logit_softcapping", None)
+        return bool(capped) or any(map(self._is_hooked, range(self.layers)))
 
     def windows(self) -> list[int | None] | None:
-        return None if any(map(self._is_hooked, range(self.layers))) else sliding_windows(self.config)
+        return None if self.reads_whole else sliding_windows(self.config)
 
     def run(
         self, wanted: list[int], bias: Bias | None, masks: Sequence[torch.Tensor] | None, **inputs: Any
@@ -143,18 +144,19 @@ class FusedEngine(Engine):
 
     def _read(self, ids: Sequence[int], positions: set[int], layers: list[int]) -> None:
         """Make sure that the queries of `positions` are kept, running no layer above those wanted."""
-        self.reach(max(positions) + 1)
+        read = self._through(ids, max(positions))
         missing = [p for p in positions if any(p not in self._recorded[layer].queries for layer in layers)]
         # A rollout's cache stays at full depth: it may go on, and its memory is likely to start the next episode too.
         rolling = self._depth == self.layers and any(layer.queries for layer in self._recorded)
         continues = rolling and self._ids == list(ids[: len(self._ids)])
-        self._rewind(ids, min(missing, default=len(ids)), self.layers if continues else layers[-1] + 1)
+        depth = self.layers if continues or self.reads_whole else layers[-1] + 1
+        self._rewind(ids, min(missing, default=len(ids)), depth)
         if continues:
             self._expected |= positions  # beside the end of the last action, which has not been read yet
         else:
             self._expected, self._watched = set(positions), layers
         try:
-            list(self._feed(ids[: max(positions) + 1]))
+            list(self._feed(read))
         finally:
             self._expected, self._watched = set(), range(self.layers)
 
@@ -214,14 +216,12 @@ class FusedEngine(Engine):
         rows, last = self._rows if index in self._watched else [], index == self._depth - 1 < self.layers - 1
         for row in rows:
             layer.queries[start + row] = (query[0, :, row].clone(), 0 if causal else firsts[row])
-        if last and not self._is_hooked(index):
+        if last:
             raise _DeepEnoughError
         mask = None if causal and is_split(query) else mask
         z, pattern = self._outputs(index, (query, key, value), mask, self._chunk_bias, **how)
         if pattern is not None:
             layer.hooked |= {start + row: pattern[0, :, row].float().cpu().clone() for row in rows}
-        if last:
-            raise _DeepEnoughError
         return z
 
     def _outputs(
@@ -242,7 +242,8 @@ class FusedEngine(Engine):
         if bias and mask is not None:
             mask = mask + bias.matrix().to(query.device)
         if mask is not None and self._is_hooked(index):
-            pattern = points["hook_pattern"](softmax_rows(query[0], key[0], mask[0], scaling, softcap)[None])
+            seen = mask.clamp(min=torch.finfo(mask.dtype).min)  # a row of padding sees nothing, and must not be NaN
+            pattern = points["hook_pattern"](patterns(query, key, seen, scaling, softcap))
             return points["hook_z"](weighted_values(pattern, value)), pattern
         return points["hook_z"](head_outputs(query, key, value, mask, scaling, softcap)), None
 

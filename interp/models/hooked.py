@@ -7,11 +7,12 @@ import json
 import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import groupby, takewhile
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -23,11 +24,13 @@ from agmr.interp.heads.names import check_heads
 from agmr.interp.models.batch import BatchedEngine, Batcher
 from agmr.interp.models.bridged import BridgedEngine, boot_bridge
 from agmr.interp.models.chat import ChatTokenizer
+from agmr.interp.models.diversion import diverted, hooked_bridge
 from agmr.interp.models.engine import Engine, Hooks
 from agmr.interp.models.external import Archived
 from agmr.interp.models.fused import FusedEngine, UnsupportedAttentionError
 from agmr.interp.models.kernels import tune_for_cpu
 from agmr.interp.models.scorer import Scorer
+from agmr.interp.models.uncut import UncutScorer
 from agmr.interp.models.whole import WholeScorer
 from agmr.interp.protocols import KeyArchive
 from agmr.interp.records import Floats, Head, ModelInfo, Reading, digest
@@ -43,6 +46,7 @@ class HookedModel:
     def __init__(self, hf: Any, tokenizer: Any, info: ModelInfo, bridge: Any = None) -> None:
         """It takes `hf` for its own, unless that belongs to a `bridge`, which is then only run."""
         self.hf, self.info = hf, info
+        self._blocks: tuple[tuple[ExitStack, Hooks, bool], ...] = ()  # each open `_changed`, the outermost first
         self.tokenizer = ChatTokenizer(tokenizer, json.loads(info.template or "{}"))
         if bridge is None:
             tune_for_cpu(hf.eval())
@@ -55,18 +59,28 @@ class HookedModel:
     def bridge(self) -> Any:
         """A TransformerBridge over the same weights, for `run_with_cache` and the rest of TransformerLens."""
         try:
-            return boot_bridge(self.info.name, self.hf, self.tokenizer.hf)
+            bridge = boot_bridge(self.info.name, self.hf, self.tokenizer.hf)
         except (ValueError, NotImplementedError) as error:
             raise InputError(f"TransformerLens cannot read {self.info.name}: {error}") from error
+        for block, fwd_hooks, whole in self._blocks:
+            block.enter_context(hooked_bridge(bridge, fwd_hooks, whole))
+        return bridge
+
+    @property
+    def callables(self) -> set[Any]:
+        """The transformers models that the user may call."""
+        return {self.hf}
 
     @contextmanager
     def hooks(self, fwd_hooks: Hooks) -> Iterator[None]:
-        """Run every call in the block with your own TransformerLens hooks. They see a chunk of tokens at a time.
+        """Run every call in the block, your own `generate` too, with your TransformerLens hooks.
 
-        Hooks on `hook_pattern` and `hook_z` keep the fast path. Any other moves the whole model to eager attention.
+        As in `run_with_hooks`, each pass is of one whole sequence, with no KV cache. Hooks on `hook_pattern` and
+        `hook_z` keep fused attention in the other layers. Any other moves the whole model to eager attention.
         """
+        fwd_hooks = list(fwd_hooks)
         fast = isinstance(self.engine, FusedEngine) and self.engine.has_points(fwd_hooks)
-        with self._changed(self.engine if fast else BridgedEngine(self.bridge), fwd_hooks):
+        with self._changed(self.engine if fast else BridgedEngine(self.bridge), fwd_hooks, whole=True):
             yield
 
     @contextmanager
@@ -77,7 +91,7 @@ class HookedModel:
             return z.index_fill(2, torch.tensor([head], device=z.device), 0)
 
         hooks = [(f"blocks.{n}.attn.hook_z", partial(silence, head)) for n, head in check_heads(heads, self.info)]
-        with self._changed(self.engine, hooks):
+        with self._changed(self.engine, hooks, whole=self.engine.reads_whole):
             yield
 
     @contextmanager
@@ -129,17 +143,20 @@ class HookedModel:
         return self.info.revision.startswith(_HOOKED)
 
     @contextmanager
-    def _changed(self, engine: Engine, fwd_hooks: Hooks) -> Iterator[None]:
-        # Cached keys belong to the model that computed them, so none crosses the block's edges.
-        previous, self.engine = self.engine, engine
-        self.forget()
-        try:
-            with self._revised(secrets.token_hex(8)), engine.hooks(fwd_hooks):
-                yield
-        finally:
-            engine.clear()
-            self.engine = previous
+    def _changed(self, engine: Engine, fwd_hooks: Hooks, whole: bool) -> Iterator[None]:
+        """The hooks go on the engine and on the bridge, so that any way of calling the model meets them."""
+        with ExitStack() as block:
+            block.callback(self.forget)  # cached keys belong to the model that computed them
+            block.enter_context(patch.object(engine, "reads_whole", whole))
+            block.enter_context(patch.multiple(self, engine=engine, _blocks=(*self._blocks, (block, fwd_hooks, whole))))
+            block.enter_context(self._revised(secrets.token_hex(8)))
+            if isinstance(engine, FusedEngine):
+                block.enter_context(engine.hooks(fwd_hooks))
+            if "bridge" in vars(self):
+                block.enter_context(hooked_bridge(self.bridge, fwd_hooks, whole))
+            block.enter_context(diverted(self, self.callables, engine))
             self.forget()
+            yield
 
     @contextmanager
     def _revised(self, change: str) -> Iterator[None]:
@@ -235,7 +252,7 @@ def _fused(hf: Any) -> FusedEngine | None:
 
 
 def _scorer(engine: Engine) -> Scorer | WholeScorer:
-    return WholeScorer(engine) if engine.is_recurrent else Scorer(engine)
+    return UncutScorer(engine) if engine.reads_whole else WholeScorer(engine) if engine.is_recurrent else Scorer(engine)
 
 
 def copied_ahead(ids: Sequence[int]) -> list[int]:

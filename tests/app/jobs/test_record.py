@@ -100,6 +100,36 @@ def test_a_pipeline_and_a_system_prompt_that_changes(own):
     assert (np.nan_to_num(episode.matrix) > 0).tolist() == [[True, True], [True, False], [False, True]]
 
 
+@pytest.mark.parametrize("inside", [False, True])
+def test_prompts_that_were_all_templated_first_keep_their_own_system_prompts(own, inside):
+    (hf, tokenizer), turns = own, {"user": "Hello.", "assistant": "Hi.\nWhat is it?"}
+    history = [{"role": role, "content": text} for role, text in (*turns.items(), ("user", "Renew it."))]
+    chats = [[{"role": "system", "content": f"- Be kind.\n- Be {how}."}, *history] for how in ("quick", "slow")]
+
+    def templated(chat):
+        return tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
+
+    prompts = list(map(templated, chats))
+    with agmr.record(hf, tokenizer=tokenizer, heads="0-1") as episode:
+        for inputs in list(map(templated, chats)) if inside else prompts:
+            hf.generate(**inputs, max_new_tokens=2, do_sample=False)
+    with agmr.record(hf, tokenizer=tokenizer, heads="0-1") as expected:
+        for chat in chats:
+            hf.generate(**templated(chat), max_new_tokens=2, do_sample=False)
+    assert [segment.text for segment in episode.segments] == ["- Be kind.", "- Be quick.", "- Be slow."]
+    assert episode.episode == expected.episode and episode.id == expected.id
+
+
+def test_a_prompt_with_no_system_prompt_to_read_names_the_cause(own):
+    hf, tokenizer = own
+    bare = tokenizer.apply_chat_template(
+        [{"role": "user", "content": "Hi."}], add_generation_prompt=True, tokenize=False
+    )
+    for text, cause in ((bare, "has no memory"), ("SYSTEM: Be kind.\nUSER: Hi.", "not rendered inside the block")):
+        with pytest.raises(InputError, match=cause), agmr.record(hf, tokenizer=tokenizer, heads="0-1"):
+            hf.generate(**tokenizer(text, return_tensors="pt"), max_new_tokens=1)
+
+
 def test_a_model_that_agmr_loaded_records_its_own_generate(tiny):
     (ids,) = tiny.tokenizer.encode([f"{RULES.read_text()}\nRenew?"])
     with agmr.record(tiny, **HOW) as episode:

@@ -41,12 +41,12 @@ def test_a_users_own_hook_reaches_the_matrix_and_is_removed(tiny):
     np.testing.assert_allclose(analyze(), plain, rtol=1e-5)
 
 
-def test_no_full_attention_matrix_is_held(tiny):
-    shapes = []
-    with tiny.engine.hooks([("blocks.1.attn.hook_pattern", lambda pattern, hook: shapes.append(pattern.shape))]):
+def test_no_full_attention_matrix_is_held(tiny, monkeypatch):
+    shapes, softmax = [], torch.Tensor.softmax
+    monkeypatch.setattr(torch.Tensor, "softmax", lambda x, **how: shapes.append(x.shape) or softmax(x, **how))
+    with tiny.without_heads([(0, 0)]):
         list(tiny.attend([5] * 3000, [range(2000, 3000)], [(1, 0)]))
-    assert max(shape[2] for shape in shapes) <= 64
-    assert sum(shape[2] for shape in shapes) == 3000  # a live hook may change any row, so it sees each once
+    assert max(shape[1] for shape in shapes) <= 64 and sum(shape[1] for shape in shapes) == 1000
 
 
 def test_a_rollout_reads_each_token_once_and_the_next_reuses_its_memory(tiny):
