@@ -23,7 +23,12 @@ def head_map(scores: HeadScores) -> go.Figure:
         xgap=1,
         ygap=1,
         hovertemplate="head %{x}-%{y}: %{z:.3g}<extra></extra>",
-        colorbar={"thickness": 10, "outlinewidth": 0},
+        colorbar={
+            "thickness": 10,
+            "outlinewidth": 0,
+            "ticks": "outside",
+            "title": {"text": escaped(grid.scale_title), "side": "right"},
+        },
     )
     xaxis, yaxis = ({"title": {"text": name}, "showgrid": False, "dtick": 2} for name in ("layer", "head"))
     height = 60 + min(600, 18 * max(8, scores.model.heads))

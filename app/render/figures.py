@@ -8,7 +8,8 @@ import numpy as np
 import plotly.graph_objects as go
 from rich.cells import cell_len
 
-from agmr.app.render.grid import PALETTE, Grid, shorten
+from agmr.app.render.grid import Grid, shorten
+from agmr.app.render.svg import colour_of
 
 # Plotly's default toolbar has a button that uploads the figure.
 CONFIG = {"showSendToCloud": False, "displaylogo": False, "modeBarButtons": [["toImage", "resetScale2d"]]}
@@ -17,6 +18,7 @@ LOOK = {
     "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1c2430"},
     "hoverlabel": {"align": "left", "bgcolor": "white"},
 }
+_STOPS = 17  # Plotly is linear between them
 _CHARACTER = 6.6  # pixels; Plotly's own measuring of margins draws a large figure twice
 
 
@@ -34,7 +36,8 @@ def heatmap(grid: Grid, top: float | None = None, label_width: int = 52) -> go.F
         "xaxis": {**axis, "tickvals": list(range(len(columns))), "ticktext": columns, "tickangle": -45},
         "shapes": outlines(grid),
     }
-    colours = [((n / (len(PALETTE) - 1)) ** (1 / grid.power), colour) for n, colour in enumerate(PALETTE)]
+    levels = np.linspace(0, 1, _STOPS).tolist()
+    colours = [(level ** (1 / grid.power), colour_of(level)) for level in levels]
     return go.Figure([_trace(grid) | {"zmin": 0, "zmax": top or grid.top, "colorscale": colours}], layout)
 
 
@@ -48,7 +51,7 @@ def _labels(texts: Sequence[str], width: int) -> list[str]:
 
 def _trace(grid: Grid) -> dict[str, Any]:
     bar = {"orientation": "h", "x": 0, "xanchor": "left", "y": 1, "yanchor": "bottom", "len": 0.6}
-    bar |= {"thickness": 8, "outlinewidth": 0, "xpad": 0, "ypad": 6, "nticks": 5, "tickangle": 0}
+    bar |= {"thickness": 8, "outlinewidth": 0, "xpad": 0, "ypad": 6, "nticks": 5, "ticks": "outside", "tickangle": 0}
     hovers = [[f"{row}<br>{column}" for column in _labels(grid.columns, 80)] for row in _labels(grid.rows, 80)]
     return {
         "type": "heatmap",
@@ -57,7 +60,7 @@ def _trace(grid: Grid) -> dict[str, Any]:
         "ygap": 1,
         "customdata": np.array(hovers, object),
         "hovertemplate": "<b>%{z:.3g}</b><br>%{customdata}<extra></extra>",
-        "colorbar": bar | {"title": {"text": grid.title, "side": "top", "font": {"size": 12}}},
+        "colorbar": bar | {"title": {"text": escaped(grid.scale_title), "side": "top", "font": {"size": 12}}},
     }
 
 

@@ -62,6 +62,18 @@ class Grid:
     def top(self) -> float:
         return float(np.abs(np.nan_to_num(self.values)).max(initial=0)) or 1.0
 
+    @property
+    def scale_title(self) -> str:
+        """What stands at the colour scale."""
+        bend = {1: "", 0.5: " (square-root scale)"}.get(self.power, f" (scale to the power {self.power:g})")
+        return shorten(self.title, 120) + bend
+
+    def ticks(self, top: float) -> list[float]:
+        """The ends of a colour scale up to `top`, and round values that lie about evenly along its colours."""
+        if self.signed:
+            return [-top, 0, top]
+        return [0, *(float(f"{top * level ** (1 / self.power):.1g}") for level in (0.3, 0.6)), top]
+
     def part(self, rows: Sequence[int], columns: Sequence[int]) -> Grid:
         """These rows and columns, in this order. A mark follows its cells."""
 

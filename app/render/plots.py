@@ -14,7 +14,7 @@ from matplotlib.patches import Rectangle
 from agmr.app.render.canvas import INK, fitted, styled
 from agmr.app.render.grid import PALETTE, SIGNED, Grid, MeanReward, bar_labels, shorten
 
-_COLUMN, _ROW, _GAP, _BAR = 0.2, 0.17, 0.3, 1.3
+_COLUMN, _ROW, _GAP, _BAR = 0.2, 0.17, 0.3, 1.6
 _WIDEST, _MOST_ROWS = 7.0, 300  # beyond these, cells shrink, and only some get a label
 _ROW_LABEL, _COLUMN_LABEL = 52, 26  # characters
 _VECTOR_CELLS = 10_000  # more are drawn as one picture, or the file would take megabytes
@@ -72,14 +72,14 @@ def _cells(axes: Axes, bar: Axes, grid: Grid, top: float) -> None:
         line = {"edgecolor": mark.colour, "linewidth": 1.4, "linestyle": "solid" if mark.faulty else "dotted"}
         axes.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, clip_on=False, zorder=3)).set(**line)
     scale = bar.figure.colorbar(mesh, bar, orientation="horizontal", ticklocation="top")
-    ends = [-top, 0, top] if grid.signed else [0, top]
-    scale.set_ticks(ends, labels=[f"{end:.3g}" for end in ends], fontsize=7)
+    scale.set_ticks(ticks := grid.ticks(top), labels=[f"{tick:.3g}" for tick in ticks], fontsize=7)
+    bar.tick_params(length=2, width=0.4, pad=1.5, color=INK)
     first, *_, last = bar.get_xticklabels()
     first.set_horizontalalignment("left")
     last.set_horizontalalignment("right")
     if scale.solids:
         scale.solids.set(rasterized=False, edgecolor="face")
-    lines = textwrap.wrap(shorten(grid.title, 120), round(16 * axes.get_position().width))
+    lines = textwrap.wrap(grid.scale_title, round(16 * axes.get_position().width), break_on_hyphens=False)
     bar.set_title("\n".join(lines), loc="left", fontsize=8, pad=3)
 
 

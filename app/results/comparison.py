@@ -52,10 +52,10 @@ class Comparison:
     def grids(self) -> list[Grid]:
         """Each model's shares, and their difference."""
         first, second = (
-            replace(grid_of(result, "share"), marks=(), title=name.rpartition("/")[2])
+            replace(grid_of(result, "share"), marks=(), title=f"share in {name.rpartition('/')[2]}")
             for result, name in zip((self.first, self.second), self.names, strict=True)
         )
-        return [first, second, replace(first, values=self.difference, title="change in share", signed=True)]
+        return [first, second, replace(first, values=self.difference, title="change in share", signed=True, power=1)]
 
     def to_dict(self) -> dict[str, Any]:
         episodes = [self.first.to_dict(), self.second.to_dict()]

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from io import BytesIO
+from itertools import pairwise
 
 import matplotlib
 import numpy as np
@@ -13,6 +14,7 @@ from PIL import Image
 
 import agmr
 from agmr.app.render import canvas
+from agmr.app.render.figures import heatmap
 from agmr.app.render.grid import Grid
 from agmr.app.render.plots import heatmaps
 from agmr.app.render.svg import colour_of, heatmap_svg
@@ -41,6 +43,29 @@ def test_each_cell_of_a_png_has_its_values_colour(grid):
         expected = "#ffffff" if np.isnan(value) else colour_of(level, grid.signed)
         found = image.getpixel((x * image.width, (1 - y) * image.height))
         np.testing.assert_allclose(found, list(bytes.fromhex(expected[1:])), atol=4)
+
+
+@pytest.mark.parametrize("top", [0.0123, 0.95, 47, 1234])
+def test_a_bent_scale_says_so_and_its_ticks_stand_at_their_colours(top):
+    grid = replace(GRID, values=GRID.values / 4 * top, power=0.5)
+    figure = heatmaps([grid])
+    bar = figure.axes[1]
+    assert " ".join(bar.get_title("left").split()) == "C (square-root scale)"
+    _, *inner, _ = labels = bar.get_xticklabels()
+    assert len(inner) == 2 and all(a.get_window_extent().x1 < b.get_window_extent().x0 for a, b in pairwise(labels))
+    image = Image.open(BytesIO(canvas.saved(figure, "png"))).convert("RGB")
+    for label in inner:
+        x, y = (bar.transData - figure.transFigure).transform((label.get_position()[0], 0.5))
+        expected = colour_of((float(label.get_text()) / top) ** 0.5)
+        found = image.getpixel((x * image.width, (1 - y) * image.height))
+        np.testing.assert_allclose(found, list(bytes.fromhex(expected[1:])), atol=6)
+    assert heatmap(grid).data[0].colorbar.title.text == "C (square-root scale)" and "root" not in heatmap_svg(GRID)
+
+
+def test_every_drawing_of_attention_names_its_scale(result):
+    both = agmr.compare(result, result)
+    pages = [agmr.export(result, "html").decode(), agmr.export(result, "svg").decode(), result._repr_html_()]
+    assert [page.count("square-root") for page in (*pages, both._repr_html_())] == [1, 1, 1, 2]
 
 
 def test_a_pdf_has_truetype_fonts_and_is_the_same_each_time(result, tmp_path):
