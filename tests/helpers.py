@@ -128,6 +128,12 @@ class WordEmbedder:
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1)
 
 
+def as_built_in(monkeypatch, *kinds):
+    """Stand-ins for built-in parts are keyed as those are: by name, and not by their code."""
+    for kind in kinds:
+        monkeypatch.setattr(kind, "__module__", "agmr.interp.models.embedder")
+
+
 def scripted_settings(**changes):
     return agmr.Settings(**{"heads": "0-0", "embedder": WordEmbedder(), "min_similarity": 0.9, **changes})
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from helpers import ScriptedModel, scripted_refine, scripted_settings
+from helpers import ScriptedModel, WordEmbedder, as_built_in, scripted_refine, scripted_settings
 
 import agmr
 from agmr.app.jobs.analyze import log_key
@@ -77,7 +77,8 @@ def test_a_store_with_a_history_shows_what_its_release_showed(cli, shown):
     assert all(path.read_bytes() == content for path, content in before.items() if path.name != "index.json")
 
 
-def test_work_goes_on_in_a_store_with_a_history(shown):
+def test_work_goes_on_in_a_store_with_a_history(shown, monkeypatch):
+    as_built_in(monkeypatch, WordEmbedder)
     assert holds(json.loads(json.dumps(asdict(scripted_refine(".agmr", tasks=2, gate="paper")))), shown["refinement"])
     model = ScriptedModel()
     (trial,) = agmr.refine(model=model, tasks=1, bank="killed", settings=scripted_settings(gate="paper")).trials

@@ -23,8 +23,7 @@ from agmr.app.cli.output import measured, print_json, print_records, progress_di
 def heads(
     model: ModelOptions,
     method: Annotated[
-        Literal["paper", "copy", "qr", "fitted"],
-        Option(help="The paper's score, Wu et al.'s copy score, QRHead's, or weights fitted to ablations."),
+        str, Option(help="paper, copy (Wu et al.), qr (QRHead), fitted (to ablations), or your own as my_pkg:score.")
     ] = "paper",
     query: QueryOption = "action",
     supervision: Annotated[

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _METHODS_HELP = (
     "Among none, traj, guided, guided-text, guided-random, gepa, awm, dc, reflexion, agmr, agmr-strict, "
-    "agmr-confirmed, agmr-paper, agmr-rules, text-only, shuffled and retry; "
+    "agmr-confirmed, agmr-paper, agmr-rules, text-only, shuffled and retry; your own refiner, as my_pkg:Mine; "
     "or policies joined by +, such as hybrid+evict-utilization or remind-attention. Gains are over the first."
 )
 

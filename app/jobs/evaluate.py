@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -18,19 +17,22 @@ from agmr.app.render.figures import CONFIG
 from agmr.app.render.tables import frame, html_table
 from agmr.app.results.scores import Score, score_methods, score_table
 from agmr.app.runtime.guided import SEARCHES, search_bank
-from agmr.app.runtime.methods import METHODS, author, learner
+from agmr.app.runtime.methods import METHODS, Method, Methods, author, is_policies, learner, named_methods, own_learner
 from agmr.app.runtime.practice import Learning
 from agmr.app.runtime.runner import Runner, open_runner
 from agmr.app.runtime.training import Training
+from agmr.app.setup.fingerprint import fingerprint
 from agmr.app.setup.outputs import write_output
-from agmr.app.setup.policies import POLICIES, VERIFIED, check_options, is_system, policy_names
+from agmr.app.setup.plugins import make_method
+from agmr.app.setup.policies import policy_names
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet
 from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Played, Row, Run, Scored
 from agmr.cache.store import Store
-from agmr.interp.errors import EnvError, InputError, install_advice, map_past_waits
+from agmr.interp.errors import EnvError, InputError, map_past_waits
+from agmr.interp.policies.policy import Policy
 from agmr.interp.protocols import Environment, Model
-from agmr.interp.records import Analysis, Memory, Split, Task
+from agmr.interp.records import Analysis, Memory, Split, Task, slug
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -89,7 +91,7 @@ def output_suffix(path: PathLike) -> str:
 
 def evaluate(
     env: str | Environment = "runbook",
-    methods: str | Sequence[str] = ("traj", "agmr"),
+    methods: Methods = ("traj", "agmr"),
     *,
     model: PathLike | Model = DEFAULT_MODEL,
     store: PathLike | Store = DEFAULT_STORE,
@@ -103,42 +105,29 @@ def evaluate(
     """`none` has no memory, `traj` the raw trajectories, and `agmr` the same trajectories refined.
 
     docs/loop.md explains the baselines and the controls, and docs/policies.md the methods that are made of
-    policies. Gains are over the first method.
+    policies. A method may also be your own refiner, reflector or policy: an object, or a dotted path. A mapping gives
+    each the name of its row. Gains are over the first method, and over `agmr` for those that follow it.
     """
-    names = list(dict.fromkeys(name.strip() for name in (methods.split(",") if isinstance(methods, str) else methods)))
-    _check_methods(names, settings or Settings())
+    settings = settings or Settings()
+    named = named_methods(methods, settings)
+    read_library(settings.library)
     with open_runner("eval", env, model, store, seed, settings, progress) as runner:
         training, held_out = runner.tasks("train", train_tasks), runner.tasks(split, tasks)
         if shared := {task.id for task in training} & {task.id for task in held_out}:
             raise EnvError(f"{runner.env.name} has the task {min(shared)} in both its train and its {split} split")
         with runner.running("eval", train_tasks=len(training)) as job:
-            compared = _Methods(runner, job, runner.seeds(job), training, split, held_out, names)
+            compared = _Methods(runner, job, runner.seeds(job), training, split, held_out, named)
 
             def score(name: str) -> Scored:
                 job.put_scored(found := compared.score(name))
                 return found
 
-            scored = map_past_waits(score, names)
+            scored = map_past_waits(score, named)
             runner.report(job, len(held_out), len(held_out), "Finished")
         notes = runner.abilities.family_notes() if runner.settings.seed_memory else {}
         scores, flat = score_methods(scored), tuple(row for method in scored for row in method.rows)
         about = (job.id, runner.env.name, runner.agent.model.info.name, split, len(training))
         return Evaluation(*about, scores, notes, flat, compared.learned)
-
-
-def _check_methods(names: Sequence[str], settings: Settings) -> None:
-    systems = [name for name in names if name not in METHODS]
-    if not names or not all(map(is_system, systems)):
-        raise InputError(
-            f"cannot evaluate the methods {','.join(names)!r}: choose among {', '.join(METHODS)}; "
-            f"or join policies with +, among {', '.join(POLICIES)} and {VERIFIED}"
-        )
-    if not systems and (settings.policy_options or settings.library):
-        raise InputError("policy options and library files are for methods that are made of policies, such as hybrid")
-    if "gepa" in names and not find_spec("gepa"):
-        raise InputError(f"gepa is an extra. {install_advice('gepa')}")
-    check_options(systems, settings.policy_options)
-    read_library(settings.library)
 
 
 @dataclass(frozen=True)
@@ -151,35 +140,41 @@ class _Methods:
     training: Sequence[Task]
     split: Split
     held_out: Sequence[Task]
-    methods: Sequence[str]
+    methods: Mapping[str, Method]
     learned: dict[str, list[Learning]] = field(default_factory=dict)
 
     def score(self, method: str) -> Scored:
-        if method in METHODS:
-            memories, reruns = self._build(method)
-            nearest = self.runner.nearest(self.held_out, memories)
-            played = self.runner.play_all(self.job, Played(self.split), nearest, f"Scoring {method}")
-        else:
-            tasks = (self.training, (self.split, self.held_out))
-            played, reruns, learned = live(self.runner, self.job, method, self.seeds, *tasks, self._matched(method))
+        given, runner = self.methods.get(method, method), self.runner
+        if isinstance(given, str | Policy) and is_policies(given):
+            tasks, options = (self.training, (self.split, self.held_out)), self._matched(method)
+            played, reruns, learned = live(runner, self.job, method, given, self.seeds, *tasks, options)
             self.learned.update({method: learned} if learned else {})
+        else:
+            memories, reruns = self._build(method, given)
+            nearest = runner.nearest(self.held_out, memories)
+            played = runner.play_all(self.job, Played(self.split), nearest, f"Scoring {method}")
         seeds = self.runner.nearest(self.held_out, self.seeds.memories())
-        is_synthetic, writer = self.runner.abilities.is_synthetic, author(method, self.runner.settings)
+        is_synthetic, writer = runner.abilities.is_synthetic, author(method, given, runner.settings)
         rows = (
             _row(method, one, seed.name.removeprefix(self.seeds.prefix), is_synthetic(one.episode.task), writer)
             for one, seed in zip(played, seeds.values(), strict=True)
         )
         return Scored(method, self.split, reruns, tuple(rows))
 
-    def _build(self, method: str) -> tuple[list[Memory], int]:
+    def _build(self, method: str, given: Method) -> tuple[list[Memory], int]:
         """A method's frozen memories, and the re-runs that it spent on them."""
         if method == "none":
             return [], 0
-        bank = StoredBank(self.runner.store.memories, f"{self.job.id}-{method}")
+        runner, own = self.runner, None
+        if method not in METHODS:  # its fingerprint names its bank alone, so an edit to it retrains no other method
+            own = make_method(given, runner.settings, runner.agent.model, runner.store)
+            method = f"{slug(method, 'method')}-{fingerprint(own)}"
+        bank = StoredBank(runner.store.memories, f"{self.job.id}-{method}")
         if method in SEARCHES:
-            reruns = search_bank(self.runner, self.job, method, self.seeds, bank, self.training)
+            reruns = search_bank(runner, self.job, method, self.seeds, bank, self.training)
             return bank.memories(), reruns
-        loop = learner(method, self.runner, self.job, self.training)
+        on = (runner, self.job, self.training)
+        loop = learner(method, *on) if own is None else own_learner(own, *on)
         bank.copy(self.seeds, loop.prepared)
         finished = Training(self.runner, self.job, bank, loop, method).on(self.training)
         return bank.memories(), sum(task.reruns for task in finished)

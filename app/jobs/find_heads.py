@@ -1,6 +1,6 @@
 """Find a model's retrieval heads once, import a published list, and test that the heads matter."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,12 +13,13 @@ from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store
 from agmr.interp.errors import InputError
 from agmr.interp.heads.names import all_heads, check_heads
+from agmr.interp.heads.pairs import Pair
 from agmr.interp.heads.published import read_head_list
-from agmr.interp.heads.scores import retrieval_accuracy
+from agmr.interp.heads.scores import OwnScore, retrieval_accuracy
 from agmr.interp.heads.supervision import generate_examples
 from agmr.interp.importers.files import read_text
 from agmr.interp.protocols import Model
-from agmr.interp.records import Control, HeadMethod, HeadScores, Query, digest
+from agmr.interp.records import Control, HeadScores, Query, digest
 
 _CONTROL_SEED = 1  # no score is computed on these examples
 
@@ -26,14 +27,15 @@ _CONTROL_SEED = 1  # no score is computed on these examples
 def find_heads(
     model: PathLike | Model = DEFAULT_MODEL,
     *,
-    method: HeadMethod = "paper",
+    method: str | OwnScore = "paper",
     query: Query = "action",
-    supervision: PathLike | None = None,
+    supervision: PathLike | Iterable[Pair] | None = None,
     store: PathLike | Store | None = None,
     progress: OnProgress = quiet,
 ) -> Heads:
-    """Score every head. `supervision` is a JSONL file, or a generated set: chores, searches, policies or needles.
+    """Score every head. `method` is paper, copy, qr, fitted, or your own function of (attention, key).
 
+    `supervision` is a JSONL file, a list of pairs, or a generated set: chores, searches, policies or needles.
     Scores are kept in the store, and in the user's cache folder ($AGMR_CACHE) so that other stores share them.
     """
     return Heads.of(*scored_heads(model, method, query, supervision, store, progress))

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from agmr.app.results.origins import share_origin
 from agmr.app.runtime.runner import play
+from agmr.app.setup.fingerprint import env_fingerprint
 from agmr.app.setup.plugins import make_env, make_refiner, make_reflector
 from agmr.app.setup.settings import OnProgress, Settings
 from agmr.cache.runs import Recipe
 from agmr.cache.store import Store
-from agmr.interp.agent.rollout import Agent, state_key_of
+from agmr.interp.agent.rollout import Agent, episode_key
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import Analysis, Memory, Task, Verdict
@@ -30,14 +31,15 @@ class StoredRerun:
     def judge(self, attempt: Attempt) -> Verdict:
         analysis, env = self.analysis, make_env(self.env, self.recipe.seed, self.recipe.options)
         read, recipe = analysis.utilization, self.recipe
-        agent = Agent(self.model, read.heads, read.query, recipe.decoding, recipe.thought_tokens)
+        code = env_fingerprint(env, recipe)
+        agent = Agent(self.model, read.heads, read.query, recipe.decoding, recipe.thought_tokens, env_code=code)
 
         def stepped(step: int, action: str) -> None:
             self.progress(step, env.max_steps, f"Re-running: {action}")
 
         def again(task: Task, memory: Memory) -> Analysis:
-            # Where repeats are barred by state, the episode may be from before that rule, and is then no fair baseline.
-            if memory == analysis.episode.memory and not state_key_of(agent, env):
+            # An episode that a server played, or that had other rules or other code, is no fair baseline.
+            if episode_key(agent, env, task, memory) == analysis.id:
                 return analysis
             played = play(agent, env, self.store, task, memory, stepped)
             if not played.findings:

@@ -17,6 +17,7 @@ from agmr.interp.policies.entries import Entry, episodic, from_memory
 from agmr.interp.policies.files import unique
 from agmr.interp.policies.keeper import Keeper, LLMKeeper, RuleKeeper
 from agmr.interp.policies.library import Library
+from agmr.interp.policies.policy import Policy
 from agmr.interp.policies.training import PolicyLoop
 from agmr.interp.policies.write import ReadOnly
 from agmr.interp.records import Analysis, Split, Task, digest, slug
@@ -26,6 +27,7 @@ def live(
     runner: Runner,
     run: Run,
     method: str,
+    given: str | Policy,
     seeds: StoredBank,
     training: Sequence[Task],
     held_out: tuple[Split, Sequence[Task]],
@@ -34,21 +36,21 @@ def live(
     """The held-out episodes under the frozen library, the re-runs that training spent, and what was learned."""
     offered = {"count_tokens": lambda: token_counter(runner.agent.model), "keeper": lambda: _keeper(runner)}
     offered["archive"] = lambda: runner.store.keys
-    system = make_system(method, dict(options) | dict(runner.settings.policy_options), offered)
+    system = make_system(given, dict(options) | dict(runner.settings.policy_options), offered)
     entries, loop = _first_entries(runner, seeds), runner.loop(run, training)
     system, learned = trained(runner, run, system, Library(entries, runner.retriever.embedder), training)
-    draft = DraftBank(f"{run.id}-{slug(method, '')}-{digest(method, repr(system), repr(entries))[:6]}.")
+    draft = DraftBank(f"{run.id}-{slug(method, '')}-{digest(method, system.key, repr(entries))[:6]}.")
     policy_loop = PolicyLoop(
         **vars(replace(loop, bank=draft)),
         system=system,
         embedder=runner.retriever.embedder,
         accompanied=lambda task, memory, companion: runner.play(run, Played("train", True), task, memory, 0, companion),
-        verify=is_verified(method),
+        verify=isinstance(given, str) and is_verified(given),
     )
     policy_loop.start(entries)
     bank = StoredBank(runner.store.memories, draft.prefix.removesuffix("."))
     bank.apply(draft.changes)
-    named = [system.policies[name] for name in policy_names(method)]
+    named = [given] if isinstance(given, Policy) else [system.policies[name] for name in policy_names(given)]
     learns = any(policy.needs_training for policy in named) and ReadOnly() not in named
     finished = Training(runner, run, bank, policy_loop, method).on(training) if learns else []
     library, (split, tasks) = policy_loop.library(bank.memories()), held_out

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from html import escape
 from statistics import fmean
@@ -17,17 +17,23 @@ from agmr.app.setup.outputs import write_output
 from agmr.app.setup.settings import PathLike
 from agmr.interp.heads.names import all_heads, format_heads
 from agmr.interp.heads.published import ListFormat, write_head_list
-from agmr.interp.records import HeadScores
+from agmr.interp.records import Head, HeadScores
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Heads(HeadScores):
-    """`key` names these scores in a store."""
+class Heads(HeadScores, Sequence[Head]):
+    """As a sequence it is the top five, so it goes wherever heads do. `key` names these scores in a store."""
 
     key: str = ""
+
+    def __len__(self) -> int:
+        return len(self.top())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.top()[index]
 
     @classmethod
     def of(cls, scores: HeadScores, key: str) -> Heads:

@@ -1,7 +1,7 @@
 """Methods' held-out episodes, summed up with intervals."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from agmr.app.results.statistics import mean_interval
@@ -18,7 +18,7 @@ class FamilyScore:
 @dataclass(frozen=True)
 class Score:
     """Means over the held-out tasks. `gain` is over the first method, with a paired interval. Intervals are 95%,
-    and resample memories.
+    and resample memories. A method that follows `agmr` also has its gain over that.
     """
 
     n: int
@@ -33,25 +33,38 @@ class Score:
     reminders: float
     families: dict[str, FamilyScore]
     written_by: str
+    gain_over_agmr: float | None = None
+    gain_over_agmr_interval: tuple[float, float] | None = None
 
 
 def score_methods(methods: Sequence[Scored]) -> dict[str, Score]:
-    return {scored.method: _score(scored, methods[0]) for scored in methods}
+    scores, ours = {}, None
+    for scored in methods:
+        scores[scored.method] = _score(scored, methods[0])
+        if ours:
+            over = _score(scored, ours)
+            scores[scored.method] = replace(
+                scores[scored.method], gain_over_agmr=over.gain, gain_over_agmr_interval=over.gain_interval
+            )
+        ours = scored if scored.method == "agmr" else ours
+    return scores
 
 
 def score_table(scores: Mapping[str, Score]) -> list[dict[str, object]]:
     """One row for each method, ready to print."""
 
-    def spread(value: float, interval: tuple[float, float]) -> str:
-        return f"{value:.1f} [{interval[0]:.1f}, {interval[1]:.1f}]"
+    def spread(value: float | None, interval: tuple[float, float] | None) -> str:
+        return f"{value:.1f} [{interval[0]:.1f}, {interval[1]:.1f}]" if interval else ""
 
     first, reminded = next(iter(scores)), any(score.reminders for score in scores.values())
+    rivalled = first != "agmr" and any(score.gain_over_agmr_interval for score in scores.values())
     return [
         {
             "method": name,
             "n": s.n,
             "reward": spread(s.reward, s.interval),
             f"gain over {first}": "" if name == first else spread(s.gain, s.gain_interval),
+            **({"gain over agmr": spread(s.gain_over_agmr, s.gain_over_agmr_interval)} if rivalled else {}),
             "success": f"{s.success:.1f}",
             "steps": f"{s.steps:.1f}",
             "memory tokens": f"{s.memory_tokens:.1f}",

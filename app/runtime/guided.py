@@ -8,6 +8,7 @@ from pathlib import Path
 from agmr.app.runtime.journals import stored_journal
 from agmr.app.runtime.runner import Runner
 from agmr.app.setup.endpoints import make_endpoint
+from agmr.app.setup.fingerprint import part_key
 from agmr.app.setup.settings import Settings
 from agmr.cache.bank import DraftBank, StoredBank
 from agmr.cache.runs import Played, Run
@@ -65,8 +66,7 @@ class Searcher:
         return gepa.repair(cases), f"reflection by {s.language_model if reflect else self.model.info.name}"
 
     def _parts(self) -> list[object]:
-        embedder = self.settings.embedder
-        return [embedder if isinstance(embedder, str) else type(embedder).__qualname__, self.settings.language_model]
+        return [part_key(self.settings.embedder, self.embedder), self.settings.language_model]
 
 
 def table_cases(env: Dataset, table: Path, split: Split) -> list[Case]:

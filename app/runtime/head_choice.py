@@ -1,20 +1,23 @@
 """The heads to read: those that were named, or the best by a score that is computed once and cached."""
 
+import inspect
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import get_args
+from typing import cast, get_args
 
+from agmr.app.setup.fingerprint import fingerprint
 from agmr.app.setup.models import as_model
+from agmr.app.setup.plugins import resolve
 from agmr.app.setup.settings import OnProgress, PathLike, user_folder
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import InputError, StoreError
 from agmr.interp.heads.names import ALL, all_heads, check_heads, parse_heads
-from agmr.interp.heads.pairs import read_pairs
+from agmr.interp.heads.pairs import Pair, given_pairs, read_pairs
 from agmr.interp.heads.published import PAPER, SHIPPED, read_head_list
-from agmr.interp.heads.scores import head_scores
+from agmr.interp.heads.scores import OwnScore, head_scores
 from agmr.interp.heads.supervision import KINDS, Example, generate_examples
 from agmr.interp.importers.files import read_text
 from agmr.interp.protocols import Model
@@ -26,28 +29,43 @@ _SUPERVISION = {"paper": "chores", "copy": "needles", "qr": "needles", "fitted":
 
 def scored_heads(
     model: PathLike | Model,
-    method: HeadMethod,
+    method: str | OwnScore,
     query: Query,
-    supervision: PathLike | None,
+    supervision: PathLike | Iterable[Pair] | None,
     store: PathLike | Store | None,
     progress: OnProgress,
 ) -> tuple[HeadScores, str]:
     """Every head's score, and the key under which stores keep it."""
     check_query(query)
-    if method not in get_args(HeadMethod):
-        raise InputError(f"unknown method {method!r}: choose among {', '.join(get_args(HeadMethod))}")
-    name = os.fspath(supervision or _SUPERVISION[method])
-    if name in KINDS:
-        examples = generate_examples(name)
+    score = _score(method)
+    like = score if isinstance(score, str) else "paper"  # a user's score reads the same rows as the paper's
+    how = (like in ("copy", "fitted") or (like == "paper" and query == "action"), like == "fitted")
+    if supervision is None or isinstance(supervision, str | os.PathLike):
+        name = os.fspath(supervision or _SUPERVISION[like])
+        examples = generate_examples(name) if name in KINDS else read_pairs(read_text(Path(name)), name, *how)
+    elif isinstance(supervision, Iterable):
+        name, examples = "your own", given_pairs(supervision, *how)
     else:
-        needs_action = method in ("copy", "fitted") or (method == "paper" and query == "action")
-        examples = read_pairs(read_text(Path(name)), name, needs_action, whole=method == "fitted")
+        raise InputError(f"supervision is a file, a generated set's name or a list of pairs, not {supervision!r}")
     model = as_model(model)
-    key = heads_key(model.info, method, query, examples)
+    key = heads_key(model.info, score if isinstance(score, str) else fingerprint(score), query, examples)
     found = next(filter(None, (_stored_heads(place, key) for place in _places(store))), None)
-    scores = found or head_scores(model, _reported(examples, progress), query, method, Path(name).name)
+    scores = found or head_scores(model, _reported(examples, progress), query, score, Path(name).name)
     keep_heads(scores, key, store)
     return scores, key
+
+
+def _score(method: str | OwnScore) -> HeadMethod | OwnScore:
+    if method in get_args(HeadMethod):
+        return cast(HeadMethod, method)
+    if isinstance(method, str) and ":" not in method:
+        raise InputError(f"unknown method {method!r}: choose among {', '.join(get_args(HeadMethod))}, or my_pkg:score")
+    score: OwnScore = resolve("score", method, {}) if isinstance(method, str) else method
+    try:
+        inspect.signature(score).bind("attention", "key")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"a score of your own is a function of (attention, key): {error}") from None
+    return score
 
 
 def heads_key(model: ModelInfo, method: str, query: Query, examples: Sequence[Example]) -> str:
@@ -70,6 +88,11 @@ def pick_heads(
     """The heads that were named, or else those that agmr ships for the model, or else the top five by a method."""
     check_query(query)
     heads = named_heads(heads)
+    if isinstance(heads, HeadScores) and heads.model.name != model.info.name:
+        raise InputError(
+            f"these heads were found in {heads.model.name}, not in {model.info.name}. "
+            "To read the same layers and heads all the same, give their .top()."
+        )
     if heads is not None and not isinstance(heads, str):
         return check_heads(heads, model.info)
     if heads == ALL:

@@ -69,7 +69,7 @@ def trained(
                 runner.report(run, len(rounds), policy.rounds, f"Training {name}")
             weights = Weights(rounds[-1][0], name, info.name, info.revision, heads, tuple(point for _, point in rounds))
             path = str(runner.store.put_weights(weights))
-        system = System({**system.policies, name: policy.using(Decider(weights.network))})
+        system = system.having(name, policy.using(Decider(weights.network)))
         learned.append(Learning(name, path, weights.curve))
     return system, learned
 
@@ -124,7 +124,7 @@ class _PracticeOnTasks:
         self.each: Each = partial(runner.pool.each, finished=lambda _: None)
 
     def attempt(self, policy: Learned, tasks: Sequence[Task]) -> Rollout:
-        system, decider = System({**self._system.policies, self._name: policy}), policy.decider
+        system, decider = self._system.having(self._name, policy), policy.decider
         *_, library = self.library, *(managed for _, managed in upkeep(system, self.library))
         memories = [as_prompt(system.read(Request.of(task), library)) for task in tasks]
         decisions, runner, companion = list(decider.decisions), self._runner, system.companion(library)

@@ -1,6 +1,8 @@
 """An agent, an environment and a store, put together for a run."""
 
 import json
+import logging
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -13,6 +15,7 @@ from agmr.app.runtime.local import LocalPool
 from agmr.app.runtime.pool import Pool, PooledModel, Slot
 from agmr.app.runtime.progress import Pace
 from agmr.app.setup.config import check_settings
+from agmr.app.setup.fingerprint import env_fingerprint, part_key
 from agmr.app.setup.models import as_embedder, as_model, as_spec, in_form
 from agmr.app.setup.plugins import make_env, make_refiner, make_reflector
 from agmr.app.setup.settings import ENVIRONMENTS, OnProgress, PathLike, Settings, quiet
@@ -32,6 +35,7 @@ from agmr.interp.repair.rerun import BestGain, NoHarm, Rerun
 
 T = TypeVar("T")
 _BATCH = 8
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,10 @@ class Runner:
     recipe: Recipe
     progress: OnProgress
     pool: Pool
+    parts: tuple[str, ...]  # what stands for the embedder, the reflector and the refiner in keys
     pace: Pace = field(default_factory=Pace)
+    reused: dict[str, bool] = field(default_factory=dict)  # by episode: whether the store had it before this command
+    tally: Counter[str] = field(default_factory=Counter)
 
     @property
     def bank_name(self) -> str:
@@ -79,6 +86,7 @@ class Runner:
     ) -> Analysis:
         key = episode_key(replace(self.agent, sample=sample), self.env, task, memory, companion)
         roll = partial(rollout, task=task, memory=memory, companion=companion)
+        self.reused.setdefault(key, key in self.store)
         analysis = _once(key, memory, self.store, lambda: self.in_slot(roll, sample))
         run.add_episode(analysis.id, how)
         return analysis
@@ -103,13 +111,12 @@ class Runner:
     def running(self, command: str, **details: Any) -> Iterator[Run]:
         """The run that these settings name: a new one, or the one to resume."""
         s = self.settings
-        parts = (s.embedder, s.reflector, s.refiner)
         settings = {
             "env": self.env.name,
             "world": self.bank_name,
             "model": self.agent.model.info.name,
             "agent": self.agent.key,
-            "parts": [part if isinstance(part, str) else type(part).__qualname__ for part in parts],
+            "parts": list(self.parts),
             "endpoint_model": s.language_model,
             "min_similarity": self.retriever.min_similarity,
             "retries": s.retries,
@@ -120,12 +127,19 @@ class Runner:
             **({"repeats": "by state"} if state_key_of(self.agent, self.env) else {}),
             **({"retrieval": "by task type"} if self.retriever.task_type else {}),
             **({"revision": self.abilities.loop_revision} if self.abilities.loop_revision else {}),
-            **({"prompts": PROMPTS} if "llm" in parts else {}),
+            **({"prompts": PROMPTS} if "llm" in self.parts else {}),
             **details,
         }
         run = self.store.run(f"{command}-{digest(settings)[:10]}")
+        if run.progress():
+            _log.warning("Resuming the run %s, which has the same settings and plug-ins.", run.id)
         with run.hold(Spec(command, settings, self.recipe)):
             yield run
+        if (old := sum(self.reused.values())) or self.tally["tasks"]:
+            _log.warning(
+                "Reused from the store: %d finished training tasks and %d other episodes. Newly played: %d episodes.",
+                *(self.tally["tasks"], old, len(self.reused) - old),
+            )
 
     def seeded_bank(self, run: Run, name: str) -> StoredBank:
         bank = StoredBank(self.store.memories, name)
@@ -138,7 +152,7 @@ class Runner:
 
     def seeds(self, run: Run) -> StoredBank:
         """The unedited seed memories. All of a store's evaluations share them, since gold paths can vary."""
-        return self.seeded_bank(run, f"{self.bank_name}-seeds")
+        return self.seeded_bank(run, "-".join(filter(None, [self.bank_name, self.agent.env_code, "seeds"])))
 
     def report(self, run: Run, done: int, total: int, message: str) -> None:
         run.report(Progress(done, total, self.pace.described(done, total, message)))
@@ -202,22 +216,26 @@ def open_runner(
         made, recipe = make_env(env, seed, settings.env_options), _recipe(env, seed, settings)
         if isinstance(env, str):
             stack.callback(made.close)
-        abilities = Abilities.of(made)
+        abilities, code = Abilities.of(made), env_fingerprint(made, recipe)
         model = in_form(model, settings.form, abilities.form)
         pool = stack.enter_context(closing(_pool(model, made, recipe, settings, progress)))
         pooled = cast(Model, PooledModel(pool))
-        reflector, refiner = make_parts(settings, pooled, abilities, store)
+        embedder, reflector = as_embedder(settings.embedder), make_reflector(settings, pooled, store)
+        refiner = make_refiner(settings, pooled, store)
+        given = (settings.embedder, settings.reflector, settings.refiner)
+        parts = tuple(map(part_key, given, (embedder, reflector, refiner)))
         min_similarity = abilities.min_similarity if settings.min_similarity is None else settings.min_similarity
-        retriever = Retriever(as_embedder(settings.embedder), min_similarity, abilities.task_type)
+        retriever = Retriever(embedder, min_similarity, abilities.task_type)
         heads = pick_heads(pooled, settings.heads, settings.query, store, progress)
-        agent = Agent(pooled, heads, settings.query, settings.decoding, settings.thought_tokens)
-        yield Runner(agent, made, abilities, store, retriever, reflector, refiner, settings, recipe, progress, pool)
+        agent = Agent(pooled, heads, settings.query, settings.decoding, settings.thought_tokens, env_code=code)
+        reflector = with_labels(reflector, abilities)
+        yield Runner(
+            agent, made, abilities, store, retriever, reflector, refiner, settings, recipe, progress, pool, parts
+        )
 
 
-def make_parts(settings: Settings, model: Model, abilities: Abilities, store: Store) -> tuple[Reflector, Refiner]:
-    reflector = make_reflector(settings, model, store)
-    reflector = LabelReflector(reflector, abilities.answer) if abilities.answer else reflector
-    return reflector, make_refiner(settings, model, store)
+def with_labels(reflector: Reflector, abilities: Abilities) -> Reflector:
+    return LabelReflector(reflector, abilities.answer) if abilities.answer else reflector
 
 
 def _pool(model: PathLike | Model, env: Environment, recipe: Recipe, s: Settings, progress: OnProgress) -> Pool:

@@ -29,6 +29,7 @@ class Training:
         """Each task's result. Those that the run has finished are not done again."""
         drafts: dict[Task, tuple[str, Draft]] = {}
         results = []
+        self.runner.tally["tasks"] += sum(self.run.finished(self._key(task)) is not None for task in tasks)
         for done, task in enumerate(tasks):
             for _ in range(_REDRAFTS):
                 if finished := self._finish(task):

@@ -56,6 +56,11 @@ def make_gate(gate: str | Gate) -> Gate:
     return cast(Gate, _make("gate", gate, {}, Gate, {}, {}))
 
 
+def make_method(method: object, settings: Settings, model: Model, store: Store) -> Any:
+    """A user's method, which is a refiner, a reflector or both."""
+    return _make("method", method, {}, object, _offer(settings, model, store), {})
+
+
 def _offer(settings: Settings, model: Model | None, store: Store | None) -> dict[str, Any]:
     readers = {"routes": lambda: routes, "hindsight": lambda: bad_purchase}
     return {"model": lambda: model, "endpoint": lambda: make_endpoint(settings, store), **readers}

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from agmr.app.setup.fingerprint import fingerprint
 from agmr.app.setup.plugins import arguments_for, resolve
 from agmr.interp.errors import InputError
 from agmr.interp.policies import context, external, manage, read, remind, write
@@ -67,7 +68,7 @@ def check_options(systems: Iterable[str], options: Mapping[str, Any]) -> None:
         _arguments(factory, {}, options)
 
 
-def make_system(system: str, options: Mapping[str, Any], offered: Mapping[str, Callable[[], Any]]) -> System:
+def make_system(system: str | Policy, options: Mapping[str, Any], offered: Mapping[str, Callable[[], Any]]) -> System:
     """A policy gets each of `offered` that it names. With no policy that reads, `vector` does."""
 
     def make(name: str) -> Policy:
@@ -76,10 +77,12 @@ def make_system(system: str, options: Mapping[str, Any], offered: Mapping[str, C
             raise InputError(f"{name} is not an agmr.Policy")
         return policy
 
-    policies = {name: make(name) for name in policy_names(system)}
+    policies = {"own": system} if isinstance(system, Policy) else {name: make(name) for name in policy_names(system)}
     if sum(isinstance(policy, remind.RemindNever) for policy in policies.values()) > 1:
         raise InputError(f"{system} has two ways to remind; compare them as two methods")
-    return System(policies if System(policies).does("read") else {"vector": make("vector"), **policies})
+    fingerprints = {name: fingerprint(policy) for name, policy in policies.items() if name not in POLICIES}
+    reading = {} if System(policies).does("read") else {"vector": make("vector")}
+    return System(reading | policies, fingerprints)
 
 
 def _factory(name: str) -> Any:

@@ -1,7 +1,8 @@
-"""A supervision set for the head score, from JSONL: one (prompt, key context) pair a line."""
+"""A user's supervision set for the head score: (prompt, key context) pairs, as lines of JSONL or as Python objects."""
 
 import json
 import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from agmr.interp.errors import InputError
@@ -10,6 +11,8 @@ from agmr.interp.importers.messages import read_messages
 from agmr.interp.importers.text import json_values
 from agmr.interp.importers.values import lowered
 from agmr.interp.records import Episode, Memory, Message, Placement, Segment, Step, Task
+
+Pair = Mapping[str, Any] | Sequence[Any]
 
 
 def read_pairs(text: str, name: str, need_action: bool = True, whole: bool = False) -> list[Example]:
@@ -25,6 +28,17 @@ def read_pairs(text: str, name: str, need_action: bool = True, whole: bool = Fal
     ]
     if not examples:
         raise InputError(f"{name} holds no pairs")
+    return examples
+
+
+def given_pairs(pairs: Iterable[Pair], need_action: bool = True, whole: bool = False) -> list[Example]:
+    """Each is a dict like a line of the file, or a tuple of its prompt, key and action."""
+    examples = []
+    for number, pair in enumerate(pairs):
+        named = dict(zip(("prompt", "key", "action"), pair, strict=False)) if isinstance(pair, tuple | list) else pair
+        examples.append(_example(named, f"pair {number}", need_action, whole))
+    if not examples:
+        raise InputError("the supervision holds no pairs")
     return examples
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from agmr.interp.context.prompt import Prompt, episode_prompts, passes, step_prompt
 from agmr.interp.errors import InputError
@@ -20,17 +22,24 @@ _RIDGE = 0.1  # of the largest head's energy: close heads then share their weigh
 _NO_HEAD = 1e-9
 _CANDIDATES = 128
 _QUESTION = "?question"
+OwnScore = Callable[[Floats, slice], ArrayLike]
+"""One number for each head, from a pair's attention [head, position] and the positions of its key."""
 
 
 def head_scores(
-    model: Model, examples: Iterable[Example], query: Query = "action", method: HeadMethod = "paper", name: str = ""
+    model: Model,
+    examples: Iterable[Example],
+    query: Query = "action",
+    method: HeadMethod | OwnScore = "paper",
+    name: str = "",
 ) -> HeadScores:
-    """`name` is what the supervision set is called in reports."""
+    """`name` is what the supervision set is called in reports. A user's score counts as imported, under its name."""
     if method == "fitted":
         steps = [step for example in examples for step in _ablated_steps(model, example, query)]
         count, scorer = len(steps), _fitter(steps)
     else:
-        per_pair = {"paper": paper_score, "copy": copy_score, "qr": query_focused_score}[method]
+        built_in = {"paper": paper_score, "copy": copy_score, "qr": query_focused_score}
+        per_pair = built_in[method] if isinstance(method, str) else partial(_own_score, method)
         values = np.array([value for example in examples for value in per_pair(model, example, query)])
         count, scorer = len(values), lambda counts: counts @ values / (1 if method == "paper" else len(values))
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
@@ -40,6 +49,9 @@ def head_scores(
     shaped = np.full((len(scores), model.info.layers, model.info.heads), floor, np.float32)
     layers, heads = np.array(all_heads(model.info)).T
     shaped[:, layers, heads] = scores
+    if not isinstance(method, str):
+        name = f"the score {getattr(method, '__name__', type(method).__name__)} on {count} pairs of {name}"
+        return HeadScores(shaped[0], shaped[1:], model.info, "imported", query, name, count)
     return HeadScores(shaped[0], shaped[1:], model.info, method, query, name, count)
 
 
@@ -48,6 +60,17 @@ def paper_score(model: Model, example: Example, query: Query) -> Iterator[Floats
     prompts, keys = _keyed(model, example)
     for t, rows in attention_rows(model, prompts, all_heads(model.info), query):
         yield rows[:, keys[t].start : keys[t].stop].sum(axis=1)
+
+
+def _own_score(score: OwnScore, model: Model, example: Example, query: Query) -> Iterator[Floats]:
+    """Pairs are averaged."""
+    prompts, keys = _keyed(model, example)
+    for t, rows in attention_rows(model, prompts, all_heads(model.info), query):
+        values = np.asarray(score(rows, slice(keys[t].start, keys[t].stop)), np.float32)
+        if values.shape != (len(rows),) or not np.isfinite(values).all():
+            fault = "a number that is not finite" if values.shape == (len(rows),) else f"the shape {values.shape}"
+            raise InputError(f"a score must give one finite number for each of the {len(rows)} heads, and gave {fault}")
+        yield values
 
 
 def copy_score(model: Model, example: Example, query: Query) -> Iterator[Floats]:

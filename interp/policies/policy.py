@@ -25,7 +25,7 @@ class Request:
 
 
 class Policy:
-    """Override any of the four. A policy's `repr` names its results in the store, so make it a dataclass."""
+    """Override any of the four. A policy's code and fields key its results in the store."""
 
     needs_training: ClassVar[bool] = True  # a system whose policies all say no skips the training tasks
 
@@ -51,9 +51,17 @@ class Policy:
 
 @dataclass(frozen=True)
 class System:
-    """Policies, each with its name, applied in order."""
+    """Policies, each with its name, applied in order. `fingerprints` has those of the user's, by name."""
 
     policies: Mapping[str, Policy]
+    fingerprints: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return f"System(policies={{{', '.join(f'{name!r}: {self._key(name)}' for name in self.policies)}}})"
+
+    def having(self, name: str, policy: Policy) -> System:
+        return replace(self, policies={**self.policies, name: policy})
 
     def does(self, *jobs: str) -> bool:
         return any(policy.does(job) for policy in self.policies.values() for job in jobs)
@@ -79,8 +87,13 @@ class System:
         return list({entry.id: entry for entry in (*standing, *found)}.values())
 
     def companion(self, library: Library) -> Companions | None:
-        watching = tuple(policy for policy in self.policies.values() if policy.does("watch"))
-        return Companions(watching, library) if watching else None
+        watching = {name: policy for name, policy in self.policies.items() if policy.does("watch")}
+        return Companions(tuple(watching.values()), library, tuple(map(self._key, watching))) if watching else None
+
+    def _key(self, name: str) -> str:
+        """A plain object's `repr` is only its address. A learned policy's has the weights that it has come to."""
+        policy = self.policies[name]
+        return ("" if type(policy).__repr__ is object.__repr__ else repr(policy)) + self.fingerprints.get(name, "")
 
 
 @dataclass(frozen=True)
@@ -89,11 +102,12 @@ class Companions:
 
     policies: tuple[Policy, ...]
     library: Library
+    keys: tuple[str, ...]  # one for each policy
 
     @property
     def key(self) -> str:
         entries = [(e.id, e.text, e.kind, e.sources, e.archived) for e in self.library.entries]
-        return digest(list(map(repr, self.policies)), entries)
+        return digest(self.keys, entries)
 
     def start(self, task: Task) -> Watcher:
         watchers = [watcher for policy in self.policies if (watcher := policy.watch(task, self.library))]

@@ -3,7 +3,7 @@
 from dataclasses import fields
 
 import pytest
-from helpers import ScriptedModel, scripted_settings
+from helpers import ScriptedModel, WordEmbedder, as_built_in, scripted_settings
 
 import agmr
 from agmr.app.runtime.runner import open_runner
@@ -74,8 +74,9 @@ def test_any_optional_member_may_stand_alone(member, tmp_path):
         (tuple(OPTIONAL), ("door-0-by-room", "run-e2a438608c", "da90c051f19063bb")),
     ],
 )
-def test_banks_runs_and_episodes_keep_the_names_that_stores_have(members, names, tmp_path):
+def test_banks_runs_and_episodes_keep_the_names_that_stores_have(members, names, tmp_path, monkeypatch):
     env, settings = door_with(*members), scripted_settings(min_similarity=None, gate="paper")
+    as_built_in(monkeypatch, type(env), WordEmbedder)
     with open_runner("run", env, ScriptedModel(), tmp_path, 0, settings, quiet) as runner, runner.running("run") as run:
         key = episode_key(runner.agent, env, agmr.Task("dev/0", "Open door 0."), NO_MEMORY)
         assert (runner.bank_name, run.id, key) == names

@@ -184,3 +184,46 @@ def test_results_under_hooks_never_mix_with_the_intact_models(tiny, tmp_path):
     with tiny.without_heads([(0, 0), (1, 1)]):
         changed = analyze()
     assert changed.id != intact.id == analyze().id and not np.allclose(changed.matrix, intact.matrix)
+
+
+OWN_PAIRS = [
+    ("The code is 7391.\nThe cat is Miso.\nWhat is the code?", "The code is 7391.", "7391"),
+    {"prompt": "The code is 7391.\nThe cat is Miso.\nWho is the cat?", "key": "The cat is Miso.", "action": "Miso"},
+]
+
+
+def test_a_users_score_on_pairs_in_python_gives_heads_that_go_wherever_heads_do(tiny, model, tmp_path):
+    def times(factor):
+        return agmr.find_heads(
+            tiny, method=lambda attention, key: factor * attention[:, key].sum(1), supervision=OWN_PAIRS, store=tmp_path
+        )
+
+    paper, own = agmr.find_heads(tiny, supervision=iter(OWN_PAIRS)), times(2)
+    assert own.scores == pytest.approx(paper.scores, rel=1e-5)  # a mean of two pairs, and their sum
+    assert times(-2).scores == pytest.approx(-own.scores) and "<lambda> on 2 pairs" in own.title
+    assert agmr.open_store(tmp_path).heads(own.key).top() == own.top() == tuple(own)
+    log = [{"role": "system", "content": "- Be brief."}, {"role": "user", "content": "Hi"}]
+    log += [{"role": "assistant", "content": "Hello"}]
+    (result,) = agmr.analyze(log, model=tiny, heads=own)
+    assert result.utilization.heads == own.top() and np.array_equal(result.scaled("raw", own), result.matrix)
+    with tiny.without_heads(own):
+        assert tiny.is_altered
+    with pytest.raises(InputError, match="these heads were found in"):
+        agmr.analyze(log, model=model, heads=own)
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"),
+    [
+        ({"method": lambda attention, key: attention.sum()}, r"each of the 12 heads, and gave the shape \(\)"),
+        ({"method": lambda attention, key: attention[:, 0] * np.nan}, "not finite"),
+        ({"method": lambda attention: 0}, r"a function of \(attention, key\)"),
+        ({"method": 3}, r"a function of \(attention, key\)"),
+        ({"supervision": [("A prompt.", "No such key.", "So.")]}, "pair 0: the key stands 0 times"),
+        ({"supervision": []}, "no pairs"),
+        ({"supervision": 3}, "a list of pairs"),
+    ],
+)
+def test_a_wrong_score_or_pair_is_named(tiny, how, cause):
+    with pytest.raises(InputError, match=cause):
+        agmr.find_heads(tiny, **{"supervision": OWN_PAIRS} | how)
