@@ -242,7 +242,7 @@ def test_the_users_files_are_in_the_prompt(tmp_path):
         ("kv", {"k": 0}, "k=0: Input should be greater than 0"),
         ("traj", {"k": 2}, "for methods that are made of policies"),
         ("remind-never+remind-always", {}, "two ways to remind"),
-        ("builtins:object", {}, "not an agmr.Policy"),
+        ("vector+builtins:object", {}, "not an agmr.Policy"),
     ],
 )
 def test_a_bad_system_is_refused(tmp_path, methods, options, cause):
