@@ -14,11 +14,13 @@ from agmr.app.jobs.read_logs import read_logs
 from agmr.app.setup.models import as_model
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.interp.context.splice import edit_episode
-from agmr.interp.errors import InputError
+from agmr.interp.endpoint.client import Endpoint
+from agmr.interp.errors import InputError, map_past_waits
 from agmr.interp.evidence.ablation import MATTERS
 from agmr.interp.evidence.margins import action_log_probs
 from agmr.interp.protocols import Model
 from agmr.interp.records import Case, Edit, Episode
+from agmr.interp.repair.asked import calls_for
 from agmr.interp.repair.replay import StepReplay, choice_at, replay_step
 
 Half = Literal["held-out", "tuning"]
@@ -36,12 +38,16 @@ class EditSet:
 
 @dataclass(frozen=True)
 class JudgedEdit:
-    """`by_gain` is the rival's answer: the wanted action gains 0.5 nats, and more than the action taken does."""
+    """`by_gain` is the rival's answer: the wanted action gains 0.5 nats, and more than the action taken does.
+
+    `by_asking` is that of the language model alone, if there is one.
+    """
 
     name: str
     kind: str
     replay: StepReplay
     by_gain: bool
+    by_asking: bool
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ class Passes:
     rejected: int
     by_gain: int
     by_gain_interval: tuple[float, float]
+    by_asking: int
 
 
 @dataclass(frozen=True)
@@ -72,15 +79,20 @@ def bench_replay(
     model: PathLike | Model = DEFAULT_MODEL,
     half: Half = "held-out",
     sets: int | None = None,
+    endpoint: Endpoint | None = None,
     progress: OnProgress = quiet,
 ) -> ReplayReport:
     """Judge each edit of one half's first `sets` sets, by default all. Nothing was tuned on the held-out half."""
     if not (chosen := edit_sets(half)[:sets]):
         raise InputError("no set was chosen: the halves are held-out and tuning, and at least one set is needed")
+    if endpoint:  # so that one batch has all the requests
+        map_past_waits(
+            lambda asked: calls_for(endpoint, *asked), [(s.case, [e]) for s in chosen for e in s.edits.values()]
+        )
     model, edits = as_model(model), list[JudgedEdit]()
     for done, own in enumerate(chosen):
         progress(done, len(chosen), f"Replaying {own.name}")
-        edits += _judged(model, own)
+        edits += _judged(model, own, endpoint)
     groups = {kind: (kind,) for kind in ("right", *_WRONG)} | {"wrong": _WRONG}
     kinds = {name: _passes([edit for edit in edits if edit.kind in group]) for name, group in groups.items()}
     return ReplayReport(model.info.name, half, kinds, tuple(edits))
@@ -109,7 +121,7 @@ def _edit_set(row: dict[str, Any]) -> EditSet:
     return EditSet(row["name"], Case(episode, 0, row["wanted"]), edits)
 
 
-def _judged(model: Model, own: EditSet) -> Iterator[JudgedEdit]:
+def _judged(model: Model, own: EditSet, endpoint: Endpoint | None) -> Iterator[JudgedEdit]:
     def taken(episode: Episode) -> float:
         return float(action_log_probs(model, episode)[step])
 
@@ -117,8 +129,9 @@ def _judged(model: Model, own: EditSet) -> Iterator[JudgedEdit]:
     before, taken_before = choice_at(model, episode, step, wanted), taken(episode)
     for kind, edit in own.edits.items():
         rival = taken(edit_episode(episode, [edit])) - taken_before
-        found = replay_step(model, episode, [edit], step, wanted, before=before)
-        yield JudgedEdit(own.name, kind, found, MATTERS <= found.after.log_prob - before.log_prob > rival)
+        found = replay_step(model, episode, [edit], step, wanted, before=before, endpoint=endpoint)
+        asks = endpoint is not None and calls_for(endpoint, own.case, [edit])[0] == wanted
+        yield JudgedEdit(own.name, kind, found, MATTERS <= found.after.log_prob - before.log_prob > rival, asks)
 
 
 def _passes(edits: Sequence[JudgedEdit]) -> Passes:
@@ -130,4 +143,13 @@ def _passes(edits: Sequence[JudgedEdit]) -> Passes:
 
     outcomes, by_gain = Counter(edit.replay.outcome for edit in edits), sum(edit.by_gain for edit in edits)
     accepted, unproven, rejected = outcomes["accepted"], outcomes["unproven"], outcomes["rejected"]
-    return Passes(len(edits), accepted, interval(accepted), unproven, rejected, by_gain, interval(by_gain))
+    return Passes(
+        len(edits),
+        accepted,
+        interval(accepted),
+        unproven,
+        rejected,
+        by_gain,
+        interval(by_gain),
+        sum(edit.by_asking for edit in edits),
+    )

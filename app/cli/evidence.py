@@ -78,7 +78,7 @@ def verify(
         str | None, Option(help="Your function from a memory's text to a score, as my_pkg:score.")
     ] = None,
     command: Annotated[str | None, Option(help="Your program that scores the memory file at {}.")] = None,
-    gate: Annotated[str | None, Option(help="Your own judge of edits, as my_pkg:MyGate.")] = None,
+    gate: Annotated[str | None, Option(help="replay, or your own judge of edits, as my_pkg:MyGate.")] = None,
     timeout: Annotated[float, Option(help="Seconds that the program may take.")] = 3600,
     check: Annotated[bool, Option(help="Without a check, the edit is recorded as unverified.")] = True,
     accept: Annotated[bool, Option("--accept", help="Keep the edit whatever the evidence says.")] = False,

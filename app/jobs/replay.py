@@ -12,6 +12,7 @@ from agmr.app.setup.settings import OnProgress, PathLike
 from agmr.cache.store import Store
 from agmr.interp.context.actions import is_taken, wanted_case
 from agmr.interp.context.splice import edit_episode
+from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Model
 from agmr.interp.records import Analysis, Episode, Verdict
@@ -27,6 +28,7 @@ class StoredReplay:
     model: PathLike | Model | None
     store: Store | None
     progress: OnProgress
+    endpoint: Endpoint | None = None
 
     def judge(self, attempt: Attempt) -> Verdict:
         attempt, edited = self._aimed(attempt), edit_episode(attempt.episode, attempt.edits)
@@ -34,7 +36,7 @@ class StoredReplay:
         moved = attempt.episode.memory != self.analysis.episode.memory
         before = failed(self._read_again(model, attempt.episode) if moved else self.analysis)
         self.progress(0, 2, "Replaying the log with the edit and without it")
-        gate = Replay(model, list(map(failed, self.others)), self.min_gain)
+        gate = Replay(model, list(map(failed, self.others)), self.min_gain, self.endpoint)
         verdict = gate.judge(replace(attempt, episode=before.episode, episode_id=before.id))
         if not self.store:
             return verdict

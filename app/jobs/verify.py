@@ -66,6 +66,7 @@ def verify(
     With an `endpoint` it is `resampled`, and no local model loads. The step is sampled there `samples` times with and
     without the edits, as are `fine_steps` others of each log. A sample is at fault if it breaks the rule `segment`, by
     default the one that the judges found broken, or else if it is not the `wanted` action.
+    With `gate="replay"`, the endpoint only says which action the edits ask for, so any language model will do.
     """
     opened = store_for(episode, store)
     result = as_result(episode, opened)
@@ -87,19 +88,20 @@ def verify(
     logs = [as_result(other, opened) for other in others]
 
     named: list[Gate] = [] if check else [Unchecked()]
+    judges = Judges.named(checks, endpoint, endpoint_model, endpoint_options, opened)
+    replay = StoredReplay(result, logs, min_gain, model, opened, progress, judges.endpoint)
     if gate is not None:
-        named.append(make_gate(gate))
+        named.append(replay if gate == "replay" else make_gate(gate))
     if evaluator is not None:
         scorer = resolve("evaluator", evaluator, {}) if isinstance(evaluator, str) else evaluator
         named.append(UserScore(scorer, result, opened))
-    judges = Judges.named(checks, endpoint, endpoint_model, endpoint_options, opened)
-    if resampler := resampler_for(result, judges, samples, progress):
+    if gate != "replay" and (resampler := resampler_for(result, judges, samples, progress)):
         named.append(Resample(resampler, result, segment, logs, fine_steps, opened))
     elif segment is not None:
         raise InputError("--segment names the rule that samples are judged by, so it needs --endpoint")
     if named[1:]:
         raise InputError("each of --endpoint, --evaluator, --command, --gate and --no-check is a check of its own")
-    if named and moved:
+    if named and moved and gate != "replay":
         raise InputError("only a re-run or a replay can start from the memory's current version")
 
     progress(0, 0, "Verifying" if named else "Loading the model")
@@ -108,7 +110,7 @@ def verify(
     elif opened and origin.recipe and (world := origin.built_in or env) and wanted is None:
         chosen = StoredRerun(result, world, origin.recipe, model_of(result, model), opened, progress)
     else:
-        chosen = StoredReplay(result, logs, min_gain, model, opened, progress)
+        chosen = replay
     verdict = chosen.judge(attempt)
     if opened:
         opened.put_verdict(verdict)

@@ -7,6 +7,7 @@ from typer import Option
 
 from agmr.app.cli.options import JsonOption, ModelOptions, grouped
 from agmr.app.cli.output import print_json, print_table, progress_display, say
+from agmr.app.setup.endpoints import open_endpoint
 
 
 @grouped
@@ -14,13 +15,16 @@ def replay(
     model: ModelOptions,
     half: Annotated[Literal["held-out", "tuning"], Option(help="Nothing was tuned on the held-out half.")] = "held-out",
     sets: Annotated[int | None, Option(min=1, help="At most this many of the half's 24 sets.")] = None,
+    endpoint: Annotated[str | None, Option(help="A language model that says what an edit asks for.")] = None,
+    endpoint_model: Annotated[str | None, Option(help="Its name at the endpoint.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Put right, opposite, quoting and irrelevant edits to the replay of `agmr verify`, and count those that pass."""
     from benchmarks.replay_check import bench_replay
 
+    remote = open_endpoint(endpoint, endpoint_model, {}, None) if endpoint else None
     with progress_display() as progress:
-        report = bench_replay(model=model.lazy(), half=half, sets=sets, progress=progress)
+        report = bench_replay(model=model.lazy(), half=half, sets=sets, endpoint=remote, progress=progress)
     if as_json:
         return print_json(asdict(report))
 
@@ -28,7 +32,7 @@ def replay(
         return f"{count} of {n}, {count / n:.0%} [{interval[0]:.0%}, {interval[1]:.0%}]"
 
     print_table(
-        ("edit", "accepted", "unproven", "rejected", "accepted by gain alone"),
+        ("edit", "accepted", "unproven", "rejected", "accepted by gain alone", "by the endpoint alone"),
         (
             (
                 kind,
@@ -36,6 +40,7 @@ def replay(
                 p.unproven,
                 p.rejected,
                 share(p.by_gain, p.n, p.by_gain_interval),
+                p.by_asking if endpoint else "",
             )
             for kind, p in report.kinds.items()
         ),

@@ -10,6 +10,7 @@ import numpy as np
 from agmr.interp.context.actions import sides_of, wanted_case
 from agmr.interp.context.prompt import last_prompt
 from agmr.interp.context.splice import edit_episode
+from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import MATTERS, regressed
 from agmr.interp.evidence.fidelity import proxy_note
@@ -17,6 +18,7 @@ from agmr.interp.evidence.margins import action_log_probs, token_log_probs, tota
 from agmr.interp.evidence.probes import OptionChoice
 from agmr.interp.protocols import Model
 from agmr.interp.records import Analysis, Case, Edit, Episode, Floats, Regression, Verdict
+from agmr.interp.repair.asked import calls_for
 from agmr.interp.repair.gates import Attempt, Outcome
 from agmr.interp.repair.placebos import direction, placebos
 
@@ -88,6 +90,7 @@ def replay_step(
     *,
     min_gain: float = MATTERS,
     before: Preference | None = None,
+    endpoint: Endpoint | None = None,
 ) -> StepReplay:
     """Accept edits that turn the model's choice to `wanted`, and not merely by mentioning it. No other step is read.
 
@@ -95,7 +98,7 @@ def replay_step(
     """
     before = before or choice_at(model, episode, step, wanted)
     found = _by_choice(before, choice_at(model, edit_episode(episode, edits), step, wanted), min_gain)
-    return _controlled(model, Case(episode, step, wanted), edits, found)
+    return _controlled(model, Case(episode, step, wanted), edits, found, endpoint)
 
 
 @dataclass(frozen=True)
@@ -117,12 +120,14 @@ class StepOnlyReplay:
 class Replay:
     """Accepts edits that `replay_step` would, if no other step regresses, here or in `others`.
 
-    With no wanted action, as for a prune, they must shorten the prompt instead.
+    With no wanted action, as for a prune, they must shorten the prompt instead. A language model on the `endpoint`
+    takes the place of the controls, and the local model need then only move toward the wanted action.
     """
 
     model: Model
     others: Sequence[Analysis] = ()
     min_gain: float = MATTERS
+    endpoint: Endpoint | None = None
 
     def judge(self, attempt: Attempt) -> Verdict:
         model, log, step = self.model, attempt.episode, attempt.step
@@ -143,7 +148,7 @@ class Replay:
             found = _by_choice(choices[0], choices[1], self.min_gain)
             if regressions:
                 found = replace(found, outcome="rejected", reason="Another step's action became less likely.")
-            found = _controlled(model, case, attempt.edits, found)
+            found = _controlled(model, case, attempt.edits, found, self.endpoint)
             outcome, said = found.outcome, found.explanation
         else:
             outcome = "accepted" if change < 0 and not regressions else "rejected"
@@ -175,9 +180,20 @@ def _by_choice(before: Preference, after: Preference, min_gain: float) -> StepRe
     return StepReplay(outcome, reason, before, after)
 
 
-def _controlled(model: Model, case: Case, edits: Sequence[Edit], found: StepReplay) -> StepReplay:
+def _controlled(
+    model: Model, case: Case, edits: Sequence[Edit], found: StepReplay, endpoint: Endpoint | None
+) -> StepReplay:
     """Put a change of choice to each control in turn, until one fails. Prunes mention nothing, so they need none."""
-    if found.outcome != "accepted" or all(edit.kind == "prune" for edit in edits):
+    if found.outcome == "rejected" or found.before.lead > 0 or all(edit.kind == "prune" for edit in edits):
+        return found
+    if endpoint:
+        action, why = calls_for(endpoint, case, edits)
+        named = {case.wanted: "the wanted action", case.taken: "the action taken"}.get(action, "neither action")
+        reason = (
+            f"The model moved toward the wanted action. {endpoint.model} reads the edit as asking for {named}: {why}"
+        )
+        return replace(found, outcome="accepted" if action == case.wanted else "rejected", reason=reason)
+    if found.outcome != "accepted":
         return found
     fork = found.before.forks.index(found.before.lead)  # where the model was most wrong
     for name, placebo in placebos(edits, case.wanted):

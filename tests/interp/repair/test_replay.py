@@ -1,5 +1,7 @@
 """A replay passes an edit for what it asks, and not for the words that it mentions."""
 
+import json
+
 import numpy as np
 import pytest
 from helpers import WordTokenizer
@@ -7,6 +9,7 @@ from helpers import WordTokenizer
 import agmr
 from agmr import Edit
 from agmr.interp.context.actions import is_taken
+from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.errors import InputError
 from agmr.interp.records import ModelInfo
 from agmr.interp.repair.placebos import mentioned, placebos
@@ -121,3 +124,34 @@ def test_the_benchmark_counts_by_kind_beside_the_rule_of_gain_alone():
 def test_the_benchmarks_command(bench, tiny_folder):
     code, out, _ = bench("replay", "--model", tiny_folder, "--sets", 1)
     assert code == 0 and "0 of 3" in out and "held-out half" in out
+
+
+@pytest.mark.parametrize(
+    ("text", "habits", "answer", "outcome"),
+    [
+        ("You must head west.", {"north": 8}, "b", "accepted"),  # the choice need not turn
+        ("You must not head west.", {}, "a", "rejected"),
+        ("A song is called west.", {}, "neither", "rejected"),
+        ("Bats sleep.", {}, None, "rejected"),
+        ("You must head west.", {"west": 2}, None, "unproven"),
+    ],
+)
+def test_a_language_model_takes_the_controls_place_and_is_not_told_what_is_wanted(
+    scripted, text, habits, answer, outcome
+):
+    scripted.answer = lambda request: json.dumps({"why": "So.", "calls_for": answer})
+    model, endpoint = Suggestible(**habits), Endpoint(scripted.url, "m")
+    found = replay_step(model, log(), [Edit("add", "", f"- {text}")], 0, "go west", endpoint=endpoint)
+    assert (found.outcome, model.calls) == (outcome, 4)
+    asked = {"edits": [{"old": "", "new": f"- {text}"}], "request": "Which way?", "a": "go north", "b": "go west"}
+    assert [json.loads(request["messages"][-1]["content"]) for request in scripted.requests] == [asked] * bool(answer)
+
+
+@pytest.mark.parametrize(("answer", "code"), [("b", 0), ("a", 1)])
+def test_the_replay_gate_with_an_endpoint_samples_nothing(cli, model, scripted, answer, code):
+    turns = [("system", "- The code is 1204.\n- Be brief."), ("user", "The code?"), ("assistant", "It is 1204.")]
+    (result,) = agmr.analyze([{"role": r, "content": c} for r, c in turns], model=model, heads="20-3", store=".agmr")
+    scripted.replies = [json.dumps({"why": "It gives that code.", "calls_for": answer})]
+    edit = ("--set", "s0=- The code is 7391.", "--step", 0, "--wanted", "It is 7391.")
+    found, out, _ = cli("verify", result.id, *edit, "--gate", "replay", *scripted.flags)
+    assert found == code and "replayed" in out and len(scripted.requests) == 1
