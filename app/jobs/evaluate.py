@@ -154,7 +154,7 @@ class _Methods:
             nearest = runner.nearest(self.held_out, memories)
             played = runner.play_all(self.job, Played(self.split), nearest, f"Scoring {method}")
         seeds = self.runner.nearest(self.held_out, self.seeds.memories())
-        is_synthetic, writer = runner.abilities.is_synthetic, author(method, given, runner.settings)
+        is_synthetic, writer = runner.abilities.is_synthetic, author(given, runner.settings)
         rows = (
             _row(method, one, seed.name.removeprefix(self.seeds.prefix), is_synthetic(one.episode.task), writer)
             for one, seed in zip(played, seeds.values(), strict=True)

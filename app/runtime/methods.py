@@ -112,12 +112,12 @@ def learner(method: str, runner: Runner, run: Run, tasks: Sequence[Task]) -> Loo
     return loop
 
 
-def author(method: str, given: Method, settings: Settings) -> str:
+def author(method: Method, settings: Settings) -> str:
     """Who writes a method's memory, if anyone does: a language model, rules, or the user's own refiner."""
     # Reports are shared, and a program's arguments may hold a key.
     language_model = settings.endpoint_model or "".join((settings.endpoint or "").split()[:1])
-    if is_loop_part(given):
-        return given if isinstance(given, str) else type(given).__name__
+    if is_loop_part(method):
+        return method if isinstance(method, str) else type(method).__name__
     if method == "gepa":
         return language_model or "the agent's model"
     if method in (*SEARCHES, "agmr-rules"):
