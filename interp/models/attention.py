@@ -76,8 +76,7 @@ def biased_outputs(
 
     columns = (reached * _BIAS_QUERY, bias / (_BIAS_QUERY * scaling), torch.zeros_like(bias))
     query, key, value = map(widened, states, columns)
-    z = scaled_dot_product_attention(query, key, value, mask.to(query), scale=scaling, enable_gqa=True)
-    return z[..., :-_SPARE_WIDTH].transpose(1, 2)
+    return _grouped(query, key, value, mask, scaling)[..., :-_SPARE_WIDTH]
 
 
 def head_outputs(
@@ -89,9 +88,11 @@ def head_outputs(
     softcap: float | None,
 ) -> torch.Tensor:
     """z, as [batch, query, head, d_head]. With no mask, the queries are the last positions, and see all before them."""
-    (batch, heads, length, size), (_, shared, width, _) = query.shape, key.shape
+    (_, heads, length, size), (_, shared, width, _) = query.shape, key.shape
     mask = None if mask is None else mask.to(query.device)  # a model may be spread over several
     if mask is None and length == width and not softcap:
+        if not query.is_cpu:  # as in `_grouped`; a causal kernel needs a row for each query, so the keys are copied
+            key, value = (state.repeat_interleave(heads // shared, dim=1) for state in (key, value))
         z = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scaling, enable_gqa=True)
         return z.transpose(1, 2)
     if mask is None and is_split(query) and not softcap and value.shape[-1] == size:
@@ -100,10 +101,21 @@ def head_outputs(
         mask = causal_mask(query, key)
     if mask is not None and softcap:  # SDPA cannot cap its scores
         return weighted_values(patterns(query, key, mask, scaling, softcap), value)
+    return _grouped(query, key, value, mask, scaling)
+
+
+def _grouped(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor | None, scaling: float
+) -> torch.Tensor:
+    """z. Heads that share keys go in as more rows of one head, so the keys are not copied for each.
+
+    On CUDA, `enable_gqa` with a mask or in float32 leaves only the kernel that keeps every score.
+    """
+    (batch, heads, length, size), (_, shared, width, _) = query.shape, key.shape
     if mask is not None and mask.is_floating_point():
-        z = scaled_dot_product_attention(query, key, value, mask.to(query.dtype), scale=scaling, enable_gqa=True)
-        return z.transpose(1, 2)
-    # Heads that share keys go in as more rows of one head, so the keys are not copied for each.
+        mask = mask.to(query)
+        if query.is_cpu:  # its fused kernel takes both, which saves repeating the mask
+            return scaled_dot_product_attention(query, key, value, mask, scale=scaling, enable_gqa=True).transpose(1, 2)
     visible = None if mask is None else mask.expand(batch, 1, length, width).repeat(1, 1, heads // shared, 1)
     z = scaled_dot_product_attention(query.reshape(batch, shared, -1, size), key, value, visible, scale=scaling)
     return z.reshape(batch, heads, length, -1).transpose(1, 2)

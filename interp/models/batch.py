@@ -130,7 +130,7 @@ class Batcher:
                 position_ids=torch.tensor([[p for span in positions for p in span]], device=device),
                 attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),  # so that none is built
                 use_cache=False,
-                logits_to_keep=torch.tensor(wanted, dtype=torch.long, device=device),
+                logits_to_keep=wanted,
             ).logits[0]
         return logits.split([len(c.wanted) for c in chunks])  # type: ignore[no-any-return]
 

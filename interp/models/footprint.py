@@ -58,10 +58,25 @@ def require_pass_fits(hf: Any, tokens: int, patterns: bool) -> None:
     _require(need, hf.device, f"one pass over {tokens:,} tokens", advice)
 
 
+def require_gradient_fits(hf: Any, queries: int, keys: int, totals: int, patterns: bool) -> None:
+    """A backward pass keeps, in every layer, what its `queries` computed and their view of the `keys`.
+
+    It also has float32 gradients for the keys and values of `totals` tokens.
+    """
+    config, size = hf.config.get_text_config(), hf.dtype.itemsize
+    need = config.num_hidden_layers * queries * _activations(config) * size
+    for layer in (config.per_layer_config[n] for n in attention_layers(config)):
+        heads = layer.num_attention_heads
+        mask = 0 if hf.device.type == "cpu" else heads // _kv_heads(layer) * size  # repeated for heads that share keys
+        scores = 12 * heads if patterns or hf.device.type == "mps" else mask  # MPS has no fused backward pass
+        need += queries * keys * scores + 2 * _kv_width(layer) * (2 * keys * size + 4 * totals)
+    _require(need, _home(hf), f"influence on {keys:,} tokens", "Use a smaller model, or cut a log with --window.")
+
+
 def _activations(config: Any) -> int:
     """About how many numbers a layer computes for a token."""
     width = getattr(config, "intermediate_size", None)
-    return int(3 * (width if isinstance(width, int) else 4 * config.hidden_size) + 8 * config.hidden_size)
+    return int(4 * (width if isinstance(width, int) else 4 * config.hidden_size) + 14 * config.hidden_size)
 
 
 def _home(hf: Any) -> torch.device:
@@ -71,9 +86,11 @@ def _home(hf: Any) -> torch.device:
 
 
 def _kv_width(layer: Any) -> int:
-    heads = layer.num_attention_heads
-    width = getattr(layer, "head_dim", None) or layer.hidden_size // heads
-    return int((getattr(layer, "num_key_value_heads", None) or heads) * width)
+    return int(_kv_heads(layer) * (getattr(layer, "head_dim", None) or layer.hidden_size // layer.num_attention_heads))
+
+
+def _kv_heads(layer: Any) -> int:
+    return int(getattr(layer, "num_key_value_heads", None) or layer.num_attention_heads)
 
 
 def _require(need: int, device: torch.device, what: str, advice: str) -> None:

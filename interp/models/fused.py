@@ -194,9 +194,10 @@ class FusedEngine(Engine):
     def _logits(
         self, attention: Callable[..., torch.Tensor], wanted: list[int], inputs: dict[str, Any]
     ) -> torch.Tensor:
-        keep = torch.tensor(wanted, dtype=torch.long, device=self.hf.device)
-        with attending(attention):
-            return self.hf(**inputs, logits_to_keep=keep).logits[0]  # type: ignore[no-any-return]
+        with attending(
+            attention
+        ):  # `wanted` stays a list: a tensor would be moved to the first GPU, and index the last
+            return self.hf(**inputs, logits_to_keep=wanted).logits[0]  # type: ignore[no-any-return]
 
     def _attention(
         self,

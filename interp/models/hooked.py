@@ -31,7 +31,6 @@ from agmr.interp.models.fused import FusedEngine, UnsupportedAttentionError
 from agmr.interp.models.kernels import tune_for_cpu
 from agmr.interp.models.scorer import Scorer
 from agmr.interp.models.uncut import UncutScorer
-from agmr.interp.models.whole import WholeScorer
 from agmr.interp.protocols import KeyArchive
 from agmr.interp.records import Floats, Head, ModelInfo, Reading, digest
 
@@ -251,8 +250,8 @@ def _fused(hf: Any) -> FusedEngine | None:
     return None
 
 
-def _scorer(engine: Engine) -> Scorer | WholeScorer:
-    return UncutScorer(engine) if engine.reads_whole else WholeScorer(engine) if engine.is_recurrent else Scorer(engine)
+def _scorer(engine: Engine) -> Scorer | UncutScorer:
+    return UncutScorer(engine) if engine.reads_whole or engine.is_recurrent else Scorer(engine)
 
 
 def copied_ahead(ids: Sequence[int]) -> list[int]:

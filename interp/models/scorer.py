@@ -18,7 +18,7 @@ from transformers import DynamicCache
 from agmr.interp.context.external import external_spans
 from agmr.interp.models.attention import additive
 from agmr.interp.models.engine import MASKED, Bias, Engine
-from agmr.interp.models.footprint import require_cache_fits
+from agmr.interp.models.footprint import require_cache_fits, require_gradient_fits
 from agmr.interp.models.tree import Tree
 from agmr.interp.records import Floats, Ints, Reading
 
@@ -91,6 +91,8 @@ class Scorer:
         tree, device = Tree.of(readings), self._engine.hf.device
         zero = torch.zeros(len(readings[0].spans), device=device, requires_grad=True)
         self._read(tree, readings, (), np.zeros(0, np.int64))
+        sizes = min(_CHUNK, self._engine.chunk), int(tree.position.max()) + 1, len(tree.token) * len(weights)
+        require_gradient_fits(self._engine.hf, *sizes, self._engine.computes_patterns())
         totals = [
             {name: torch.zeros_like(state, dtype=torch.float32) for name, state in self._stored.items()}
             for _ in weights

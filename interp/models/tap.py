@@ -105,7 +105,7 @@ class Tap:
     def _forward(self, arguments: tuple[Any, ...], how: Mapping[str, Any]) -> None:
         """A pass that adds one token to the last goes on with its turn. Any other begins a new one."""
         last, cache = self.calls[-1] if self.calls else Call((), ()), how.get("past_key_values")
-        ours = torch.is_tensor(how.get("logits_to_keep")) or type(cache).__module__.startswith("agmr.")
+        ours = isinstance(how.get("logits_to_keep"), list) or type(cache).__module__.startswith("agmr.")
         if self._deaf or ours:
             return
         known, past = [*last.prompt, *last.written], cache.get_seq_length() if cache is not None else 0

@@ -45,8 +45,9 @@ def test_a_gpu_and_bfloat16_are_the_defaults(tmp_path):
 
 
 def test_a_model_that_a_device_map_splits(tmp_path):
-    parts = ("model.embed_tokens", "model.rotary_emb", "model.layers.0", "model.layers.2", "model.norm", "lm_head")
-    places = dict.fromkeys(parts, 0) | {"model.layers.1": 1 if torch.cuda.device_count() > 1 else "cpu"}
+    upper = ("model.layers.1", "model.layers.2", "model.norm", "lm_head")  # as `device_map="auto"` splits it
+    places = dict.fromkeys(("model.embed_tokens", "model.rotary_emb", "model.layers.0"), 0)
+    places |= dict.fromkeys(upper, 1 if torch.cuda.device_count() > 1 else "cpu")
     hf = AutoModelForCausalLM.from_pretrained(save_tiny("llama", tmp_path), device_map=places)
     model = as_hooked(hf, AutoTokenizer.from_pretrained(tmp_path), str(tmp_path), "split")
     assert_equals_eager(model, tmp_path, 1e-4)
