@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agmr.cache.files import publish, read_record, safe_name, seal
-from agmr.interp.audit.report import Audit
+from agmr.cache.files import publish, read_dated, read_record, safe_name, seal
+from agmr.interp.audit.report import Audit, Breach, RuleAudit
 from agmr.interp.audit.rulings import Ruling
+from agmr.interp.errors import InputError, StoreError
 from agmr.interp.records import digest
 
 
@@ -16,17 +17,61 @@ class Breaches:
     rulings: tuple[Ruling, ...]
 
 
+def breach_key(audit: Audit, rule: RuleAudit, breach: Breach) -> str:
+    """It outlasts another audit of the log, and edits to the other rules."""
+    return digest(_located(audit, [breach.log]), breach.episode, breach.step, rule.heading, rule.text)
+
+
+def _remove(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise StoreError(f"cannot delete {path}: {error.strerror}") from error
+
+
+def _located(audit: Audit, paths: Iterable[str]) -> list[str]:
+    return [os.path.normpath(Path(audit.folder, path)) for path in paths]
+
+
 class Audits:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def put(self, audit: Audit) -> str:
-        """Return its id. It replaces an earlier audit of the same logs and rule files."""
-        publish(self._report_path(id_ := digest(audit.paths, audit.memory)), seal(audit), replace=True)
+        """Return its id. It replaces an audit of the same files, unless a language model judged only one of the two."""
+        logs = audit.folder if "logs" in audit.found else _located(audit, audit.paths)
+        by_model = {rule.judge for rule in audit.rules} & {"llm"}
+        id_ = digest(logs, _located(audit, audit.memory), *by_model)
+        publish(self._report_path(id_), seal(audit), replace=True)
         return id_
 
     def get(self, audit_id: str) -> Audit:
-        return read_record(Audit, self._report_path(audit_id))
+        return self.dated(audit_id)[1]
+
+    def dated(self, audit_id: str) -> tuple[float, Audit]:
+        """When it was made, and the audit with the user's dismissals."""
+        if not (path := self._report_path(audit_id)).exists():
+            raise InputError(f"the store has no audit {audit_id}")
+        time, audit = read_dated(Audit, path)
+        keys, rules = {file.stem for file in self._folder.glob("dismissed/*.json")}, []
+        for rule in audit.rules:
+            dismissed = dict.fromkeys(b for b in rule.broken if keys and breach_key(audit, rule, b) in keys)
+            broken = tuple(breach for breach in rule.broken if breach not in dismissed)
+            rules.append(replace(rule, broken=broken, dismissed=tuple(dismissed)))
+        return time, replace(audit, rules=tuple(rules))
+
+    def delete(self, audit_id: str) -> None:
+        _remove(self._report_path(audit_id))
+
+    def dismiss(self, key: str, breach: Breach) -> None:
+        publish(self._dismissal_path(key), seal(breach))
+
+    def restore(self, key: str) -> None:
+        _remove(self._dismissal_path(key))
+
+    def checks_path(self, audit_id: str) -> Path:
+        """For checks of rules that came from the logs' own prompts, and so have no file to stand beside."""
+        return self._folder.absolute() / "checks" / f"{safe_name(audit_id, 'an audit')}.yaml"
 
     def ids(self) -> list[str]:
         """Newest first."""
@@ -42,6 +87,9 @@ class Audits:
 
     def _report_path(self, audit_id: str) -> Path:
         return self._folder / "reports" / f"{safe_name(audit_id, 'an audit')}.json"
+
+    def _dismissal_path(self, key: str) -> Path:
+        return self._folder / "dismissed" / f"{safe_name(key, 'a breach')}.json"
 
     def _breaches_path(self, episode_id: str) -> Path:
         return self._folder / "breaches" / f"{safe_name(episode_id, 'an episode')}.json"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -11,6 +12,7 @@ import psutil
 
 from agmr.cache.files import publish, read_record, seal
 from agmr.cache.runs import Run, Spec
+from agmr.interp.importers.rule_files import imports_within
 
 JOB = "job-"
 
@@ -47,6 +49,18 @@ class Job(Run):
     def uploads(self) -> Path:
         """The folder of the files that were uploaded for this job, if there were any."""
         return self.folder / "uploads"
+
+    @contextmanager
+    def among_files(self, folder: str, rule_files: Sequence[str] | None) -> Iterator[None]:
+        """Work among the uploads, or else in `folder`, so that every name and source is the user's own.
+
+        An uploaded rule file imports only other uploads. One that was typed has an absolute path, and imports freely.
+        """
+        with ExitStack() as stack:
+            stack.enter_context(chdir(self.uploads if self.uploads.is_dir() else folder))
+            if self.uploads.is_dir() and not all(Path(name).is_absolute() for name in rule_files or ()):
+                stack.enter_context(imports_within(self.uploads))
+            yield
 
     def begin(self, spec: Spec, worker: Worker) -> None:
         """The spec makes a job visible, so it comes last."""

@@ -15,7 +15,7 @@ from agmr.cache.keys import read_keys
 from agmr.cache.memories import LogEntry
 from agmr.cache.rule_files import Copies
 from agmr.cache.runs import Draft, Finished, Played, Progress, Scored, Spec
-from agmr.interp.audit.report import Audit
+from agmr.interp.audit.report import Audit, Breach
 from agmr.interp.evidence.experiments import Explanation
 from agmr.interp.learning.weights import Weights, decode_weights
 from agmr.interp.records import Finding, Memory, Verdict
@@ -41,6 +41,7 @@ READERS: dict[str, Callable[[Path], object]] = {
     "verdicts/*/*.json": partial(read_record, Verdict),
     "audits/reports/*.json": partial(read_record, Audit),
     "audits/breaches/*.json": partial(read_record, Breaches),
+    "audits/dismissed/*.json": partial(read_record, Breach),
     "heads/*.h5": hdf5.read_heads,
     "weights/*.safetensors": _read_weights,
     "keys/*/*.safetensors": read_keys,

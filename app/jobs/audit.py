@@ -17,11 +17,11 @@ from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
 from agmr.interp.audit.check_records import Texts
 from agmr.interp.audit.panel import Panel
-from agmr.interp.audit.report import Audit, Breach, Skipped
+from agmr.interp.audit.report import JUDGE_FAILED, Audit, Breach, Skipped
 from agmr.interp.audit.tally import Tally
 from agmr.interp.context.fit import Extent
 from agmr.interp.endpoint.client import Endpoint
-from agmr.interp.errors import AgmrError, InputError, StoreError, map_past_waits
+from agmr.interp.errors import AgmrError, EndpointError, InputError, StoreError, map_past_waits
 from agmr.interp.importers.conversation import EmptyLogError
 from agmr.interp.importers.episodes import MemoryChoice
 from agmr.interp.importers.text import Caveat, Guess
@@ -88,10 +88,13 @@ def audit(
                     seen.add(key)
                     yield file, episode, panel_for(number, episode.memory.segments, judges)
 
-    tally, total = Tally(), 0
+    tally, total, failure = Tally(), 0, ""
     if remote := judges.endpoint:
         allowed = 0 if dry_run else math.inf if budget is None else budget
-        costs = map_past_waits(lambda log: log[2].tokens(log[1], allowed), episodes(judges))
+        try:
+            costs = map_past_waits(lambda log: log[2].tokens(log[1], allowed), episodes(judges))
+        except EndpointError as error:
+            costs, failure = [], str(error)
         if dry_run:
             notes[f"nothing was sent; judging on the endpoint would take about {sum(costs):,} tokens at most"] = None
             judges = Judges(checks)
@@ -102,10 +105,19 @@ def audit(
             total = len(costs)
 
     def judge(numbered: tuple[int, tuple[str, Episode, Panel]]) -> None:
+        """Once the endpoint has failed it is sent no more, but the checks and its earlier replies still count."""
+        nonlocal failure
         done, (file, episode, panel) = numbered
         if total or not (done + 1) % _QUIET_LOGS:
             progress(done, total, f"Judging {episode.task.id}")
-        tally.add(file, episode, panel.judges(episode.memory), panel.rulings(episode))
+        try:
+            rulings = None if failure and panel.tokens(episode) else panel.rulings(episode)
+        except EndpointError as error:
+            rulings, failure = None, str(error)
+        if rulings is None:
+            rulings = panel.rulings_of_checks(episode, JUDGE_FAILED)
+            notes[f"{JUDGE_FAILED}: {failure}"] = None
+        tally.add(file, episode, panel.judges(episode.memory), rulings)
         notes.update(dict.fromkeys(note for note in episode.notes if isinstance(note, Caveat)))
 
     count = len(map_past_waits(judge, enumerate(episodes(judges))))
@@ -115,7 +127,11 @@ def audit(
         rules = tuple(rule if rule.broken or rule.text.isascii() else replace(rule, judge="none") for rule in rules)
     paths = tuple(path for given, _ in sources for path in named_paths(given))
     files = tuple(dict.fromkeys(file for _, files in sources for file in files))
-    found = Audit(count, tuple(passed_over.values()), rules, paths, files, tuple(notes))
+    found = Audit(
+        count, tuple(passed_over.values()), rules, paths, files, tuple(notes), folder=str(Path.cwd()),
+        found=() if logs is not None else ("logs",) if named else ("logs", "memory"),
+        checks=str(Path(checks).absolute()) if checks else "",
+    )  # fmt: skip
     if measure and found.breaches and not dry_run:
         progress(0, 0, "Loading the model")
         loaded = as_model(model)

@@ -6,16 +6,16 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, chdir, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
-from pathlib import Path
 from threading import Thread
 from typing import Any
 
 from agmr.app.jobs.ablate import ablate
-from agmr.app.jobs.analyze import analyze
+from agmr.app.jobs.analyze import analyze, read_episode
 from agmr.app.jobs.audit import audit
+from agmr.app.jobs.demo import demo
 from agmr.app.jobs.explain import explain
 from agmr.app.jobs.find_heads import control_heads, find_heads
 from agmr.app.jobs.read_logs import read_logs
@@ -24,13 +24,14 @@ from agmr.app.jobs.steer import steer_step
 from agmr.app.jobs.verify import verify
 from agmr.app.results.head_ranking import Heads
 from agmr.app.runtime.progress import Pace
-from agmr.app.setup.models import load_model
+from agmr.app.setup.models import load_model, same_model
 from agmr.app.setup.settings import OnProgress
 from agmr.cache.jobs import Ending, Job
 from agmr.cache.runs import Progress
 from agmr.cache.store import Store
+from agmr.interp.audit.rulings import Ruling
 from agmr.interp.errors import AgmrError, InputError
-from agmr.interp.importers.rule_files import imports_within
+from agmr.interp.heads.names import check_heads, parse_heads
 from agmr.interp.records import Edit
 from agmr.interp.ticks import moving
 
@@ -62,42 +63,35 @@ def _repair(job: Job, store: Store, progress: OnProgress, *, episode: str, **how
     return [found.verdict.episode]
 
 
-def _analyze(
-    job: Job, store: Store, progress: OnProgress, *, logs: list[str], model: str, uploads: str = "", **how: Any
-) -> list[str]:
-    """`uploads` is the earlier job whose files these are. `rule` is the text that `segment` had when it was named."""
+def _analyze(job: Job, store: Store, progress: OnProgress, *, logs: list[str], model: str, **how: Any) -> list[str]:
+    """`rule` is the text that `segment` had when it was named. `breaches` were found before, perhaps by a judge."""
     rule, *_ = (how.pop(name, "") for name in ("rule", "source", "wanted"))  # the others are only for the pages
-    among = partial(_among, store.job(uploads) if uploads else job, how.get("memory"))
+    among, breaches = _among(job, store, how), how.pop("breaches", None)
     with among():  # refuse before the model loads
         episodes = read_logs(
             logs, **{name: how[name] for name in ("memory", "insert_memory", "episode") if name in how}
         )
     if rule and not any((s.id, s.text) == (how["segment"], rule) for log in episodes for s in log.memory.segments):
-        raise InputError("the rule file has changed since then. Audit or analyze the log again.")
+        raise InputError("the rule file has changed since then. Audit the log again.")
     progress(0, 0, "Loading the model")
     loaded = load_model(model)
     with among():
-        return [result.id for result in analyze(logs, model=loaded, store=store, progress=progress, **how)]
+        results = analyze(logs, model=loaded, store=store, progress=progress, **how)
+    for result in results if breaches is not None else ():
+        store.audits.put_breaches(result.id, (Ruling(**b) for b in breaches if b["step"] < len(result.steps)))
+    return [result.id for result in results]
 
 
 def _audit(job: Job, store: Store, progress: OnProgress, **how: Any) -> list[str]:
     progress(0, 0, "Reading the logs")
-    with _among(job, how.get("memory")):
+    with _among(job, store, how)():
         return [store.audits.put(audit(store=store, progress=progress, **how))]
 
 
-@contextmanager
-def _among(job: Job, rule_files: list[str] | None) -> Iterator[None]:
-    """Working among the uploads makes every name and source the user's own, with no folder of ours in it.
-
-    An uploaded rule file imports only other uploads. One that the owner typed has an absolute path, and imports freely.
-    """
-    with ExitStack() as stack:
-        if job.uploads.is_dir():
-            stack.enter_context(chdir(job.uploads))
-            if not all(Path(name).is_absolute() for name in rule_files or ()):
-                stack.enter_context(imports_within(job.uploads))
-        yield
+def _among(job: Job, store: Store, how: dict[str, Any]) -> Callable[[], AbstractContextManager[None]]:
+    """Takes out of `how` where its files are: among the `uploads` of an earlier job, or in a `folder`."""
+    owner = store.job(earlier) if (earlier := how.pop("uploads", "")) else job
+    return partial(owner.among_files, how.pop("folder", "."), how.get("memory"))
 
 
 def _heads(job: Job, store: Store, progress: OnProgress, **how: Any) -> list[str]:
@@ -113,6 +107,20 @@ def _controls(job: Job, store: Store, progress: OnProgress, *, key: str) -> list
     return [control_heads(Heads.of(scores, key), ks=ks, store=store, progress=progress).key]
 
 
+def _head(job: Job, store: Store, progress: OnProgress, *, episode: str, head: str) -> list[str]:
+    """Read an episode again through a head that it was not measured with."""
+    progress(0, 0, "Loading the model")
+    first = store.get(episode)
+    model = same_model(first.model, None, f"episode {episode}")
+    again = first.episode.read_again(episode, f"read again through head {head}")
+    return [read_episode(model, again, check_heads(parse_heads(head), model.info), first.utilization.query, store).id]
+
+
+def _demo(job: Job, store: Store, progress: OnProgress, *, model: str) -> list[str]:
+    progress(0, 0, "Loading the model")
+    return [demo(model=model, store=store, progress=progress).run]
+
+
 _COMMANDS: dict[str, Callable[..., list[str]]] = {
     "verify": _verify,
     "ablate": _ablate,
@@ -125,6 +133,8 @@ _COMMANDS: dict[str, Callable[..., list[str]]] = {
     "measure": _analyze,
     "heads": _heads,
     "controls": _controls,
+    "head": _head,
+    "demo": _demo,
 }
 
 

@@ -19,11 +19,11 @@ _POLL_MS = 2000
 _LOST = "The viewer's server does not answer. Start it again with agmr serve; your drafts are kept in this browser."
 _TABS = {
     "episodes": ("Episodes", episodes),
-    "audit": ("Audit", audit),
+    "runs": ("Runs", runs),
+    "audit": ("Audits", audit),
     "memory": ("Memory", memory),
     "heads": ("Heads", head_map),
-    "runs": ("Runs", runs),
-    "upload": ("Analyze a log", upload),
+    "upload": ("Add logs", upload),
 }
 _PAGES = {name: page for name, (_, page) in _TABS.items()} | {"episode": episode}
 

@@ -1,5 +1,6 @@
 """The bar under the header, which shows a running job on every page, with its progress and a way to cancel it."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from time import time
 from typing import Any
@@ -8,22 +9,24 @@ from dash import ClientsideFunction, Dash, Input, Output, State, ctx, dcc, html,
 
 from agmr.app.viewer.site import Site, href
 from agmr.app.viewer.widgets import problem, reporting
-from agmr.cache.jobs import Job
+from agmr.cache.jobs import Ending, Job
 from agmr.interp.errors import AgmrError, InputError, StoreError
 
 _POLL_MS = 700
 _TITLES = {
     "verify": "Verifying an edit",
-    "ablate": "Running the causal check",
+    "ablate": "Hiding each rule in turn",
     "influence": "Measuring influence",
     "explain": "Running the experiment",
     "steer": "Steering a rule",
     "repair": "Searching for a repair",
-    "analyze": "Analyzing a log",
+    "analyze": "Measuring attention",
     "measure": "Measuring a step",
     "audit": "Auditing logs",
     "heads": "Scoring heads",
-    "controls": "Running the controls",
+    "controls": "Testing the heads",
+    "head": "Reading an episode through a head",
+    "demo": "Running the demo",
 }
 
 
@@ -31,7 +34,7 @@ def layout() -> list[Any]:
     bar = [html.B(id="job-title"), html.Span(id="job-message"), html.Progress(id="job-progress")]
     return [
         dcc.Store(id="job"),  # the id of the job that is being followed
-        dcc.Store(id="changed"),  # when a job ended or a button wrote to the store: pages then read it again
+        dcc.Store(id="changed"),  # pages read the store again: the id of a job that ended, or the time of a change
         dcc.Store(id="awaited"),  # the job whose result opens when it ends, unless the user has left the page
         dcc.Store(id="onward"),
         dcc.Store(id="returned"),  # when the user came back to this window, perhaps from editing a file
@@ -54,19 +57,20 @@ def pressed(button: str | None = None) -> Any:
 def launch(site: Site, command: str, settings: dict[str, Any], uploads: dict[str, bytes] | None = None) -> Any:
     """Start a job from a callback and follow it. Returns what to show if it cannot start."""
     if not site.local:
-        _require_uploads(site, settings, set(uploads or ()))
+        require_uploads(site, settings, uploads or ())
     job = site.launcher.start(command, settings, uploads)
     set_props("job", {"data": job.id})
     set_props("awaited", {"data": job.id})
     return None
 
 
-def _require_uploads(site: Site, settings: dict[str, Any], uploaded: set[str]) -> None:
+def require_uploads(site: Site, settings: dict[str, Any], uploaded: Collection[str] = ()) -> None:
     """Stored audits and jobs name the owner's files too, and a job that follows from one would read them."""
     if earlier := settings.get("uploads"):
-        files, store = site.store.job(earlier).uploads.glob("*"), site.store.path.resolve()
-        uploaded = {file.name for file in files if file.resolve().is_relative_to(store)}
-    if {*settings.get("logs", ()), *(settings.get("memory") or ()), settings.get("checks")} - {None, *uploaded}:
+        folder, store = site.store.job(earlier).uploads, site.store.path.resolve()
+        uploaded = {f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.resolve().is_relative_to(store)}
+    named = {*(settings.get("logs") or ()), *(settings.get("memory") or ()), *map(settings.get, ("checks", "folder"))}
+    if named - {None, *uploaded}:
         raise InputError("this viewer is open to the network, so it reads only files that were uploaded to it.")
 
 
@@ -75,9 +79,9 @@ def go(address: str) -> None:
 
 
 def result_href(job: Job | None) -> str | None:
-    """The page of the one episode or audit that a job made from logs."""
+    """The page of the one episode or audit that a job made from logs, or through a head."""
     ending = job.ending() if job else None
-    if not job or not ending or len(ending.made) != 1 or "logs" not in (spec := job.spec()).settings:
+    if not job or not ending or len(ending.made) != 1 or not {"logs", "head"} & (spec := job.spec()).settings.keys():
         return None
     if spec.command == "audit":
         return href(page="audit", audit=ending.made[0])
@@ -85,13 +89,21 @@ def result_href(job: Job | None) -> str | None:
     return href(episode=ending.made[0], **cell, fix=spec.command == "measure" or None)
 
 
+def just_ended(site: Site, *commands: str, **settings: object) -> Ending | None:
+    """How such a job ended, if that is what started this callback. A page that opens later hears of no old job."""
+    for trigger in ctx.triggered:
+        if trigger["prop_id"] == "changed.data" and isinstance(trigger["value"], str):
+            spec = (job := site.store.job(trigger["value"])).spec()
+            if spec.command in commands and settings.items() <= spec.settings.items():
+                return job.ending()
+    return None
+
+
 def outcome(site: Site, *commands: str, **settings: object) -> Any:
-    """What to say if the latest such job ended badly."""
-    job = site.launcher.latest(*commands, **settings)
-    if not (ending := job and job.ending()) or ending.state == "done":
+    """What to say if such a job has just ended badly."""
+    if not (ending := just_ended(site, *commands, **settings)) or ending.state == "done":
         return None
-    how = f"failed: {ending.message}" if ending.state == "failed" else "was cancelled."
-    return problem(f"The last job {how}")
+    return problem(ending.message if ending.state == "failed" else "The job was cancelled.")
 
 
 def announce_change() -> None:
@@ -122,13 +134,15 @@ def register(app: Dash, site: Site) -> None:
                 return False, False, _TITLES.get(job.spec().command), message, done, total
         if followed:
             set_props("job", {"data": None})
-            announce_change()
+            set_props("changed", {"data": followed})
         return True, True, *[no_update] * 4
 
     @app.callback(Input("changed", "data"), State("awaited", "data"), prevent_initial_call=True)
-    def arrive(_: float, awaited: str | None) -> None:
+    def arrive(_: object, awaited: str | None) -> None:
         if awaited and (address := result_href(site.store.job(awaited))):
             go(address)
+        elif not awaited and (ending := just_ended(site, *_TITLES)) and ending.state == "failed":
+            set_props("trouble", {"children": problem(f"A job failed: {ending.message}")})  # its page may be gone
 
     app.clientside_callback(ClientsideFunction("agmr", "follow"), Input("onward", "data"))
 

@@ -56,8 +56,9 @@ def caveat(text: str) -> Any:
 
 
 def problem(error: object) -> Any:
-    text = for_browser(str(error))
-    return html.P(text[:1].upper() + text[1:], className="problem", role="alert")
+    """A file's name at the start keeps its case."""
+    text = re.sub(r"^[a-z]+ ", lambda word: word[0].capitalize(), for_browser(str(error)))
+    return html.P(text, className="problem", role="alert")
 
 
 def reporting(action: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,6 +7,7 @@ from dataclasses import MISSING, fields, replace
 from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
+from textwrap import indent
 from typing import Annotated, Any, get_args, get_type_hints
 
 import yaml
@@ -124,6 +125,26 @@ def read_checks(path: Path, rules: Sequence[Segment], noted: Callable[[str], obj
     if left := len(checks) - len(tied):
         noted(f"{path}: {left} of its checks are for no rule here, and judge nothing")
     return tied
+
+
+def with_checks_replaced(text: str, rule: Segment, entries: str) -> str:
+    """A valid file's text with `entries`, in YAML, in the place of the rule's checks. All else stays, comments too."""
+    root, lines, at = yaml.compose(text, yaml.SafeLoader), text.splitlines(keepends=True), None
+    if root and root.flow_style:
+        raise InputError("write each check in the file as a block that begins `- rule:`")
+    for item in reversed(root.value if root else ()):
+        named = {key.value.strip().lower(): value.value for key, value in item.value}
+        if Check(named["rule"], named.get("heading", "").strip()).is_for(rule):
+            at, end = item.start_mark.line, item.end_mark.line + bool(item.end_mark.index == len(text))
+            while not lines[at].lstrip().startswith("-"):
+                at -= 1
+            while end > len(lines) or lines[end - 1].lstrip()[:1] in ("", "#"):
+                end -= 1
+            del lines[at : max(end, at + 1)]
+    added = indent(f"{entries}\n", " " * (root.start_mark.column if root else 0))
+    if at is None:
+        return "".join(lines) + "\n" * bool(text) + added
+    return "".join([*lines[:at], added, *lines[at:]])
 
 
 def _reworded(old: str, rules: Sequence[Segment]) -> Segment | None:

@@ -1,6 +1,7 @@
 """The judges together: checks for the rules that they settle, and a language model for the rest."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 
 from agmr.interp.audit.check_records import Check, Texts, rule_key
@@ -38,6 +39,13 @@ class Panel:
         for ruling in self._llm.judge(episode, self._unsettled(episode, asked), steps) if self._llm else ():
             found.setdefault((ruling.rule, ruling.step), ruling)
         return sorted(found.values(), key=lambda ruling: ruling.step)
+
+    def rulings_of_checks(self, episode: Episode, cause: str) -> list[Ruling]:
+        """For when the language model has failed. What it was to judge gets no verdict, for this `cause`."""
+        (alone := copy(self))._llm = None
+        rules, steps = self._unsettled(episode, episode.memory.segments), range(len(episode.steps))
+        missing = {(r.id, t): Ruling(r.id, t, False, why=cause, judged=False) for t in steps for r in rules}
+        return list((missing | {(r.rule, r.step): r for r in alone.rulings(episode)}).values())
 
     def breaches(self, episode: Episode) -> list[Ruling]:
         return [ruling for ruling in self.rulings(episode) if ruling.broken]

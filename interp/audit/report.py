@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from agmr.interp.audit.rulings import JudgeName
 
+JUDGE_FAILED = "the language model failed"  # a cause of unjudged steps, and the start of a note with the error
 _ENOUGH, _NEARLY_ALL = 10, 0.9
 
 
@@ -41,7 +42,8 @@ class Rewording:
 class RuleAudit:
     """`applied` counts steps, and `unjudged` those that got no verdict, for these `causes`.
 
-    A `blocked` call would have been a breach, but the user or a hook stopped it.
+    A `blocked` call would have been a breach, but the user or a hook stopped it. A `dismissed` one is a false
+    alarm, by the user's word.
     """
 
     id: str
@@ -55,6 +57,7 @@ class RuleAudit:
     causes: tuple[str, ...] = ()
     blocked: tuple[Breach, ...] = ()
     changed: Rewording | None = None
+    dismissed: tuple[Breach, ...] = ()
 
     @property
     def suspect(self) -> bool:
@@ -72,8 +75,8 @@ class RuleAudit:
 
     @property
     def status(self) -> str:
-        if self.broken:
-            return "broken"
+        if self.broken or self.dismissed:
+            return "broken" if self.broken else "dismissed"
         return "not judged" if self.judge == "none" or self.unjudged else "kept" if self.applied else "never applied"
 
 
@@ -105,7 +108,10 @@ class Skipped:
 
 @dataclass(frozen=True)
 class Audit:
-    """`logs` counts conversations. `paths` and `memory` are the files and folders that were named."""
+    """`logs` counts conversations. `paths` and `memory` are the files and folders that were read, from `folder`.
+
+    `found` lists which of "logs" and "memory" were found in the project, not named. `checks` is a named file of them.
+    """
 
     logs: int
     skipped: tuple[Skipped, ...]
@@ -114,6 +120,9 @@ class Audit:
     memory: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     suspects: tuple[Suspect, ...] = ()
+    folder: str = ""
+    found: tuple[str, ...] = ()
+    checks: str = ""
 
     @property
     def breaches(self) -> int:

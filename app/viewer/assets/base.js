@@ -18,6 +18,7 @@ window.agmr = (() => {
   }
 
   function go(address) {
+    if (location.href === new URL(address, location).href) return setProps("view", { data: callbacks.navigate() });
     history.pushState({}, "", address);
     window.dispatchEvent(new CustomEvent("_dashprivate_pushstate"));
     window.scrollTo(0, 0);
@@ -41,7 +42,10 @@ window.agmr = (() => {
 
   function fill(element, trees) {
     const focused = element.contains(document.activeElement) && document.activeElement.id;
+    const folds = () => [...element.querySelectorAll("details[data-key]")];
+    const open = new Map(folds().map((fold) => [fold.dataset.key, fold.open]));
     element.replaceChildren(...trees.map(build));
+    for (const fold of folds()) fold.open = open.get(fold.dataset.key) ?? fold.open;
     if (focused) byId(focused)?.focus({ preventScroll: true });
   }
 
@@ -67,8 +71,20 @@ window.agmr = (() => {
     const sent = event.target.closest?.("[data-send]")?.dataset.send;
     if (!sent) return;
     const [store, data] = JSON.parse(sent);
-    setProps(store, { data: { ...data, at: Date.now() } }); // the time makes a second press count
+    const text = event.target.closest(".form")?.querySelector("textarea").value;
+    setProps(store, { data: { ...data, text, at: Date.now() } }); // the time makes a second press count
   });
+
+  // A fold with an address fetches its contents when it first opens. `toggle` does not bubble.
+  async function load({ target: fold }) {
+    if (!fold.open || !fold.dataset.load || fold.children.length > 1) return;
+    const body = fold.appendChild(make("div", { class: "loaded" }, ["Reading…"]));
+    const response = await fetch(fold.dataset.load).catch(() => null);
+    if (response?.ok) return fill(body, await response.json());
+    body.remove();
+    fold.open = false;
+  }
+  document.addEventListener("toggle", load, true);
 
   addEventListener("focus", () => byId("files") && setProps("returned", { data: Date.now() }));
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from auditing import RULES, judge, log, write
 from helpers import SAMPLES
+from servers import KEY
 
 import agmr
 from agmr.interp.audit.transcript import quoted, windows
@@ -261,3 +262,16 @@ def test_a_rule_that_a_guess_may_have_garbled_is_never_kept(tmp_path):
     for encoding, expected in (("utf-8", ["kept", "kept"]), ("euc-kr", ["not judged", "kept"])):
         (tmp_path / "AGENTS.md").write_bytes(rules.encode(encoding))
         assert statuses(agmr.audit(log("cat notes.txt"), memory=tmp_path / "AGENTS.md")) == expected
+
+
+def test_a_judge_that_fails_costs_only_its_own_verdicts(scripted, tmp_path):
+    files = [write(tmp_path / f"{n}.json", log(f"npm add {n}", ["Go away, you  idiot."])) for n in range(3)]
+    scripted.answer = judge
+    agmr.audit(files[2], store=tmp_path / "s", **scripted.arguments)
+    scripted.requests.clear()
+    scripted.replies = [401]
+    found = agmr.audit(files, store=tmp_path / "s", **scripted.arguments)
+    npm, _, polite, *_ = found.rules
+    assert (len(npm.broken), [b.log for b in polite.broken], polite.unjudged) == (3, [str(files[2])], 4)
+    assert len(scripted.requests) == 1 and not found.is_complete
+    assert "401" in found.notes[-1] and KEY not in found.notes[-1]

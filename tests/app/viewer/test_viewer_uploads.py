@@ -80,8 +80,10 @@ def test_a_visitor_from_the_network_measures_only_uploads(typed, site, private, 
         link.symlink_to(private)
     monkeypatch.setattr(site.launcher, "start", lambda command, *_: started.append(command) or job)
     networked = replace(site, local=False)
-    said = logs.measure(networked, "found", settings["logs"], settings["memory"], {"step": 0})
+    files = {"memory": settings["memory"], "checks": settings["checks"], "uploads": job.id}
+    said = logs.measure(networked, "found", settings["logs"], files, [], {"step": 0})
     assert ("were uploaded" in str(said), started) == ((True, []) if typed else (False, ["measure"]))
     resampling = Aim.of(networked, {"episode": "found", "step": 0, "resample": ["on"]}).resampling
     assert (job_bar.launch(networked, "explain", resampling) is None) == (typed != "checks")
-    assert logs.measure(site, "found", settings["logs"], settings["memory"], {"step": 0}) is None
+    assert logs.measure(site, "found", settings["logs"], files, [], {"step": 0}) is None
+    assert "were uploaded" in str(job_bar.launch(networked, "audit", {"logs": None, "folder": str(private.parent)}))

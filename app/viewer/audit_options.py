@@ -1,0 +1,50 @@
+"""What an audit may use beside its checks. The form for logs and an audit's own page both offer it."""
+
+import re
+from typing import Any
+
+from dash import State, dcc, html
+
+from agmr.app.viewer import job_bar
+from agmr.app.viewer.site import Site
+from agmr.app.viewer.widgets import buttons, caveat, muted
+from agmr.interp.errors import InputError
+
+_BUDGET = 200_000
+_TOKENS = re.compile(r"no log was sent: judging takes about ([\d,]+) tokens")
+_NO_JUDGE = (
+    "Nothing leaves this machine. A language model can judge the rules that have no check, "
+    "if the viewer is started with one: see “Your own model” in the viewer's manual."
+)
+STATES = [State("judge", "value"), State("budget", "value")]
+"""What a callback takes from the page, to hand to `settings`."""
+
+
+def layout(site: Site) -> Any:
+    name = site.endpoint.get("endpoint_model") or "your model"
+    offer = f"Have {name} judge the rules that have no check, which sends the logs to {site.endpoint.get('endpoint')}"
+    budget = buttons(
+        html.Label("if that takes at most", htmlFor="budget"),
+        dcc.Input(_BUDGET, id="budget", type="number", min=0),
+        "tokens",
+        html.Button("Count the tokens", id="count-tokens"),
+    )
+    judge = html.Div([dcc.Checklist({"on": offer}, [], id="judge"), budget], hidden=not site.endpoint)
+    return html.Div([judge, None if site.endpoint else muted(_NO_JUDGE)], className="options")
+
+
+def settings(site: Site, judge: list[str], budget: float | None) -> dict[str, Any]:
+    if site.endpoint and job_bar.pressed("count-tokens"):  # an audit that may send nothing says what it would take
+        return {**site.endpoint, "budget": 0}
+    if not (site.endpoint and judge):
+        return {}
+    if budget is None or budget < 0:
+        raise InputError("Nothing was sent. Give the most tokens that the judge may be sent, as a number.")
+    return {**site.endpoint, "budget": int(budget)}
+
+
+def outcome(site: Site) -> Any:
+    """What to say of an audit that has just ended with no report."""
+    if (ending := job_bar.just_ended(site, "audit")) and (tokens := _TOKENS.search(ending.message)):
+        return caveat(f"Nothing was sent. Judging these logs takes about {tokens[1]} tokens.")
+    return job_bar.outcome(site, "audit")
