@@ -1,117 +1,129 @@
-"""How often `explain` names the segment that masking every one would name, on real policy logs."""
+"""How often `explain` names the segment that removing every one would name, and for what share of that cost."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import get_args
+from itertools import groupby
 
 import numpy as np
 
-from agmr.app.runtime.head_choice import pick_heads
-from agmr.app.setup.models import as_model
+from agmr.app.runtime.runner import Played, open_runner
+from agmr.app.setup.models import as_model, in_form
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
 from agmr.interp.agent.retrieval import bm25_scores
-from agmr.interp.context.actions import at_step
-from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.errors import InputError
-from agmr.interp.evidence.ablation import MATTERS
-from agmr.interp.evidence.experiments import MASK, shortlist, step_influences
-from agmr.interp.evidence.interventions import steerable
-from agmr.interp.evidence.margins import totals
-from agmr.interp.evidence.probes import WholeAction
-from agmr.interp.evidence.utilization import measure, utilization_matrix
-from agmr.interp.protocols import Model
-from agmr.interp.records import Case, Floats, Reach, digest
-from benchmarks.faithfulness import Estimate
+from agmr.interp.evidence.deciding import DECIDES, Costs, StepExperiments, decider, removals
+from agmr.interp.evidence.interventions import UNCHANGED, Removal, steerable
+from agmr.interp.evidence.margins import action_log_probs
+from agmr.interp.evidence.rates import Rate
+from agmr.interp.protocols import Model, Steerable
+from agmr.interp.records import Case, Episode, Floats, digest
 from benchmarks.replays import public_file, short_openings
-
-_GROUP = 7  # steps whose gradients are taken and stored together
 
 
 @dataclass(frozen=True)
 class ExplainReport:
-    """`top1` is how often each way names the segment whose masking costs most, over the steps where one matters.
+    """`top1` is over the steps where one removal leads by a nat. `declared` is how often `explain` says there that
+    this segment decides, and `undecided` how often it says at the other steps that none does.
 
-    The logs share one policy, so the intervals resample logs.
+    `cost` is its tokens over those of a sweep, for one step at a time from a cold cache.
     """
 
     model: str
     dtype: str
-    logs: int
-    steps: int
-    segments: int
-    top1: dict[str, Estimate]
+    episodes: int
+    top1: dict[str, Rate]
+    declared: Rate
+    undecided: Rate
+    cost: float
+
+
+@dataclass(frozen=True)
+class _Masks:
+    masked: list[float]
+    costs: Costs
 
 
 def bench_explain(
     *,
+    env: str | None = None,
     log: PathLike | None = None,
-    logs: int = 28,
+    logs: int = 14,
     tokens: int = 260,
-    steps: int | None = None,
-    reaches: Sequence[Reach] = get_args(Reach),
     model: PathLike | Model = DEFAULT_MODEL,
     store: PathLike | Store = DEFAULT_STORE,
     progress: OnProgress = quiet,
 ) -> ExplainReport:
-    """The steps within `tokens` of the system prompt, in the first `logs` conversations of `log` that differ.
+    """On the model's own episodes in `env`'s dev tasks, or on the steps of logs within `tokens` of their system prompt.
 
-    `steps` scores only the first so many.
     By default `log` is tau-bench's airline runs, from $AGMR_TEST_DATA. Every pass is stored, so the benchmark resumes.
+    `explain`'s own search runs here, but looks each removal up in the sweep.
     """
-    loaded, opened = steerable(as_model(model)), as_store(store)
-    episodes = short_openings(loaded, log or public_file("failures", "taubench_gpt4o_airline.json.xz"), logs, tokens)
-    cases = [Case(episode, step) for episode in episodes for step in range(len(episode.steps))]
-    probes, texts = [WholeAction.of(loaded, case) for case in cases], [s.text for s in episodes[0].memory.segments]
-    heads, key = (
-        pick_heads(loaded, None, "action", opened, progress),
-        digest(loaded.info.identity, list(map(asdict, episodes))),
+    loaded, opened = as_model(model), as_store(store)
+    if env:
+        with open_runner("follow", env, loaded, opened, 0, None, progress) as runner, runner.running("follow") as job:
+            memories = runner.nearest(runner.tasks("dev", logs), runner.seeds(job).memories())
+            episodes = [a.episode for a in runner.play_all(job, Played("dev"), memories, "Playing")]
+            loaded = as_model(in_form(loaded, runner.abilities.form))
+    else:
+        episodes = short_openings(
+            loaded, log or public_file("failures", "taubench_gpt4o_airline.json.xz"), logs, tokens
+        )
+    named, truth, said, spent, sweep = dict[str, list[int]](), list[int | None](), list[int | None](), 0, 0
+    for case, drops, masks in _steps(steerable(loaded), [e for e in episodes if e.placements], opened, progress):
+        masked, costs = -np.array(masks.masked, np.float32), masks.costs
+        removed = removals(masked, drops.item, costs)
+        truth.append(decider(drops, drops))
+        said.append(decider(masked, removed))
+        spent += costs.masks + sum(cost for row, cost in costs.removals.items() if not np.isnan(removed[row]))
+        sweep += costs.sweep
+        words = bm25_scores(case.taken, [segment.text for segment in case.episode.memory.segments])
+        for way, values in {"explain": removed, "its masks alone": masked, "BM25": words}.items():
+            named.setdefault(way, []).append(int(np.nanargmax(values)))
+    if not (clear := [n for n, row in enumerate(truth) if row is not None]):
+        raise InputError(f"at no step does one removal lead by {DECIDES:g} nats: nothing to compare")
+    named["one fixed segment, the best"] = [max((truth[n] or 0 for n in clear), key=truth.count)] * len(truth)
+
+    def right(rows: Sequence[int | None], among: Sequence[int]) -> Rate:
+        return Rate(sum(rows[n] == truth[n] for n in among), len(among))
+
+    top1, others = {way: right(rows, clear) for way, rows in named.items()}, sorted({*range(len(truth))} - {*clear})
+    info = loaded.info
+    return ExplainReport(
+        info.name, info.dtype, len(episodes), top1, right(said, clear), right(said, others), spent / sweep
     )
 
-    def stored(name: str, compute: Callable[[], Floats]) -> Floats:
-        if (found := opened.checkpoint(f"{key}-{name}", dict)) is None:
-            opened.put_checkpoint(f"{key}-{name}", found := {"values": compute().tolist()})
-        return np.array(found["values"], np.float32)
 
-    def margins(bias: Sequence[float]) -> Floats:
-        """The cases are of several logs, which share one reading of their system prompt."""
-        return totals(loaded.score([probe.readings[0] for probe in probes], bias))
+def _steps(
+    model: Steerable, episodes: Sequence[Episode], store: Store, progress: OnProgress
+) -> Iterator[tuple[Case, Floats, _Masks]]:
+    """Each step with the fall under each removal. Episodes with one memory take turns, to share its KV cache."""
 
-    def influences(group: Sequence[int], reach: Reach) -> Floats:
-        return np.array([values for _, values in step_influences(loaded, [cases[n] for n in group], reach)])
+    def log_probs(episode: Episode, id_: str) -> Floats:
+        def measure() -> dict[str, list[float]]:
+            return {"values": action_log_probs(model, episode, Removal([id_]) if id_ else UNCHANGED).tolist()}
 
-    def shares(case: Case) -> Floats:
-        prompts = episode_prompts(loaded, at_step(case.episode, case.step))
-        return utilization_matrix(measure(loaded, case.episode.memory, prompts, heads), "share")[:, 0]
+        return np.array(store.remembered(key(model, episode, id_), dict, measure)["values"], np.float32)
 
-    whole, drops = stored("whole", partial(margins, ())), np.zeros((len(texts), len(cases)), np.float32)
-    for done, row in enumerate(reversed(range(len(texts)))):
-        progress(done, len(texts), "Masking each segment")
-        bias = np.where(np.arange(len(texts)) == row, MASK, 0).tolist()
-        drops[row] = whole - stored(f"mask-{row}", partial(margins, bias))
-    if not len(scored := np.flatnonzero(drops.max(axis=0) > MATTERS)[:steps]):
-        raise InputError(f"masking no segment cost an action {MATTERS} nats: nothing to compare")
-    named = dict[str, list[int]]()
-    for done, n in enumerate(scored):
-        progress(done, len(scored), "Taking gradients")
-        share = stored(f"share-{digest(heads)}-{n}", partial(shares, cases[n]))
-        ways = {"C": share.argmax(), "C's top three, masked": _best(np.argsort(-share)[:3].tolist(), drops[:, n])}
-        for reach in reaches:
-            group = scored[done - done % _GROUP :][:_GROUP].tolist()
-            values = stored(f"{reach}-{digest(group)}", partial(influences, group, reach))[done % _GROUP]
-            ways[f"explain, reach {reach}"] = _best(shortlist(values, share, False), drops[:, n])
-            ways[f"influence alone, reach {reach}"] = values.argmax()
-        ways |= {
-            "BM25": bm25_scores(cases[n].taken, texts).argmax(),
-            "one fixed segment, the best": np.bincount(drops[:, scored].argmax(axis=0)).argmax(),
-        }
-        for way, top in ways.items():
-            named.setdefault(way, []).append(int(top))
-    truth, groups = drops[:, scored].argmax(axis=0), [cases[n].episode.task.id for n in scored]
-    top1 = {way: Estimate.of((truth == rows).astype(float).tolist(), groups) for way, rows in named.items()}
-    return ExplainReport(loaded.info.name, loaded.info.dtype, len(episodes), len(scored), len(texts), top1)
+    for _, alike in groupby(episodes, key=lambda episode: episode.memory.version):
+        group = list(alike)
+        ids, rows = ["", *(s.id for s in reversed(group[0].memory.segments))], list[list[Floats]]()
+        for id_ in ids:
+            progress(len(rows), len(ids), "Removing each segment")
+            rows.append([log_probs(episode, id_) for episode in group])
+        for n, episode in enumerate(group):
+            progress(n, len(group), "Masking")
+            drops = rows[0][n] - np.array([row[n] for row in rows[:0:-1]])
+            for case in (Case(episode, step) for step in range(len(episode.steps))):
+                masks = store.remembered(key(model, episode, case.step), _Masks, partial(_masks, model, case))
+                yield case, drops[:, case.step], masks
 
 
-def _best(rows: Sequence[int], drops: Floats) -> np.intp:
-    return np.intp(max(rows, key=lambda row: drops[row]))
+def key(model: Model, episode: Episode, part: object) -> str:
+    return f"explain-{digest(model.info.identity, episode.identity, part)}"
+
+
+def _masks(model: Steerable, case: Case) -> _Masks:
+    tests = StepExperiments(model, case)
+    return _Masks(tests.masked().tolist(), tests.costs)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from agmr.interp.records import Memory
 
 ReachOption = Annotated[
-    Literal["all", "action"], Option(help="Whose attention the gradient's bias acts on. action is quicker.")
+    Literal["all", "action"] | None, Option(help="Whose attention the gradient's bias acts on. For one step, action.")
 ]
 _SHOWN = 12  # segments
 
@@ -30,15 +30,15 @@ def explain(
     step: Annotated[int | None, Option(help="The step to explain. Without it, influence at every step.")] = None,
     wanted: WantedOption = None,
     segment: Annotated[str | None, Option(help="The id of the rule that called for the right action.")] = None,
-    reach: ReachOption = "all",
+    reach: ReachOption = None,
     samples: SamplesOption = 10,
     model: OwnModel = None,
     store: StoreOption = STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """Show which segments worked for or against an action, and test the strongest by masking and boosting.
+    """Find the rule that decides a step, by masking every rule and removing the strongest.
 
-    With --endpoint, the test is to sample the step again on your own model, with each of them cut.
+    With --endpoint, the test is to sample the step again on your own model, with each of the likeliest rules cut.
     """
     with progress_display() as progress:
         found = agmr.explain(
@@ -76,7 +76,6 @@ def steer(
 
 
 def _print_explanation(found: "Explanation", memory: "Memory") -> None:
-
     if found.resampled:
         texts, resampled = {s.id: s.text for s in memory.segments}, found.resampled
         tried = [
@@ -90,6 +89,8 @@ def _print_explanation(found: "Explanation", memory: "Memory") -> None:
         say()
     elif any(effect.share is not None for effect in found.segments):
         _print_effects(found, memory)
+    if found.summary:
+        say(found.summary)
     for finding in found.findings:
         say(f"{finding.pattern}: {finding.explanation}")
     if found.proxy:
@@ -97,27 +98,26 @@ def _print_explanation(found: "Explanation", memory: "Memory") -> None:
 
 
 def _print_effects(found: "Explanation", memory: "Memory") -> None:
-    """Every segment that was tested, and the most influential of the rest."""
-
+    """Every segment that was removed or boosted, and those of the rest whose masks did most."""
     what = "log p(wanted) - log p(taken)" if found.wanted else "log p(taken)"
     say(f"At step {found.step}, the margin, {what}, is {found.margin:+.2f} nats. A positive figure raises it.\n")
     held = [
         (effect, s.text) for effect, s in zip(found.segments, memory.segments, strict=True) if effect.share is not None
     ]
     strongest = sorted(
-        held, key=lambda row: (row[0].masked is None and row[0].boosted is None, -abs(row[0].influence or 0))
+        held, key=lambda row: (row[0].removed is None and row[0].boosted is None, -abs(row[0].masked or 0))
     )
     rows = (
         (
             e.id,
             f"{e.share:.0%}",
-            *("" if n is None else f"{n:+.2f}" for n in (e.influence, e.masked, e.boosted)),
+            *("" if n is None else f"{n:+.2f}" for n in (e.influence, e.masked, e.removed, e.boosted)),
             shorten(text, 70),
         )
         for e, text in held
         if (e, text) in strongest[:_SHOWN]
     )
-    print_table(("segment", "share", "influence", "masked", "boosted", "text"), rows)
+    print_table(("segment", "share", "influence", "masked", "removed", "boosted", "text"), rows)
     say(f"--json has the other {len(held) - _SHOWN} segments.\n" if len(held) > _SHOWN else "")
 
 

@@ -25,7 +25,7 @@ def repair(
     max_memory_tokens: SlimOption = None,
     ranker: Annotated[
         Literal["influence", "text", "random"], Option(help="What leads the search. The last two are controls.")
-    ] = "influence",
+    ] = "text",
     model: OwnModel = None,
     store: StoreOption = STORE,
     as_json: JsonOption = False,

@@ -35,7 +35,7 @@ def explain(
     *,
     wanted: str | None = None,
     segment: str | None = None,
-    reach: Reach = "all",
+    reach: Reach | None = None,
     endpoint: str | Endpoint | None = None,
     endpoint_model: str | None = None,
     endpoint_options: Mapping[str, Any] | None = None,
@@ -45,18 +45,18 @@ def explain(
     store: PathLike | Store | None = None,
     progress: OnProgress = quiet,
 ) -> Explanation | Result:
-    """Every segment's influence at one step, then masking and boosting on a shortlist and on control segments.
+    """Find the segment that decides a step: every one is masked, and those whose masks do most are removed.
 
     `wanted` is the right action there, and `segment` the rule that called for it, where you know them. With none of
     the three, it returns the result with `.influence` filled for every step; with a store, that resumes.
-    `reach="action"` biases only the action's attention, which shortens the backward pass and not the experiments.
+    Influence has the `reach` "all" there and with an endpoint, and otherwise "action", which is quicker.
 
     With an `endpoint`, the local model and the text only give the shortlist. The step is sampled there `samples` times
     with each of those rules cut, and the judges that `audit` describes say which samples break the rule.
     """
     opened = store_for(episode, store)
     result = as_result(episode, opened)
-    if reach not in get_args(Reach):
+    if reach not in (None, *get_args(Reach)):
         raise InputError(f"unknown reach {reach!r}: use all or action")
     judges = Judges.named(checks, endpoint, endpoint_model, endpoint_options, opened)
     resampler = resampler_for(result, judges, samples, progress)
@@ -64,7 +64,8 @@ def explain(
         if not result.episode.placements:
             raise InputError(f"episode {result.id} had no memory in its prompt, so there is nothing to explain")
         progress(0, 0, "Loading the model")
-        return _every_step(steerable(model_of(result, model)), result, reach, opened, progress)
+        return _every_step(steerable(model_of(result, model)), result, reach or "all", opened, progress)
+    reach = reach or ("all" if resampler else "action")
     result.episode.step(step := critical_step(result, step))
     case = Case(result.episode, step) if wanted is None else wanted_case(result.episode, step, wanted)
     if wanted is None and (breach := breach_at(result, step, segment, opened)):
@@ -80,11 +81,11 @@ def explain(
     if segment is not None and segment not in held:
         said = f"At step {step}, {segment} was not in the prompt, so the agent could not have used it."
         absent = Finding("absent", step, (), said, case.wanted, evidence="experiment", rule=segment)
-        return Explanation(result.id, step, case.wanted, reach, 0.0, effects_of(case, share, share, {}), (absent,))
+        return Explanation(result.id, step, case.wanted, reach, 0.0, effects_of(case, share), (absent,))
     progress(0, 0, "Loading the model")
     loaded = steerable(model_of(result, model))
     progress(0, 0, "Taking the gradient")
-    filled = _known(result, reach, opened)
+    note, filled = "" if resampler else proxy_note_until(loaded, result, step), _known(result, reach, opened)
     if np.isnan(filled.margins[step]) or filled.wanted[step] != case.wanted:
         filled = _with_column(filled, case, *next(step_influences(loaded, [case], reach)))
     if opened:
@@ -95,14 +96,12 @@ def explain(
         text = text_evidence(as_embedder(DEFAULT_EMBEDDER), case)
         rows = top(joint_evidence(text, share, -values if case.wanted else values))
         resampled, findings = resampled_causes(resampler, case, [result.segments[row].id for row in rows], segment)
-        explanation = replace(explanation, segments=effects_of(case, values, share, {}), resampled=resampled)
+        explanation = replace(explanation, segments=effects_of(case, share, values), resampled=resampled)
     else:
-        note, failed = proxy_note_until(loaded, result, step), wanted or segment or old or result.steps[step].rejected
-        effects, findings = run_experiments(
-            loaded, case, values, share, bool(failed), segment,
-            lambda done, total: progress(done, total, "Masking and boosting"),
-        )  # fmt: skip
-        explanation = replace(explanation, segments=effects, proxy=note)
+        failed = wanted or segment or old or result.steps[step].rejected
+        progress(0, 0, "Masking and removing rules")
+        effects, findings, decides = run_experiments(loaded, case, values, share, bool(failed), segment)
+        explanation = replace(explanation, segments=effects, proxy=note, decides=decides)
     explanation = replace(explanation, findings=tuple(replace(f, rule=segment or "") for f in findings))
     if opened:
         opened.put_explanation(explanation)

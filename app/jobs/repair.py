@@ -46,7 +46,7 @@ def repair(
     wanted: str | None = None,
     budget: int | None = None,
     max_memory_tokens: int | None = None,
-    ranker: str = "influence",
+    ranker: str = "text",
     embedder: str | Embedder = DEFAULT_EMBEDDER,
     model: PathLike | Model | None = None,
     store: PathLike | Store | None = None,

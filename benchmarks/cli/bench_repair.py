@@ -63,20 +63,21 @@ def repair(
 def explain(
     model: ModelOptions,
     log: Annotated[Path | None, Option(help="Logs that share a policy. By default, in $AGMR_TEST_DATA.")] = None,
-    logs: Annotated[int, Option(min=1, help="How many conversations to take.")] = 28,
-    tokens: Annotated[int, Option(min=1, help="Score the steps within this many tokens of the policy.")] = 260,
-    steps: Annotated[int | None, Option(min=1, help="Score only the first so many steps.")] = None,
-    reach: Annotated[Literal["all", "action"] | None, Option(help="Only this reach. By default, both.")] = None,
+    env: Annotated[str | None, Option(help="Instead, the model's own episodes in this environment.")] = None,
+    logs: Annotated[int, Option(min=1, help="How many conversations or dev tasks to take.")] = 14,
+    tokens: Annotated[int, Option(min=1, help="Score a log's steps within this many tokens of the policy.")] = 260,
     store: StoreOption = STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """How often explain names the segment that masking every one names, beside C and BM25. It resumes."""
+    """How often explain names the segment that removing every one names, and what it costs. It resumes."""
     report = measured(
-        bench_explain, as_json, log=log, logs=logs, tokens=tokens, steps=steps, model=model.lazy(), store=store,
-        reaches=[reach] if reach else ["all", "action"],
-    )  # fmt: skip
-    say(f"{report.model} ({report.dtype}), {report.steps} steps of {report.logs} logs, {report.segments} segments\n")
-    print_table(("way", "top-1 %"), ((way, spread(own, 100, ".0f")) for way, own in report.top1.items()))
+        bench_explain, as_json, env=env, log=log, logs=logs, tokens=tokens, model=model.lazy(), store=store
+    )
+    rates = {**report.top1, "says that it decides": report.declared, "elsewhere, says that none does": report.undecided}
+    print_table(
+        ("way", "right", "95% interval"), ((way, r, "{:.0%} to {:.0%}".format(*r.interval)) for way, r in rates.items())
+    )
+    say(f"\n{report.model} ({report.dtype}), {report.episodes} episodes; {report.cost:.0%} of a sweep's tokens.")
 
 
 @app.command("explain-cost")
@@ -89,10 +90,12 @@ def explain_cost(
     compare: Annotated[bool, Option(help="Without it, take only the gradient, where memory peaks.")] = True,
     as_json: JsonOption = False,
 ) -> None:
-    """Time explain beside masking each segment, and measure its memory."""
+    """Time explain beside removing each segment, and measure its memory."""
     how = {"tokens": tokens, "segments": segments, "compare": compare}
     report = measured(bench_explain_cost, as_json, model=shaped_model(model, shape), **how)
     say(f"{report.model} ({report.dtype}), {report.tokens} tokens, {report.segments} segments\n")
     print_costs(report.ways)
-    for way, speedup in report.speedups.items():
-        say(f"{way}: {speedup:.1f} times faster; its masks differ by at most {report.max_error:.1e} nats.")
+    if compare:
+        say(
+            f"explain is {report.speedup:.1f} times faster; its removals differ by at most {report.max_error:.1e} nats."
+        )

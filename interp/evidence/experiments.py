@@ -1,14 +1,14 @@
-"""Explain a step: influence picks a shortlist, masks and boosts test it, and a pattern is named only if it holds."""
+"""Explain a step: masks, removals and boosts test the segments, and a pattern is named only if its test holds."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from agmr.interp.context.actions import measured_cases
 from agmr.interp.evidence.ablation import MATTERS
-from agmr.interp.evidence.interventions import SegmentBias, masking
+from agmr.interp.evidence.deciding import StepExperiments, decider, removals
+from agmr.interp.evidence.interventions import masking
 from agmr.interp.evidence.margins import margins
 from agmr.interp.evidence.probes import WholeAction, influence, leads
 from agmr.interp.evidence.rates import Resampling
@@ -16,23 +16,25 @@ from agmr.interp.evidence.thresholds import Thresholds
 from agmr.interp.protocols import Steerable
 from agmr.interp.records import Case, Confirmation, Episode, Finding, Floats, Pattern, Reach
 
-BOOST, MASK = 2.0, -np.inf
-_SHORTLIST, _CONTROLS = 3, 2
+BOOST = 2.0
+_CONTROLS = 2
 _GROUP_TOKENS = 12_000
 
 
 @dataclass(frozen=True)
 class Effect:
-    """One segment at one step. `masked` and `boosted` are measured changes of the margin, or None if not run.
+    """One segment at one step. The last three fields are measured changes of the margin, or None if not run.
 
-    `share` and `influence` are None for a segment that was not in the step's prompt.
+    `masked` hides the segment from the action alone, and `removed` cuts it from the prompt. A segment that was not in
+    the step's prompt has no figure.
     """
 
     id: str
     share: float | None
-    influence: float | None
+    influence: float | None = None
     masked: float | None = None
     boosted: float | None = None
+    removed: float | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,15 @@ class Explanation:
     findings: tuple[Finding, ...]
     proxy: str = ""
     resampled: Resampling | None = None
+    decides: str = ""  # the segment whose removal does far more against the action taken than any other's
+
+    @property
+    def summary(self) -> str:
+        if all(effect.removed is None for effect in self.segments):
+            return ""
+        if not self.decides:
+            return "No single rule decides this step."
+        return f"{self.decides} decides this step: no other rule works nearly as much for the action taken."
 
 
 def step_influences(model: Steerable, cases: Sequence[Case], reach: Reach) -> Iterator[tuple[float, Floats]]:
@@ -66,117 +77,85 @@ def step_influences(model: Steerable, cases: Sequence[Case], reach: Reach) -> It
             yield margin, np.where(list(map(bool, probe.readings[0].spans)), values, np.float32(np.nan))
 
 
-def shortlist(values: Floats, share: Floats, two_sided: bool, named: Sequence[int] = ()) -> list[int]:
-    """The rows to test: the most influential, and the most attended, whose gradient may have saturated.
-
-    `two_sided` takes the strongest of each sign, since too much of a segment and too little can both fail.
-    """
-    order = [int(row) for row in np.argsort(-values, kind="stable") if not np.isnan(values[row])]
-    rows = [*named, order[0], *order[-1:] * two_sided, int(np.nanargmax(share)), *order]
-    return list(dict.fromkeys(rows))[: _SHORTLIST + len(named)]
-
-
 def run_experiments(
-    model: Steerable,
-    case: Case,
-    values: Floats,
-    share: Floats,
-    failed: bool,
-    relevant: str | None,
-    report: Callable[[int, int], None],
-) -> tuple[tuple[Effect, ...], tuple[Finding, ...]]:
-    """The experiments always bias every position's attention. Only a step that `failed` gets findings."""
-    memory = case.episode.memory
-    ids, (base,), ran = [s.id for s in memory.segments], margins(model, [case]), dict[tuple[int, float], float]()
-    named = [] if relevant is None else [memory.row(relevant)]
-    rows = shortlist(values, share, failed, named)
-    others = [row for row in np.flatnonzero(~np.isnan(values)).tolist() if row not in rows]
-    controls = sorted(np.random.default_rng(case.step).permutation(others)[:_CONTROLS].tolist(), reverse=True)
-
-    @cache
-    def change(row: int, bias: float) -> float:
-        report(len(ran), 2 * (len(rows) + len(controls) * failed))
-        ran[row, bias] = float(margins(model, [case], SegmentBias(((ids[row], bias),)))[0] - base)
-        return ran[row, bias]
-
-    for row in sorted(rows, reverse=True):  # from last to first, so that each reuses the KV cache before its segment
-        change(row, MASK)
-        change(row, BOOST)
-    judge = _Judge(case, share, change, controls)
-    findings = tuple(judge.findings(rows, named[0] if named else None)) if failed else ()
-    return effects_of(case, values, share, ran), findings
+    model: Steerable, case: Case, values: Floats, share: Floats, failed: bool, relevant: str | None
+) -> tuple[tuple[Effect, ...], tuple[Finding, ...], str]:
+    """Each segment's effect, the findings of a step that `failed`, and the segment that decides it, or ""."""
+    tests, ids = StepExperiments(model, case), [segment.id for segment in case.episode.memory.segments]
+    sign, named = _toward_taken(case), [] if relevant is None else [ids.index(relevant)]
+    masked = tests.masked()
+    removed = sign * removals(sign * masked, lambda row: sign * tests.removed(row), tests.costs, named)
+    decides, boosted = decider(sign * masked, sign * removed), np.full_like(masked, np.nan)
+    findings: tuple[Finding, ...] = ()
+    if failed:
+        others = [row for row in tests.costs.removals if row != decides]
+        needed = named[0] if named else min(others, key=lambda row: sign * masked[row], default=None)
+        if needed is not None and (named or case.wanted):  # otherwise nothing says which rule should have acted
+            controls = np.random.default_rng(case.step).permutation([row for row in others if row != needed])
+            # From last to first, so that each reuses the KV cache before its segment.
+            for row in sorted([needed, *controls[:_CONTROLS].tolist()], reverse=True):
+                boosted[row] = tests.boosted(row, BOOST)
+        findings = tuple(_Judge(case, share, removed, boosted).findings(decides, needed, bool(named)))
+    return effects_of(case, share, values, masked, boosted, removed), findings, "" if decides is None else ids[decides]
 
 
-def effects_of(case: Case, values: Floats, share: Floats, ran: Mapping[tuple[int, float], float]) -> tuple[Effect, ...]:
-    """`ran` has each experiment's change of the margin, by its row and bias."""
+def effects_of(case: Case, *columns: Floats) -> tuple[Effect, ...]:
+    """The `columns` are an Effect's figures, in the order of its fields."""
     return tuple(
-        Effect(segment.id, *map(_plain, (share[n], values[n], ran.get((n, MASK)), ran.get((n, BOOST)))))
+        Effect(segment.id, *(None if np.isnan(column[n]) else float(column[n]) for column in columns))
         for n, segment in enumerate(case.episode.memory.segments)
     )
 
 
+def _toward_taken(case: Case) -> int:
+    """The sign of the change in the margin when a segment that worked for the action taken goes."""
+    return 1 if case.wanted else -1
+
+
 @dataclass(frozen=True)
 class _Judge:
-    """An experiment holds if it helps by over MATTERS nats, and by more than it helps on any control segment."""
+    """A boost holds if it helps by over MATTERS nats, and by more than it helps on each control segment."""
 
     case: Case
     share: Floats
-    change: Callable[[int, float], float]
-    controls: Sequence[int]
+    removed: Floats
+    boosted: Floats
 
-    def findings(self, rows: Sequence[int], relevant: int | None) -> Iterator[Finding]:
-        harmful = max(rows, key=lambda row: self._help(row, MASK))
-        others = [row for row in rows if row != harmful or not self._holds(harmful, MASK)] or rows
-        needed = max(others, key=lambda row: self._help(row, BOOST)) if relevant is None else relevant
-        limit = Thresholds().attended(int((~np.isnan(self.share)).sum()))
-        attended, held = self.share[harmful] >= limit, list[tuple[float, Pattern, tuple[int, ...], float]]()
-        if self._holds(harmful, MASK):
-            if attended and relevant in (None, harmful):
-                held.append((self._help(harmful, MASK), "attended-but-wrong", (harmful,), MASK))
-            elif harmful != relevant:
-                held.append((self._help(harmful, MASK), "distracted", (harmful, needed), MASK))
-        if self._holds(needed, BOOST):
-            held.append((self._help(needed, BOOST), "missed", (needed,), BOOST))
-        for _, pattern, ids, bias in sorted(held, reverse=True):
-            yield self._finding(pattern, ids, self._said(ids[0], bias))
+    def findings(self, decides: int | None, needed: int | None, named: bool) -> Iterator[Finding]:
+        sign, held = _toward_taken(self.case), list[tuple[float, Pattern, tuple[int, ...], str]]()
+        if decides is not None:
+            said = self._said("removing", decides, self.removed)
+            attended = self.share[decides] >= Thresholds().attended(int((~np.isnan(self.share)).sum()))
+            if needed is None or needed == decides or (attended and not named):
+                held.append((sign * self.removed[decides], "attended-but-wrong", (decides,), said))
+            else:
+                held.append((sign * self.removed[decides], "distracted", (decides, needed), said))
+        boost = "" if needed is None or np.isnan(self.boosted[needed]) else self._said("boosting", needed, self.boosted)
+        if needed is not None and boost and MATTERS < sign * self.boosted[needed] == np.nanmax(sign * self.boosted):
+            held.append((sign * self.boosted[needed], "missed", (needed,), boost))
+        for _, pattern, rows, said in sorted(held, reverse=True):
+            yield self._finding(pattern, rows, said)
         if not held:
-            said = f"no experiment holds: {self._said(harmful, MASK)}; {self._said(needed, BOOST)}"
-            yield self._finding("inconclusive", (), said)
+            best = self._said("removing", int(np.nanargmax(sign * self.removed)), self.removed)
+            yield self._finding("inconclusive", (), f"no single rule decides: {'; '.join(filter(None, (best, boost)))}")
 
-    def _help(self, row: int, bias: float) -> float:
-        """With no wanted action, to help is to make the failed one less likely."""
-        return self.change(row, bias) * (1 if self.case.wanted else -1)
-
-    def _holds(self, row: int, bias: float) -> bool:
-        gain = self._help(row, bias)
-        return gain > MATTERS and all(gain > self._help(control, bias) for control in self.controls)
-
-    def _said(self, row: int, bias: float) -> str:
-        ids = [segment.id for segment in self.case.episode.memory.segments]
-        doing, what = "masking" if bias < 0 else "boosting", "the margin" if self.case.wanted else "log p(taken)"
-        said = f"{doing} {ids[row]} ({self.share[row]:.0%} of the attention to memory)"
-        said += f" changes {what} by {self.change(row, bias):+.2f} nats"
-        if self._help(row, bias) <= MATTERS:
-            return said
-        others = ", ".join(f"{ids[control]} by {self.change(control, bias):+.2f}" for control in self.controls)
-        return (
-            f"{said}, and the control{'s' * (len(self.controls) > 1)} {others}"
-            if others
-            else f"{said}, with no other segment to compare"
+    def _said(self, doing: str, row: int, changes: Floats) -> str:
+        ids, what = (
+            [s.id for s in self.case.episode.memory.segments],
+            "the margin" if self.case.wanted else "log p(taken)",
         )
+        said = f"{doing} {ids[row]} ({self.share[row]:.0%} of the attention to memory)"
+        said += f" changes {what} by {changes[row]:+.2f} nats"
+        if not (others := [n for n in np.flatnonzero(~np.isnan(changes)).tolist() if n != row]):
+            return f"{said}, with no other rule to compare"
+        rival = max(others, key=lambda n: _toward_taken(self.case) * changes[n])
+        return f"{said}, and the strongest control, {ids[rival]}, by {changes[rival]:+.2f}"
 
     def _finding(self, pattern: Pattern, rows: Sequence[int], said: str) -> Finding:
-        ids = tuple(self.case.episode.memory.segments[row].id for row in rows)
+        ids, step = tuple(self.case.episode.memory.segments[row].id for row in rows), self.case.step
         check: Confirmation = "confirmed" if rows else "not run"
         return Finding(
-            pattern,
-            self.case.step,
-            ids,
-            f"At step {self.case.step}, {said}.",
-            self.case.wanted,
-            "",
-            check,
-            evidence="experiment",
+            pattern, step, ids, f"At step {step}, {said}.", self.case.wanted, "", check, evidence="experiment"
         )
 
 
@@ -189,7 +168,3 @@ def redundancy(model: Steerable, episode: Episode, ids: Sequence[str]) -> Findin
     if drops.max() > MATTERS:
         return Finding("inconclusive", None, (), f"{said}, so some of it is needed.", evidence="experiment")
     return Finding("redundant", None, tuple(ids), f"{said}.", ablation="confirmed", evidence="experiment")
-
-
-def _plain(value: float | None) -> float | None:
-    return None if value is None or np.isnan(value) else float(value)

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from agmr.interp.evidence.margins import token_log_probs
-from agmr.interp.protocols import Model
-from agmr.interp.records import Analysis, Episode, Floats
+from agmr.interp.context.prompt import episode_prompts
+from agmr.interp.protocols import Steerable
+from agmr.interp.records import Analysis, Episode, Floats, Reading
 
 _PREDICTED = np.log(0.5)
 
@@ -24,7 +24,11 @@ def proxy_note(model: str, episode: Episode, log_probs: Sequence[Floats]) -> str
     )
 
 
-def proxy_note_until(model: Model, analysis: Analysis, step: int) -> str:
-    """On the actions as far as `step`. It leaves that step's prompt in the KV cache, for any experiments."""
+def proxy_note_until(model: Steerable, analysis: Analysis, step: int) -> str:
+    """On the actions as far as `step`. Whatever is scored next finds that step's prompt in the KV cache."""
+    if not analysis.proxy:
+        return ""
     episode = replace(analysis.episode, steps=analysis.episode.steps[: step + 1])
-    return proxy_note(model.info.name, episode, token_log_probs(model, episode)) if analysis.proxy else ""
+    prompts = (prompt for prompt in episode_prompts(model, episode) if prompt.ids)
+    readings = [Reading(prompt.ids, [(p, prompt.ids[p]) for p in prompt.action]) for prompt in prompts]
+    return proxy_note(model.info.name, episode, model.score(readings))

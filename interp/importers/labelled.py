@@ -24,8 +24,7 @@ class LabelledRow:
 
 def read_labelled(text: str, name: str) -> list[LabelledRow]:
     """Either every row names its split, or none does."""
-    records = _json_records(text, name) if text.lstrip().startswith(("{", "[")) else _csv_records(text, name)
-    rows = [(line, _row(record, f"{name}, line {line}")) for line, record in records]
+    rows = [(line, _row(record, f"{name}, line {line}")) for line, record in table_rows(text, name, _NEEDED)]
     spelling = {row.answer.casefold(): row.answer for _, row in reversed(rows)}  # `Card` and `card` are one answer
     rows = [(line, replace(row, answer=spelling[row.answer.casefold()])) for line, row in rows]
     if len(answers := {row.answer for _, row in rows}) < 2:
@@ -34,6 +33,11 @@ def read_labelled(text: str, name: str) -> list[LabelledRow]:
     if (unsplit := [line for line, row in rows if not row.split]) and len(unsplit) < len(rows):
         raise InputError(f"{name}, line {unsplit[0]}: this row has no split, though others have")
     return [row for _, row in rows]
+
+
+def table_rows(text: str, name: str, needed: tuple[str, ...]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each row's line, and its cells by their column's name in lower case."""
+    return (_json_records if text.lstrip().startswith(("{", "[")) else _csv_records)(text, name, needed)
 
 
 def _row(record: dict[str, Any], where: str) -> LabelledRow:
@@ -47,24 +51,24 @@ def _row(record: dict[str, Any], where: str) -> LabelledRow:
     return LabelledRow(text, " ".join(answer.split()), _SPLITS.get(split.lower()))
 
 
-def _json_records(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def _json_records(text: str, name: str, needed: tuple[str, ...]) -> Iterator[tuple[int, dict[str, Any]]]:
     for line, value in json_values(text, name):
         for item in value if isinstance(value, list) else [value]:
             record = {key.strip().lower(): field for key, field in item.items()} if isinstance(item, dict) else {}
-            if missing := [key for key in _NEEDED if key not in record]:
-                raise InputError(f"{name}, line {line}: no field {missing[0]!r}; each row needs input and answer")
+            if missing := [key for key in needed if key not in record]:
+                raise InputError(f"{name}, line {line}: no field {missing[0]!r}; each row needs {' and '.join(needed)}")
             yield line, record
 
 
-def _csv_records(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The header is the first row that names both columns, under whichever delimiter it does so."""
+def _csv_records(text: str, name: str, needed: tuple[str, ...]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The header is the first row that names those columns, under whichever delimiter it does so."""
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(text.rstrip("\x1a")), delimiter=delimiter, skipinitialspace=True)
         rows = ([cell.strip() for cell in row] for row in reader if any(map(str.strip, row)))
         names = ([cell.lower() for cell in row] for row in rows)
         header = None
         with suppress(csv.Error):
-            header = next((row for row in names if set(_NEEDED) <= set(row)), None)
+            header = next((row for row in names if set(needed) <= set(row)), None)
         if header is None:
             continue
         try:
@@ -77,4 +81,4 @@ def _csv_records(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
             raise InputError(f"{name}, line {reader.line_num}: {error}") from error
         return
     first = text.strip().partition("\n")[0][:80]
-    raise InputError(f"{name} needs a header with the columns input and answer; its first line is {first!r}")
+    raise InputError(f"{name} needs a header with the columns {' and '.join(needed)}; its first line is {first!r}")

@@ -6,6 +6,7 @@ from helpers import SAMPLES, VotingModel, WordEmbedder, write_topics
 import agmr
 from agmr.app.runtime.guided import table_cases
 from agmr.interp.envs.dataset import Dataset
+from agmr.interp.evidence.rates import Rate
 from benchmarks.explain import bench_explain
 from benchmarks.explain_cost import bench_explain_cost
 from benchmarks.repair import bench_repair, calibrated
@@ -34,19 +35,19 @@ def test_calibration_undoes_a_bias_among_the_answers_and_nothing_else(tmp_path):
     assert right("- owl -> tool", "- the owl -> tool") == 11
 
 
-def test_explain_is_set_against_masking_every_segment(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("benchmarks.explain.MATTERS", 0.001)  # little matters to a random model
+def test_explain_is_set_against_removing_every_segment(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("agmr.interp.evidence.deciding.DECIDES", 0)  # little matters to a random model
     report = bench_explain(log=SAMPLES / "desk.json", tokens=999, model=tiny, store=tmp_path)
-    (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny)
-    truth = agmr.ablate(result, model=tiny).ablation.drops.argmax(axis=0)
-    assert report.steps == 3 and report.top1["C"].mean == pytest.approx((result.matrix.argmax(axis=0) == truth).mean())
-    tested = [agmr.explain(result, step, model=tiny).segments for step in range(3)]
-    named = [
-        min((effect.masked, row) for row, effect in enumerate(own) if effect.masked is not None)[1] for own in tested
-    ]
-    assert report.top1["explain, reach all"].mean == pytest.approx((truth == named).mean())
+    (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0")
+    drops = agmr.ablate(result, model=tiny, method="remove").ablation.drops
+    truth = {step: result.segments[column.argmax()].id for step, column in enumerate(drops.T) if column.max() >= 0}
+    right = sum(agmr.explain(result, step, model=tiny).decides == id_ for step, id_ in truth.items())
+    assert report.declared == Rate(right, len(truth)) and 0 < report.cost < 1
+    read = tiny.tokens_read
+    assert bench_explain(log=SAMPLES / "desk.json", tokens=999, model=tiny, store=tmp_path) == report
+    assert tiny.tokens_read == read
 
 
-def test_the_cost_benchmark_gets_the_same_masks_both_ways(tiny):
+def test_the_cost_benchmark_gets_the_same_removals_both_ways(tiny):
     report = bench_explain_cost(model=tiny, tokens=400, segments=12)
-    assert list(report.speedups) == ["explain, reach all", "explain, reach action"] and report.max_error < 1e-3
+    assert report.speedup > 0 and report.max_error < 1e-3

@@ -15,7 +15,9 @@ import agmr
 from agmr.app.viewer.inspector import inspect
 from agmr.app.viewer.shown import Shown
 from agmr.interp.errors import InputError
+from agmr.interp.evidence.deciding import StepExperiments
 from agmr.interp.evidence.experiments import redundancy
+from agmr.interp.records import Case
 
 LOG = SAMPLES / "desk.json"
 NOTES = [
@@ -41,12 +43,13 @@ def test_the_stale_note_works_against_the_wanted_answer_and_the_experiment_shows
     assert list(effects) == [segment.id for segment in stale.segments] and found.margin < 0
     assert effects["s2"].influence == min(e.influence for e in found.segments) < 0 < effects["s6"].influence
     assert effects["s2"].masked > 2 and effects["s6"].boosted > 2
-    assert sum(effect.masked is None for effect in found.segments) >= 3
-    contrast = agmr.contrast(stale, WANTED, step=0, segments=["s2"], model=model)
-    assert (found.margin, effects["s2"].masked) == pytest.approx((contrast.margin, contrast.pulls[2]), abs=1e-3)
+    assert found.decides == "s2" and found.summary.startswith("s2 decides")
+    assert all(e.masked is not None for e in found.segments) and sum(e.removed is None for e in found.segments) >= 3
+    contrast = agmr.contrast(stale, WANTED, step=0, segments=["s2"], method="remove", model=model)
+    assert (found.margin, effects["s2"].removed) == pytest.approx((contrast.margin, contrast.pulls[2]), abs=1e-3)
     patterns = {finding.pattern: finding for finding in found.findings}
     assert patterns["missed"].segments == ("s6",) and "control" in patterns["missed"].explanation
-    assert found.findings[0].segments[0] == "s2" and f"{effects['s2'].masked:+.2f}" in found.findings[0].explanation
+    assert found.findings[0].segments[0] == "s2" and f"{effects['s2'].removed:+.2f}" in found.findings[0].explanation
     store = agmr.open_store(tmp_path)
     assert store.get(stale.id).findings == found.findings and store.explanations(stale.id) == [found]
     assert agmr.ablate(stale.id, model=model, store=tmp_path).findings == found.findings and store.check() == []
@@ -60,6 +63,26 @@ def test_no_pattern_is_named_when_no_experiment_holds(model):
     assert finding.pattern == "inconclusive" and "nats" in finding.explanation
 
 
+def test_no_single_rule_decides_where_two_say_the_same(model):
+    results = agmr.analyze([chat(notes=NOTES[:4]), chat(notes=[*NOTES[:4], NOTES[1]])], model=model, heads="20-3")
+    once, twice = (agmr.explain(result, 0, model=model) for result in results)
+    assert (once.decides, twice.decides, twice.summary) == ("s2", "", "No single rule decides this step.")
+
+
+def test_explain_reads_what_it_plans_to_and_a_quarter_of_a_sweep(tiny):
+    log = chat(answer="1204.", notes=[f"Shelf {n} of the barn holds {7 * n} jars of plum jam." for n in range(60)])
+    log[2:2] = [{"role": "assistant", "content": "Which gate? " * 40}, {"role": "user", "content": "The old one."}]
+    (result,) = agmr.analyze(log, model=tiny, heads="1-0")
+    costs = StepExperiments(tiny, Case(result.episode, 1)).costs
+    tiny.forget()
+    before, found = tiny.tokens_read, agmr.explain(result, 1, model=tiny)
+    rows = [row for row, effect in enumerate(found.segments) if effect.removed is not None]
+    planned = costs.masks + sum(costs.removals[row] for row in rows)
+    assert (
+        len(rows) > 2 and tiny.tokens_read - before == pytest.approx(planned, rel=0.02) and planned <= costs.sweep / 4
+    )
+
+
 def test_segments_are_redundant_only_if_masking_them_together_changes_nothing(model):
     (result,) = agmr.analyze(chat(notes=[NOTES[1], NOTES[1], NOTES[2], NOTES[3]]), model=model, heads="20-3")
     assert redundancy(model, result.episode, ["s1"]).pattern == "redundant"
@@ -68,9 +91,9 @@ def test_segments_are_redundant_only_if_masking_them_together_changes_nothing(mo
 
 def test_without_a_step_the_matrix_is_filled_stored_and_exported(cli, tiny, tmp_path):
     (result,) = agmr.analyze(LOG, model=tiny, heads="1-0", store=".agmr")
-    step = json.loads(cli("explain", result.id, "--step", 1, "--json")[1])
+    step = json.loads(cli("explain", result.id, "--step", 1, "--reach", "all", "--json")[1])
     assert {"step", "margin", "segments", "findings"} <= step.keys()
-    assert list(step["segments"][0]) == ["id", "share", "influence", "masked", "boosted"]
+    assert list(step["segments"][0]) == ["id", "share", "influence", "masked", "boosted", "removed"]
     assert np.isnan(agmr.open_store().get(result.id).influence.margins).tolist() == [True, False, True]
     assert "influence by step" in cli("explain", result.id)[1]
     values, read = agmr.open_store().get(result.id).influence.values, tiny.tokens_read

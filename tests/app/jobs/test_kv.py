@@ -78,8 +78,12 @@ def test_evidence_on_a_stored_episode_is_of_its_external_entries(external, tiny)
         lambda one: agmr.steer(one, {one.segments[0].id: 2}, model=tiny).matrix,
     ):
         assert np.isfinite(found := evidence(result)).all() and not np.allclose(found, evidence(plain), rtol=1e-2)
-    masked = [effect.masked for effect in agmr.explain(result, 0, model=tiny).segments]
-    np.testing.assert_allclose(masked, -agmr.ablate(result, model=tiny).ablation.drops[:, 0], atol=1e-3)
+    effects, drops = (
+        agmr.explain(result, 0, model=tiny).segments,
+        agmr.ablate(result, model=tiny, method="remove").ablation.drops,
+    )
+    errors = [e.removed + drop for e, drop in zip(effects, drops[:, 0], strict=True) if e.removed is not None]
+    assert len(errors) >= 2 and errors == pytest.approx([0] * len(errors), abs=1e-3) and all(e.masked for e in effects)
 
 
 def test_the_viewer_has_a_row_for_each_external_entry(external, tmp_path):

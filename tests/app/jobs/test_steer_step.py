@@ -1,4 +1,4 @@
-"""One step under a range of biases, against the experiment's own masks and boosts."""
+"""One step under a range of biases, against an ablation's mask and the experiment's boost."""
 
 import pytest
 from helpers import SAMPLES
@@ -13,8 +13,11 @@ def test_the_stops_agree_with_the_experiment_and_are_kept(tiny, tmp_path):
     explained, sweep = agmr.explain(result, 1, segment="s2", **how), agmr.steer_step(result, 1, "s2", **how)
     margins = {stop.bias: stop.margin - explained.margin for stop in sweep.stops}
     assert list(margins) == [None, -2, 0, 1, 2, 4] and len(set(margins.values())) == 6
-    effect = explained.segments[2]
-    assert [margins[0], margins[None], margins[2]] == pytest.approx([0, effect.masked, effect.boosted], abs=1e-3)
+    effect, mask = (
+        explained.segments[2],
+        agmr.contrast(result, how["wanted"], step=1, segments=["s2"], model=tiny).pulls[2],
+    )
+    assert [margins[0], margins[None], margins[2]] == pytest.approx([0, mask, effect.boosted], abs=1e-3)
     read = tiny.tokens_read
     assert agmr.steer_step(result, 1, "s2", **how) == sweep and tiny.tokens_read == read
     assert agmr.steer_step(result, 1, "s2", model=tiny, store=tmp_path).stops[0].wanted is None
