@@ -16,11 +16,12 @@ from agmr.app.setup.models import as_spec
 from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store
 from agmr.interp.context.fit import Extent
-from agmr.interp.context.shorten import measured_steps
+from agmr.interp.context.shorten import Shortener, measured_steps
+from agmr.interp.context.steps import with_steps
 from agmr.interp.errors import InputError
 from agmr.interp.models.hooked import HookedModel
 from agmr.interp.models.int8 import INT8
-from agmr.interp.protocols import Model
+from agmr.interp.protocols import Model, Tokenizer
 from agmr.interp.records import Episode, Head
 from benchmarks.meter import race
 from benchmarks.workload import bench_heads, warm_model
@@ -71,6 +72,11 @@ class LengthReport:
     ratio: float
 
 
+class _AllShortened(Extent):
+    def fitted(self, tokenizer: Tokenizer, episode: Episode, context: int, telling: Sequence[int] = ()) -> Episode:
+        return with_steps(episode, dict(enumerate(map(Shortener(episode).shortened, episode.steps))))
+
+
 def bench_shortening(
     logs: Logs,
     *,
@@ -80,9 +86,9 @@ def bench_shortening(
     store: PathLike | Store | None = None,
     progress: OnProgress = quiet,
 ) -> ComparisonReport:
-    """Each log whole, and as `analyze` reads it by default. Each must fit the model's context."""
+    """Each log whole, and with every step shortened as if it did not fit. Each must fit the model's context."""
     episodes, hooked = read_logs(logs, memory=memory), warm_model(model, heads)
-    ways = {"whole": (hooked, Extent(whole=True)), "shortened": (hooked, Extent())}
+    ways = {"whole": (hooked, Extent(whole=True)), "shortened": (hooked, _AllShortened())}
     return _compare(episodes, ways, bench_heads(hooked, heads, store, progress), progress)
 
 

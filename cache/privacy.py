@@ -6,8 +6,8 @@ from pathlib import Path
 from agmr.interp.gitignore import ignore_in_git
 
 _ENTRIES = (
-    "ablations", "audits", "checkpoints", "episodes", "explanations", "files", "findings", "findings.lock", "heads",
-    "index.json", "influence", "keys", "memories", "runs", "sources", "verdicts", "weights",
+    "ablations", "audits", "checkpoints", "episodes", "explanations", "files", "findings", "heads", "index.json",
+    "influence", "keys", "memories", "merge.lock", "runs", "sources", "verdicts", "weights",
 )  # fmt: skip
 _stores = set[Path]()
 

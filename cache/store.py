@@ -1,7 +1,7 @@
-"""The store: a folder of immutable files, which any number of processes may write and read at once."""
+"""The store: a folder of files, each whole or absent, which any number of processes may write and read at once."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -84,12 +84,24 @@ class Store:
         if analysis.findings:
             self.put_findings(analysis)
 
-    def put_findings(self, analysis: Analysis) -> tuple[Finding, ...]:
-        """Add its findings to the episode's stored ones, as `merged` says, and return them all."""
-        path, stored = self._findings_path(analysis.id), tuple[Finding, ...]()
-        with locked(self.path / "findings.lock"):
+    def put_steps(self, analysis: Analysis) -> bool:
+        """Store an episode in the place of one that has fewer of its steps measured. False if that one has others."""
+        path = self._episode_path(analysis.id)
+        with locked(self.path / "merge.lock"):
+            had = hdf5.read_episode(path).utilization.prompt_tokens if path.exists() else 0
+            if ((had > 0) & (analysis.utilization.prompt_tokens == 0)).any():
+                return False
+            return publish(path, hdf5.encode_episode(analysis), replace=True)
+
+    def put_findings(self, analysis: Analysis, withdrawn: Collection[tuple[int, str]] = ()) -> tuple[Finding, ...]:
+        """Add its findings to the episode's stored ones, as `merged` says, and return them all.
+
+        `withdrawn` has the step and the rule of each breach that has turned out to be none.
+        """
+        path, stored = self._findings_path(analysis.id), list[Finding]()
+        with locked(self.path / "merge.lock"):
             with suppress(StoreError):  # damaged ones are replaced
-                stored = self._findings(analysis.id)
+                stored = [f for f in self._findings(analysis.id) if f.tested or (f.step, f.rule) not in withdrawn]
             publish(path, seal(Findings(findings := merged(stored, analysis.findings))), replace=True)
         return findings
 

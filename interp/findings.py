@@ -1,10 +1,10 @@
-"""How new findings on an episode join those that it has."""
+"""How new findings on an episode join those that it has, and which steps they show to be wrong."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import get_args
 
-from agmr.interp.records import Finding, FindingEvidence
+from agmr.interp.records import Analysis, Finding, FindingEvidence
 
 
 def merged(old: Sequence[Finding], new: Sequence[Finding]) -> tuple[Finding, ...]:
@@ -25,6 +25,15 @@ def merged(old: Sequence[Finding], new: Sequence[Finding]) -> tuple[Finding, ...
         if not superseded and (earlier.tested or earlier.rule or not read_again):
             joined.append(earlier)
     return tuple(dict.fromkeys(joined))
+
+
+def is_known_wrong(analysis: Analysis, step: int) -> bool:
+    """In another model's log, a tool's error does not show it, nor does a guess from that model's text."""
+    return (analysis.episode.steps[step].rejected and not analysis.proxy) or any(
+        f.rule or f.wanted or (f.pattern != "inconclusive" and (f.tested or not analysis.proxy))
+        for f in analysis.findings
+        if f.step == step
+    )
 
 
 def _covers(a: Finding, b: Finding) -> bool:

@@ -133,7 +133,8 @@ class Message:
 class Placement:
     """Where a segment stands in a message: its text is `start:end`, and its observation runs on to `tail`.
 
-    An `external` segment is not read there: the model attends to its stored keys and values.
+    An `external` segment is not read there: the model attends to its stored keys and values. A `reworded` one stands
+    there in an earlier wording than its file has now.
     """
 
     segment: str
@@ -142,13 +143,15 @@ class Placement:
     end: int
     tail: int
     external: bool = field(default=False, kw_only=True)
+    reworded: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class Step:
     """One assistant turn, and what came back.
 
-    `options` are the actions that the environment listed before it; `dropped` the messages that a window cut from it.
+    `options` are the actions that the environment listed before it; `dropped` the messages that the agent had lost by
+    then. A step that is read shortened has an `excerpt`: each message that stays, with its tokens, or 0 for all.
     """
 
     message: int
@@ -158,6 +161,11 @@ class Step:
     progress: float = 0.0
     options: tuple[str, ...] = ()
     dropped: tuple[int, ...] = ()
+    excerpt: tuple[tuple[int, int], ...] = field(default=(), kw_only=True)
+
+    @property
+    def shortened(self) -> bool:
+        return bool(self.excerpt)
 
 
 @dataclass(frozen=True)
@@ -165,7 +173,8 @@ class Episode:
     """A rollout or an imported log. `origin` names the environment or the file; `agent` the model that acted.
 
     A replay is `made_from` the stored episode whose actions it has. `folder` is the working folder as the log wrote it,
-    and `started` the ISO time of the log's first row. Each is empty if the log does not record it.
+    and `started` the ISO time of the log's first row. Each is empty if the log does not record it. `window` is the
+    tokens to which the user had a log's prompts cut, if any needed that.
     """
 
     task: Task
@@ -182,6 +191,7 @@ class Episode:
     made_from: str = ""
     folder: str = ""
     started: str = ""
+    window: int = field(default=0, kw_only=True)
 
     @property
     def success(self) -> bool | None:
@@ -202,8 +212,9 @@ class Episode:
 
     @property
     def identity(self) -> dict[str, object]:
-        """What keys hash. Fields that stored keys lack are left out, and so is a false `external`."""
-        plain = asdict(self, dict_factory=lambda pairs: dict(pair for pair in pairs if pair != ("external", False)))
+        """What keys hash. Fields that stored keys lack are left out, or count only where they are set."""
+        unset = ("external", False), ("reworded", False), ("excerpt", ()), ("window", 0)
+        plain = asdict(self, dict_factory=lambda pairs: dict(pair for pair in pairs if pair not in unset))
         return {name: value for name, value in plain.items() if name not in ("made_from", "folder", "started")}
 
     def read_again(self, source: str, note: str) -> Episode:

@@ -11,7 +11,10 @@ from nbclient import NotebookClient
 FOLDER = Path(__file__).parents[1] / "notebooks"
 SHOWN = {
     "1-retrieval-heads": [r"in the top 5", r"log p\(answer\): -\d\.\d intact, -\d\d\.\d blinded", "random heads"],
-    "2-from-a-log-to-evidence": ["Ablation: confirmed", r"\+- Returns are accepted for 30 days"],
+    "2-from-a-log-to-evidence": [
+        r"Masking s0 changes that action.{1,6}s log-probability by -",
+        r"\+- Returns are accepted for 30 days",
+    ],
     "3-your-own-environment": ["1 committed", "attended-but-wrong", "gain over traj"],
     "4-your-own-model-and-loop": ["270 heads", "The cat is called Miso", "change in share"],
 }

@@ -29,16 +29,16 @@ def analyze(
         list[int] | None, Option(help="A message that is memory, counted from 0. Repeatable.")
     ] = None,
     memory_tool: Annotated[list[str] | None, Option(help="A tool whose results are memory. Repeatable.")] = None,
-    step: Annotated[int | None, Option(help="The step that went wrong. By default, the first breach.")] = None,
+    step: Annotated[int | None, Option(help="A step that went wrong. By default, the judges say.")] = None,
     segment: Annotated[str | None, Option(help="The id of the rule that it broke. By default, the judges say.")] = None,
     steps: Annotated[
         str | None, Option(help="The steps to measure: 3,10-20,failed,last or all.", rich_help_panel=_LONG)
     ] = None,
     budget: Annotated[
         int | None,
-        Option(min=1, help="Tokens of turns that a shortened log keeps. By default 4096.", rich_help_panel=_LONG),
+        Option(min=1, help="Tokens of turns to read; more measure more steps. By default 8192.", rich_help_panel=_LONG),
     ] = None,
-    whole: Annotated[bool, Option("--whole", help="Do not shorten a long log.", rich_help_panel=_LONG)] = False,
+    whole: Annotated[bool, Option("--whole", help="Read every step whole.", rich_help_panel=_LONG)] = False,
     window: Annotated[
         bool, Option("--window", help="Only cut old turns, to fit the model's context.", rich_help_panel=_LONG)
     ] = False,
@@ -71,7 +71,7 @@ def analyze(
         "model": model.lazy(), "memory": memory, "insert_memory": insert_memory,
         "memory_messages": memory_message or (), "memory_tools": memory_tool or (), "step": step, "steps": steps,
         "whole": whole, "window": window_tokens or window, "budget": budget or BUDGET, "skipped": skip,
-        "episode": episode,
+        "episode": episode, "heads": heads, "query": query,
     }  # fmt: skip
     if dry_run:
         estimates = estimate(logs, checks=judges.checks, **choice)
@@ -87,9 +87,8 @@ def analyze(
         return print_json({"episodes": episodes, "skipped": skipped})
     with progress_display() as progress:
         results = jobs.analyze(
-            logs, heads=heads, query=query, segment=segment, store=store, ablate=ablate, progress=progress, **choice,
-            **judges.arguments(),
-        )  # fmt: skip
+            logs, segment=segment, store=store, ablate=ablate, progress=progress, **choice, **judges.arguments()
+        )
     _warn_of_notes((result.episode.task.id, result.episode.notes) for result in results)
     if as_json:
         return print_json({"episodes": [result.to_dict(tokens) for result in results], "skipped": skipped})

@@ -28,7 +28,7 @@ def print_estimates(estimates: "Sequence[Estimate]") -> None:
         ),
     )
     timed = all(e.timed for e in estimates)
-    pace = "at the pace of this model's last run here" if timed else "for a 350M model on two CPU cores"
+    pace = "at the pace of this model's last run here" if timed else "on this CPU, as busy as it is now"
     say(f"\nAbout {sum(e.tokens for e in estimates):,} tokens to read, in about {_time(estimates)} {pace}.")
 
 
@@ -107,6 +107,8 @@ def _print_matrix(
     steps = measured_steps(result.episode)
     if len(steps) < len(result.steps):
         say(f"The columns are steps {format_steps(steps)}.")
+    if shortened := [t for t in steps if result.steps[t].shortened]:
+        say(f"Read shortened: steps {format_steps(shortened)}.")
     matrix = matrix[:, steps]
     shades = "·░▒▓█" if (sys.stdout.encoding or "").lower().startswith("utf") else ".:+*#"
     positive = np.nan_to_num(matrix).clip(0)

@@ -28,6 +28,8 @@ def usage(
             name for name in ("success", "failure", "unknown") if any(rule.episodes[name] for rule in measured_alike)
         ]
         say(f"{model}, heads {shorten(format_heads(heads), 60)}, query {query}", "bold")
+        if any(rule.proxy for rule in measured_alike):
+            say("Other models wrote these logs. A rule that this proxy does not attend to may still be needed.")
         print_table(
             ("source", *(f"used in {outcome}" for outcome in outcomes), "late / early", "broken", "", "text"),
             (

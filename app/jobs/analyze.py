@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
-import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, TypeVar
 
-from agmr.app.jobs.estimate import keep_speed, loads, opening, require_measurable
+import numpy as np
+
+from agmr.app.jobs.estimate import loads, opening, require_measurable
 from agmr.app.jobs.read_logs import Logs, OnSkip, named_paths, read_logs, warn_skipped
+from agmr.app.jobs.speed import Shape, Speed, keep_speed
 from agmr.app.memory.decisions import track
 from agmr.app.memory.sources import copy_files
+from agmr.app.results.breaches import with_findings
+from agmr.app.results.changes import changes_since
 from agmr.app.results.episode import Result
 from agmr.app.runtime.ablations import fill_ablation
 from agmr.app.runtime.head_choice import check_query, named_heads, pick_heads
@@ -22,21 +26,20 @@ from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
 from agmr.interp.audit.panel import Panel
 from agmr.interp.context.fit import BUDGET, Extent
-from agmr.interp.context.prompt import episode_prompts
+from agmr.interp.context.prompt import Prompt, episode_prompts, is_measured
 from agmr.interp.context.shorten import measured_steps
+from agmr.interp.context.steps import arrivals, as_logged, with_steps
 from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.errors import InputError, map_past_waits
-from agmr.interp.evidence.ablation import with_ablation
 from agmr.interp.evidence.utilization import measure
-from agmr.interp.patterns import classify
 from agmr.interp.protocols import Model
-from agmr.interp.records import Analysis, Episode, Finding, Head, ModelInfo, Query, digest
+from agmr.interp.records import Analysis, Episode, Head, ModelInfo, Query, digest
 from agmr.interp.repair.rules import RuleReflector
 from agmr.interp.ticks import moving
 
 T = TypeVar("T")
-_QUOTED = 200  # characters
-_GUESS = "No judge found a breach, so the rule is a guess from its wording; --segment names another."
+_WORTH_TIMING = 500  # tokens
+_MANY_DROPPED = 100_000
 
 
 def analyze(
@@ -67,14 +70,15 @@ def analyze(
 ) -> list[Result]:
     """One result for each episode in the logs. `read_logs` explains the inputs and the choice of memory.
 
-    `step` and `segment` name the step that went wrong and the rule that it broke, where you know them. Otherwise the
-    finding is about the first breach that the judges find: `audit` explains `checks` and `endpoint`. `ablate` checks
-    each finding's segments causally. With a `store`, each episode is kept as it finishes, and one that is already there
-    is not measured again. `skipped(file, reason)` is told of whatever in a folder cannot be measured.
+    There is a finding for each breach that the judges find: `audit` explains `checks` and `endpoint`. `step` and
+    `segment` name one more, or the one to put first. `ablate` checks each finding's segments causally. With a `store`,
+    each episode is kept as it finishes, and a step that is already there is not measured again. `skipped(file, reason)`
+    is told of whatever in a folder cannot be measured.
 
-    A long log is shortened to its memory, its task and `budget` tokens of turns. `steps` names the steps to measure, as
-    numbers or as a text such as `3,10-20,failed`; the others are NaN in C. `whole` reads a log as it is, and `window`
-    only cuts old turns, to fit the model's context or that many tokens.
+    A step is read whole if it fits the model, and shortened if not. A long log has as many steps measured as `budget`
+    tokens of turns allow, or the `steps` named, as numbers or as a text such as `3,10-20,failed`; the others are NaN
+    in C. `whole` measures every step and shortens none. `window` does so too, but cuts old turns to fit the model's
+    context or that many tokens.
     """
     measuring = Measuring(model, Extent(steps, step, whole, window, budget), segment, named_heads(heads), query, ablate)
     check_query(query)
@@ -120,59 +124,85 @@ def measure_logs(
     progress: OnProgress,
     skipped: OnSkip | None = None,
 ) -> list[Result]:
-    """Logs are judged whole, and then shortened and read."""
+    """Logs are judged whole, and then some or all of their steps are read."""
 
     def fitted(episode: Episode) -> tuple[Episode, RuleReflector]:
+        progress(0, 0, f"Choosing the steps of {episode.task.id}")
         reflector = judged[id(episode)]
-        episode = how.extent.fitted(model.tokenizer, episode, model.info.context, reflector.telling_step(episode))
+        episode = how.extent.fitted(model.tokenizer, episode, model.info.context, reflector.telling_steps(episode))
         episode_prompts(model, episode)  # refuse any that is too long before the first is measured
         return episode, reflector
 
-    copies = copy_files(episodes, store) if store else None
+    def unread(n: int) -> list[Prompt]:
+        had = measured_steps(store.get(ids[n]).episode) if store and ids[n] in store else ()
+        return [prompt for t, prompt in enumerate(episode_prompts(model, ready[n][0])) if t not in had]
+
+    copies, listed = (copy_files(episodes, store), store.episodes()) if store else (None, ())
     breaches = zip(episodes, map_past_waits(panel.breaches, episodes), strict=True)
     judged = {id(log): RuleReflector(how.extent.step, how.segment, found) for log, found in breaches}
     progress(0, 0, "Loading the model")
-    model = as_model(how.model)
-    ready = _each(fitted, episodes, skipped)
-    logs, heads, results = [log for log, _ in ready], pick_heads(model, how.heads, how.query, store, progress), {}
-    order = sorted(range(len(logs)), key=lambda n: opening(logs[n]))
-    todo = [n for n in order if store is None or log_key(model.info, heads, how.query, logs[n]) not in store]
-    load_of = dict(zip(todo, loads(episode_prompts(model, logs[n]) for n in todo), strict=True))
-    done, total = 0, sum(load.tokens for load in load_of.values())
-    for number in order:
-        (log, reflector), load, start = ready[number], load_of.get(number), perf_counter()
+    start, model = perf_counter(), as_model(how.model)
+    loading, ready = perf_counter() - start, _each(fitted, episodes, skipped)
+    heads, results = pick_heads(model, how.heads, how.query, store, progress), {}
+    ids = [steps_key(model.info, heads, how.query, log) for log, _ in ready]
+    order = sorted(range(len(ready)), key=lambda n: opening(ready[n][0]))
+    planned = dict(zip(order, loads(map(unread, order)), strict=True))
+    done, total, seconds = 0, sum(load.tokens for load in planned.values()), 0.0
+    for n, load in planned.items():
+        (log, reflector), start = ready[n], perf_counter()
+        changes = changes_since(log, listed, store) if store and ids[n] not in store else ()
         with moving(progress, in_tokens=True) as report:
-            report(done, total, f"Reading the tokens of {log.task.id}" if load else f"{log.task.id} is in the store")
-            done += load.tokens if load else 0
-            result = read_episode(model, log, heads, how.query, store)
-        if load:
-            keep_speed(model.info.name, load.work, perf_counter() - start)
-        finding = finding_of(result, reflector)
-        analysis: Analysis = with_ablation(replace(result, findings=(finding,) if finding else ()), result.ablation)
-        if store:
-            store.put_findings(analysis)
-            store.audits.put_breaches(analysis.id, (r for r in reflector.breaches if r.step < len(log.steps)))
-            if copies and copies.files:
-                track(analysis, copies, store, first=number == order[0])
-        if how.ablate and finding and finding.segments:
-            analysis = fill_ablation(model, analysis, "mask", finding.segments, store, progress)
-        results[number] = Result.of(analysis, result.prompts)
-    return [results[number] for number in range(len(logs))]
+            doing = f"Reading the tokens of {log.task.id}" if load.tokens else f"{log.task.id} is in the store"
+            report(done, total, doing)
+            result = read_episode(model, log, heads, how.query, store, ids[n])
+        done, seconds = done + load.tokens, seconds + (perf_counter() - start) * bool(load.tokens)
+        checker, judges = panel.checker(log.memory), panel.judges(log.memory)
+        rejudged = {rule.id for rule in log.memory.segments if judges[rule.id] != "none" or checker.checks_of(rule)}
+        analysis: Analysis = with_findings(result, reflector, store, rejudged)
+        if store and copies and copies.files:
+            track(analysis, copies, store, first=n == order[0])
+        if how.ablate and (named := list(dict.fromkeys(id_ for f in analysis.findings for id_ in f.segments))):
+            analysis = fill_ablation(model, analysis, "mask", named, store, progress)
+        noted = replace(analysis.episode, notes=(*analysis.episode.notes, *changes))
+        results[n] = Result.of(replace(analysis, episode=noted), result.prompts)
+    if total >= _WORTH_TIMING:
+        name = how.model if isinstance(how.model, str | os.PathLike) else model.info.name
+        work = Shape.of(name).work((one for load in planned.values() for one in load.passes), heads)
+        keep_speed(name, Speed(work / seconds, loading))
+    return [results[n] for n in range(len(ready))]
 
 
 def log_key(model: ModelInfo, heads: Sequence[Head], query: Query, episode: Episode) -> str:
     return digest(model.identity, heads, query, episode.identity)
 
 
-def read_episode(model: Model, episode: Episode, heads: Sequence[Head], query: Query, store: Store | None) -> Result:
-    """Measure a recorded episode and store it, unless the store has it already."""
-    prompts, id_ = episode_prompts(model, episode), log_key(model.info, heads, query, episode)
-    if store is not None and id_ in store:
-        return Result.of(store.get(id_), prompts)
-    analysis = Analysis(id_, episode, model.info, measure(model, episode.memory, prompts, heads, query))
-    if store is not None:
-        store.put(analysis)
-    return Result.of(analysis, prompts)
+def steps_key(model: ModelInfo, heads: Sequence[Head], query: Query, episode: Episode) -> str:
+    """The id of a log's episode, whichever of its steps are measured."""
+    log = as_logged(episode)
+    is_bulky = sum(len(step.dropped) for step in log.steps) > _MANY_DROPPED  # after compactions, and slow to hash
+    return log_key(model, heads, query, with_steps(log, {}) if is_bulky else log)
+
+
+def read_episode(
+    model: Model, episode: Episode, heads: Sequence[Head], query: Query, store: Store | None, id_: str = ""
+) -> Result:
+    """Measure those of a recorded episode's steps that the store lacks, and add them to the ones that it has."""
+    id_, known = id_ or log_key(model.info, heads, query, episode), []
+    while True:  # again, if another process has added steps meanwhile
+        stored = store.get(id_) if store is not None and id_ in store else None
+        if stored and {*measured_steps(episode)} <= {*measured_steps(stored.episode)}:
+            return Result.of(stored, episode_prompts(model, stored.episode))
+        if stored:
+            known.append(stored.utilization)
+            steps = {t: part.steps[t] for part in (episode, stored.episode) for t in measured_steps(part)}
+            episode = with_steps(as_logged(episode), steps)
+        prompts = episode_prompts(model, episode)
+        known = [u := measure(model, episode.memory, prompts, heads, query, known=known)]
+        if any(step.shortened or not is_measured(step) for step in episode.steps):
+            u = replace(u, arrival=np.array(arrivals(episode), np.int64))
+        analysis = Analysis(id_, episode, model.info, u)
+        if store is None or (store.put_steps(analysis) and not stored):
+            return Result.of(analysis, prompts)
 
 
 def _each(prepare: Callable[[Episode], T], episodes: Sequence[Episode], skipped: OnSkip | None) -> list[T]:
@@ -191,18 +221,3 @@ def _each(prepare: Callable[[Episode], T], episodes: Sequence[Episode], skipped:
         for episode, reason in refused:
             skipped(episode.origin, str(reason))
     return ready
-
-
-def finding_of(analysis: Analysis, reflector: RuleReflector) -> Finding | None:
-    episode = analysis.episode
-    breach = reflector.breach(measured_steps(episode))
-    if not episode.placements:
-        explanation = f"{episode.memory.name} was never in the prompt, so the agent could not have used it."
-        return Finding("absent", breach.step if breach else None, (), explanation)
-    finding = classify(analysis, reflector.reflect(episode))
-    if finding and breach:
-        said = f'The step breaks {breach.rule}: "{textwrap.shorten(breach.quote, _QUOTED)}".'
-        return replace(finding, explanation=f"{finding.explanation} {said}")
-    if finding and finding.step is not None and finding.segments and reflector.segment is None:
-        return replace(finding, explanation=f"{finding.explanation} {_GUESS}")
-    return finding

@@ -141,12 +141,13 @@ def audit(
                 inside = (s for s in sources if any(map(Path(breach.log).is_relative_to, named_paths(s[0]))))
                 given, files = next(inside, sources[0])
                 log = read_logs(breach.log if paths else given, memory=list(files), episode=breach.episode)
+                breach.require_in(log[0])
                 panel = judges.panel(log[0].memory.segments, files, notes.setdefault)
                 how = Measuring(loaded, Extent([breach.step], breach.step), breach.segment)
                 (result,) = measure_logs(list(map(how.checked, log)), how, panel, opened, progress)
             except AgmrError as error:
                 return replace(breach, cause=f"not measured: {error}")
-            (finding,) = result.findings
+            finding = result.findings[0]
             return replace(breach, measured=result.id, cause=f"{finding.pattern}: {finding.explanation}")
 
         found = _with_causes(found, with_cause, measure)

@@ -3,33 +3,34 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from agmr.app.jobs.read_logs import Logs, OnSkip, read_logs, warn_skipped
+from agmr.app.jobs.speed import Shape, cpu_speed, last_speed, model_file
+from agmr.app.runtime.head_choice import named_heads
 from agmr.app.setup.judges import Judges
 from agmr.app.setup.settings import DEFAULT_MODEL, PathLike, user_folder
-from agmr.cache.files import publish, read_record, seal
+from agmr.cache.files import each_that_opens
+from agmr.cache.store import Store
 from agmr.interp.context.fit import BUDGET, Extent, fresh_tokens, log_size
 from agmr.interp.context.prompt import Prompt, prompts_of
 from agmr.interp.context.rough import RoughTokenizer
 from agmr.interp.context.shorten import measured_steps
-from agmr.interp.errors import InputError, StoreError
-from agmr.interp.records import Episode, digest
+from agmr.interp.errors import InputError
+from agmr.interp.heads.names import ALL
+from agmr.interp.heads.published import PAPER, SHIPPED
+from agmr.interp.heads.supervision import generate_examples
+from agmr.interp.records import Episode, Head, Query
 from agmr.interp.repair.rules import RuleReflector
-
-_ANY_CONTEXT = 1 << 30
-_DOUBLING = 1800  # a token at this position costs a small model twice as much as the first, by attending to the rest
-_WORTH_TIMING = 2000  # units of work
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """`tokens` are those to read: fewer than `log_tokens` where the log is shortened or starts as another does.
+    """`tokens` are those to read: fewer than `log_tokens` where steps are left out or the log starts as another does.
 
-    `timed` says that `seconds` comes from this model's last run here, and not from a 350M model on two CPU cores.
+    `timed` says that `seconds` comes from this model's last run here, and not from a test of the CPU. The first episode
+    that is read also has the seconds to load the model, and to find its heads if that is still to do.
     """
 
     episode: Episode
@@ -43,18 +44,13 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Load:
-    """The tokens that an episode's passes read, and their `work`, in units of a prompt's first token."""
+    """An episode's forward passes: for each, the tokens that the KV cache holds, and those that are read."""
 
-    tokens: int
-    work: float
+    passes: tuple[tuple[int, int], ...]
 
-
-@dataclass(frozen=True)
-class _Speed:
-    work_per_second: float
-
-
-_TWO_CORES = _Speed(440)  # with `_DOUBLING`, fitted to granite-4.0-350m on prompts of 4,000 to 20,000 tokens
+    @property
+    def tokens(self) -> int:
+        return sum(fresh for _, fresh in self.passes)
 
 
 def estimate(
@@ -62,6 +58,8 @@ def estimate(
     *,
     model: PathLike = DEFAULT_MODEL,
     memory: PathLike | Sequence[PathLike] | None = None,
+    heads: str | Sequence[Head] | None = None,
+    query: Query = "action",
     insert_memory: bool = False,
     memory_messages: Sequence[int] = (),
     memory_tools: Sequence[str] = (),
@@ -74,33 +72,46 @@ def estimate(
     checks: PathLike | None = None,
     skipped: OnSkip = warn_skipped,
 ) -> list[Estimate]:
-    """One estimate for each episode, given the arguments of `analyze`. Tokens are counted roughly.
+    """One estimate for each episode, given the arguments of `analyze`. It counts as if the store had none of the steps.
 
-    The model's context is taken to be long enough. An episode that cannot be measured has no steps, and a note on why.
+    An episode that cannot be measured has no steps, and a note on why.
     """
-    extent, tokenizer = Extent(steps, step, whole, window, budget), RoughTokenizer()
+    extent, shape, named = Extent(steps, step, whole, window, budget), Shape.of(model), named_heads(heads)
+    tokenizer = RoughTokenizer(model_file(model, "tokenizer.json"))
     episodes = read_logs(
         path_or_messages, memory=memory, insert_memory=insert_memory, memory_messages=memory_messages,
         memory_tools=memory_tools, episode=episode, skipped=skipped,
     )  # fmt: skip
-    speed, found, fitted = _last_speed(os.fspath(model)), {}, {}
+    speed, found, fitted = last_speed(model), {}, {}
     panel = Judges(checks).panel([rule for log in episodes for rule in log.memory.segments])
     for n, log in enumerate(episodes):
         try:
             require_measurable(log)
-            telling = RuleReflector(step, None, panel.breaches(log)).telling_step(log)
-            fitted[n] = extent.fitted(tokenizer, log, _ANY_CONTEXT, telling)
+            telling = RuleReflector(step, None, panel.breaches(log)).telling_steps(log)
+            fitted[n] = extent.fitted(tokenizer, log, shape.max_position_embeddings, telling)
         except InputError as error:
             why = f"it {lack}" if (lack := _lack(log)) else str(error)  # so that logs with one cause share a note
             found[n] = Estimate(log, (), (*log.notes, why), log_size(log), 0, 0, bool(speed))
     order = sorted(fitted, key=lambda n: opening(fitted[n]))
+    pace, last_layer = speed or cpu_speed(), [(shape.num_hidden_layers - 1, 0)]
+    known = last_layer if named == ALL else _known_heads(model, query) if isinstance(named, str | None) else named
+    examples = () if known else (prompts_of(tokenizer, example.episode) for example in generate_examples("chores"))
+    finding_heads = sum(shape.work(load.passes, last_layer) for load in loads(examples))
+    before = pace.loading + finding_heads / pace.operations_per_second
     for n, load in zip(order, loads(prompts_of(tokenizer, fitted[n]) for n in order), strict=True):
-        seconds, shortened = load.work / (speed or _TWO_CORES).work_per_second, fitted[n]
-        counts = log_size(episodes[n]), load.tokens
-        found[n] = Estimate(
-            episodes[n], tuple(measured_steps(shortened)), shortened.notes, *counts, seconds, bool(speed)
-        )
+        seconds, before = before + shape.work(load.passes, known) / pace.operations_per_second, 0
+        measured, counts = tuple(measured_steps(fitted[n])), (log_size(episodes[n]), load.tokens)
+        found[n] = Estimate(episodes[n], measured, fitted[n].notes, *counts, seconds, bool(speed))
     return [found[n] for n in range(len(episodes))]
+
+
+def _known_heads(model: PathLike, query: Query) -> Sequence[Head] | None:
+    """Those that agmr ships for a model of this name, or has found for one on this machine."""
+    name, cache = os.fspath(model), Store(user_folder())
+    shipped = (heads for (own, _, reading), heads in SHIPPED.items() if (own, reading) == (name, query))
+    cached = filter(None, each_that_opens(cache.heads, cache.head_keys()))
+    found = (scores.top() for scores in cached if (scores.model.name, scores.query) == (name, query))
+    return next(shipped, None) or PAPER.get(name) or next(found, None)
 
 
 def require_measurable(episode: Episode) -> None:
@@ -125,29 +136,12 @@ def opening(episode: Episode) -> tuple[str, ...]:
     return first, episode.tools, *rest
 
 
-def loads(episodes: Iterator[Sequence[Prompt]]) -> Iterator[Load]:
+def loads(episodes: Iterable[Sequence[Prompt]]) -> Iterator[Load]:
     """The load of each episode's prompts, when the episodes are read in this order."""
     cached: Sequence[int] = ()
     for prompts in episodes:
-        tokens, work = 0, 0.0
+        passes = []
         for known, ids in fresh_tokens(prompts, cached):
-            fresh, cached = len(ids) - known, ids
-            tokens, work = tokens + fresh, work + fresh * (1 + (known + fresh / 2) / _DOUBLING)
-        yield Load(tokens, work)
-
-
-def keep_speed(model: str, work: float, seconds: float) -> None:
-    """Remember how fast a model read, for the next estimate."""
-    if work >= _WORTH_TIMING:
-        with suppress(StoreError):
-            publish(_speed_path(model), seal(_Speed(work / seconds)), replace=True)
-
-
-def _last_speed(model: str) -> _Speed | None:
-    with suppress(StoreError):
-        return read_record(_Speed, _speed_path(model))
-    return None
-
-
-def _speed_path(model: str) -> Path:
-    return user_folder() / "speeds" / f"{digest(model)}.json"
+            passes.append((known, len(ids) - known))
+            cached = ids
+        yield Load(tuple(passes))

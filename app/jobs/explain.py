@@ -23,6 +23,7 @@ from agmr.interp.errors import InputError, StoreError
 from agmr.interp.evidence.experiments import Explanation, effects_of, redundancy, run_experiments, step_influences
 from agmr.interp.evidence.fidelity import proxy_note_until
 from agmr.interp.evidence.interventions import steerable
+from agmr.interp.findings import is_known_wrong
 from agmr.interp.protocols import Model, Steerable
 from agmr.interp.records import Analysis, Case, Finding, Floats, Influence, Reach
 from agmr.interp.repair.resampled import resampled_causes
@@ -75,7 +76,7 @@ def explain(
     share = result.scaled("share")[:, step]
     held = [s.id for s, value in zip(result.segments, share, strict=True) if not np.isnan(value)]
     if not is_measured(result.steps[step]) or not (held or segment):
-        raise InputError(f"step {step} of episode {result.id} had no memory yet, or was not measured (analyze --step)")
+        raise InputError(f"step {step} of episode {result.id} had no memory yet, or was not measured (analyze --steps)")
     if segment is not None and segment not in [s.id for s in result.segments]:
         raise InputError(f"the prompt of step {step} holds no segment {segment!r}")
     if segment is not None and segment not in held:
@@ -90,7 +91,7 @@ def explain(
         filled = _with_column(filled, case, *next(step_influences(loaded, [case], reach)))
     if opened:
         opened.put_influence(result.id, filled)
-    old, values = next((finding for finding in result.findings if finding.step == step), None), filled.values[:, step]
+    values = filled.values[:, step]
     explanation = Explanation(result.id, step, case.wanted, reach, float(filled.margins[step]), (), ())
     if resampler:
         text = text_evidence(as_embedder(DEFAULT_EMBEDDER), case)
@@ -98,7 +99,7 @@ def explain(
         resampled, findings = resampled_causes(resampler, case, [result.segments[row].id for row in rows], segment)
         explanation = replace(explanation, segments=effects_of(case, share, values), resampled=resampled)
     else:
-        failed = wanted or segment or old or result.steps[step].rejected
+        failed = wanted or segment or is_known_wrong(result, step)
         progress(0, 0, "Masking and removing rules")
         effects, findings, decides = run_experiments(loaded, case, values, share, bool(failed), segment)
         explanation = replace(explanation, segments=effects, proxy=note, decides=decides)
@@ -121,8 +122,8 @@ def _every_step(model: Steerable, result: Result, reach: Reach, store: Store | N
         progress(done, len(cases), "Taking gradients")
 
     def tested(finding: Finding) -> Finding:
-        untested = finding.pattern == "redundant" and not finding.tested
-        return redundancy(model, result.episode, finding.segments) if untested else finding
+        untested = finding.pattern in ("redundant", "inconclusive") and finding.step is None and not finding.tested
+        return redundancy(model, result.episode, finding.segments) if untested and finding.segments else finding
 
     result = replace(result, influence=filled, findings=tuple(map(tested, result.findings)))
     if store:

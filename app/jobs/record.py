@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from agmr.app.jobs.analyze import finding_of, log_key
+from agmr.app.jobs.analyze import log_key
 from agmr.app.jobs.estimate import require_measurable
 from agmr.app.jobs.read_logs import read_logs
 from agmr.app.memory.decisions import track
@@ -23,6 +23,7 @@ from agmr.interp.context.prompt import prompts_of
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.utilization import measure, token_texts
 from agmr.interp.records import Analysis, Episode, Head, Message, Query, digest
+from agmr.interp.repair.breaches import findings_of
 from agmr.interp.repair.rules import RuleReflector
 
 if TYPE_CHECKING:
@@ -91,8 +92,7 @@ class Recording:
             episode = replace(episode, notes=(*episode.notes, _OTHER_IDS))
         key = digest(log_key(model.info, self._heads, self._query, episode), [prompt.ids for prompt in prompts])
         analysis = Analysis(key, episode, model.info, measure(model, episode.memory, prompts, self._heads, self._query))
-        finding = finding_of(analysis, RuleReflector())
-        return Result.of(replace(analysis, findings=(finding,) if finding else ()), prompts)
+        return Result.of(replace(analysis, findings=findings_of(analysis, RuleReflector())), prompts)
 
     def _tokens(self, ids: Sequence[int]) -> Tokens:
         return spelled(self._model.tokenizer, ids, list(token_texts(self._model.tokenizer, ids)))

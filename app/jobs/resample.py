@@ -49,7 +49,12 @@ class Resample:
             aim = case, self.resampler.fault(case, rule) or self.resampler.breach()
         candidates = [_fine(analysis, step, store), *(_fine(other, None, store) for other in self.others)]
         in_turn = filter(None, chain.from_iterable(zip_longest(*candidates)))
-        return resampled_verdict(self.resampler, attempt, aim, list(islice(in_turn, self.fine_steps * len(candidates))))
+        fine, earlier = (
+            list(islice(in_turn, self.fine_steps * len(candidates))),
+            store.verdict_log(analysis.id) if store else (),
+        )
+        tried = {verdict.edits for *_, verdict, _ in earlier if verdict.evidence == "resampled"}
+        return resampled_verdict(self.resampler, attempt, aim, fine, len(tried | {tuple(attempt.edits)}))
 
     def _step(self, attempt: Attempt) -> int | None:
         """A prune needs no fault to mend, but has one where a rule was broken."""

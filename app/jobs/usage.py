@@ -23,9 +23,12 @@ class Usage(RuleUsage):
 
     @property
     def verdict(self) -> str:
-        """What to make of a rule that got no attention. One that was kept all the same may be doing its work."""
+        """What to make of a rule that got no attention. One that was kept all the same may be doing its work.
+
+        A proxy's attention says nothing of what the agent used.
+        """
         unused = {"broken": "ignored", "never applied": "dead weight", "not judged": "unused"}
-        return "" if any(self.used.values()) else unused.get(self.status, "")
+        return "" if self.proxy or any(self.used.values()) else unused.get(self.status, "")
 
 
 def usage(

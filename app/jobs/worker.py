@@ -18,10 +18,13 @@ from agmr.app.jobs.audit import audit
 from agmr.app.jobs.demo import demo
 from agmr.app.jobs.explain import explain
 from agmr.app.jobs.find_heads import control_heads, find_heads
+from agmr.app.jobs.measure_step import holds_its_log, measure_step
 from agmr.app.jobs.read_logs import read_logs
 from agmr.app.jobs.repair import repair
 from agmr.app.jobs.steer import steer_step
 from agmr.app.jobs.verify import verify
+from agmr.app.results.breaches import with_findings
+from agmr.app.results.changes import require_unchanged
 from agmr.app.results.head_ranking import Heads
 from agmr.app.runtime.progress import Pace
 from agmr.app.setup.models import load_model, same_model
@@ -30,9 +33,11 @@ from agmr.cache.jobs import Ending, Job
 from agmr.cache.runs import Progress
 from agmr.cache.store import Store
 from agmr.interp.audit.rulings import Ruling
+from agmr.interp.context.shorten import measured_steps
 from agmr.interp.errors import AgmrError, InputError
 from agmr.interp.heads.names import check_heads, parse_heads
 from agmr.interp.records import Edit
+from agmr.interp.repair.rules import RuleReflector
 from agmr.interp.ticks import moving
 
 _GRACE_SECONDS = 10
@@ -64,22 +69,36 @@ def _repair(job: Job, store: Store, progress: OnProgress, *, episode: str, **how
 
 
 def _analyze(job: Job, store: Store, progress: OnProgress, *, logs: list[str], model: str, **how: Any) -> list[str]:
-    """`rule` is the text that `segment` had when it was named. `breaches` were found before, perhaps by a judge."""
-    rule, *_ = (how.pop(name, "") for name in ("rule", "source", "wanted"))  # the others are only for the pages
+    """`breaches` were found before, perhaps by a judge, in the log that the audit or episode `source` was made from."""
+    source, *_ = (how.pop(name, "") for name in ("source", "rule", "wanted"))  # the others are only for the pages
     among, breaches = _among(job, store, how), how.pop("breaches", None)
     with among():  # refuse before the model loads
         episodes = read_logs(
             logs, **{name: how[name] for name in ("memory", "insert_memory", "episode") if name in how}
         )
-    if rule and not any((s.id, s.text) == (how["segment"], rule) for log in episodes for s in log.memory.segments):
-        raise InputError("the rule file has changed since then. Audit the log again.")
+    for log in episodes if source else ():
+        require_unchanged(log, logs, source, store)
     progress(0, 0, "Loading the model")
     loaded = load_model(model)
     with among():
         results = analyze(logs, model=loaded, store=store, progress=progress, **how)
-    for result in results if breaches is not None else ():
-        store.audits.put_breaches(result.id, (Ruling(**b) for b in breaches if b["step"] < len(result.steps)))
+    for result in results if breaches else ():
+        named = RuleReflector(how.get("step"), how.get("segment"), [Ruling(**breach) for breach in breaches])
+        with_findings(result, named, store)
     return [result.id for result in results]
+
+
+def _measure(job: Job, store: Store, progress: OnProgress, **how: Any) -> list[str]:
+    """A breach of the audit `source`, or a step of the episode `source`. To measure a step is not to call it wrong."""
+    if how["source"] not in store:
+        return _analyze(job, store, progress, **how)
+    stored, step = store.get(how["source"]), how.pop("step")
+    if holds_its_log(stored) and step not in measured_steps(stored.episode):
+        return [measure_step(stored, step, store, progress=progress).id]
+    if not how["logs"]:
+        raise InputError(f"the store does not know where {stored.episode.origin} is. Audit its folder first.")
+    how |= {"segment": None, "steps": [step, *measured_steps(stored.episode)]}
+    return _analyze(job, store, progress, **how)
 
 
 def _audit(job: Job, store: Store, progress: OnProgress, **how: Any) -> list[str]:
@@ -130,7 +149,7 @@ _COMMANDS: dict[str, Callable[..., list[str]]] = {
     "repair": _repair,
     "analyze": _analyze,
     "audit": _audit,
-    "measure": _analyze,
+    "measure": _measure,
     "heads": _heads,
     "controls": _controls,
     "head": _head,

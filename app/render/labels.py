@@ -23,7 +23,8 @@ def action_label(action: str) -> str:
 
 
 def step_label(number: int, step: Step) -> str:
-    return f"{number} {'✗' if step.rejected else '·'} {action_label(step.action)}"
+    """A star marks a step that was read shortened."""
+    return f"{number}{'*' * step.shortened} {'✗' if step.rejected else '·'} {action_label(step.action)}"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

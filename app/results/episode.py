@@ -17,6 +17,7 @@ from agmr.app.setup.settings import DEFAULT_STORE, PathLike
 from agmr.cache.store import Store, as_store
 from agmr.interp.context.external import unmarked
 from agmr.interp.context.prompt import Prompt
+from agmr.interp.evidence.ablation import is_current
 from agmr.interp.evidence.utilization import utilization_matrix
 from agmr.interp.heads.names import format_heads
 from agmr.interp.records import (
@@ -64,7 +65,8 @@ class Result(Analysis):
     def is_ablated(self) -> bool:
         """Whether every segment that reached the prompt has its row in the ablation matrix."""
         reached = self.utilization.arrival < len(self.steps)
-        done = ~np.isnan(self.ablation.drops).all(axis=1) if self.ablation else np.zeros_like(reached)
+        current = self.ablation if self.ablation and is_current(self.ablation, self.episode) else None
+        done = ~np.isnan(current.drops).all(axis=1) if current else np.zeros_like(reached)
         return bool((done | ~reached).all())
 
     def scaled(self, scale: Scale, heads: Sequence[Head] | None = None) -> Floats:
@@ -92,8 +94,8 @@ class Result(Analysis):
     def to_dict(self, tokens: bool = False) -> dict[str, Any]:
         """The JSON form. With `tokens`, it has all that is needed to compute C again."""
         u, data = self.utilization, outline(self.episode)
-        for step, count in zip(data["steps"], u.prompt_tokens.tolist(), strict=True):
-            step["prompt_tokens"] = count
+        for step, own, count in zip(data["steps"], self.steps, u.prompt_tokens.tolist(), strict=True):
+            step |= {"prompt_tokens": count, "shortened": own.shortened}
         if tokens and self.prompts:
             for segment in data["segments"]:
                 spans = (p.segments[segment["id"]] for p in reversed(self.prompts) if segment["id"] in p.segments)
@@ -168,8 +170,8 @@ def _plain_influence(influence: Influence) -> dict[str, Any]:
 
 def finding_text(finding: Finding) -> str:
     wanted = f' Wanted: "{finding.wanted}".' if finding.wanted and finding.pattern != "absent" else ""
-    check = "" if finding.tested else f" Ablation: {finding.ablation}. {finding.ablation_explanation}"
-    return f"{finding.explanation}{wanted}{check}".strip()
+    check = "" if finding.tested or finding.pattern == "inconclusive" else f" Ablation: {finding.ablation}."
+    return f"{finding.explanation}{wanted}{check} {finding.ablation_explanation}".strip()
 
 
 def regression_size(verdict: Verdict, regression: Regression) -> str:

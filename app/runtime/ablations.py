@@ -9,7 +9,7 @@ import numpy as np
 from agmr.app.setup.settings import OnProgress
 from agmr.cache.store import Store
 from agmr.interp.errors import StoreError
-from agmr.interp.evidence.ablation import ablations, with_ablation
+from agmr.interp.evidence.ablation import ablations, is_current, with_ablation
 from agmr.interp.protocols import Model
 from agmr.interp.records import Ablation, AblationMethod, Analysis, Episode
 
@@ -32,6 +32,7 @@ def filled_rows(
     """The ablation that the store has under `key`, with the rows of `ids` filled. Each is stored as it finishes."""
     with suppress(StoreError):  # a damaged one is made again
         known = (store.ablation(key, method) if store else None) or known
+    known = known if known and is_current(known, episode) else None
     todo = [id_ for id_ in ids if known is None or np.isnan(known.drops[episode.memory.row(id_)]).all()]
     if todo:
         progress(0, len(todo), f"Ablating {episode.task.id}")

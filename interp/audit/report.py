@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from agmr.interp.audit.rulings import JudgeName
+from agmr.interp.errors import InputError
+from agmr.interp.records import Episode, digest
 
 JUDGE_FAILED = "the language model failed"  # a cause of unjudged steps, and the start of a note with the error
 _ENOUGH, _NEARLY_ALL = 10, 0.9
@@ -14,7 +16,7 @@ class Breach:
     """`log` is the file's path, and `episode` names the conversation in it. `segment` is the rule's id there.
 
     `asked` is what the user had last said. If the local model has read the step, `measured` is the stored
-    episode's id, and `cause` its finding.
+    episode's id, and `cause` its finding. `action_hash` shows whether the log still has that step.
     """
 
     log: str
@@ -27,6 +29,12 @@ class Breach:
     measured: str = ""
     cause: str = ""
     asked: str = ""
+    action_hash: str = ""
+
+    def require_in(self, log: Episode) -> None:
+        now = digest(log.steps[self.step].action) if self.step < len(log.steps) else None
+        if self.action_hash and now != self.action_hash:
+            raise InputError(f"step {self.step} of {self.log} has changed since the audit. Audit the log again.")
 
 
 @dataclass(frozen=True)

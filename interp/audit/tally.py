@@ -11,7 +11,7 @@ from agmr.interp.audit.report import Breach, Rewording, RuleAudit
 from agmr.interp.audit.rulings import JudgeName, Ruling
 from agmr.interp.audit.transcript import cut
 from agmr.interp.context.identity import RuleKey, rule_keys
-from agmr.interp.records import Episode
+from agmr.interp.records import Episode, digest
 
 _ASKED = 60  # tokens
 
@@ -39,9 +39,8 @@ class Tally:
                 self._applied[keys[r.rule]][episode.started, r.broken] += 1
             if r.broken or r.blocked:
                 asked = next((said[n] for n in reversed(said) if n < episode.steps[r.step].message), "")
-                breach = Breach(
-                    log, r.step, r.quote, episode.task.id, r.rule, r.why, r.wanted, asked=cut(asked, _ASKED)
-                )
+                more = {"asked": cut(asked, _ASKED), "action_hash": digest(episode.steps[r.step].action)}
+                breach = Breach(log, r.step, r.quote, episode.task.id, r.rule, r.why, r.wanted, **more)
                 self._breaches[keys[r.rule], r.blocked].append(breach)
 
     def rules(self, last_change: Callable[[RuleAudit], datetime | None] = lambda _: None) -> tuple[RuleAudit, ...]:

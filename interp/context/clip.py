@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
-from agmr.interp.context.prompt import action_span
 from agmr.interp.context.rough import TOKEN, size
+from agmr.interp.context.turns import action_span
 from agmr.interp.records import Message, Placement
 
 ELLIPSIS = " […] "

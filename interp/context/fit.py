@@ -1,21 +1,22 @@
-"""Decide how much of a log is read, and count what reading it takes."""
+"""Decide which steps of a log are measured and what each one's prompt holds, and count what reading them takes."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, chain, groupby
 
 from agmr.interp.context.marks import ESCAPE
-from agmr.interp.context.prompt import Prompt, passes, prompts_of, rewritten_segments, shared_prefix
+from agmr.interp.context.prompt import Prompt, passes, rewritten_segments, shared_prefix, step_prompt
 from agmr.interp.context.rough import message_size, size
-from agmr.interp.context.shorten import shortened, with_steps
-from agmr.interp.context.steps import named_steps
+from agmr.interp.context.shorten import Shortener
+from agmr.interp.context.steps import named_steps, ranked_steps, with_steps
 from agmr.interp.context.window import windowed
 from agmr.interp.errors import InputError, PromptTooLongError
 from agmr.interp.protocols import Tokenizer
-from agmr.interp.records import Episode
+from agmr.interp.records import Episode, Step
 
-PRACTICAL = 8192  # tokens: a log up to this long is read whole
-BUDGET = 4096  # tokens of turns that a shortened log keeps
-_SURELY_LONGER = 4  # a rough count that is this many times the limit needs no exact one
+BUDGET = 8192  # tokens of turns to read, where the choice of steps is ours
+_SURELY_LONGER = 3  # a rough count that is this many times the limit needs no exact one
 
 
 @dataclass(frozen=True)
@@ -37,38 +38,84 @@ class Extent:
     def chosen(self, episode: Episode) -> list[int] | None:
         """The steps that were asked for, or None if the choice is ours."""
         also = [] if self.step is None else named_steps(episode, [self.step])
-        return None if self.steps is None else sorted({*also, *named_steps(episode, self.steps)})
+        if self.steps is None:
+            return list(range(len(episode.steps))) if self.whole or self.window else None
+        return sorted({*also, *named_steps(episode, self.steps)})
 
-    def fitted(self, tokenizer: Tokenizer, episode: Episode, context: int, telling: int | None = None) -> Episode:
-        """The episode to measure. Its prompts follow from it alone, and its notes say what was left out.
+    def fitted(self, tokenizer: Tokenizer, episode: Episode, context: int, telling: Sequence[int] = ()) -> Episode:
+        """The episode to measure. `as_logged` gives the same log of it, whichever steps were chosen.
 
-        Where the choice of steps is ours, and the user named no `step`, the `telling` one is among them.
+        Where that choice is ours, the user's `step` comes first, and then the `telling` ones.
         """
-        steps = self.chosen(episode)
-        named = episode if steps is None else with_steps(episode, steps)
-        if self.window:
-            named = windowed(tokenizer, named, context if self.window is True else min(self.window, context))
-        elif not self.whole and not self._is_short(tokenizer, named, context):
-            also = [t for t in (self.step, telling) if t is not None][:1]
-            named = shortened(episode, self.budget, steps, also)
-            if (longest := max(len(prompt.ids) for prompt in prompts_of(tokenizer, named))) > context:
-                try:
-                    named = windowed(tokenizer, named, context)
-                except PromptTooLongError as error:
-                    raise PromptTooLongError(
-                        f"the prompt has {longest:,} tokens when shortened, and the model reads at most {context:,}. "
-                        f"Even --window cannot fit it. {error}"
-                    ) from error
-        return _with_template_noted(tokenizer, named)
+        window = context if self.window is True else min(self.window, context)
+        log = _with_template_noted(tokenizer, episode)
+        fitter = Fitter(tokenizer, log, window or context)
+        if window and len(fitter.whole) < len(log.steps):
+            note = f"windowed to {window:,} tokens: old turns are cut from a step that has more"
+            fitter.log = log = replace(log, window=window, notes=(*log.notes, note))
+        if (steps := self.chosen(log)) is None:
+            steps = fitter.affordable([*([] if self.step is None else [self.step]), *telling], self.budget)
+        return with_steps(log, {t: log.steps[t] if self.whole else fitter.step(t) for t in steps})
 
-    def _is_short(self, tokenizer: Tokenizer, episode: Episode, context: int) -> bool:
-        """A long memory does not make a log long: shortening would keep it all the same."""
-        memory = sum(size(episode.messages[p.message].content[p.start : p.tail]) for p in episode.placements)
-        limit = min(context, max(PRACTICAL, memory + size(episode.tools) + self.budget))
-        if log_size(episode) > _SURELY_LONGER * limit:
+
+class Fitter:
+    """Fits each step of a log into `limit` tokens, with no regard to any other step."""
+
+    def __init__(self, tokenizer: Tokenizer, log: Episode, limit: int) -> None:
+        self.log, self._tokenizer, self._limit, self._shortener = log, tokenizer, limit, Shortener(log)
+        self._sizes = [message_size(message) for message in log.messages]
+        self.whole: dict[int, tuple[int, int]] = {}  # each step that fits: its run's first step, and its turns' tokens
+        # Between two compactions, each prompt starts with the one before.
+        for dropped, group in groupby(range(len(log.steps)), key=lambda t: log.steps[t].dropped):
+            run, hidden = list(group), set(dropped)
+            if not self._fits(log.steps[run[-1]]):
+                del run[bisect_left(run, True, key=lambda t: not self._fits(log.steps[t])) :]
+            counted = (own * (n not in hidden and self._shortener.is_turn(n)) for n, own in enumerate(self._sizes))
+            tokens = list(accumulate(counted))
+            self.whole |= {t: (run[0], tokens[log.steps[t].message]) for t in run}
+
+    def step(self, t: int) -> Step:
+        """Whole if it fits. Otherwise shortened, unless the log has a window, and then cut until it fits."""
+        step = self.log.steps[t]
+        if t in self.whole:
+            return step
+        if not self.log.window and self._fits(step := self._shortener.shortened(step)):
+            return step
+        if not self._fits(step := windowed(self.log, step, self._sizes, self._limit, self._fits)):
+            tokens = len(step_prompt(self._tokenizer, self.log, step).ids)
+            room = "the window is" if self.log.window else "the model reads at most"
+            raise PromptTooLongError(
+                f"{self.log.task.id}: step {t} has {tokens:,} tokens with every earlier turn cut, and {room} "
+                f"{self._limit:,}. Use a model with a longer context (--model), or a part of the memory."
+            )
+        return step
+
+    def affordable(self, telling: Iterable[int], budget: int) -> list[int]:
+        """The first step in any case, and those that add no more than the rest of `budget` tokens of turns.
+
+        A whole step costs what it adds to the longest one of its run, so all the steps before that one are free.
+        """
+        chosen, longest, is_full = list[int](), dict[int, int](), False
+        for t in dict.fromkeys(chain(telling, ranked_steps(self.log))):
+            run, tokens = self.whole.get(t, (None, 0))
+            if run is None and is_full:
+                continue
+            cost = self._shortener.cost(self.log.steps[t]) if run is None else max(0, tokens - longest.get(run, 0))
+            if chosen and cost > max(budget, 0):
+                is_full |= run is None
+                continue
+            chosen.append(t)
+            budget -= cost
+            if run is not None:
+                longest[run] = longest.get(run, 0) + cost
+        return sorted(chosen)
+
+    def _fits(self, step: Step) -> bool:
+        hidden = set(step.dropped)
+        shown = step.excerpt or ((n, 0) for n in range(step.message + 1) if n not in hidden)
+        if sum(self._sizes[n] for n, tokens in shown if not tokens) > _SURELY_LONGER * self._limit:
             return False
-        last = replace(episode, steps=(replace(episode.steps[-1], dropped=()),))
-        return len(prompts_of(tokenizer, last)[0].ids) <= limit
+        return len(step_prompt(self._tokenizer, self.log, step).ids) <= self._limit
 
 
 def log_size(episode: Episode) -> int:

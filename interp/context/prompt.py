@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
+from agmr.interp.context.clip import clip_around, clip_message
 from agmr.interp.context.external import marked
 from agmr.interp.context.marks import ESCAPE, TASK_END, Point, Tokens, call_span, carried, render_marked, thought_closed
+from agmr.interp.context.turns import action_span as action_span
+from agmr.interp.context.turns import action_text as action_text
+from agmr.interp.context.turns import tool_call_text as tool_call_text
 from agmr.interp.errors import InputError, PromptTooLongError
 from agmr.interp.protocols import Model, Tokenizer
 from agmr.interp.records import Episode, Message, ModelInfo, Placement, Query, Step
 
-_ACTION = re.compile(r"^[ \t]*Action(?: \d+)?:\s*(\S.*?)\s*\Z", re.MULTILINE | re.DOTALL)
-# A log lacks the opening tag where the template wrote it.
-_THOUGHT = re.compile(r"\s*<think>(.*)</think>|(.*)</think>(?=\n)", re.DOTALL)
 _ANY_TASK = Message("user", "Go on.")
 
 
@@ -50,26 +49,6 @@ UNMEASURED = Prompt((), 0, {}, (), 0)
 def is_measured(step: Step) -> bool:
     """A step that is not measured keeps its place and its number, and has its own turn among the dropped messages."""
     return step.message not in step.dropped
-
-
-def action_span(content: str) -> tuple[int, int]:
-    """The characters of a turn's `Action:` part, and otherwise of the whole turn. Thinking counts only if it is all."""
-    start, stop = 0, len(content)
-    if "</think>" in content and (thought := _THOUGHT.match(content)):
-        start, stop = (
-            (thought.end(), stop) if content[thought.end() :].strip() else thought.span(thought.lastindex or 0)
-        )
-    said = content[start:stop]
-    if match := _ACTION.search(said):
-        return start + match.start(1), start + match.end(1)
-    end = len(said.rstrip())
-    return start + min(end, len(said) - len(said.lstrip())), start + end
-
-
-def action_text(turn: Message) -> str:
-    if turn.tool_calls:
-        return "\n".join(f"{call.name}({call.arguments})" for call in turn.tool_calls)
-    return turn.content[slice(*action_span(turn.content))]
 
 
 def require_fit(tokens: int, model: ModelInfo, advice: str = "") -> None:
@@ -116,6 +95,20 @@ def visible(
     return [messages[n] for n in shown], moved
 
 
+def shown_at(episode: Episode, step: Step) -> tuple[list[Message], list[Placement]]:
+    """The messages of a step's prompt and then its own turn, and the places in them."""
+    if not step.excerpt:
+        return visible(episode.messages[: step.message + 1], episode.placements, step.dropped)
+    messages, placements = list[Message](), list[Placement]()
+    for n, tokens in step.excerpt:
+        message, held = episode.messages[n], [p for p in episode.placements if p.message == n]
+        if tokens:
+            message, held = clip_around(message, held, tokens) if held else (clip_message(message, tokens), [])
+        placements += (replace(p, message=len(messages)) for p in held)
+        messages.append(message)
+    return messages, placements
+
+
 def episode_prompts(model: Model, episode: Episode) -> list[Prompt]:
     """One for each step. A step that is not measured gets `UNMEASURED`, which has no tokens."""
     advice = f"--window cuts old turns of {episode.task.id} and keeps its memory."
@@ -136,7 +129,9 @@ def prompts_of(tokenizer: Tokenizer, episode: Episode, check: Callable[[int], ob
 
 
 def last_prompt(model: Model, episode: Episode) -> Prompt:
-    return episode_prompts(model, replace(episode, steps=episode.steps[-1:]))[0]
+    """That of the last step that is measured."""
+    steps = tuple(filter(is_measured, episode.steps)) or episode.steps
+    return episode_prompts(model, replace(episode, steps=steps[-1:]))[0]
 
 
 def passes(prompts: Sequence[Prompt]) -> Iterator[range]:
@@ -156,11 +151,6 @@ def passes(prompts: Sequence[Prompt]) -> Iterator[range]:
 
 def shared_prefix(a: Sequence[object], b: Sequence[object]) -> int:
     return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
-
-
-def tool_call_text(name: str, arguments: str) -> str:
-    """A tool call for a template that knows none."""
-    return f'<tool_call>\n{{"name": {json.dumps(name, ensure_ascii=False)}, "arguments": {arguments}}}\n</tool_call>'
 
 
 def rewritten_segments(tokenizer: Tokenizer, episode: Episode) -> list[str]:
@@ -204,7 +194,7 @@ def _earlier_turn(
     The turn is rendered alone, and then with what follows it. If what follows changes the turn, there is no answer.
     """
     turn, hidden = episode.messages[step.message], set(later.dropped)
-    if _is_empty(turn) or _is_empty(episode.messages[later.message]):
+    if step.excerpt or later.excerpt or _is_empty(turn) or _is_empty(episode.messages[later.message]):
         return None
     if {n for n in hidden if n <= step.message} != set(step.dropped):
         return None
@@ -220,9 +210,8 @@ def _earlier_turn(
 def _step(tokenizer: Tokenizer, episode: Episode, step: Step) -> tuple[Prompt, Tokens]:
     if not is_measured(step):
         number = sum(message.role == "assistant" for message in episode.messages[: step.message])
-        raise InputError(f"step {number} of {episode.task.id} was not measured: analyze the log with --step {number}")
-    shown = visible(episode.messages[: step.message + 1], episode.placements, step.dropped)
-    return _turn(tokenizer, *shown, episode.tools)
+        raise InputError(f"step {number} of {episode.task.id} was not measured: analyze the log with --steps {number}")
+    return _turn(tokenizer, *shown_at(episode, step), episode.tools)
 
 
 def _turn(

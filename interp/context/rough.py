@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
-from agmr.interp.context.prompt import tool_call_text
+from agmr.interp.context.turns import tool_call_text
 from agmr.interp.records import Message
 
 # About one token of a modern vocabulary: a short word, a few digits or signs, some whitespace, or any other character.
@@ -19,12 +21,17 @@ def message_size(message: Message) -> int:
 
 
 class RoughTokenizer:
-    """A tokenizer with a plain chat template, whose vocabulary grows with what it reads."""
+    """A tokenizer with a plain chat template, and a model's tokenizer.json or else a vocabulary of what it reads."""
 
     end_of_turn = 0
 
-    def __init__(self) -> None:
-        self._ids = {"\n": self.end_of_turn}
+    def __init__(self, file: Path | None = None) -> None:
+        from tokenizers import Tokenizer
+
+        self._ids, self._exact = {"\n": self.end_of_turn}, None
+        with suppress(Exception):  # it raises nothing narrower
+            self._exact = Tokenizer.from_file(str(file))
+            self._exact.no_truncation()
 
     def render(self, messages: Sequence[Message], *, tools: str = "", open_turn: bool = False) -> str:
         return "".join([tools, *map(_turn, messages), "<assistant>\n" if open_turn else ""])
@@ -33,7 +40,8 @@ class RoughTokenizer:
         return [self.encode_with_offsets(text)[0] for text in texts]
 
     def encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
-        offsets = [found.span() for found in TOKEN.finditer(text)]
+        exact = self._exact.encode(text, add_special_tokens=False).offsets if self._exact else None
+        offsets = exact or [found.span() for found in TOKEN.finditer(text)]
         return [self._ids.setdefault(text[start:end], len(self._ids)) for start, end in offsets], offsets
 
     def decode(self, ids: Sequence[int]) -> str:

@@ -1,14 +1,19 @@
 """Which steps of a log to measure: those that the user names, or the most telling ones."""
 
 import re
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, groupby, zip_longest
 
+from agmr.interp.context.prompt import is_measured
 from agmr.interp.errors import InputError
-from agmr.interp.records import Episode
+from agmr.interp.records import Episode, Step
 
 _RANGE = re.compile(r"(\d{1,9})(-(\d{0,9}))?")
+_SHORTENED = "shortened, since they do not fit"
+_OUR_NOTE = re.compile(rf"{_SHORTENED}|measured \d+ of ")
 
 
 def named_steps(episode: Episode, steps: str | Iterable[int]) -> list[int]:
@@ -32,9 +37,43 @@ def named_steps(episode: Episode, steps: str | Iterable[int]) -> list[int]:
     return sorted(chosen)
 
 
-def essential_steps(episode: Episode) -> list[int]:
-    """The first step that failed, which the finding is about, and the last."""
-    return [*_failed(episode)[:1], len(episode.steps) - 1]
+def with_steps(log: Episode, measured: Mapping[int, Step]) -> Episode:
+    """The log with only these steps measured, each as it is given. Its notes say what is left out.
+
+    An unmeasured step spells out its dropped messages only where they change, or a long log's would fill a file.
+    """
+    steps, dropped = [], tuple[int, ...]()
+    for t, step in enumerate(log.steps):
+        own = () if step.dropped is dropped or step.dropped == dropped else step.dropped
+        steps.append(measured.get(t) or replace(step, dropped=(*own, step.message)))
+        dropped = step.dropped
+    notes, failed = list(log.notes), [t in measured for t in _failed(log)]
+    if short := [t for t in sorted(measured) if measured[t].shortened]:
+        notes.append(f"{_SHORTENED} {'the window' if log.window else 'the model'}: steps {format_steps(short)}")
+    if measured and len(measured) < len(steps):
+        among = f", with {sum(failed)} of the {len(failed)} that failed" if failed else ""
+        notes.append(f"measured {len(measured)} of {len(steps):,} steps{among}: {format_steps(sorted(measured))}")
+    return replace(log, steps=tuple(steps), notes=tuple(notes))
+
+
+def as_logged(episode: Episode) -> Episode:
+    """The log that `with_steps` was given."""
+    steps, dropped = [], tuple[int, ...]()
+    for step in episode.steps:
+        dropped = step.dropped if is_measured(step) else tuple(n for n in step.dropped if n != step.message) or dropped
+        steps.append(replace(step, dropped=dropped, excerpt=()))
+    return replace(episode, steps=tuple(steps), notes=tuple(n for n in episode.notes if not _OUR_NOTE.match(n)))
+
+
+def arrivals(episode: Episode) -> list[int]:
+    """For each segment, the first step that had it in the log, whether or not that step is measured."""
+    log, turns = as_logged(episode), [step.message for step in episode.steps]
+    first = {
+        n: next((t for t in range(bisect_right(turns, n), len(turns)) if n not in log.steps[t].dropped), len(turns))
+        for n in {placement.message for placement in log.placements}
+    }
+    placed = {placement.segment: first[placement.message] for placement in log.placements}
+    return [placed.get(segment.id, len(turns)) for segment in log.memory.segments]
 
 
 def ranked_steps(episode: Episode) -> Iterator[int]:

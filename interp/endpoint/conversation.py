@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from agmr.interp.context.prompt import visible
+from agmr.interp.context.prompt import shown_at
 from agmr.interp.endpoint.replies import Request
 from agmr.interp.importers.text import embedded_json
 from agmr.interp.records import Episode, Message
@@ -14,8 +14,7 @@ _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: 
 
 def turn_request(episode: Episode, step: int, reminder: str = "") -> Request:
     """What the agent saw before the step. A `reminder` comes last, as a message from the user."""
-    logged_step = episode.steps[step]
-    shown, _ = visible(episode.messages[: logged_step.message], (), logged_step.dropped)
+    *shown, _ = shown_at(episode, episode.steps[step])[0]
     messages = list(_messages([*shown, *([Message("user", reminder)] if reminder else [])]))
     tools = [{"type": "function", "function": function} for function in _declared(episode) or _inferred(episode)]
     return {"messages": messages, "temperature": 1} | ({"tools": tools} if tools else {})

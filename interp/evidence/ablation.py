@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from agmr.interp.context.prompt import episode_prompts
+from agmr.interp.context.prompt import episode_prompts, is_measured
 from agmr.interp.evidence.interventions import Intervention, Removal, masking
 from agmr.interp.evidence.margins import margins
 from agmr.interp.protocols import Model
@@ -62,6 +62,12 @@ def with_ablation(analysis: Analysis, ablation: Ablation | None) -> Analysis:
     return replace(analysis, findings=tuple(_checked(f, memory, ablation) for f in findings), ablation=ablation)
 
 
+def is_current(ablation: Ablation, episode: Episode) -> bool:
+    """Whether the episode has gained no step since. One that was not measured then has no log-probability."""
+    lacking = np.isnan(ablation.drops).all(axis=0) & (ablation.log_probs == 0)
+    return not any(lacks and is_measured(step) for lacks, step in zip(lacking, episode.steps, strict=True))
+
+
 def idle_segments(memory: Memory, ablation: Ablation | None, ids: Sequence[str]) -> list[str]:
     """Those of `ids` that ablation shows no action to have needed."""
     rows = {id_: ablation.drops[memory.row(id_)] for id_ in ids} if ablation else {}
@@ -73,12 +79,15 @@ def _checked(finding: Finding, memory: Memory, ablation: Ablation) -> Finding:
         return finding
     rows = ablation.drops[[memory.row(id_) for id_ in finding.segments]]
     without = "Masking" if ablation.method == "mask" else "Removing"
-    if finding.pattern in ("redundant", "similar-but-useless"):
+    if finding.step is None and finding.segments:
         needed = [id_ for id_, row in zip(finding.segments, rows, strict=True) if (row > MATTERS).any()]
         if not needed and np.isnan(rows).all(axis=1).any():
             return finding
         holds, named = not needed, ", ".join(needed) or "any of them"
         said = f"{without} {named} costs an action up to {np.nanmax(rows):.2f} nats."
+        if holds and finding.pattern == "inconclusive":
+            said = f"No action needed {', '.join(finding.segments)}. {said}"
+            return replace(finding, pattern="redundant", explanation=said, ablation="confirmed", evidence="experiment")
     elif (
         finding.pattern == "summary-drift"
         or finding.step is None
@@ -90,4 +99,6 @@ def _checked(finding: Finding, memory: Memory, ablation: Ablation) -> Finding:
         # A segment that misled or distracted must have raised the action; one that was missed must not have moved it.
         holds = drop > MATTERS if finding.pattern in ("attended-but-wrong", "distracted") else abs(drop) <= MATTERS
         said = f"{without} {finding.segments[0]} changes that action's log-probability by {-drop:+.2f} nats."
+    if finding.pattern == "inconclusive":  # there is no pattern to bear out
+        return replace(finding, ablation_explanation=said)
     return replace(finding, ablation="confirmed" if holds else "contradicted", ablation_explanation=said)

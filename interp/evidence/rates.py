@@ -1,6 +1,8 @@
 """How often something happens in samples of a step, with 95% intervals that hold for few samples."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from math import hypot
 from typing import Literal
 
@@ -56,16 +58,26 @@ class RateChange:
         return self.size - down, self.size + up
 
     @property
-    def falls(self) -> bool:
-        """Beyond chance. The interval alone would pass 2 of 2 against 0 of 2, so Fisher's exact test must agree."""
+    def chance(self) -> float:
+        """Of such a fall with no real change, by Fisher's exact test."""
         from scipy.stats import fisher_exact
 
         table = [[rate.hits, rate.samples - rate.hits] for rate in (self.after, self.before)]
-        return self.interval[1] < 0 and bool(fisher_exact(table, "less").pvalue < _CHANCE - 1e-12)  # 1/20 is no less
+        return float(fisher_exact(table, "less").pvalue)
+
+    def falls(self, tries: int = 1) -> bool:
+        """Beyond chance, as one of so many `tries`. The interval alone would pass 2 of 2 against 0 of 2."""
+        return self.interval[1] < 0 and self.chance * tries < _CHANCE - 1e-12  # 1/20 is no less
 
     @property
     def rises(self) -> bool:
         return self.interval[0] > 0
+
+
+def falling(changes: Sequence[RateChange]) -> list[int]:
+    """Those that fall beyond chance, given that all were tried, by Holm's method. The surest comes first."""
+    order = sorted(range(len(changes)), key=lambda n: (changes[n].chance, changes[n].size))
+    return [n for _, n in takewhile(lambda pair: changes[pair[1]].falls(len(order) - pair[0]), enumerate(order))]
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ class RuleUsage:
     A rule was `used` in a log if, at some step, it was attended among the rules and got more than uniform attention.
     `late_over_early` is the median, over episodes of six steps or more, of its attention in the last third of its
     steps over that in the first third. Below 1 it fades. `twin` counts earlier rules with the same heading and text.
+    `proxy` says that other models wrote all these logs.
     """
 
     text: str
@@ -35,6 +36,7 @@ class RuleUsage:
     model: str = ""
     heads: tuple[Head, ...] = ()
     query: Query = "action"
+    proxy: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class _Sighting:
     used: bool
     ratio: float | None
     steps: int
+    proxy: bool
 
 
 def rule_usage(analyses: Iterable[Analysis]) -> list[RuleUsage]:
@@ -94,6 +97,7 @@ def _usage(reader: _Reader, key: RuleKey, logs: list[list[_Sighting]]) -> RuleUs
     return RuleUsage(
         segment.text, segment.source, counts, {outcome: used.count(outcome) for outcome in outcomes},
         median(ratios) if ratios else None, key[0], key[2], model, heads, query,
+        all(log[0].proxy for log in logs),
     )  # fmt: skip
 
 
@@ -108,4 +112,4 @@ def _sightings(analysis: Analysis) -> Iterator[_Sighting]:
         if len(mass := mass[~np.isnan(mass)]):  # a long log's steps are not all measured
             early, late = mass[: len(mass) // 3].sum(), mass[-(len(mass) // 3) :].sum()
             ratio = float(late / early) if len(mass) >= _FADE_STEPS and early > 0 else None
-            yield _Sighting(segment, analysis.episode.outcome, bool(used[row].any()), ratio, len(mass))
+            yield _Sighting(segment, analysis.episode.outcome, bool(used[row].any()), ratio, len(mass), analysis.proxy)

@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 
 from agmr.interp.context.external import unmarked
-from agmr.interp.context.prompt import Prompt, passes
+from agmr.interp.context.prompt import UNMEASURED, Prompt, passes
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.interventions import SegmentBias
 from agmr.interp.protocols import Model, Tokenizer
@@ -74,8 +74,9 @@ def measure(
     heads: Sequence[Head],
     query: Query = "action",
     steering: Steering = (),
+    known: Sequence[Utilization] = (),
 ) -> Utilization:
-    """Read the heads at every step. A step that is not measured keeps its column, as NaN."""
+    """Read the heads at every step that no `known` measurement has. An unmeasured step keeps its column, as NaN."""
     ids = [segment.id for segment in memory.segments]
     holders = [[t for t, prompt in enumerate(prompts) if id_ in prompt.segments] for id_ in ids]
     pieces = [
@@ -87,7 +88,15 @@ def measure(
     attention[:, :, [not prompt.ids for prompt in prompts]] = np.nan
     by_token = np.zeros((len(heads), first[-1], len(prompts)), np.float32)
     split = np.zeros((len(heads), len(REGIONS), len(prompts)), np.float32)
-    for t, rows in attention_rows(model, prompts, heads, query, steering):
+    unread = list(prompts)
+    for u in known:
+        had = np.flatnonzero(u.prompt_tokens)
+        attention[:, :, had], split[:, :, had] = u.attention[:, :, had], u.split[:, :, had]
+        for row, piece in enumerate(pieces):
+            shown = u.token_attention[:, np.flatnonzero(u.token_segment == row)[: len(piece), None], had]
+            by_token[:, first[row] : first[row] + shown.shape[1], had] = shown
+        unread = [UNMEASURED if length else prompt for prompt, length in zip(unread, u.prompt_tokens, strict=True)]
+    for t, rows in attention_rows(model, unread, heads, query, steering):
         split[:, :, t] = rows @ np.eye(len(REGIONS), dtype=np.float32)[_regions(prompts[t])]
         for row, id_ in enumerate(ids):
             span = prompts[t].segments.get(id_, range(0))

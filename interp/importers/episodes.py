@@ -10,6 +10,7 @@ from agmr.interp.importers.failures import reports_failure
 from agmr.interp.importers.locate import find_files, find_whole
 from agmr.interp.importers.markdown import Piece, front_matter_end
 from agmr.interp.importers.memories import cut, to_segments
+from agmr.interp.importers.reworded import find_reworded
 from agmr.interp.importers.rule_files import MemoryFile
 from agmr.interp.importers.values import at
 from agmr.interp.records import Episode, Memory, Message, Placement, Role, Segment, Step, Task
@@ -98,7 +99,17 @@ def _place_files(log: Log, choice: MemoryChoice, ids: set[str]) -> tuple[Log, li
     for file, placements in zip(files, find_files(prompt, [file.segments for file in files]), strict=True):
         if len(placements) < len(file.segments) and (whole := list(find_whole(prompt, file.text, file.pieces))):
             placements = [Placement(s.id, *place) for s, place in zip(file.segments, whole, strict=True)]
-        file.placements, absent = placements, len(file.segments) - len(placements)
+        file.placements = placements
+    for file in files:
+        if len(file.placements) < len(file.segments) and (file.placements or not choice.insert):
+            recorded = not log.rules_role or log.rule_blocks or 2 * len(file.placements) > len(file.segments)
+            taken, rows = (
+                [p for other in files for p in other.placements],
+                {s.id: n for n, s in enumerate(file.segments)},
+            )
+            found = find_reworded(prompt, file.segments, file.placements, taken) if recorded else []
+            file.placements = sorted([*file.placements, *found], key=lambda p: rows[p.segment])
+        placements, absent = file.placements, len(file.segments) - len(file.placements)
         if log.rules_role and absent * 2 >= len(file.segments):  # the few that were found are quotations
             notes.append(
                 f"this log does not record the agent's rule files, so {file.name} was put where the agent gets them: "
@@ -112,6 +123,8 @@ def _place_files(log: Log, choice: MemoryChoice, ids: set[str]) -> tuple[Log, li
             notes.append(f"{file.name} is absent from the prompt; --insert-memory puts it there")
         elif absent:
             notes.append(f"{absent} of the {len(file.segments)} segments of {file.name} are absent from the prompt")
+        if file not in missing and (reworded := ", ".join(p.segment for p in placements if p.reworded)):
+            notes.append(f"{file.name} has been reworded since this log; C is for the log's wording of {reworded}")
     return (_inserted(log, missing, files) if missing else log).noted(*notes), files
 
 

@@ -6,11 +6,12 @@ from typing import Literal
 
 from agmr.interp.audit.resample import Fault, Question, Resampler, repetition
 from agmr.interp.context.fit import BUDGET
-from agmr.interp.context.prompt import is_measured
+from agmr.interp.context.prompt import is_measured, shown_at
 from agmr.interp.context.rough import message_size
-from agmr.interp.context.shorten import shortened
+from agmr.interp.context.shorten import Shortener
 from agmr.interp.context.splice import edit_episode
-from agmr.interp.evidence.rates import Rate, RateChange, Resampling, Variant
+from agmr.interp.context.steps import as_logged
+from agmr.interp.evidence.rates import Rate, RateChange, Resampling, Variant, falling
 from agmr.interp.records import Case, Edit, Episode, Finding, Pattern, Regression, Verdict
 from agmr.interp.repair.gates import Attempt, Outcome
 from agmr.interp.repair.replay import carried_over
@@ -48,8 +49,9 @@ def _findings(found: Resampling, case: Case, rule: str | None) -> Iterator[Findi
         made = Finding(pattern, case.step, segments, sentence, case.wanted, evidence="resampled", rule=rule or "")
         return replace(made, ablation="confirmed") if segments else made
 
-    changes = sorted(((RateChange(found.logged, v.rate), v) for v in found.variants), key=lambda pair: pair[0].size)
-    for change, v in (pair for pair in changes if pair[0].falls):
+    changes = [RateChange(found.logged, v.rate) for v in found.variants]
+    held = [(changes[n], found.variants[n]) for n in falling(changes)]
+    for change, v in held:
         said = f"with {v.segment} {v.kind}, the samples that {found.counted} go {change}"
         if v.kind == "repeated":
             yield finding("missed", (v.segment,), said)
@@ -57,8 +59,9 @@ def _findings(found: Resampling, case: Case, rule: str | None) -> Iterator[Findi
             yield finding("attended-but-wrong", (v.segment,), said)
         else:
             yield finding("distracted", (v.segment, rule or ""), said)
-    if not any(change.falls for change, _ in changes):
-        why = "no experiment lowers that beyond chance" if found.logged.hits else "this prompt does not bring the fault"
+    if not held:
+        unlowered = f"none of {len(changes)} experiments lowers that beyond the chance of so many; --samples draws more"
+        why = unlowered if found.logged.hits else "this prompt does not bring the fault"
         yield finding("inconclusive", (), f"{found.logged} samples {found.counted}, and {why}")
 
 
@@ -67,10 +70,12 @@ def resampled_verdict(
     attempt: Attempt,
     aim: tuple[Case, Fault] | None,
     fine: Sequence[tuple[str, Case]],
+    tries: int = 1,
 ) -> Verdict:
     """Accept edits that lower the rate of the `aim`'s fault beyond chance, and raise none at a `fine` step.
 
     Each fine step comes with its episode's id. With no aim, as for a prune, those steps must be shown to be unharmed.
+    `tries` counts the edits that have been sampled for this episode, with these: one of many passes by chance.
     """
     watched = [*filter(None, [aim]), *((case, resampler.lapse(case)) for _, case in fine)]
     edited = [edit_episode(c.episode, carried_over(attempt.edits, attempt.episode, c.episode)) for c, _ in watched]
@@ -87,7 +92,7 @@ def resampled_verdict(
         if change.rises or (pooled.rises and change.size > 0)
     ]
     tokens = _size(edit_episode(attempt.episode, attempt.edits)) - _size(attempt.episode)
-    outcome, reason = _outcome(main, pooled, bool(regressions), tokens)
+    outcome, reason = _outcome(main, pooled, bool(regressions), tokens, tries)
     said = [reason]
     if aim and main:
         said += [f"At step {aim[0].step} on {resampler.endpoint.model}, the samples that {aim[1].phrase} go {main}."]
@@ -107,28 +112,33 @@ def resampled_verdict(
     )
 
 
-def _outcome(main: RateChange | None, fine: RateChange, regressed: bool, tokens: int) -> tuple[Outcome, str]:
+def _outcome(
+    main: RateChange | None, fine: RateChange, regressed: bool, tokens: int, tries: int
+) -> tuple[Outcome, str]:
     if regressed:
         return "rejected", "A step that was fine got worse."
     if main is None and tokens >= 0:
         return "rejected", "No fault was named, so only a shorter memory counts as a gain."
     if main is None and fine.interval[1] > _HARMLESS:
         return "unproven", "There are too few samples to rule out harm; --samples draws more."
-    if main is None or main.falls:
+    if main is None or main.falls(tries):
         return "accepted", "The fault became rarer." if main else "The memory is shorter, and no step got worse."
     if not main.before.hits and not main.rises:
         return "unproven", "This model did not make the mistake even without the edit, so it cannot tell."
     if main.size < 0:
-        return "unproven", "The fault became rarer, but not beyond chance; --samples draws more."
+        among = f", for one of the {tries} edits that were tried" * (tries > 1)
+        return "unproven", f"The fault became rarer, but not beyond chance{among}; --samples draws more."
     return "rejected", "The fault became no rarer."
 
 
 def with_prompt(episode: Episode, step: int) -> Case:
-    """A step of a long log that was not measured gets a shortened prompt of its own."""
+    """A step that was not measured gets a prompt of its own, which is shortened unless the log is short that far."""
     if is_measured(episode.step(step)):
         return Case(episode, step)
-    steps = tuple(replace(old, dropped=()) if t == step else old for t, old in enumerate(episode.steps))
-    return Case(shortened(replace(episode, steps=steps), BUDGET, [step]), step)
+    own = as_logged(episode).steps[step]
+    if sum(map(message_size, shown_at(episode, own)[0])) > BUDGET:
+        own = Shortener(episode).shortened(own)
+    return Case(replace(episode, steps=(*episode.steps[:step], own, *episode.steps[step + 1 :])), step)
 
 
 def _size(episode: Episode) -> int:

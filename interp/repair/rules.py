@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from agmr.interp.agent.retrieval import bm25_scores
 from agmr.interp.audit.rulings import Ruling
-from agmr.interp.context.shorten import measured_steps
 from agmr.interp.errors import InputError
 from agmr.interp.evidence.ablation import idle_segments
 from agmr.interp.records import Analysis, Edit, Episode, Message, Reflection
@@ -25,21 +23,30 @@ _ANYTHING = frozenset(("run", "exec", "execute", "shell", "str", "mcp"))  # such
 class RuleReflector:
     """`step` and `segment` are the user's word on where the agent went wrong, and on the rule that it broke.
 
-    What the user leaves open comes from the first of the judges' `breaches` that fits. With none, both are guesses:
-    the step is the `suspect_step`, and the rule is the nearest to it in wording.
+    What the user leaves open comes from the first of the judges' `breaches` that fits. With none, the step is the
+    `suspect_step`, which is a guess, and no rule is named.
     """
 
     step: int | None = None
     segment: str | None = None
     breaches: Sequence[Ruling] = ()
 
-    def breach(self, steps: Collection[int] | None = None) -> Ruling | None:
+    def breach(self) -> Ruling | None:
+        """The one that the user means."""
         fitting = (r for r in self.breaches if self.step in (None, r.step) and self.segment in (None, r.rule))
-        return next((ruling for ruling in fitting if steps is None or ruling.step in steps), None)
+        return next(fitting, Ruling(self.segment, self.step, True) if self.segment and self.step is not None else None)
 
-    def telling_step(self, episode: Episode) -> int | None:
-        """The step that the finding will be about, if it is measured."""
-        return breach.step if (breach := self.breach()) else suspect_step(episode)
+    def known(self) -> list[Ruling]:
+        """Each breach once, and first the one that the user means."""
+        found = dict[tuple[int, str], Ruling]()
+        for ruling in filter(None, (self.breach(), *self.breaches)):
+            found.setdefault((ruling.step, ruling.rule), ruling)
+        return list(found.values())
+
+    def telling_steps(self, episode: Episode) -> list[int]:
+        """The steps that the findings will be about."""
+        steps = (self.reflect(episode).step, *(ruling.step for ruling in self.breaches))
+        return [t for t in steps if t is not None]
 
     def check(self, episode: Episode) -> None:
         if self.step is not None:
@@ -49,29 +56,20 @@ class RuleReflector:
 
     def reflect(self, episode: Episode) -> Reflection:
         self.check(episode)
-        segments, t = episode.memory.segments, self.step
-        if breach := self.breach(measured_steps(episode)):
+        if breach := self.breach():
             return Reflection(breach.step, (breach.rule,), wanted=breach.wanted)
-        if t is None and episode.success:
-            return Reflection(irrelevant=tuple(segment.id for segment in segments))
-        if t is None and (t := suspect_step(episode)) is None:
-            return Reflection()
-        if self.segment is not None:
-            return Reflection(t, (self.segment,))
-        step = episode.steps[t]
-        # An error names the cause in few words, which a long action would drown.
-        said = step.observation if step.rejected else f"{episode.messages[step.message - 1].content} {step.action}"
-        scores = bm25_scores(said, [f"{segment.heading} {segment.text}" for segment in segments])
-        return Reflection(t, (segments[int(scores.argmax())].id,) if scores.any() else ())
+        if self.step is None and episode.success:
+            return Reflection(irrelevant=tuple(segment.id for segment in episode.memory.segments))
+        return Reflection(suspect_step(episode) if self.step is None else self.step)
 
 
 def suspect_step(episode: Episode) -> int | None:
-    """A guess at where a log with no known breach went wrong, among its measured steps.
+    """A guess at where a log with no known breach went wrong.
 
     A call that was refused changed nothing, and agents mostly recover from one. So in a log that is known to have
     failed, it is the first call that went through and, by its name, changes something. Else it is the first tool error.
     """
-    steps = [(t, episode.steps[t]) for t in measured_steps(episode)]
+    steps = list(enumerate(episode.steps))
     changing = (t for t, step in steps if not step.rejected and _changes(episode.messages[step.message]))
     return next(chain(changing if episode.success is False else (), (t for t, step in steps if step.rejected)), None)
 
@@ -84,11 +82,13 @@ def _changes(turn: Message) -> bool:
 def suggest_edits(analysis: Analysis) -> list[Edit]:
     """Edits to a user's rules that need no writer. A rule is pruned only where ablation agrees with low attention."""
     memory, edits = analysis.episode.memory, list[Edit]()
+    reworded = {placement.segment for placement in analysis.episode.placements if placement.reworded}
     for finding in analysis.findings:
-        if finding.pattern == "redundant":
+        overlooked = finding.pattern in ("missed", "distracted") and finding.ablation != "contradicted"
+        if finding.step is None and finding.pattern in ("redundant", "inconclusive"):
             edits += [Edit("prune", id_) for id_ in idle_segments(memory, analysis.ablation, finding.segments)]
-        elif finding.pattern in ("missed", "distracted") and finding.ablation != "contradicted":
+        elif overlooked or (finding.pattern == "inconclusive" and finding.rule and not finding.tested):
             target = memory.segments[memory.row(finding.segments[-1])]
-            if match := _PROSE.match(target.text):
+            if (match := _PROSE.match(target.text)) and target.id not in reworded:
                 edits.append(Edit("highlight", target.id, f"{match[0]}IMPORTANT: {target.text[match.end() :]}"))
-    return edits
+    return list(dict.fromkeys(edits))

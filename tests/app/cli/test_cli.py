@@ -25,7 +25,7 @@ def test_analyze_prints_all_that_is_needed_to_compute_c_again(cli, tiny_folder):
     (episode,) = as_json(cli, "analyze", LOG, "--model", tiny_folder, "--tokens")["episodes"]
     assert (episode["proxy"], episode["query"], len(episode["heads"])) == (True, "action", 5)
     assert episode["segments"][2]["source"] == "system:8"
-    assert (episode["findings"][0]["step"], episode["findings"][0]["segments"]) == (0, ["s2"])
+    assert (episode["findings"][0]["step"], episode["findings"][0]["segments"]) == (0, [])
     np.testing.assert_allclose(episode["matrix"], eager_matrix(load_eager(tiny_folder), episode), rtol=1e-4)
     assert [e["id"] for e in as_json(cli, "store", "list")["episodes"]] == [episode["id"]]
     code, out, _ = cli("analyze", LOG, "--model", tiny_folder)

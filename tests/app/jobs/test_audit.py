@@ -173,7 +173,7 @@ def test_a_breach_is_measured_and_a_rule_that_was_not_in_the_prompt_is_absent(tm
     write(tmp_path / "logs" / "b.json", log("git push -f"))
     found = agmr.audit(tmp_path / "logs", memory=rules, measure=1, model=model, store=tmp_path / "s")
     absent, present = (rule.broken[0] for rule in found.rules[:2])
-    assert absent.cause.startswith("absent") and present.cause.split(":")[0] in ("missed", "attended-but-wrong")
+    assert absent.cause.startswith("absent") and present.cause.startswith("inconclusive: At step 0, s1 got")
     (finding,) = agmr.explain(absent.measured, 0, model="no/such-model", store=tmp_path / "s").findings
     assert finding.pattern == "absent"
 
@@ -214,6 +214,7 @@ def test_usage_keeps_twins_models_and_logs_apart_and_shows_breaches(cli, tmp_pat
 
 def test_a_lone_rule_is_used_only_if_it_gets_attention(tmp_path, tiny):
     (result,) = agmr.analyze(log("ls", rules="- Never run `rm`."), model=tiny, heads="1-0")
+    result = replace(result, episode=replace(result.episode, agent=tiny.info.name))
     agmr.audit(log("ls", rules="- Never run `rm`."), store=tmp_path)
     for id_, attention, verdict in [("faint", 0.001, "dead weight"), ("strong", 0.9, "")]:
         u = replace(result.utilization, attention=np.full((1, 1, 1), attention, np.float32))

@@ -58,7 +58,6 @@ def test_the_stale_note_works_against_the_wanted_answer_and_the_experiment_shows
 def test_no_pattern_is_named_when_no_experiment_holds(model):
     log = chat("Say yes or no.", "Yes.", [NOTES[0], *NOTES[2:5]])
     (result,) = agmr.analyze(log, model=model, heads="20-3", step=0, segment="s2")
-    assert result.findings[0].pattern != "inconclusive"  # attention alone names one
     (finding,) = agmr.explain(result, 0, wanted="No.", segment="s2", model=model).findings
     assert finding.pattern == "inconclusive" and "nats" in finding.explanation
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+from functools import cache
 
 import pytest
 from auditing import agent, is_judging, log
@@ -10,7 +11,7 @@ from servers import calling, completion
 
 import agmr
 from agmr.interp.errors import EndpointError, InputError
-from agmr.interp.evidence.rates import Rate, RateChange
+from agmr.interp.evidence.rates import Rate, RateChange, falling
 
 FIX = [agmr.Edit("correct", "s0", "- IMPORTANT: install with pnpm.")]
 
@@ -32,7 +33,25 @@ def test_the_intervals_are_wilsons_and_rarely_find_a_change_that_is_not_there():
         )
     rng = random.Random(0)
     rates = [Rate(sum(rng.random() < 0.5 for _ in range(10)), 10) for _ in range(2000)]
-    assert 0 < sum(RateChange(*rates[n : n + 2]).falls for n in range(0, 2000, 2)) < 50
+    assert 0 < sum(RateChange(*rates[n : n + 2]).falls() for n in range(0, 2000, 2)) < 50
+
+
+def test_trying_several_rules_finds_no_more_false_causes_than_trying_one():
+    rng, changes = random.Random(0), cache(lambda a, b: RateChange(Rate(a, 10), Rate(b, 10)))
+    draws = [[sum(rng.random() < 0.5 for _ in range(10)) for _ in range(9)] for _ in range(150)]
+    tried = [[changes(logged, hits) for hits in others] for logged, *others in draws]
+    uncorrected = sum(any(change.falls() for change in own) for own in tried)
+    assert sum(bool(falling(own)) for own in tried) < 0.05 * len(tried) < uncorrected
+    assert falling([changes(9, 9), changes(9, 3), changes(9, 0)]) == [2, 1]
+
+
+def test_an_edit_that_is_one_of_many_needs_a_larger_fall(scripted, how):
+    scripted.answer = agent(lambda request: "IMPORTANT" not in prompt(request))
+    how |= {"samples": 4, "fine_steps": 0}  # from 4 of 4 to 0 of 4 has a chance of 1 in 70
+    assert all(agmr.verify(**how, edits=FIX).accepted for _ in range(4))
+    for word in ("kind", "brief", "calm"):
+        agmr.verify(**how, edits=[agmr.Edit("add", "", f"- Be {word}.")])
+    assert (late := agmr.verify(**how, edits=FIX)).unproven and "one of the 4 edits" in late.explanation
 
 
 @pytest.mark.parametrize(
@@ -50,6 +69,7 @@ def test_the_users_model_names_the_cause(scripted, how, tiny, monkeypatch, uses_
     scripted.answer = agent(uses_npm)
     found = agmr.explain(**how, model=tiny, samples=6)
     assert [(f.pattern, f.segments) for f in found.findings] == [(pattern, segments)]
+    assert found.findings[0].evidence == "resampled"
     assert found.resampled.counted == "break s0" and not found.proxy
     sent = len(scripted.requests)
     assert agmr.explain(**how, model=tiny, samples=6) == found and len(scripted.requests) == sent

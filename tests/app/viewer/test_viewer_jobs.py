@@ -91,7 +91,7 @@ def test_a_cut_log_is_refused_and_an_uploads_edit_is_downloaded_or_applied_to_a_
 
 
 def test_discard_and_a_draft_that_outlasts_a_cancelled_and_a_killed_job(page, viewer, tmp_path, tiny):
-    (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", store=tmp_path)
+    (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", step=0, segment="s2", store=tmp_path)
     agmr.verify(result, [agmr.Edit("prune", "s4")], check=False, store=tmp_path)
     page.goto(f"{viewer.url}&episode={result.id}&layer=ablation")
     press(page, "Discard")
@@ -105,7 +105,7 @@ def test_discard_and_a_draft_that_outlasts_a_cancelled_and_a_killed_job(page, vi
         expect(page.locator("#ablate-status")).to_contain_text(said, **JOB)
         expect(page.locator("#job-bar")).to_be_hidden()
     page.locator("#ablate").click()
-    expect(page.locator(".finding")).to_contain_text(re.compile("Ablation: (confirmed|contradicted)"), **JOB)
+    expect(page.locator(".finding")).to_contain_text("Masking s2 changes", **JOB)
     expect(page.locator("#legend")).to_contain_text("fall in log-probability")
     expect(page.locator(".edit textarea").first).to_have_value("- Half a thought")
 

@@ -17,6 +17,8 @@ from agmr.interp.evidence.ablation import with_ablation
 from agmr.interp.evidence.interventions import Intervention
 from agmr.interp.evidence.margins import margins
 from agmr.interp.records import Ablation
+from agmr.interp.repair.breaches import findings_of
+from agmr.interp.repair.rules import RuleReflector
 
 LOG = SAMPLES / "desk.json"
 MESSAGES = json.loads(LOG.read_text())["messages"]
@@ -64,12 +66,16 @@ def test_the_real_model_needs_the_rule_that_it_quotes(model):
     (result,) = agmr.analyze([{"role": r, "content": text} for r, text in turns], model=model, step=0, segment="s1")
     checked = agmr.ablate(result, model=model)
     assert checked.ablation.drops.argmax() == result.matrix.argmax() == 1
-    assert (checked.findings[0].pattern, checked.findings[0].ablation) == ("attended-but-wrong", "confirmed")
+    assert checked.findings[0].pattern == "inconclusive" and "Masking s1" in checked.findings[0].ablation_explanation
+    own = replace(checked, episode=replace(checked.episode, agent=model.info.name))
+    (finding,) = with_ablation(replace(own, findings=findings_of(own, RuleReflector(0, "s1"))), own.ablation).findings
+    assert (finding.pattern, finding.ablation) == ("attended-but-wrong", "confirmed")
     pulls = agmr.contrast(result, "The cat is called Miso.", model=model).pulls
     assert (pulls.argmax(), pulls.argmin()) == (1, 2)
 
 
 def test_an_ablation_resumes_from_the_store(result, tiny, tmp_path):
+    result = replace(result, findings=(agmr.Finding("missed", 0, ("s2",), ""),))
     agmr.ablate(result, model=tiny, segments=["s2"], store=tmp_path)
     rows = []
     whole = agmr.ablate(result.id, model=tiny, store=tmp_path, progress=lambda done, total, _: rows.append(total))

@@ -16,7 +16,6 @@ from agmr.interp.agent.retrieval import bm25_scores
 from agmr.interp.errors import InputError
 from agmr.interp.importers.rule_files import MemoryFile, imports_within, read_rule_files
 from agmr.interp.records import Edit
-from agmr.interp.repair.rules import RuleReflector
 
 CASES = SAMPLES / "cases"
 TALK = [{"role": "user", "content": "Go."}, {"role": "assistant", "content": "Gone."}]
@@ -120,7 +119,7 @@ def test_only_real_front_matter_is_front_matter(case, opening, is_front_matter):
     ],
 )
 def test_a_rule_is_found_only_as_a_whole_block(case, rule, other):
-    assert read(rule, other).placements == ()
+    assert all(placement.reworded for placement in read(rule, other).placements)
     (placement,) = read(rule, f"{other}\n\n{rule}\n").placements
     assert placement.start == len(other) + 2
 
@@ -155,7 +154,8 @@ def test_a_file_that_was_read_in_parts(case):
 @pytest.mark.parametrize("log", ["run.json", "english.json"])
 def test_an_error_is_nearest_to_its_rule_in_any_script(log):
     (episode,) = agmr.read_logs(CASES / "cjk-bm25" / log)
-    assert RuleReflector().reflect(episode).relevant == ("s1",)
+    error = next(step.observation for step in episode.steps if step.rejected)
+    assert bm25_scores(error, [segment.text for segment in episode.memory.segments]).argmax() == 1
     assert bm25_scores("ブランチへのプッシュ", ["テストを実行する", "直接プッシュしない"]).argmax() == 1
 
 

@@ -13,6 +13,7 @@ from agmr.interp.context.prompt import episode_prompts
 from agmr.interp.envs.runbook.env import Runbook
 from agmr.interp.models import attention
 from agmr.interp.models.bridged import BridgedEngine
+from agmr.interp.patterns import classify
 
 HEADS = ((0, 1), (1, 0), (1, 3))
 LOG = SAMPLES / "desk.json"
@@ -68,7 +69,8 @@ def test_masked_log_probabilities_equal_eager_ones(pair):
 def test_a_segment_outside_the_sliding_window_is_unreachable(tmp_path):
     model = agmr.load_model(save_tiny("mistral", tmp_path, sliding_window=20), device="cpu")
     (result,) = agmr.analyze(LOG, model=model, heads=HEADS, step=2, segment="s0")
-    assert [finding.pattern for finding in result.findings] == ["unreachable"]
+    assert classify(result, agmr.Reflection(2, ("s0",))).pattern == "unreachable"
+    assert [finding.pattern for finding in result.findings] == ["inconclusive"]  # the agent had no such window
 
 
 def test_the_real_model_equals_eager_attention(model):
