@@ -15,11 +15,12 @@ _QUOTED = 200  # characters
 
 
 def findings_of(analysis: Analysis, reflector: RuleReflector) -> tuple[Finding, ...]:
-    """One for each breach, after one on what the user named if that is none of them."""
+    """One for each breach, the measured ones first. Before them is one on what the user named, if that is no breach."""
     found, log = [], as_logged(analysis.episode)
     if not reflector.breach() and (reflector.step is not None or reflector.segment or not reflector.breaches):
         found.append(_without_breach(analysis, reflector))
-    found += (_of_breach(analysis, log, breach) for breach in reflector.known())
+    breaches = sorted(reflector.known(), key=lambda breach: not is_measured(analysis.episode.steps[breach.step]))
+    found += (_of_breach(analysis, log, breach) for breach in breaches)
     return tuple(filter(None, found))
 
 

@@ -80,7 +80,9 @@ def test_a_damaged_episode_is_named_and_the_rest_opens(tmp_path):
 
 
 def test_damage_beside_an_episode_is_named_and_the_episode_opens(cli, tmp_path, tiny):
-    (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", ablate=True, store=".agmr")
+    (result,) = agmr.analyze(
+        SAMPLES / "desk.json", model=tiny, heads="1-0", step=0, segment="s2", ablate=True, store=".agmr"
+    )
     store, paths = agmr.open_store(), [*Path().glob(".agmr/findings/*"), *Path().glob(".agmr/ablations/*")]
     for path in paths:
         path.write_bytes(path.read_bytes()[:-9])
@@ -90,7 +92,7 @@ def test_damage_beside_an_episode_is_named_and_the_episode_opens(cli, tmp_path, 
     opened = store.get(result.id)
     assert [note.partition(" is damaged")[0] for note in opened.episode.notes] == list(map(str, paths))
     np.testing.assert_array_equal(opened.matrix, result.matrix)
-    agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", ablate=True, store=".agmr")
+    agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0", step=0, segment="s2", ablate=True, store=".agmr")
     assert store.check() == [] and store.get(result.id).findings == result.findings
 
 

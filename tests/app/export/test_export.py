@@ -38,7 +38,7 @@ def hostile(tiny):
 
 
 def test_json_has_exactly_the_documented_fields(tiny, tmp_path):
-    (result,) = agmr.analyze(LOG, model=tiny, heads="1-0", ablate=True, store=tmp_path)
+    (result,) = agmr.analyze(LOG, model=tiny, heads="1-0", step=0, segment="s2", ablate=True, store=tmp_path)
     agmr.verify(result.id, EDITS, wanted="Sorry.", model=tiny, store=tmp_path)
     data = json.loads(agmr.export(result.id, "json", store=tmp_path))
     page = (Path(__file__).parents[3] / "docs" / "store.md").read_text().partition("## The store's files")[0]
