@@ -22,6 +22,10 @@ class InputError(AgmrError, ValueError):
     """A file, name or option cannot be used as given."""
 
 
+class ArgumentError(InputError, TypeError):
+    """A Python function was called with an argument that it lacks, or with a value of the wrong type."""
+
+
 class PromptTooLongError(InputError):
     """A prompt does not fit the model's context."""
 

@@ -31,6 +31,10 @@ class Secrets:
     def __len__(self) -> int:
         return len(self._masks)
 
+    @property
+    def found(self) -> list[str]:
+        return list(self._masks)
+
     def masked(self, value: T) -> T:
         """A text, or a record, list or dictionary, with a mask such as `[masked secret 1]` for each secret in it."""
         texts = list[str]()

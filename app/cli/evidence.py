@@ -137,13 +137,27 @@ def export(
     layer: Annotated[
         list[str] | None, Option(help="What a figure shows: attention, influence or ablation. Repeatable.")
     ] = None,
+    heads: Annotated[str | None, Option(help="One or some of the measured heads, such as 20-8.")] = None,
+    segment: Annotated[str | None, Option(help="Show this rule's tokens, as a figure or csv.")] = None,
+    step: Annotated[int | None, Option(help="The step for --segment. A figure's default is its peak.")] = None,
     file: Annotated[
         Path | None, Option(help="The file that a patch is for. By default the one given to --memory, else the prompt.")
     ] = None,
     store: StoreOption = STORE,
 ) -> None:
     """Write an episode's evidence, or the kept edits as a patch. Your memory file is never changed."""
-    content = agmr.export(episode, format_, output, scale=scale, layers=layer or (), file=file, store=store)
+    content = agmr.export(
+        episode,
+        format_,
+        output,
+        scale=scale,
+        layers=layer or (),
+        heads=heads,
+        segment=segment,
+        step=step,
+        file=file,
+        store=store,
+    )
     if output is None:
         print_file(content, exact=str(format_).lower() in ("patch", "diff", "pdf", "png"))
 

@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import FuncNorm, LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from rich.cells import cell_len
 
 from agmr.app.render.canvas import INK, fitted, styled
 from agmr.app.render.grid import PALETTE, SIGNED, Grid, MeanReward, bar_labels, shorten
@@ -17,6 +19,7 @@ from agmr.app.render.grid import PALETTE, SIGNED, Grid, MeanReward, bar_labels, 
 _COLUMN, _ROW, _GAP, _BAR = 0.2, 0.17, 0.3, 1.6
 _WIDEST, _MOST_ROWS = 7.0, 300  # beyond these, cells shrink, and only some get a label
 _ROW_LABEL, _COLUMN_LABEL = 52, 26  # characters
+_LETTER, _LINE = 0.602 * 8 / 72, 80  # a monospaced character's width, and how many make a line
 _VECTOR_CELLS = 10_000  # more are drawn as one picture, or the file would take megabytes
 
 
@@ -33,6 +36,34 @@ def heatmaps(grids: Sequence[Grid]) -> Figure:
             across = _ticks(grid.columns, round(width / _COLUMN), _COLUMN_LABEL)
             axes.set_xticks(*across, rotation=45, ha="right", rotation_mode="anchor")
             axes.set_yticks(*_ticks(() if n else grid.rows, _MOST_ROWS, _ROW_LABEL))
+        return fitted(figure)
+
+
+def shaded_text(grid: Grid) -> Figure:
+    """A grid of one row as running text: each column's label is a token, shaded by its cell."""
+    lines, at = [list[tuple[int, str, float]]()], 0  # each token's first cell, text and value
+    ends = [n for n, token in enumerate(grid.columns) if token]  # a character that several tokens spell gets their sum
+    values = np.diff(np.cumsum(grid.values[0], dtype=float)[ends], prepend=0)
+    for end, value in zip(ends, values.tolist(), strict=True):
+        for piece in grid.columns[end].splitlines(keepends=True):
+            text = "".join(c if c.isprintable() else "↵" if c == "\n" else " " for c in piece)
+            if at and at + cell_len(text) > _LINE:
+                lines, at = [*lines, []], 0
+            lines[-1].append((at, text, value))
+            at = _LINE if piece.endswith("\n") else at + cell_len(text)
+    width = max([round(_BAR / _LETTER), *(at + cell_len(text) for line in lines for at, text, _ in line)])
+    with styled():
+        figure, height, top = _page(), _ROW * len(lines), values.max(initial=0) or 1.0
+        axes = figure.add_axes((0, 0, width * _LETTER, height), xlim=(0, width), ylim=(len(lines), 0), frameon=False)
+        axes.set(xticks=[], yticks=[])
+        axes.set_xlabel(shorten(grid.rows[0], _LINE), loc="left")
+        colours = _scale(figure.add_axes((0, height + 0.07, _BAR, 0.06)), grid, top, width * _LETTER)
+        for row, line in enumerate(lines):
+            for at, text, value in line:
+                fill = colours.cmap(level := colours.norm(value))
+                axes.add_patch(Rectangle((at, row), cell_len(text), 1, facecolor=fill, edgecolor="white", lw=0.4))
+                look = {"color": "white" if level > 0.6 else INK, "family": ["DejaVu Sans Mono", "monospace"]}
+                axes.text(at + len(text) - len(text.lstrip()), row + 0.72, text.strip(), look)
         return fitted(figure)
 
 
@@ -55,15 +86,11 @@ def _page() -> Figure:
 
 
 def _cells(axes: Axes, bar: Axes, grid: Grid, top: float) -> None:
-    def bent(power: float) -> object:
-        return lambda value: np.sign(value) * np.abs(value) ** power
-
     rows, columns = grid.values.shape
-    norm = FuncNorm((bent(grid.power), bent(1 / grid.power)), -top * grid.signed, top)  # type: ignore[arg-type]
-    colours = LinearSegmentedColormap.from_list("agmr", SIGNED if grid.signed else PALETTE, 101)
+    colours = _scale(bar, grid, top, axes.get_position().width)
     apart = columns * _COLUMN <= _WIDEST and grid.values.size <= _VECTOR_CELLS
-    mesh = axes.pcolormesh(
-        np.arange(columns + 1), np.arange(rows + 1), grid.values, cmap=colours, norm=norm,
+    axes.pcolormesh(
+        np.arange(columns + 1), np.arange(rows + 1), grid.values, cmap=colours.cmap, norm=colours.norm,
         edgecolors="white" if apart else "none", linewidth=0.4 * apart, rasterized=grid.values.size > _VECTOR_CELLS,
     )  # fmt: skip
     axes.set(xlim=(0, max(columns, 1)), ylim=(max(rows, 1), 0))
@@ -71,7 +98,17 @@ def _cells(axes: Axes, bar: Axes, grid: Grid, top: float) -> None:
         (x0, x1), (y0, y1) = mark.columns, mark.rows
         line = {"edgecolor": mark.colour, "linewidth": 1.4, "linestyle": "solid" if mark.faulty else "dotted"}
         axes.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, clip_on=False, zorder=3)).set(**line)
-    scale = bar.figure.colorbar(mesh, bar, orientation="horizontal", ticklocation="top")
+
+
+def _scale(bar: Axes, grid: Grid, top: float, width: float) -> ScalarMappable:
+    """Draw the colour scale, with its title wrapped to `width` inches, and give its colours."""
+
+    def bent(power: float) -> object:
+        return lambda value: np.sign(value) * np.abs(value) ** power
+
+    norm = FuncNorm((bent(grid.power), bent(1 / grid.power)), -top * grid.signed, top)  # type: ignore[arg-type]
+    colours = ScalarMappable(norm, LinearSegmentedColormap.from_list("agmr", SIGNED if grid.signed else PALETTE, 101))
+    scale = bar.figure.colorbar(colours, bar, orientation="horizontal", ticklocation="top")
     scale.set_ticks(ticks := grid.ticks(top), labels=[f"{tick:.3g}" for tick in ticks], fontsize=7)
     bar.tick_params(length=2, width=0.4, pad=1.5, color=INK)
     first, *_, last = bar.get_xticklabels()
@@ -79,8 +116,9 @@ def _cells(axes: Axes, bar: Axes, grid: Grid, top: float) -> None:
     last.set_horizontalalignment("right")
     if scale.solids:
         scale.solids.set(rasterized=False, edgecolor="face")
-    lines = textwrap.wrap(grid.scale_title, round(16 * axes.get_position().width), break_on_hyphens=False)
+    lines = textwrap.wrap(grid.scale_title, round(16 * width), break_on_hyphens=False)
     bar.set_title("\n".join(lines), loc="left", fontsize=8, pad=3)
+    return colours
 
 
 def _ticks(labels: Sequence[str], most: int, width: int) -> tuple[list[float], list[str]]:

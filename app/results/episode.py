@@ -13,8 +13,10 @@ import numpy as np
 from agmr.app.render.grid import evidence_grids, grid_of
 from agmr.app.render.svg import heatmap_svg
 from agmr.app.render.tables import frame, notebook_html
+from agmr.app.results.breakdown import tidy
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike
 from agmr.cache.store import Store, as_store
+from agmr.interp.arguments import checked
 from agmr.interp.context.external import unmarked
 from agmr.interp.context.prompt import Prompt
 from agmr.interp.evidence.ablation import is_current
@@ -69,6 +71,7 @@ class Result(Analysis):
         done = ~np.isnan(current.drops).all(axis=1) if current else np.zeros_like(reached)
         return bool((done | ~reached).all())
 
+    @checked
     def scaled(self, scale: Scale, heads: Sequence[Head] | None = None) -> Floats:
         """C as `raw`, `per-token` or `share`, from all the measured heads or some of them."""
         return utilization_matrix(self.utilization, scale, heads)
@@ -87,9 +90,10 @@ class Result(Analysis):
                 place = {"segment": s.id, "source": s.source, "text": s.text, "step": t, "action": step.action}
                 yield place | {name: float(layer[row, t]) for name, layer in layers.items()}
 
-    def to_pandas(self) -> DataFrame:
-        """One row for each segment and step."""
-        return frame(self.cells())
+    @checked
+    def to_pandas(self, by: str | Sequence[str] | None = None) -> DataFrame:
+        """One row for each segment and step, and with `by` also for each `head`, each `token`, or both."""
+        return frame(self.cells()) if by is None else tidy(self, by)
 
     def to_dict(self, tokens: bool = False) -> dict[str, Any]:
         """The JSON form. With `tokens`, it has all that is needed to compute C again."""

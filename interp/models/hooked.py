@@ -17,6 +17,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
+from agmr.interp.arguments import checked
 from agmr.interp.context.external import unmarked
 from agmr.interp.context.prompt import require_fit
 from agmr.interp.errors import InputError
@@ -70,6 +71,7 @@ class HookedModel:
         """The transformers models that the user may call."""
         return {self.hf}
 
+    @checked
     @contextmanager
     def hooks(self, fwd_hooks: Hooks) -> Iterator[None]:
         """Run every call in the block, your own `generate` too, with your TransformerLens hooks.
@@ -82,6 +84,7 @@ class HookedModel:
         with self._changed(self.engine if fast else BridgedEngine(self.bridge), fwd_hooks, whole=True):
             yield
 
+    @checked
     @contextmanager
     def without_heads(self, heads: Sequence[Head]) -> Iterator[None]:
         """Ablate heads for the length of the block: each outputs zero."""
