@@ -79,7 +79,7 @@ def _fault_in_call(function: Callable[..., Any], arguments: Sequence[Any], keywo
             return f"there is no argument {unknown!r}. " + (
                 f"Use {near[0]!r}?" if near else f"It takes {', '.join(names)}"
             )
-        return f"{error}. It takes {signature.replace(parameters=map(_bare, signature.parameters.values()))}"
+        return f"{error}. It takes {signature.replace(parameters=[*map(_bare, signature.parameters.values())])}"
     return _first(_named_fault(name, given[name], function) for name in names if name in given)
 
 

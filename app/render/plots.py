@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import FuncNorm, LinearSegmentedColormap
+from matplotlib.colors import Colormap, FuncNorm, LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from rich.cells import cell_len
@@ -56,11 +56,11 @@ def shaded_text(grid: Grid) -> Figure:
         figure, height, top = _page(), _ROW * len(lines), values.max(initial=0) or 1.0
         axes = figure.add_axes((0, 0, width * _LETTER, height), xlim=(0, width), ylim=(len(lines), 0), frameon=False)
         axes.set(xticks=[], yticks=[])
-        axes.set_xlabel(shorten(grid.rows[0], _LINE), loc="left")
-        colours = _scale(figure.add_axes((0, height + 0.07, _BAR, 0.06)), grid, top, width * _LETTER)
+        axes.set_xlabel(shorten(grid.rows[0], _LINE), loc="left", color=INK)
+        colours, norm = _scale(figure.add_axes((0, height + 0.07, _BAR, 0.06)), grid, top, width * _LETTER)
         for row, line in enumerate(lines):
             for at, text, value in line:
-                fill = colours.cmap(level := colours.norm(value))
+                fill = colours(level := float(norm(value)))
                 axes.add_patch(Rectangle((at, row), cell_len(text), 1, facecolor=fill, edgecolor="white", lw=0.4))
                 look = {"color": "white" if level > 0.6 else INK, "family": ["DejaVu Sans Mono", "monospace"]}
                 axes.text(at + len(text) - len(text.lstrip()), row + 0.72, text.strip(), look)
@@ -87,10 +87,10 @@ def _page() -> Figure:
 
 def _cells(axes: Axes, bar: Axes, grid: Grid, top: float) -> None:
     rows, columns = grid.values.shape
-    colours = _scale(bar, grid, top, axes.get_position().width)
+    colours, norm = _scale(bar, grid, top, axes.get_position().width)
     apart = columns * _COLUMN <= _WIDEST and grid.values.size <= _VECTOR_CELLS
     axes.pcolormesh(
-        np.arange(columns + 1), np.arange(rows + 1), grid.values, cmap=colours.cmap, norm=colours.norm,
+        np.arange(columns + 1), np.arange(rows + 1), grid.values, cmap=colours, norm=norm,
         edgecolors="white" if apart else "none", linewidth=0.4 * apart, rasterized=grid.values.size > _VECTOR_CELLS,
     )  # fmt: skip
     axes.set(xlim=(0, max(columns, 1)), ylim=(max(rows, 1), 0))
@@ -100,17 +100,18 @@ def _cells(axes: Axes, bar: Axes, grid: Grid, top: float) -> None:
         axes.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, clip_on=False, zorder=3)).set(**line)
 
 
-def _scale(bar: Axes, grid: Grid, top: float, width: float) -> ScalarMappable:
+def _scale(bar: Axes, grid: Grid, top: float, width: float) -> tuple[Colormap, FuncNorm]:
     """Draw the colour scale, with its title wrapped to `width` inches, and give its colours."""
 
     def bent(power: float) -> object:
         return lambda value: np.sign(value) * np.abs(value) ** power
 
     norm = FuncNorm((bent(grid.power), bent(1 / grid.power)), -top * grid.signed, top)  # type: ignore[arg-type]
-    colours = ScalarMappable(norm, LinearSegmentedColormap.from_list("agmr", SIGNED if grid.signed else PALETTE, 101))
-    scale = bar.figure.colorbar(colours, bar, orientation="horizontal", ticklocation="top")
+    colours = LinearSegmentedColormap.from_list("agmr", SIGNED if grid.signed else PALETTE, 101)
+    scale = bar.figure.colorbar(ScalarMappable(norm, colours), bar, orientation="horizontal", ticklocation="top")
     scale.set_ticks(ticks := grid.ticks(top), labels=[f"{tick:.3g}" for tick in ticks], fontsize=7)
-    bar.tick_params(length=2, width=0.4, pad=1.5, color=INK)
+    for tick in ticks:  # matplotlib's own marks would be links in an SVG
+        bar.plot((tick, tick), (1, 1.5), color=INK, linewidth=0.4, clip_on=False, scalex=False, scaley=False)
     first, *_, last = bar.get_xticklabels()
     first.set_horizontalalignment("left")
     last.set_horizontalalignment("right")
@@ -118,7 +119,7 @@ def _scale(bar: Axes, grid: Grid, top: float, width: float) -> ScalarMappable:
         scale.solids.set(rasterized=False, edgecolor="face")
     lines = textwrap.wrap(grid.scale_title, round(16 * width), break_on_hyphens=False)
     bar.set_title("\n".join(lines), loc="left", fontsize=8, pad=3)
-    return colours
+    return colours, norm
 
 
 def _ticks(labels: Sequence[str], most: int, width: int) -> tuple[list[float], list[str]]:

@@ -66,6 +66,7 @@ def test_every_drawing_of_attention_names_its_scale(result):
     both = agmr.compare(result, result)
     pages = [agmr.export(result, "html").decode(), agmr.export(result, "svg").decode(), result._repr_html_()]
     assert [page.count("square-root") for page in (*pages, both._repr_html_())] == [1, 1, 1, 2]
+    assert not any("href=" in page for page in pages)
 
 
 def test_a_pdf_has_truetype_fonts_and_is_the_same_each_time(result, tmp_path):
