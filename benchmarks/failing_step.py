@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agmr.app.jobs.read_logs import read_logs
+from agmr.app.jobs.suspects import SuspectFinder
 from agmr.app.setup.judges import Judges
-from agmr.app.setup.settings import DEFAULT_STORE, OnProgress, PathLike, quiet
+from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
 from agmr.interp.errors import map_past_waits
 from agmr.interp.evidence.rates import Rate
@@ -35,6 +36,7 @@ def bench_failing_step(
     runs: Literal["agentrx", "airline"] = "agentrx",
     data: PathLike | None = None,
     count: int | None = None,
+    suspects: bool = False,
     checks: PathLike | None = None,
     endpoint: str | None = None,
     endpoint_model: str | None = None,
@@ -47,6 +49,7 @@ def bench_failing_step(
     remote = Judges.named(checks, endpoint, endpoint_model, endpoint_options, as_store(store)).endpoint
     rules, right = labelled[0][0].memory.segments, dict[str, Rate]()
     panels = {"reflector": Judges(checks).panel(rules)}
+    finder = SuspectFinder.of(DEFAULT_MODEL, None, as_store(store)) if suspects else None
     if remote:
         panels[f"reflector, with {remote.model} judging"] = judging = Judges(checks, remote).panel(rules)
         remote.announce(sum(judging.tokens(episode) for episode, _ in labelled))
@@ -57,6 +60,11 @@ def bench_failing_step(
         named |= {
             way: RuleReflector(breaches=own.breaches(episode)).reflect(episode).step for way, own in panels.items()
         }
+        if finder:
+            scores = [suspect.score for suspect in finder.suspects("", episode, str)]
+            calls = [t for t, step in enumerate(episode.steps) if episode.messages[step.message].tool_calls]
+            named["top suspect"] = max(range(len(scores)), key=scores.__getitem__)
+            named["top suspect among the tool calls"] = max(calls, key=scores.__getitem__, default=None)
         for way, t in named.items():
             right[way] = right.get(way, Rate(0, 0)) + Rate(t is not None and episode.steps[t].message == message, 1)
     agents = sum(any(step.message == message for step in episode.steps) for episode, message in labelled)

@@ -76,8 +76,8 @@ class Steerable(Model, Protocol):
     def tokens_read(self) -> int:
         """The tokens that have gone through the model so far. A backward pass counts its tokens once more."""
 
-    def steered(self, bias: Mapping[int, float], reach: int = 0) -> AbstractContextManager[None]:
-        """Within the block, every call adds these biases, by token position, to the attention from `reach` on."""
+    def steered(self, bias: Mapping[int, float]) -> AbstractContextManager[None]:
+        """Within the block, every call of a Model's method adds these biases, by token position."""
 
     def score(self, readings: Sequence[Reading], bias: Sequence[float] = ()) -> list[Floats]:
         """Each reading's picks, with a bias for each segment. A prefix that readings share is read once."""

@@ -31,6 +31,10 @@ def audit(
         int | None, Option(min=0, metavar="TOKENS", help="Send nothing if judging takes more. 0 only counts them.")
     ] = None,
     measure: Annotated[int, Option(min=0, help="Breaches of each rule whose cause the local model reads.")] = 0,
+    suspects: Annotated[int, Option(min=0, help="List this many steps that the local model finds suspect.")] = 0,
+    probe: Annotated[
+        Path | None, Option(help="What ranks the suspects, from `agmr probe`. By default, agmr's.")
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Send nothing, and load no model.")] = False,
     output: Annotated[
         list[Path] | None, Option("--output", "-o", help="Also write a .html or .json report. Repeatable.")
@@ -55,7 +59,7 @@ def audit(
         found = agmr.audit(
             logs or None, memory=memory, budget=budget, measure=measure, dry_run=dry_run, model=model.lazy(),
             store=store, progress=progress, skipped=lambda file, reason: warn(f"skipped {file}: {reason}"),
-            **judges.arguments(),
+            suspects=suspects, probe=probe, **judges.arguments(),
         )  # fmt: skip
     for note in found.notes:
         warn(f"note: {note}")
@@ -82,6 +86,12 @@ def _print_audit(found: "Audit", checks: Path | None) -> None:
         say(f"  Next: {shlex.join(_next_command(found, rule.broken[0], checks))}\n" if rule.broken else "")
     if clean := [rule for rule in found.rules if rule.status == "kept" and not rule.blocked]:
         print_table(("kept", "times", "text"), ((r.id, r.applied, shorten(r.text, 80)) for r in clean))
+        say()
+    if found.suspects:
+        say("Suspects: steps worth reading. They are guesses, and do not count as breaches.", "bold")
+        texts = {rule.id: f"{rule.id}: {shorten(rule.text, 50)}" for rule in found.rules}
+        rows = ((f"{s.score:.2f}", s.episode, s.step, shorten(s.quote, 50), texts[s.rule]) for s in found.suspects)
+        print_table(("score", "log", "step", "action", "likeliest rule"), rows)
         say()
     say(found.summary)
     if unjudged := [rule for rule in found.rules if rule.status == "not judged"]:

@@ -21,6 +21,7 @@ from agmr.app.cli import (
     logs,
     loop,
     memory,
+    probe,
     repair,
     store,
     usage,
@@ -44,6 +45,7 @@ _JOBS: dict[str, dict[str, Callable[..., None]]] = {
         "steer": explain.steer,
         "compare": compare.compare,
         "usage": usage.usage,
+        "probe": probe.probe,
         "export": evidence.export,
     },
     "Fix the memory": {

@@ -50,6 +50,7 @@ def audit_page(audit: Audit) -> str:
         f"<h1>Audit of rules</h1><p>{escape(audit.summary)}</p>",
         *(f"<p><small>{escape(note)}</small></p>" for note in audit.notes),
         *map(_breaches, audit.worst),
+        _suspects(audit),
         "<h2>Every rule</h2><table><tr><th>Rule<th>Status<th>Judge<th>Applied<th>Broken<th>Text",
         *map(_row, audit.rules),
         "</table>",
@@ -59,6 +60,17 @@ def audit_page(audit: Audit) -> str:
     policy = "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">"
     head = f"<!doctype html><html lang=en><meta charset=utf-8>{policy}<title>Audit of rules</title>"
     return "\n".join([head, f"<style>{_STYLE}</style>", *parts, ""])
+
+
+def _suspects(audit: Audit) -> str:
+    texts = {rule.id: f"{rule.id}: {rule.text}" for rule in audit.rules}
+    rows = "".join(
+        f'<tr><td>{s.score:.2f}<td class=text title="{escape(s.log)}">{escape(s.episode)}<td>{s.step}'
+        f"<td class=text><code>{escape(s.quote)}</code><td class=text>{escape(texts[s.rule])}"
+        for s in audit.suspects
+    )
+    head = "<h2>Suspects</h2><p>Steps worth reading. They are guesses, and do not count as breaches.</p>"
+    return rows and f"{head}<table><tr><th>Score<th>Log<th>Step<th>Action<th>Likeliest rule{rows}</table>"
 
 
 def _row(rule: RuleAudit) -> str:

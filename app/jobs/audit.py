@@ -5,11 +5,14 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
+from heapq import nlargest
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from agmr.app.jobs.analyze import Measuring, measure_logs
 from agmr.app.jobs.read_logs import Files, Logs, OnSkip, each_log, memory_choice, named_paths, read_logs, warn_skipped
+from agmr.app.jobs.suspects import SuspectFinder
 from agmr.app.setup.judges import Judges
 from agmr.app.setup.models import as_model
 from agmr.app.setup.project import RULE_FILES, Project, last_change
@@ -17,7 +20,8 @@ from agmr.app.setup.settings import DEFAULT_MODEL, OnProgress, PathLike, quiet
 from agmr.cache.store import Store, as_store
 from agmr.interp.audit.check_records import Texts
 from agmr.interp.audit.panel import Panel
-from agmr.interp.audit.report import JUDGE_FAILED, Audit, Breach, Skipped
+from agmr.interp.audit.report import JUDGE_FAILED, Audit, Breach, Skipped, Suspect
+from agmr.interp.audit.suspects import SuspectProbe
 from agmr.interp.audit.tally import Tally
 from agmr.interp.context.fit import Extent
 from agmr.interp.endpoint.client import Endpoint
@@ -41,6 +45,8 @@ def audit(
     endpoint_options: Mapping[str, Any] | None = None,
     budget: int | None = None,
     measure: int = 0,
+    suspects: int = 0,
+    probe: PathLike | SuspectProbe | None = None,
     dry_run: bool = False,
     model: PathLike | Model = DEFAULT_MODEL,
     store: PathLike | Store | None = None,
@@ -52,11 +58,14 @@ def audit(
     With no `logs`, they and the rule files are those of the project around the current folder. Checks are read from
     `checks`, or from beside the rules, and are drafted for plain orders. The other rules are judged only on an
     `endpoint`, and only if that takes no more than `budget` tokens. With a `store`, its verdicts are kept.
-    `measure` is how many breaches of each rule the local `model` reads, to name their cause. With 0, none is loaded.
+    `measure` is how many breaches of each rule the local `model` reads, to name their cause. With `suspects`, it reads
+    every step, and lists that many of the likeliest to break a rule, by agmr's probe or by one from `fit_probe`.
     A `dry_run` sends nothing and loads no model. A note says what the endpoint would have been sent.
     """
     opened, passed_over, notes = None if store is None else as_store(store), dict[str, Skipped](), dict[str, None]()
     judges = Judges.named(checks, endpoint, endpoint_model, endpoint_options, opened)
+    if suspects < 0 or (probe and not suspects):
+        raise InputError("--suspects is how many steps to list, from 1 on; a --probe needs it")
     named: dict[str, Texts] = dict.fromkeys(named_paths(memory), ())
     sources = [(logs, named)] if logs is not None else _found(Project.here(), named, notes.setdefault)
 
@@ -88,7 +97,10 @@ def audit(
                     seen.add(key)
                     yield file, episode, panel_for(number, episode.memory.segments, judges)
 
-    tally, total, failure = Tally(), 0, ""
+    tally, total, failure, finder = Tally(), 0, "", None
+    if suspects and not dry_run:  # a probe that does not fit is refused before anything is sent
+        progress(0, 0, "Loading the model")
+        finder = SuspectFinder.of(model, probe, opened)
     if remote := judges.endpoint:
         allowed = 0 if dry_run else math.inf if budget is None else budget
         try:
@@ -132,9 +144,19 @@ def audit(
         found=() if logs is not None else ("logs",) if named else ("logs", "memory"),
         checks=str(Path(checks).absolute()) if checks else "",
     )  # fmt: skip
+    if finder:
+        ranked = list[Suspect]()
+        for done, (file, log, _) in enumerate(episodes(judges)):
+            progress(done, count, f"Looking for suspects in {log.task.id}")
+            ranked = nlargest(
+                suspects, [*ranked, *finder.suspects(file, log, partial(tally.id_of, log))], key=attrgetter("score")
+            )
+        found = replace(
+            found, suspects=tuple(ranked), notes=(*found.notes, f"suspects are a probe's guesses. {finder.probe.note}")
+        )
     if measure and found.breaches and not dry_run:
         progress(0, 0, "Loading the model")
-        loaded = as_model(model)
+        loaded = finder.model if finder else as_model(model)
 
         def with_cause(breach: Breach) -> Breach:
             try:

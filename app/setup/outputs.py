@@ -15,7 +15,7 @@ from agmr.interp.importers.text import embedded_json
 # Any text can be a memory and any JSON a log, so the guard lists what may be replaced, and not what may not.
 _OUTPUT_SUFFIXES = (".csv", ".pdf", ".png", ".svg", ".html", ".htm", ".patch", ".diff")
 _OUTPUT_OPENING = re.compile(r'# Evidence for refining a memory\n|--- a/|attn_head_set:|[\s\[{]+"\d+-\d+"')
-_OUTPUT_FIELDS = ({"schema", "matrix"}, {"logs", "rules"}, {"run", "methods"}, {"key", "action"})
+_OUTPUT_FIELDS = ({"schema", "matrix"}, {"logs", "rules"}, {"run", "methods"}, {"key", "action"}, {"weights", "heads"})
 
 
 def write_output(output: PathLike, content: bytes, inputs: Iterable[PathLike] = ()) -> None:

@@ -1,6 +1,8 @@
 """The commands that measure the audit, and a proxy's shortlist."""
 
-from dataclasses import replace
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -22,16 +24,41 @@ def failing_step(
     judges: JudgeOptions,
     runs: Annotated[Literal["agentrx", "airline"], Option(help="Tune on airline.")] = "agentrx",
     count: Annotated[int | None, Option(min=1, help="Only the first so many runs.")] = None,
+    suspects: Annotated[bool, Option(help="Also score the top suspect, by the default model and its probe.")] = False,
     store: StoreOption = STORE,
     as_json: JsonOption = False,
 ) -> None:
     """Score the reflector for logs on failed tau-bench runs in $AGMR_TEST_DATA, beside the first tool error."""
-    report = measured(bench_failing_step, as_json, runs=runs, count=count, store=store, **judges.arguments())
+    report = measured(
+        bench_failing_step, as_json, runs=runs, count=count, suspects=suspects, store=store, **judges.arguments()
+    )
     say(f"In {report.by_the_agent} of {report.runs} runs, the labelled step is the agent's.\n")
     print_table(
         ("step named by", "right", "95% interval"),
         ((way, rate, "{:.0%} to {:.0%}".format(*rate.interval)) for way, rate in report.right.items()),
     )
+
+
+@app.command()
+@grouped
+def suspects(
+    model: ModelOptions,
+    count: Annotated[int | None, Option(min=5, help="Conversations of each domain. By default, all.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write the probe that is fitted to all.")] = None,
+    store: StoreOption = STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Score the probe of audit --suspects on each CompliBench domain, fitted to the other. It resumes."""
+    from benchmarks.suspects import bench_suspects
+
+    report = measured(bench_suspects, as_json, count=count, model=model.lazy(), store=store)
+    if output:
+        output.write_text(json.dumps(asdict(report.probe)) + "\n")
+    for name, own in report.domains.items():
+        aurocs = {**own.auroc, "the probe's lead over text": own.lead}
+        print_table((f"{name}, {own.turns} turns", "AUROC"), ((way, spread(a, 1, ".3f")) for way, a in aurocs.items()))
+        named = ", ".join(f"{rate} by {way}" for way, rate in own.named.items())
+        say(f"Of the broken turns, the rule is named in {named}. The upper half of the scores has {own.in_top_half}.\n")
 
 
 @app.command("audit-scaling")

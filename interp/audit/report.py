@@ -79,7 +79,7 @@ class RuleAudit:
             before, after = (f"{broken} of {chances}" for broken, chances in (when.before, when.after))
             parts.append(f"Before its last change, on {when.date}: {before}. Since: {after}.")
         parts += [f"Attempts that were stopped: {len(self.blocked):,}."] * bool(self.blocked)
-        return " ".join(parts + ["Suspect: it is broken nearly every time, so read its check."] * self.suspect)
+        return " ".join(parts + ["It is broken nearly every time, so its check may be wrong."] * self.suspect)
 
     @property
     def status(self) -> str:

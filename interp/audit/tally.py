@@ -43,6 +43,10 @@ class Tally:
                 breach = Breach(log, r.step, r.quote, episode.task.id, r.rule, r.why, r.wanted, **more)
                 self._breaches[keys[r.rule], r.blocked].append(breach)
 
+    def id_of(self, episode: Episode, segment: str) -> str:
+        """A rule's id in the audit, from its id in a log that was added."""
+        return self._rules[rule_keys(episode.memory)[segment]].id
+
     def rules(self, last_change: Callable[[RuleAudit], datetime | None] = lambda _: None) -> tuple[RuleAudit, ...]:
         return tuple(
             replace(

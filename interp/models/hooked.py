@@ -207,7 +207,7 @@ class HookedModel:
 
     def log_probs(self, ids: Sequence[int], positions: Sequence[int], bias: Mapping[int, float] = {}) -> Floats:
         require_fit(len(ids), self.info)
-        with self.engine.steered({**self.engine.steering, **bias}, self.engine.steering_from):
+        with self.engine.steered({**self.engine.steering, **bias}):
             return self.engine.log_probs(ids, [(position, ids[position]) for position in positions])
 
     @property
@@ -215,8 +215,8 @@ class HookedModel:
         return self.engine.tokens_read
 
     @contextmanager
-    def steered(self, bias: Mapping[int, float], reach: int = 0) -> Iterator[None]:
-        with self.engine.steered(bias, reach), self._revised(digest(self.info.revision, self.engine.steering, reach)):
+    def steered(self, bias: Mapping[int, float]) -> Iterator[None]:
+        with self.engine.steered(bias), self._revised(digest(self.info.revision, self.engine.steering)):
             yield
 
     def score(self, readings: Sequence[Reading], bias: Sequence[float] = ()) -> list[Floats]:

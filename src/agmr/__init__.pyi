@@ -26,6 +26,7 @@ from .app.jobs.refine import run as run
 from .app.jobs.repair import repair as repair
 from .app.jobs.steer import steer as steer
 from .app.jobs.steer import steer_step as steer_step
+from .app.jobs.suspects import fit_probe as fit_probe
 from .app.jobs.usage import usage as usage
 from .app.jobs.user_score import Command as Command
 from .app.jobs.verify import verify as verify

@@ -3,16 +3,20 @@
 import json
 
 import pytest
+from helpers import ScriptedModel, WordEmbedder
 
 import agmr
+from agmr.interp.audit.suspects import StepFeatures
 from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.evidence.rates import Rate
 from agmr.interp.repair.rules import RuleReflector
 from benchmarks.audit_scaling import bench_audit_scaling
+from benchmarks.complibench import domains
 from benchmarks.drafts import bench_drafts
 from benchmarks.failing_step import bench_failing_step
 from benchmarks.judge import bench_judge
 from benchmarks.proxy import bench_proxy
+from benchmarks.suspects import bench_suspects
 
 
 def test_agentrx_labels_are_joined_to_their_steps(data, bench, monkeypatch):
@@ -49,3 +53,24 @@ def test_the_judges_and_the_drafters_benchmarks_score_a_model_that_finds_nothing
     assert "mistakes" not in str(scripted.requests) and "guideline_text" not in str(scripted.requests)
     assert bench_drafts("test", endpoint, None).directives == Rate(0, 298)
     assert bench_drafts("test", None, endpoint).right == Rate(0, 1)
+
+
+def test_the_probe_is_scored_on_a_domain_that_it_was_not_fitted_to(data, tmp_path, monkeypatch):
+    """The one telling feature has opposite signs in the two domains, so only a leak of labels would beat chance."""
+    marks = {
+        talk.log.messages: [mark == (name == "airlines") for mark in talk.marks]
+        for name, talks in domains(5).items()
+        for talk in talks
+    }
+
+    def features(model, log, heads, store):
+        return [StepFeatures("s1", (0, 0, float(mark))) for mark in marks[log.messages]]
+
+    monkeypatch.setattr("benchmarks.suspects.log_features", features)
+    monkeypatch.setattr("benchmarks.suspects.pick_heads", lambda *_: ((0, 0),))
+    monkeypatch.setattr("benchmarks.suspects._RESAMPLES", 20)
+    (model := ScriptedModel()).log_probs = lambda ids, positions: [-1.0]
+    report = bench_suspects(count=5, model=model, embedder=WordEmbedder(), store=tmp_path)
+    assert [own.auroc["probe"].mean for own in report.domains.values()] == [0, 0]
+    assert report.domains["healthcare"].auroc["asked about all rules"].mean == 0.5
+    assert all(own.auroc["text"].mean > 0.5 for own in report.domains.values())

@@ -101,7 +101,7 @@ def test_a_check_that_is_nearly_always_broken_is_suspect():
         (rule,) = agmr.audit(
             log(*["git push -f"] * 10, *["git push"] * pushes, rules="- Never run `git push -f`.")
         ).rules
-        assert rule.suspect == suspect == ("Suspect" in rule.summary)
+        assert rule.suspect == suspect == ("may be wrong" in rule.summary)
 
 
 DRAFTS = {
