@@ -10,7 +10,7 @@ from nbclient import NotebookClient
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
 SHOWN = {
-    "1-retrieval-heads": [r"in the top 5", r"log p\(answer\): -\d\.\d intact, -\d\d\.\d blinded", "random heads"],
+    "1-retrieval-heads": [r"in the top 5", "top 5 patched: Miso", "top 20 patched: Pepper", "random heads"],
     "2-from-a-log-to-evidence": [
         r"Masking s0 changes that action.{1,6}s log-probability by -",
         r"\+- Returns are accepted for 30 days",

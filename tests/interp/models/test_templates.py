@@ -13,12 +13,14 @@ from transformers import AutoTokenizer
 
 import agmr
 from agmr.app.setup.models import model_of
+from agmr.app.setup.settings import DEFAULT_MODEL
 from agmr.interp.context.marks import carried
 from agmr.interp.context.prompt import action_span, open_prompt, turn_prompt
 from agmr.interp.context.trajectory import system_message
 from agmr.interp.errors import InputError
 from agmr.interp.models.chat import ChatTokenizer
 from agmr.interp.models.loading import as_hooked
+from agmr.interp.models.turns import messages_in
 from agmr.interp.records import Memory, Message, Segment
 
 CASES = SAMPLES / "cases"
@@ -149,3 +151,13 @@ def test_actions_follow_the_thinking(tiny):
 )
 def test_thinking_is_no_part_of_the_action(turn, action):
     assert turn[slice(*action_span(turn))] == action
+
+
+@pytest.mark.parametrize("system", [[], [Message("system", "- A rule.\n- Another.")]])
+def test_a_rendered_prompt_is_read_back_as_its_messages(tiny, system):
+    turns = [*system, Message("user", "Go.\nNow."), Message("assistant", "Gone."), Message("user", "Again.")]
+    default = ChatTokenizer(AutoTokenizer.from_pretrained(DEFAULT_MODEL))
+    for tokenizer, other in ((tiny.tokenizer, default), (default, tiny.tokenizer)):
+        prompt = tokenizer.render(turns, open_turn=True)
+        assert messages_in(tokenizer, prompt) == messages_in(tokenizer, f"{tokenizer.hf.bos_token}{prompt}I") == turns
+        assert messages_in(other, prompt) == []
