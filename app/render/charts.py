@@ -60,7 +60,7 @@ def reward_chart(scores: Mapping[str, MeanReward]) -> go.Figure:
 def pattern_chart(found: Counter[str], repaired: Mapping[str, int]) -> go.Figure:
     names = [name for name, _ in found.most_common()]
     series = (
-        ("repaired by a commit", [repaired.get(name, 0) for name in names], _STRONG),
+        ("repaired by a kept edit", [repaired.get(name, 0) for name in names], _STRONG),
         ("not repaired", [max(0, found[name] - repaired.get(name, 0)) for name in names], _WEAK),
     )
     bars = [

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 from dash import MATCH, ClientsideFunction, Dash, Input, Output, dcc, html, set_props
 
-from agmr.app.viewer import job_bar, logs
+from agmr.app.viewer import job_bar, logs, welcome
 from agmr.app.viewer.data import add_data
 from agmr.app.viewer.downloads import add_downloads
 from agmr.app.viewer.messages import for_browser
@@ -66,7 +66,7 @@ def build_app(site: Site) -> Dash:
                 return at.message + (f" ({at.done + 1} of {at.total})" if at.done < at.total else "")
         return ""
 
-    for module in (job_bar, logs, audit, episodes, episode, memory, head_map, upload):
+    for module in (job_bar, logs, welcome, runs, audit, episodes, episode, memory, head_map, upload):
         module.register(app, site)
     return app
 

@@ -17,7 +17,7 @@ def test_episodes_appear_live_with_their_finding_diff_and_verdict(page, viewer, 
     page.goto(viewer.url)
     expect(page.locator("main")).to_contain_text("No episodes yet")
     trial = scripted_refine(tmp_path).trials[0]
-    expect(page.locator(ROWS)).to_have_count(10)
+    expect(page.locator(ROWS)).to_have_count(5)
     page.locator(f".ag-row[row-id='{trial.before}'] [col-id=task]").click()
     expect(page.locator(".finding")).to_contain_text(trial.finding.explanation)
     expect(page.locator(".trial h2 .chip")).to_have_text("committed")
@@ -126,16 +126,19 @@ def test_runs_and_heads(page, viewer, tmp_path, tiny):
     page.get_by_role("link", name="Runs").click()
     expect(page.locator("table")).to_contain_text(f"80.0 [{gain[0]:.1f}, {gain[1]:.1f}]")
     expect(page.locator("main .errorbar")).to_have_count(2)
-    expect(page.locator("main")).to_contain_text("5 committed and 0 rolled back")
+    expect(page.locator("main")).to_contain_text("5 kept and 0 rolled back")
     with page.expect_download() as download:
         page.get_by_role("link", name="CSV").click()
     assert len(download.value.path().read_text().splitlines()) == 11
     heads = agmr.find_heads(tiny)
-    controlled = agmr.Heads(**vars(heads) | {"controls": (Control(5, 10, 0.9, 0.2, (0.8, 0.9)),)})
+    controlled = agmr.Heads(
+        **vars(heads) | {"controls": (Control(5, 10, 0.9, 0.2, (0.8, 0.9)), Control(6, 10, 0.9, 0.5, (0.4, 0.9)))}
+    )
     agmr.open_store(tmp_path).put_heads(heads.key, controlled)
     page.get_by_role("link", name="Heads").click()
-    expect(page.locator("#controls")).to_contain_text("85% (80% to 90%)")
-    expect(page.locator("tbody tr").first).to_contain_text("{}-{}".format(*heads.top()[0]))
+    said = "Yes for the top 5. The model got 90% right, 20% without them, and 85% (from 80% to 90%)"
+    expect(page.locator("#controls > p")).to_contain_text([said, "Not shown for the top 6"])
+    expect(page.locator("#top tbody tr").first).to_contain_text("{}-{}".format(*heads.top()[0]))
 
 
 def test_a_rollback_opens_and_bad_links_and_files_say_why(page, viewer, tmp_path):
