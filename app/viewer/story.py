@@ -17,6 +17,7 @@ from agmr.app.viewer.words import EDIT_KINDS, PATTERNS, Words
 from agmr.interp.context.edits import align, apply_edits
 from agmr.interp.records import Verdict
 
+_SLANTED, _COLUMN = 14, 13  # the most columns whose labels fit at a slant, and the fewest pixels for one
 _KEY = (
     "Each matrix is the paper's C. A row is a {rule}, and a column is a step of the episode. The darker a cell, the "
     "more of the attention to memory went to that row at that step. Both have the same "
@@ -91,5 +92,8 @@ def _matrices(before: Result, after: Result, trial: Verdict) -> list[Any]:
         rows = tuple(numbers[id_] + row.removeprefix(id_) for id_, row in zip(grid.ids, grid.rows, strict=True))
         figure = heatmap(replace(grid, rows=rows, title="share"), top, 32)
         figure.update_traces(colorbar={"len": 0.9, "tickformat": ".0%", "nticks": 4})
-        figures.append(muted("Its attention was not measured.") if np.isnan(grid.values).all() else graph(figure))
+        figure.update_xaxes(tickangle=-45 if len(grid.columns) <= _SLANTED else -90)
+        width = {"minWidth": figure.layout.margin.l + _COLUMN * len(grid.columns)}
+        drawn = html.Div(html.Div(graph(figure), style=width), className="scrolling")
+        figures.append(muted("Its attention was not measured.") if np.isnan(grid.values).all() else drawn)
     return figures
