@@ -79,12 +79,11 @@ def _fault_in_call(function: Callable[..., Any], arguments: Sequence[Any], keywo
             return f"there is no argument {unknown!r}. " + (
                 f"Use {near[0]!r}?" if near else f"It takes {', '.join(names)}"
             )
-        return f"{error}. It takes {signature.replace(parameters=[*map(_bare, signature.parameters.values())])}"
+        bare = [
+            signature.parameters[name].replace(annotation=signature.empty, default=signature.empty) for name in names
+        ]
+        return f"{error}. It takes {inspect.Signature(bare)}"
     return _first(_named_fault(name, given[name], function) for name in names if name in given)
-
-
-def _bare(parameter: inspect.Parameter) -> inspect.Parameter:
-    return parameter.replace(annotation=parameter.empty, default=parameter.empty)
 
 
 def _named_fault(name: str, value: Any, function: Any, owner: str = "") -> str:

@@ -64,6 +64,8 @@ def test_common_mistakes(tiny, tmp_path):
         (lambda: agmr.ablate(results[0], model=tiny, progress=lambda done: None), "`progress` must be"),
         (lambda: agmr.refine(settings=scripted_settings(retries="3"), **loop), "`settings.retries` must be int"),
         (lambda: call(tiny.hooks, fwd_hooks=("blocks.0.attn.hook_z", print)), "`fwd_hooks` must be"),
+        (lambda: call(tiny.hooks, fwd_hooks=[("blocks.0.attn.hook_z", 3)]), "each hook is a pair"),
+        (lambda: agmr.read_logs([{"role": "user", "content": print}]), "JSON values"),
         (lambda: results[0].scaled("raw", heads=3), "`heads` must be"),
     ]:
         with pytest.raises(agmr.AgmrError, match=message):

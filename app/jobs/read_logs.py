@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agmr.app.setup.settings import PathLike
-from agmr.interp.errors import InputError
+from agmr.interp.errors import ArgumentError, InputError
 from agmr.interp.importers.episodes import MemoryChoice, to_episode
 from agmr.interp.importers.folders import OnSkip as OnSkip
 from agmr.interp.importers.folders import logs_at
@@ -70,7 +70,10 @@ def each_log(
     function, is told of those that surely hold nothing to judge.
     """
     if not (paths := named_paths(given)):
-        logs = read_log_value(tidy(_plain(given), "messages"), "messages")
+        try:
+            logs = read_log_value(tidy(_plain(given), "messages"), "messages")
+        except TypeError as error:
+            raise ArgumentError(f"a log is a path or JSON values, such as a list of messages: {error}") from error
         yield from (("messages", to_episode(log, "messages", choice)) for log in logs)
     for path in paths:
         for file, log in logs_at(Path(path), skipped, empty or skipped):

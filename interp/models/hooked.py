@@ -80,6 +80,8 @@ class HookedModel:
         `hook_z` keep fused attention in the other layers. Any other moves the whole model to eager attention.
         """
         fwd_hooks = list(fwd_hooks)
+        if not all(callable(hook) for _, hook in fwd_hooks):
+            raise InputError("each hook is a pair: the name of a hook point, and a function of (activation, hook)")
         fast = isinstance(self.engine, FusedEngine) and self.engine.has_points(fwd_hooks)
         with self._changed(self.engine if fast else BridgedEngine(self.bridge), fwd_hooks, whole=True):
             yield
