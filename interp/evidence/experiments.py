@@ -89,8 +89,9 @@ def run_experiments(
     findings: tuple[Finding, ...] = ()
     if failed:
         others = [row for row in tests.costs.removals if row != decides]
-        needed = named[0] if named else min(others, key=lambda row: sign * masked[row], default=None)
-        if needed is not None and (named or case.wanted):  # otherwise nothing says which rule should have acted
+        # With no wanted action and no named rule, nothing says which rule should have acted.
+        needed = named[0] if named else min(others, key=lambda row: masked[row], default=None) if case.wanted else None
+        if needed is not None:
             controls = np.random.default_rng(case.step).permutation([row for row in others if row != needed])
             # From last to first, so that each reuses the KV cache before its segment.
             for row in sorted([needed, *controls[:_CONTROLS].tolist()], reverse=True):
@@ -130,8 +131,8 @@ class _Judge:
                 held.append((sign * self.removed[decides], "attended-but-wrong", (decides,), said))
             else:
                 held.append((sign * self.removed[decides], "distracted", (decides, needed), said))
-        boost = "" if needed is None or np.isnan(self.boosted[needed]) else self._said("boosting", needed, self.boosted)
-        if needed is not None and boost and MATTERS < sign * self.boosted[needed] == np.nanmax(sign * self.boosted):
+        boost = "" if needed is None else self._said("boosting", needed, self.boosted)
+        if needed is not None and MATTERS < sign * self.boosted[needed] == np.nanmax(sign * self.boosted):
             held.append((sign * self.boosted[needed], "missed", (needed,), boost))
         for _, pattern, rows, said in sorted(held, reverse=True):
             yield self._finding(pattern, rows, said)
