@@ -19,7 +19,8 @@ class Breaches:
 
 def breach_key(audit: Audit, rule: RuleAudit, breach: Breach) -> str:
     """It outlasts another audit of the log, and edits to the other rules."""
-    return digest(_located(audit, [breach.log]), breach.episode, breach.step, rule.heading, rule.text)
+    step = (breach.episode, breach.step, breach.action_hash or breach.quote)
+    return digest(_located(audit, [breach.log]), *step, rule.heading, rule.text)
 
 
 def _remove(path: Path) -> None:
@@ -38,10 +39,9 @@ class Audits:
         self._folder = folder
 
     def put(self, audit: Audit) -> str:
-        """Return its id. It replaces an audit of the same files, unless a language model judged only one of the two."""
+        """Return its id. It replaces an earlier audit of the same files, with the same `extras`."""
         logs = audit.folder if "logs" in audit.found else _located(audit, audit.paths)
-        by_model = {rule.judge for rule in audit.rules} & {"llm"}
-        id_ = digest(logs, _located(audit, audit.memory), *by_model)
+        id_ = digest(logs, _located(audit, audit.memory), *audit.extras)
         publish(self._report_path(id_), seal(audit), replace=True)
         return id_
 

@@ -1,11 +1,15 @@
 """Fixtures for the viewer in a real browser. A console error, or a request to another host, fails the test."""
 
+import json
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 import agmr
 from agmr.app.render.svg import colour_of
+from agmr.cache.jobs import Worker
+from agmr.cache.runs import Spec
 from benchmarks.browser import open_browser
 
 PLOTS = """plots => plots.map(p => ({top: p.data[0].zmax, rows: p.layout.yaxis.ticktext}))"""
@@ -30,6 +34,21 @@ def serve_options(tiny_folder):
 def viewer(tmp_path, serve_options):
     with agmr.serve(tmp_path, port=0, **serve_options) as viewer:
         yield viewer
+
+
+@pytest.fixture
+def jobs_in_process(viewer, monkeypatch):
+    """A job's own process would spend most of its time on imports."""
+    from agmr.app.jobs.worker import work
+
+    def start(command, settings, uploads=None):
+        job = store.job(f"job-{len(store.jobs())}")
+        job.begin(Spec(command, json.loads(json.dumps(settings))), Worker(1, 0))
+        job.end(work(store, job))
+        return job
+
+    store = viewer._site.store
+    monkeypatch.setattr(viewer._site.launcher, "start", start)
 
 
 @pytest.fixture

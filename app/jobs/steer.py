@@ -90,7 +90,7 @@ def steer_step(
         progress(0, 0, "Loading the model")
         loaded = steerable(model_of(result, model))
     for bias in todo:
-        progress(len(sweep.stops), len(BIASES), f"Reading step {step} with {SegmentBias(((segment, bias),))}")
+        progress(len(sweep.stops), len(BIASES), f"Reading step {step} at each strength")
         stops = (*sweep.stops, read_stop(loaded, case, segment, bias))
         sweep = replace(sweep, stops=tuple(sorted(stops, key=lambda s: -math.inf if s.bias is None else s.bias)))
         if opened:

@@ -10,13 +10,17 @@ from agmr.app.viewer.site import Site
 from agmr.app.viewer.widgets import buttons, caveat, muted
 from agmr.interp.errors import InputError
 
-_BUDGET = 200_000
+_BUDGET, _SUSPECTS = 200_000, 20
 _TOKENS = re.compile(r"no log was sent: judging takes about ([\d,]+) tokens")
+_SUSPECTING = (
+    f"Also list the {_SUSPECTS} steps that a small local model finds most suspect. It reads every step, which takes "
+    "minutes for a long log, and it is a poor guide to tool calls"
+)
 _NO_JUDGE = (
     "Nothing leaves this machine. A language model can judge the rules that have no check, "
     "if the viewer is started with one: see “Your own model” in the viewer's manual."
 )
-STATES = [State("judge", "value"), State("budget", "value")]
+STATES = [State(id_, "value") for id_ in ("judge", "budget", "suspecting")]
 """What a callback takes from the page, to hand to `settings`."""
 
 
@@ -30,17 +34,19 @@ def layout(site: Site) -> Any:
         html.Button("Count the tokens", id="count-tokens"),
     )
     judge = html.Div([dcc.Checklist({"on": offer}, [], id="judge"), budget], hidden=not site.endpoint)
-    return html.Div([judge, None if site.endpoint else muted(_NO_JUDGE)], className="options")
+    suspects = dcc.Checklist({"on": _SUSPECTING}, [], id="suspecting")
+    return html.Div([suspects, judge, None if site.endpoint else muted(_NO_JUDGE)], className="options")
 
 
-def settings(site: Site, judge: list[str], budget: float | None) -> dict[str, Any]:
+def settings(site: Site, judge: list[str], budget: float | None, suspecting: list[str]) -> dict[str, Any]:
     if site.endpoint and job_bar.pressed("count-tokens"):  # an audit that may send nothing says what it would take
         return {**site.endpoint, "budget": 0}
+    suspects = {"suspects": _SUSPECTS} if suspecting else {}  # on the default model, which agmr's probe is for
     if not (site.endpoint and judge):
-        return {}
+        return suspects
     if budget is None or budget < 0:
         raise InputError("Nothing was sent. Give the most tokens that the judge may be sent, as a number.")
-    return {**site.endpoint, "budget": int(budget)}
+    return {**site.endpoint, "budget": int(budget), **suspects}
 
 
 def outcome(site: Site) -> Any:

@@ -98,7 +98,7 @@ class Report:
         if not self.site.local:
             job_bar.require_uploads(self.site, {"logs": [breach.log], "uploads": files.get("uploads")})
         episode = read_logs(folder / breach.log, episode=breach.episode or None)[0]
-        episode.step(breach.step)
+        breach.require_in(episode)
         said = requests(episode)
         near = range(max(0, breach.step - _NEIGHBOURS), min(len(episode.steps), breach.step + _NEIGHBOURS + 1))
         lines = [_line("Task", next(iter(said.values()), episode.task.description))]

@@ -7,6 +7,7 @@ from typing import Any
 
 from dash import ClientsideFunction, Dash, Input, Output, State, ctx, dcc, html, no_update, set_props
 
+from agmr.app.viewer.messages import for_browser
 from agmr.app.viewer.site import Site, href
 from agmr.app.viewer.widgets import problem, reporting
 from agmr.cache.jobs import Ending, Job
@@ -129,7 +130,7 @@ def register(app: Dash, site: Site) -> None:
                 if job.id != followed:
                     set_props("job", {"data": job.id})
                 at = job.progress()
-                message = "Cancelling" if job.is_cancelled() else at.message if at else "Starting"
+                message = "Cancelling" if job.is_cancelled() else for_browser(at.message) if at else "Starting"
                 done, total = (str(at.done), str(at.total)) if at and at.total else (None, None)
                 return False, False, _TITLES.get(job.spec().command), message, done, total
         if followed:

@@ -137,6 +137,11 @@ class Audit:
         return sum(len(rule.broken) for rule in self.rules)
 
     @property
+    def extras(self) -> list[str]:
+        """What it has beyond its checks' verdicts."""
+        return ["a judge"] * any(rule.judge == "llm" for rule in self.rules) + ["suspects"] * bool(self.suspects)
+
+    @property
     def worst(self) -> list[RuleAudit]:
         """The rules that were broken or nearly so, the most broken first."""
         return sorted((r for r in self.rules if r.broken or r.blocked), key=lambda r: (-len(r.broken), -len(r.blocked)))

@@ -1,5 +1,6 @@
 """The store's audits, and what the user does with one: dismiss, correct a check, audit again, or go on to a step."""
 
+import os
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path, PurePath
@@ -115,8 +116,8 @@ def _entries(site: Site, shown: str) -> list[tuple[str, str, str, bool]]:
     for id_ in site.store.audits.ids():
         with suppress(StoreError):  # it says why when it is opened
             time, audit = site.store.audits.dated(id_)
-            judged = ", with a judge" * any(rule.judge == "llm" for rule in audit.rules)
-            about = f"{_date(time)}{judged}\n{_project(audit)}"
+            extras = f", with {' and '.join(audit.extras)}" * bool(audit.extras)
+            about = f"{_date(time)}{extras}\n{_project(audit)}"
             entries.append((_title(audit), about, href(page="audit", audit=id_), id_ == shown))
     return [("+ New audit", "", href(page="upload"), False), *entries]
 
@@ -133,7 +134,7 @@ def _date(time: float) -> str:
 def _project(audit: Audit) -> str:
     """The folder of the rules, or else of the logs."""
     folder = Path(audit.folder, next(iter((*audit.memory, *audit.paths)), "_")).parent
-    return "Uploaded" if folder.name == "uploads" and folder.parent.name.startswith(JOB) else str(folder)
+    return "Uploaded" if folder.match(f"{JOB}*/uploads") else os.path.normpath(folder)
 
 
 def _summary(audit: Audit) -> str:

@@ -5,6 +5,7 @@ import re
 import shutil
 from contextlib import chdir
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from auditing import RULES, log, write
@@ -13,7 +14,10 @@ from helpers import SAMPLES
 from playwright.sync_api import expect
 
 import agmr
+from agmr.app.jobs.suspects import SuspectFinder
 from agmr.app.viewer.audit_checks import RuleChecks
+from agmr.app.viewer.audit_report import Report
+from agmr.cache.audits import breach_key
 from agmr.interp.audit.report import Suspect
 from agmr.interp.errors import InputError
 
@@ -56,16 +60,15 @@ def test_a_wrong_upload_is_removed_and_two_projects_uploads_make_two_audits(tmp_
     assert len(store.audits.ids()) == 2 and (store.jobs()[0].uploads / name).read_bytes() == rules
 
 
+@pytest.mark.usefixtures("jobs_in_process")
 def test_a_breach_is_read_dismissed_and_its_check_corrected_and_the_audit_deleted(tmp_path, page, viewer):
     project, store = tmp_path / "my project", agmr.open_store(tmp_path)
     write(project / "logs" / "run.json", log("ls", "pwd", "cat a", "npm add x", "!git push --force"))
     (project / "AGENTS.md").write_text(RULES)
     with chdir(project):
-        found = agmr.audit("logs", memory="AGENTS.md")
-    store.audits.put(replace(found, suspects=(Suspect("logs/run.json", 0, "s2", 0.7, quote="a doubtful ls"),)))
+        agmr.audit("logs", memory="AGENTS.md", store=store)
     page.goto(f"{viewer.url}&page=audit")
     expect(page.locator(".heading")).to_contain_text(re.compile(r"2 breaches.*\d{4}-\d\d-\d\d.*my project"))
-    expect(page.locator("#suspects .suspect")).to_contain_text(re.compile("a doubtful ls.*polite"))
     expect(page.locator(".broke")).to_contain_text(["had asked: Add the package left-pad.", "git push --force"])
     expect(page.locator("#hook")).to_contain_text(f"cd '{project}' && agmr hook install codex")
     page.locator(".broke .fold summary").first.click()
@@ -92,6 +95,33 @@ def test_a_breach_is_read_dismissed_and_its_check_corrected_and_the_audit_delete
     press(page, "Delete")
     expect(page.locator("#logs")).to_be_visible()
     assert store.audits.ids() == [] and store.check() == []
+
+
+@pytest.mark.usefixtures("jobs_in_process")
+def test_suspects_are_no_breaches_and_a_prompts_rule_gets_a_check(tmp_path, page, viewer, monkeypatch):
+    finder = SimpleNamespace(probe=SimpleNamespace(note=""))
+    finder.suspects = lambda file, log, _: [Suspect(file, 0, "s2", 0.7, log.task.id, "s2", "Hm, idiot.")]
+    monkeypatch.setattr(SuspectFinder, "of", lambda *_: finder)
+    page.goto(f"{viewer.url}&page=upload")
+    page.locator("#logs-path").fill(str(write(tmp_path / "run.json", log(["Hm, idiot."]))))
+    page.get_by_text("most suspect").click()
+    press(page, "Audit")
+    expect(page.locator("#suspects .suspect")).to_contain_text(re.compile("Hm, idiot.*polite"))
+    expect(page.locator("#tally")).to_have_text("0 breaches in 1 log")
+    expect(page.locator(".broke")).to_have_count(0)
+    page.locator(".audited > summary", has_text="polite").click()
+    page.get_by_text("Give it a check", exact=True).first.click()
+    page.locator("textarea").fill(OTHER)
+    press(page, "Save and audit again")
+    expect(page.locator(".broke")).to_contain_text("Hm, idiot.")
+    expect(page.locator(".sidebar")).to_contain_text("with suspects")
+
+    audits, networked = viewer._site.store.audits, replace(viewer._site, local=False)
+    report = Report.of(networked, audits.ids()[0])
+    (rule,) = report.audit.worst
+    for read, key in [(report.context, breach_key(report.audit, rule, *rule.broken)), (report.check_form, rule.id)]:
+        with pytest.raises(InputError, match="open to the network"):
+            read(key)
 
 
 OTHER = "- rule: Keep replies polite.\n  never:\n  - say: idiot  # mine\n"

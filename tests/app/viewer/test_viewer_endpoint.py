@@ -17,6 +17,7 @@ def serve_options(tiny_folder, scripted):
     return {"model": tiny_folder, **scripted.arguments}
 
 
+@pytest.mark.usefixtures("jobs_in_process")
 def test_logs_are_judged_on_the_endpoint_only_on_request(page, viewer, scripted, tmp_path):
     file = write(tmp_path / "run.json", log("npm add x", ["Go away, you  idiot."]))
     page.goto(f"{viewer.url}&page=audit")
@@ -46,6 +47,7 @@ def test_logs_are_judged_on_the_endpoint_only_on_request(page, viewer, scripted,
     expect(page.locator(".sidebar a")).to_have_count(3)  # the audit with no judge is another
 
 
+@pytest.mark.usefixtures("jobs_in_process")
 def test_see_why_shows_a_judges_breach_of_an_audit_made_elsewhere(page, viewer, scripted, tmp_path):
     write(tmp_path / "project" / "logs" / "run.json", log("ls", ["Go away, you  idiot."]))
     (tmp_path / "project" / "AGENTS.md").write_text(RULES)

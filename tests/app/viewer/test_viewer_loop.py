@@ -3,32 +3,19 @@
 import re
 
 import numpy as np
+import pytest
 from browsing import choose, expect_drawn, plots, press
 from helpers import SAMPLES, scripted_refine
 from playwright.sync_api import expect
 
 import agmr
 from agmr.app.jobs import worker
-from agmr.cache.jobs import Worker
-from agmr.cache.runs import Spec
 
+pytestmark = pytest.mark.usefixtures("jobs_in_process")
 ROWS = ".ag-row[row-id]"
 
 
-def work_in_this_process(monkeypatch, site):
-    """A job's own process would spend its time on importing torch."""
-
-    def start(command, settings, uploads=None):
-        job = site.store.job(f"job-{len(site.store.jobs())}")
-        job.begin(Spec(command, settings), Worker(1, 0))
-        job.end(worker.work(site.store, job))
-        return job
-
-    monkeypatch.setattr(site.launcher, "start", start)
-
-
 def test_the_first_screen_leads_to_a_story_and_reruns_fold_under_their_episodes(page, viewer, tmp_path, monkeypatch):
-    work_in_this_process(monkeypatch, viewer._site)
     monkeypatch.setattr(worker, "demo", lambda store, **_: scripted_refine(store.path, tasks=2))
     page.goto(viewer.url)
     expect(page.locator("h1")).to_contain_text("which parts of its memory an LLM agent used")
@@ -62,8 +49,7 @@ def test_the_first_screen_leads_to_a_story_and_reruns_fold_under_their_episodes(
     expect(page.locator(ROWS)).to_have_count(2)
 
 
-def test_a_click_on_a_head_shows_its_matrix_even_if_it_was_not_measured(page, viewer, tmp_path, tiny, monkeypatch):
-    work_in_this_process(monkeypatch, viewer._site)
+def test_a_click_on_a_head_shows_its_matrix_even_if_it_was_not_measured(page, viewer, tmp_path, tiny):
     (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0,2-3", store=tmp_path)
     page.goto(f"{viewer.url}&page=heads")
     expect(page.locator(".in-use a")).to_have_text(["1-0", "2-3"])
