@@ -46,6 +46,8 @@ def loop_card() -> Any:
 def register(app: Dash, site: Site) -> None:
     @app.callback(Output("demo-status", "children"), Input("demo", "n_clicks"))
     def start(_: int) -> Any:
-        if job_bar.pressed():
-            return job_bar.launch(site, "demo", {"model": site.model}) or job_bar.go(href(page="runs"))
-        return None
+        if not job_bar.pressed():
+            return None
+        if not (refusal := job_bar.launch(site, "demo", {"model": site.model})):
+            job_bar.go(href(page="runs"))
+        return refusal

@@ -130,7 +130,7 @@ def read_checks(path: Path, rules: Sequence[Segment], noted: Callable[[str], obj
 def with_checks_replaced(text: str, rule: Segment, entries: str) -> str:
     """A valid file's text with `entries`, in YAML, in the place of the rule's checks. All else stays, comments too."""
     root, lines, at = yaml.compose(text, yaml.SafeLoader), text.splitlines(keepends=True), None
-    if root and root.flow_style:
+    if isinstance(root, SequenceNode) and root.flow_style:
         raise InputError("write each check in the file as a block that begins `- rule:`")
     for item in reversed(root.value if root else ()):
         named = {key.value.strip().lower(): value.value for key, value in item.value}

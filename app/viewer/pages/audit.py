@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from dash import Dash, Input, Output, State, ctx, dcc, html, no_update, set_props
-from flask import Response, jsonify, request
+from flask import Flask, Response, jsonify, request
 
 from agmr.app.render.labels import counted
 from agmr.app.viewer import audit_options, job_bar, logs
@@ -44,7 +44,9 @@ def layout(site: Site, view: View) -> Any:
 
 
 def register(app: Dash, site: Site) -> None:
-    @app.server.get("/audit/<any(context, check):part>")
+    server: Flask = app.server
+
+    @server.get("/audit/<any(context, check):part>")
     def fold(part: str) -> Response:
         try:
             report, key = Report.of(site, request.args.get("audit", "")), request.args.get("key", "")
