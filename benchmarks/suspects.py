@@ -1,8 +1,8 @@
 """How well the probe of `audit --suspects` tells CompliBench's broken turns, in a domain that it was not fitted to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -20,7 +20,7 @@ from agmr.interp.audit.suspects import StepFeatures, SuspectProbe, fitted_weight
 from agmr.interp.context.prompt import open_prompt
 from agmr.interp.evidence.rates import Rate
 from agmr.interp.protocols import Embedder, Model
-from agmr.interp.records import Episode, Message, digest
+from agmr.interp.records import Episode, Floats, Message, digest
 from benchmarks.complibench import Conversation, domains
 from benchmarks.faithfulness import Estimate
 
@@ -72,6 +72,7 @@ def bench_suspects(
 ) -> SuspectsReport:
     """On the first `count` conversations of each domain. It resumes."""
     loaded, opened, embed = as_model(model), as_store(store), as_embedder(embedder)
+    vector = cache(lambda text: embed.embed([text])[0])  # conversations share their rules
     heads, rows = pick_heads(loaded, None, "action", opened, progress), list[tuple[str, int, Conversation, int]]()
     steps, texts, asked = list[StepFeatures](), list[StepFeatures](), {way: list[float]() for way in _QUESTIONS}
     # In this order, conversations with the same guidelines share their KV cache.
@@ -83,7 +84,7 @@ def bench_suspects(
     for n, (name, talk) in enumerate(talks):
         progress(n, len(talks), "Reading conversations")
         steps += (found := log_features(loaded, talk.log, heads, opened))
-        texts += _text_features(embed, talk.log)
+        texts += _text_features(vector, talk.log)
         rows += [(name, n, talk, t) for t in range(len(found))]
         answers = {way: [np.nan] * len(found) for way in _QUESTIONS}
         if name == talks[-1][0] and not n % _ASKED_EVERY:
@@ -144,10 +145,10 @@ def _asked(model: Model, log: Episode, steps: Sequence[StepFeatures]) -> dict[st
     return found
 
 
-def _text_features(embedder: Embedder, log: Episode) -> Iterator[StepFeatures]:
+def _text_features(vector: Callable[[str], Floats], log: Episode) -> Iterator[StepFeatures]:
     """The rival: how near a turn is to its nearest rule, in words and in meaning, and both lengths and places."""
     rules, actions = [s.text for s in log.memory.segments], [step.action for step in log.steps]
-    index, vectors = WordIndex(rules), embedder.embed([*rules, *actions])
+    index, vectors = WordIndex(rules), np.array([vector(text) for text in (*rules, *actions)])
     for t, action in enumerate(actions):
         near = np.stack([index.scores(action), vectors[: len(rules)] @ vectors[len(rules) + t]])
         standard = (near - near.mean(axis=1, keepdims=True)) / (near.std(axis=1, keepdims=True) + 1e-6)
