@@ -12,7 +12,7 @@ def merged(old: Sequence[Finding], new: Sequence[Finding]) -> tuple[Finding, ...
 
     An untested finding that names no broken rule is one reading of the whole episode, and the next reading replaces it.
     """
-    joined = list[Finding]()
+    joined, new = list[Finding](), [f for f in new if f.pattern != "similar-but-useless"]  # derived from the ablation
     for finding in new:
         known = [earlier for earlier in old if _covers(earlier, finding) or _covers(finding, earlier)]
         stronger = [earlier for earlier in known if _covers(earlier, finding) and _outranks(earlier, finding)]

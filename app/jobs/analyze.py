@@ -12,7 +12,7 @@ import numpy as np
 
 from agmr.app.jobs.estimate import loads, opening, require_measurable
 from agmr.app.jobs.read_logs import Logs, OnSkip, named_paths, read_logs, warn_skipped
-from agmr.app.jobs.speed import Shape, Speed, keep_speed
+from agmr.app.jobs.speed import Shape, keep_speed
 from agmr.app.memory.decisions import track
 from agmr.app.memory.sources import copy_files
 from agmr.app.results.breaches import with_findings
@@ -168,7 +168,7 @@ def measure_logs(
     if total >= _WORTH_TIMING:
         name = how.model if isinstance(how.model, str | os.PathLike) else model.info.name
         work = Shape.of(name).work((one for load in planned.values() for one in load.passes), heads)
-        keep_speed(name, Speed(work / seconds, loading))
+        keep_speed(name, work / seconds, loading if name is how.model else None)
     return [results[n] for n in range(len(ready))]
 
 

@@ -67,7 +67,9 @@ def model_file(model: PathLike, name: str) -> Path:
     return Path(model, name)
 
 
-def keep_speed(model: PathLike, speed: Speed) -> None:
+def keep_speed(model: PathLike, operations_per_second: float, loading: float | None) -> None:
+    """A run that was handed a loaded model does not know how long `loading` takes."""
+    speed = Speed(operations_per_second, loading or (last.loading if (last := last_speed(model)) else _LOADING))
     with suppress(StoreError):
         publish(_path(model), seal(speed), replace=True)
 

@@ -58,7 +58,8 @@ def with_ablation(analysis: Analysis, ablation: Ablation | None) -> Analysis:
     memory, findings = analysis.episode.memory, [f for f in analysis.findings if f.pattern != "similar-but-useless"]
     if idle := idle_segments(memory, ablation, [s.id for s in memory.segments if s.source == RETRIEVED]):
         said = f"{', '.join(idle)} came into the prompt by similarity, and no action depended on it."
-        findings.append(Finding("similar-but-useless", None, tuple(idle), said))
+        useless = _checked(Finding("similar-but-useless", None, tuple(idle), said), memory, ablation)
+        findings.append(replace(useless, evidence="experiment"))
     return replace(analysis, findings=tuple(_checked(f, memory, ablation) for f in findings), ablation=ablation)
 
 

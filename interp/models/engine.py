@@ -20,6 +20,7 @@ from agmr.interp.records import Floats, Head, Ints
 from agmr.interp.ticks import tick
 
 Hooks = Sequence[tuple[str | Callable[[str], bool], Callable[..., Any]]]
+_LATE = 4096  # tokens
 MASKED = -1000.0  # the least bias. Minus infinity would leave a row with nothing to attend to under a short window
 
 
@@ -218,7 +219,9 @@ class Engine(ABC):
             if is_external(ids[start]):
                 self._take_external(ids)
                 continue
-            stop = min(len(ids), start + self.chunk) if self._resumes else len(ids)
+            # A late token attends to many, so a CPU takes fewer at once, and progress is reported as often.
+            size = self.chunk >> (min(start // _LATE, 2) if self.hf.device.type == "cpu" else 0)
+            stop = min(len(ids), start + max(size, 1)) if self._resumes else len(ids)
             stop = next((p for p in range(start, stop) if is_external(ids[p])), stop)
             wanted = [p - start for p in positions if start <= p < stop]
             inputs = self._inputs(ids[start:stop], self._cache)

@@ -245,10 +245,10 @@ def test_an_estimate_knows_the_models_context_and_learns_its_speed(tiny, short, 
     (load,) = loads([short.prompts])
     assert first.tokens == pytest.approx(load.tokens, rel=0.3) and first.log_tokens > 48_000
     monkeypatch.setattr("agmr.app.jobs.analyze.perf_counter", iter([0, 7, 10, 110]).__next__)
-    agmr.analyze(session(), model=tiny, heads=HEADS, budget=1500)  # by this clock, 7 s to load and 100 s to read
+    agmr.analyze(session(), model=tiny, heads=HEADS, budget=1500)  # by this clock, it reads for 100 s
     second, deeper, unknown = (agmr.estimate(session(), heads=heads, **how)[0] for heads in (HEADS, "2-0", None))
-    assert second.timed and not first.timed and second.seconds == pytest.approx(107, rel=0.3)
-    assert deeper.seconds - 7 == pytest.approx(1.5 * (second.seconds - 7)) and unknown.seconds > deeper.seconds
+    assert second.timed and not first.timed and second.seconds == pytest.approx(108, rel=0.3)
+    assert deeper.seconds - 8 == pytest.approx(1.5 * (second.seconds - 8)) and unknown.seconds > deeper.seconds
 
 
 def test_the_command_skips_what_a_folder_cannot_give(cli, tiny_folder, tmp_path):
