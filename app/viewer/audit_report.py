@@ -101,7 +101,8 @@ class Report:
         breach.require_in(episode)
         said = requests(episode)
         near = range(max(0, breach.step - _NEIGHBOURS), min(len(episode.steps), breach.step + _NEIGHBOURS + 1))
-        lines = [_line("Task", next(iter(said.values()), episode.task.description))]
+        typed = (text for text in said.values() if not text.lstrip().startswith("<"))  # not a command and its output
+        lines = [_line("Task", next(typed, episode.task.description))]
         for t in near:
             step, since = episode.steps[t], episode.steps[t - 1].message if t else min(said, default=0)
             lines += (_line("User", text) for n, text in said.items() if since < n < step.message)

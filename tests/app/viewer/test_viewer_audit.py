@@ -63,7 +63,8 @@ def test_a_wrong_upload_is_removed_and_two_projects_uploads_make_two_audits(tmp_
 @pytest.mark.usefixtures("jobs_in_process")
 def test_a_breach_is_read_dismissed_and_its_check_corrected_and_the_audit_deleted(tmp_path, page, viewer):
     project, store = tmp_path / "my project", agmr.open_store(tmp_path)
-    write(project / "logs" / "run.json", log("ls", "pwd", "cat a", "npm add x", "!git push --force"))
+    system, *turns = log("ls", "pwd", "cat a", "npm add x", "!git push --force")
+    write(project / "logs" / "run.json", [system, {"role": "user", "content": "<bash-input>ls</bash-input>"}, *turns])
     (project / "AGENTS.md").write_text(RULES)
     with chdir(project):
         agmr.audit("logs", memory="AGENTS.md", store=store)
