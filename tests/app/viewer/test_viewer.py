@@ -93,7 +93,7 @@ def test_influence_and_ablation_are_drawn_on_a_diverging_scale(page, viewer, tmp
 
 
 def test_a_cell_links_the_inspector_the_rule_and_the_transcript(page, viewer, tmp_path, tiny):
-    (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0,2-3", store=tmp_path)
+    (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0,2-3", step=0, segment="s2", store=tmp_path)
     page.goto(f"{viewer.url}&episode={result.id}")
     expect_drawn(page, result.matrix)
     expect(page.locator("#inspector h2")).to_have_text("s2 at step 0")
