@@ -7,9 +7,10 @@ from itertools import groupby
 
 import numpy as np
 
-from agmr.app.runtime.runner import Played, open_runner
+from agmr.app.runtime.runner import open_runner
 from agmr.app.setup.models import as_model, in_form
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, quiet
+from agmr.cache.runs import Played
 from agmr.cache.store import Store, as_store
 from agmr.interp.agent.retrieval import bm25_scores
 from agmr.interp.errors import InputError

@@ -14,6 +14,7 @@ from agmr.interp.records import Case, Floats
 
 DECIDES = 1.0  # nats: a segment decides a step if removing it does this much more than removing any other
 _OF_THE_SWEEP = 0.25  # the share of a full sweep's tokens that a search may read
+_CHEAP = 1024  # tokens of removals that it may always read, so that a short prompt gets the full sweep
 _PACKED = 4096  # tokens of actions whose keys and values are held at once
 _READINGS = 4  # of the action, besides the masks: one for the margin, and three for the influence
 
@@ -41,7 +42,7 @@ def removals(masked: Floats, remove: Callable[[int], float], costs: Costs, named
 
     Here and in `decider`, a figure is higher the more the segment works for the action taken.
     """
-    found, left = np.full_like(masked, np.nan), _OF_THE_SWEEP * costs.sweep - costs.masks
+    found, left = np.full_like(masked, np.nan), max(_OF_THE_SWEEP * costs.sweep - costs.masks, _CHEAP)
     for rank, row in enumerate(sorted(costs.removals, key=lambda row: -masked[row])):
         if rank < 2 or row in named or costs.removals[row] <= left:
             found[row], left = remove(row), left - costs.removals[row]

@@ -42,7 +42,7 @@ def test_explain_is_set_against_removing_every_segment(tiny, tmp_path, monkeypat
     drops = agmr.ablate(result, model=tiny, method="remove").ablation.drops
     truth = {step: result.segments[column.argmax()].id for step, column in enumerate(drops.T) if column.max() >= 0}
     right = sum(agmr.explain(result, step, model=tiny).decides == id_ for step, id_ in truth.items())
-    assert report.declared == Rate(right, len(truth)) and 0 < report.cost < 1
+    assert report.declared == Rate(right, len(truth)) and report.cost > 0
     read = tiny.tokens_read
     assert bench_explain(log=SAMPLES / "desk.json", tokens=999, model=tiny, store=tmp_path) == report
     assert tiny.tokens_read == read

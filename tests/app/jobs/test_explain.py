@@ -44,7 +44,7 @@ def test_the_stale_note_works_against_the_wanted_answer_and_the_experiment_shows
     assert effects["s2"].influence == min(e.influence for e in found.segments) < 0 < effects["s6"].influence
     assert effects["s2"].masked > 2 and effects["s6"].boosted > 2
     assert found.decides == "s2" and found.summary.startswith("s2 decides")
-    assert all(e.masked is not None for e in found.segments) and sum(e.removed is None for e in found.segments) >= 3
+    assert all(None not in (e.masked, e.removed) for e in found.segments)  # the prompt is short
     contrast = agmr.contrast(stale, WANTED, step=0, segments=["s2"], method="remove", model=model)
     assert (found.margin, effects["s2"].removed) == pytest.approx((contrast.margin, contrast.pulls[2]), abs=1e-3)
     patterns = {finding.pattern: finding for finding in found.findings}
