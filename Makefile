@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 EXTRAS := alfworld,gepa,ray,scienceworld,webshop
 CONFIGS ?= $(wildcard configs/*.yaml)
 
-.PHONY: demo paper screenshot test lint format install system tagger codex
+.PHONY: demo paper screenshot test lint format install system tagger codex llama
 
 demo: install
 	$(BIN)/agmr demo $(ARGS)
@@ -19,7 +19,7 @@ paper: .venv/dev-installed
 screenshot: .venv/dev-installed system
 	$(BIN)/python -m docs.screenshot
 
-test: lint system tagger codex
+test: lint system tagger codex llama
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/dev-installed
@@ -42,6 +42,9 @@ tagger: .venv/dev-installed
 
 codex: .venv/dev-installed
 	@sh .ci/install-codex .venv/codex
+
+llama: .venv/dev-installed
+	@sh .ci/install-llama .venv/llama
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "agmr needs Python 3.11 or later: try make PYTHON=python3.11")'

@@ -8,8 +8,8 @@ from statistics import fmean
 from typing import Literal
 
 from agmr.app.results.statistics import mean_interval
+from agmr.app.runtime.episodes import play
 from agmr.app.runtime.head_choice import pick_heads
-from agmr.app.runtime.runner import play
 from agmr.app.setup.models import as_model
 from agmr.app.setup.plugins import make_refiner, make_reflector
 from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, PathLike, Settings, quiet

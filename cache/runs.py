@@ -1,9 +1,11 @@
 """A run's folder: what it was asked, what it has finished, and its trials, which are the loop's verdicts."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from time import time_ns
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
@@ -181,10 +183,12 @@ class Run:
     def put_scored(self, scored: Scored) -> None:
         """The same method on other tasks is another score."""
         name = f"{scored.split}-{slug(scored.method, 'method')}-{digest(scored.method, scored.tasks)[:10]}"
-        publish(self.folder / "scores" / f"{name}.json", seal(scored), replace=True)
+        publish(path := self.folder / "scores" / f"{name}.json", seal(scored), replace=True)
+        with suppress(OSError):
+            os.utime(path, ns=(time_ns(), time_ns()))  # the system's own stamps are too coarse to keep the order
 
     def scored(self) -> list[Scored]:
-        """In the order in which they finished. A score may have two files, under an older name and today's."""
+        """In the order in which they were last put. A score may have two files, under an older name and today's."""
         paths = sorted(self.folder.glob("scores/*.json"), key=lambda path: path.stat().st_mtime_ns)
         scores = (read_record(Scored, path) for path in paths)
         return list({(scored.split, scored.method, scored.tasks): scored for scored in scores}.values())

@@ -15,7 +15,7 @@ SHOWN = {
         r"Masking s0 changes that action.{1,6}s log-probability by -",
         r"\+- Returns are accepted for 30 days",
     ],
-    "3-your-own-environment": ["1 committed", "attended-but-wrong", "gain over traj"],
+    "3-your-own-environment": ["1 committed", "attended-but-wrong", "gain over agmr", "'eager': 100.0, 'wary': 0.0"],
     "4-your-own-model-and-loop": ["270 heads", "The cat is called Miso", "change in share"],
 }
 

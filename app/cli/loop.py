@@ -23,8 +23,10 @@ from agmr.app.cli.options import (
     named_values,
 )
 from agmr.app.cli.output import print_json, print_records, print_table, progress_display, say, viewer_hint
+from agmr.interp.errors import InputError
 
 if TYPE_CHECKING:
+    from agmr.app.jobs.dry_run import DryRun
     from agmr.app.jobs.evaluate import Evaluation
     from agmr.app.jobs.refine import Refinement
 
@@ -117,6 +119,12 @@ def evaluate(
     library: Annotated[
         list[Path] | None, Option(help="An AGENTS.md, a MEMORY.md or their folder, for the policies. Repeatable.")
     ] = None,
+    measure_all: Annotated[
+        bool, Option("--measure-all", help="Measure C also where no method reads it, as in the baselines' episodes.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only check what the run needs, and estimate its episodes and tokens.")
+    ] = False,
     output: Annotated[
         list[Path] | None,
         Option("--output", "-o", help=".csv rows, a .pdf, .png, .svg or .html plot, or .json. Repeatable."),
@@ -135,6 +143,7 @@ def evaluate(
         env_options=configured.get("env_options", {}) | dict(settings.env_options),
         policy_options=configured.get("policy_options", {}) | named_values("--policy-option", policy_option),
         budget=budget,
+        measure_all=measure_all,
         max_memory_tokens=max_memory_tokens,
         library=tuple(map(str, library or ())),
     )
@@ -143,17 +152,43 @@ def evaluate(
     for path in output or ():
         jobs.output_suffix(path)
         check_output(path, [value for value in settings.env_options.values() if isinstance(value, str)])
+    how: dict[str, Any] = {"model": spec, "tasks": tasks, "train_tasks": train_tasks, "seed": seed, "split": split}
+    if dry_run:
+        with progress_display() as progress:
+            found = jobs.evaluate(env, methods, **how, settings=settings, progress=progress, dry_run=True)
+        return print_dry_run(found, as_json)
     with progress_display() as progress:
         evaluation = jobs.evaluate(
-            env, methods, model=spec, store=store, tasks=tasks, train_tasks=train_tasks, seed=seed,
-            split=split, settings=settings, progress=progress,
-        )  # fmt: skip
+            env, methods, **how, store=store, settings=settings, progress=progress, dry_run=False
+        )
     for path in output or ():
         evaluation.write(path)
     if as_json:
         return print_json(asdict(evaluation))
     print_evaluation(evaluation)
     viewer_hint(store)
+
+
+def print_dry_run(found: "DryRun", as_json: bool) -> None:
+    def spread(least: int, most: int) -> str:
+        return f"{least:,}" if least == most else f"{least:,} to {most:,}"
+
+    if as_json:
+        print_json(asdict(found))
+    else:
+        print_table(("check", "", ""), ((part, ready.status, ready.detail) for part, ready in found.checks.items()))
+    if found.methods and not as_json:
+        spans = {name: (work.episodes, work.tokens, work.written) for name, work in found.methods.items()}
+        rows = [
+            (name, *(spread(*span) for span in spans[name]), "not known" if work.requests is None else work.requests)
+            for name, work in found.methods.items()
+        ]
+        totals = (spread(*map(sum, zip(*column, strict=True))) for column in zip(*spans.values(), strict=True))
+        say("\nEstimates for a new store. Methods share equal episodes, so a run may need less.\n")
+        columns = ("method", "episodes", "the agent's tokens", "of which it writes", "most requests to --endpoint")
+        print_table(columns, [*rows, ("all", *totals, "")])
+    if found.failed:
+        raise InputError(f"the run is not ready. These checks failed: {', '.join(found.failed)}")
 
 
 def print_refinement(refinement: "Refinement", as_json: bool) -> None:

@@ -111,6 +111,9 @@ class LoopOptions:
     batch: Annotated[
         int | None, _option("Scale", "Episodes that a model plays at once. By default 8, or 1 in your own environment.")
     ] = None
+    agent_endpoint: Annotated[
+        str | None, _option("Scale", "The URL of a llama.cpp or vLLM server with the same weights, to play on.")
+    ] = None
     workers: Annotated[int | None, _option("Scale", "Ray workers, each with a copy of the model.")] = None
     ray: Annotated[str | None, _option("Scale", "The address of a Ray cluster to join, or auto.")] = None
     gpus_per_worker: Annotated[float | None, _option("Scale", "Such as 2 or 0.5. By default, an equal share.")] = None

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from agmr.app.export.documents import as_csv
 from agmr.app.export.figures import FIGURES
+from agmr.app.jobs.dry_run import DryRun, check_evaluation
 from agmr.app.jobs.systems import live
 from agmr.app.memory.library import read_library
 from agmr.app.render.charts import reward_chart
@@ -17,10 +18,21 @@ from agmr.app.render.figures import CONFIG
 from agmr.app.render.tables import frame, html_table
 from agmr.app.results.scores import Score, score_methods, score_table
 from agmr.app.runtime.guided import SEARCHES, search_bank
-from agmr.app.runtime.methods import METHODS, Method, Methods, author, is_policies, learner, named_methods, own_learner
+from agmr.app.runtime.methods import (
+    BASELINES,
+    METHODS,
+    Method,
+    Methods,
+    author,
+    is_policies,
+    learner,
+    named_methods,
+    own_learner,
+)
 from agmr.app.runtime.practice import Learning
-from agmr.app.runtime.runner import Runner, open_runner
+from agmr.app.runtime.runner import Runner, open_runner, split_tasks
 from agmr.app.runtime.training import Training
+from agmr.app.setup.config import check_settings
 from agmr.app.setup.fingerprint import fingerprint
 from agmr.app.setup.outputs import write_output
 from agmr.app.setup.plugins import make_method
@@ -29,7 +41,7 @@ from agmr.app.setup.settings import DEFAULT_MODEL, DEFAULT_STORE, OnProgress, Pa
 from agmr.cache.bank import StoredBank
 from agmr.cache.runs import Played, Row, Run, Scored
 from agmr.cache.store import Store
-from agmr.interp.errors import EnvError, InputError, map_past_waits
+from agmr.interp.errors import InputError, map_past_waits
 from agmr.interp.policies.policy import Policy
 from agmr.interp.protocols import Environment, Model
 from agmr.interp.records import Analysis, Memory, Split, Task, slug
@@ -89,7 +101,20 @@ def output_suffix(path: PathLike) -> str:
     return suffix
 
 
+@overload
+def evaluate(*arguments: Any, dry_run: Literal[True], **keywords: Any) -> DryRun: ...
+
+
+@overload
 def evaluate(
+    env: str | Environment = ..., methods: Methods = ..., *, model: PathLike | Model = ...,
+    store: PathLike | Store = ..., tasks: int = ..., train_tasks: int = ..., seed: int = ...,
+    split: Literal["dev", "test"] = ..., settings: Settings | None = ..., progress: OnProgress = ...,
+    dry_run: Literal[False] = ...,
+) -> Evaluation: ...  # fmt: skip
+
+
+def evaluate(  # type: ignore[misc]
     env: str | Environment = "runbook",
     methods: Methods = ("traj", "agmr"),
     *,
@@ -101,20 +126,24 @@ def evaluate(
     split: Literal["dev", "test"] = "test",
     settings: Settings | None = None,
     progress: OnProgress = quiet,
-) -> Evaluation:
+    dry_run: bool = False,
+) -> Evaluation | DryRun:
     """`none` has no memory, `traj` the raw trajectories, and `agmr` the same trajectories refined.
 
     docs/loop.md explains the baselines and the controls, and docs/policies.md the methods that are made of
     policies. A method may also be your own refiner, reflector or policy: an object, or a dotted path. A mapping gives
     each the name of its row. Gains are over the first method, and over `agmr` for those that follow it.
+
+    A `dry_run` only checks the environment, the endpoints and the memory needed, and estimates episodes and tokens.
     """
     settings = settings or Settings()
     named = named_methods(methods, settings)
     read_library(settings.library)
+    if dry_run:
+        check_settings(replace(settings, reflector="local", refiner="local"))  # the endpoint has a check of its own
+        return check_evaluation(env, named, model, (train_tasks, split, tasks), seed, settings, progress)
     with open_runner("eval", env, model, store, seed, settings, progress) as runner:
-        training, held_out = runner.tasks("train", train_tasks), runner.tasks(split, tasks)
-        if shared := {task.id for task in training} & {task.id for task in held_out}:
-            raise EnvError(f"{runner.env.name} has the task {min(shared)} in both its train and its {split} split")
+        training, held_out = split_tasks(runner.env, train_tasks, split, tasks)
         with runner.running("eval", train_tasks=len(training)) as job:
             compared = _Methods(runner, job, runner.seeds(job), training, split, held_out, named)
 
@@ -122,7 +151,13 @@ def evaluate(
                 job.put_scored(found := compared.score(name))
                 return found
 
-            scored = map_past_waits(score, named)
+            # C costs little during a rollout and a whole pass later, so a shared episode goes to who needs it first.
+            order = sorted(named, key=lambda name: name in BASELINES)
+            by_name = dict(zip(order, map_past_waits(score, order), strict=True))
+            for method in (scored := [by_name[name] for name in named]):
+                job.put_scored(method)  # in the user's order now, since the viewer's gains are over the first
+            if settings.measure_all:
+                runner.measure_all(job)
             runner.report(job, len(held_out), len(held_out), "Finished")
         notes = runner.abilities.family_notes() if runner.settings.seed_memory else {}
         scores, flat = score_methods(scored), tuple(row for method in scored for row in method.rows)
@@ -144,13 +179,16 @@ class _Methods:
     learned: dict[str, list[Learning]] = field(default_factory=dict)
 
     def score(self, method: str) -> Scored:
-        given, runner = self.methods.get(method, method), self.runner
+        given, s = self.methods.get(method, method), self.runner.settings
+        runner = replace(self.runner, measures=s.measure_all or method not in BASELINES)
         if isinstance(given, str | Policy) and is_policies(given):
             tasks, options = (self.training, (self.split, self.held_out)), self._matched(method)
             played, reruns, learned = live(runner, self.job, method, given, self.seeds, *tasks, options)
             self.learned.update({method: learned} if learned else {})
         else:
-            memories, reruns = self._build(method, given)
+            memories, reruns = self._build(runner, method, given)
+            if s.agent_endpoint:  # no method reads a held-out episode, and its C would now take a pass of its own
+                runner = replace(runner, measures=s.measure_all)
             nearest = runner.nearest(self.held_out, memories)
             played = runner.play_all(self.job, Played(self.split), nearest, f"Scoring {method}")
         seeds = self.runner.nearest(self.held_out, self.seeds.memories())
@@ -161,11 +199,11 @@ class _Methods:
         )
         return Scored(method, self.split, reruns, tuple(rows))
 
-    def _build(self, method: str, given: Method) -> tuple[list[Memory], int]:
+    def _build(self, runner: Runner, method: str, given: Method) -> tuple[list[Memory], int]:
         """A method's frozen memories, and the re-runs that it spent on them."""
         if method == "none":
             return [], 0
-        runner, own = self.runner, None
+        own = None
         if method not in METHODS:  # its fingerprint names its bank alone, so an edit to it retrains no other method
             own = make_method(given, runner.settings, runner.agent.model, runner.store)
             method = f"{slug(method, 'method')}-{fingerprint(own)}"
@@ -176,7 +214,7 @@ class _Methods:
         on = (runner, self.job, self.training)
         loop = learner(method, *on) if own is None else own_learner(own, *on)
         bank.copy(self.seeds, loop.prepared)
-        finished = Training(self.runner, self.job, bank, loop, method).on(self.training)
+        finished = Training(runner, self.job, bank, loop, method).on(self.training)
         return bank.memories(), sum(task.reruns for task in finished)
 
     def _matched(self, method: str) -> dict[str, float]:

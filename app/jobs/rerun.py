@@ -4,7 +4,7 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass
 
 from agmr.app.results.origins import share_origin
-from agmr.app.runtime.runner import play
+from agmr.app.runtime.episodes import play
 from agmr.app.setup.fingerprint import env_fingerprint
 from agmr.app.setup.plugins import make_env, make_refiner, make_reflector
 from agmr.app.setup.settings import OnProgress, Settings

@@ -10,7 +10,7 @@ from agmr.app.runtime.guided import SEARCHES
 from agmr.app.runtime.runner import Runner, with_labels
 from agmr.app.setup.endpoints import make_endpoint
 from agmr.app.setup.plugins import make_refiner, make_reflector, resolve
-from agmr.app.setup.policies import POLICIES, VERIFIED, check_options, is_system
+from agmr.app.setup.policies import POLICIES, VERIFIED, check_options, is_system, policy_names
 from agmr.app.setup.settings import Settings
 from agmr.cache.runs import Played, Run
 from agmr.interp.errors import InputError, install_advice
@@ -34,6 +34,7 @@ _VARIANTS: dict[str, dict[str, Any]] = {
     "agmr-rules": {"reflector": "local", "refiner": "local"},
 }
 METHODS = ("none", "traj", *_WRITERS, *_VARIANTS, *_CONTROLS, "retry", *SEARCHES)
+BASELINES = ("none", "traj", *_WRITERS, "retry", "gepa")  # they never read C
 Method = str | Refiner | Reflector | Policy
 Methods = Method | Sequence[Method] | Mapping[str, Method]
 
@@ -65,6 +66,8 @@ def named_methods(methods: Methods, settings: Settings) -> dict[str, Method]:
     systems = [method for method in named.values() if is_policies(method)]
     if not systems and (settings.policy_options or settings.library):
         raise InputError("policy options and library files are for methods that are made of policies, such as hybrid")
+    if settings.agent_endpoint and any("kv" in policy_names(name) for name in systems if isinstance(name, str)):
+        raise InputError("kv puts keys and values into this process's model, so it cannot play on --agent-endpoint")
     if "gepa" in named and not find_spec("gepa"):
         raise InputError(f"gepa is an extra. {install_advice('gepa')}")
     check_options([system if isinstance(system, str) else "vector" for system in systems], settings.policy_options)

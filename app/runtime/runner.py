@@ -10,13 +10,15 @@ from functools import partial
 from typing import Any, TypeVar, cast, get_args
 
 from agmr.app.runtime.ablations import fill_ablation
+from agmr.app.runtime.episodes import Episodes
 from agmr.app.runtime.head_choice import pick_heads
 from agmr.app.runtime.local import LocalPool
 from agmr.app.runtime.pool import Pool, PooledModel, Slot
 from agmr.app.runtime.progress import Pace
 from agmr.app.setup.config import check_settings
+from agmr.app.setup.endpoints import open_agent_server
 from agmr.app.setup.fingerprint import env_fingerprint, part_key
-from agmr.app.setup.models import as_embedder, as_model, as_spec, in_form
+from agmr.app.setup.models import as_embedder, as_model, as_spec, in_form, served
 from agmr.app.setup.plugins import make_env, make_refiner, make_reflector
 from agmr.app.setup.settings import ENVIRONMENTS, OnProgress, PathLike, Settings, quiet
 from agmr.cache.bank import DraftBank, StoredBank
@@ -24,9 +26,10 @@ from agmr.cache.runs import Played, Progress, Recipe, Run, Spec
 from agmr.cache.store import Store, as_store
 from agmr.interp.agent.cases import LabelReflector
 from agmr.interp.agent.retrieval import Retriever
-from agmr.interp.agent.rollout import NO_MEMORY, Agent, OnStep, env_errors, episode_key, rollout, state_key_of
+from agmr.interp.agent.rollout import NO_MEMORY, Agent, env_errors, episode_key, state_key_of
 from agmr.interp.agent.scene import Companion
-from agmr.interp.errors import ClusterError, EnvError, InputError
+from agmr.interp.endpoint.token_server import TokenServer
+from agmr.interp.errors import EnvError, InputError
 from agmr.interp.protocols import Abilities, Environment, Model, Refiner, Reflector
 from agmr.interp.records import Analysis, Memory, Split, Task, digest, slug
 from agmr.interp.repair.llm import PROMPTS
@@ -52,6 +55,7 @@ class Runner:
     progress: OnProgress
     pool: Pool
     parts: tuple[str, ...]  # what stands for the embedder, the reflector and the refiner in keys
+    measures: bool = True  # whether the episodes that it plays get their C
     pace: Pace = field(default_factory=Pace)
     reused: dict[str, bool] = field(default_factory=dict)  # by episode: whether the store had it before this command
     tally: Counter[str] = field(default_factory=Counter)
@@ -66,15 +70,7 @@ class Runner:
         return name if self.settings.seed_memory else f"{name}-cold"
 
     def tasks(self, split: Split, count: int) -> Sequence[Task]:
-        if count < 1:
-            raise InputError(f"the number of tasks must be at least 1, not {count}")
-        if split not in get_args(Split):
-            raise InputError(f"unknown split {split!r}: use train, dev or test")
-        with env_errors(self.env, f"list its {split} tasks"):
-            tasks = list(self.env.tasks(split, count))[:count]
-        if not tasks:
-            raise EnvError(f"{self.env.name} has no {split} tasks")
-        return tasks
+        return _tasks(self.env, split, count)
 
     def in_slot(self, work: Callable[[Agent, Environment], T], sample: int = 0) -> T:
         """Do the work with a free slot's environment, and with this agent on that slot's model."""
@@ -85,11 +81,19 @@ class Runner:
         self, run: Run, how: Played, task: Task, memory: Memory, sample: int = 0, companion: Companion | None = None
     ) -> Analysis:
         key = episode_key(replace(self.agent, sample=sample), self.env, task, memory, companion)
-        roll = partial(rollout, task=task, memory=memory, companion=companion)
         self.reused.setdefault(key, key in self.store)
-        analysis = _once(key, memory, self.store, lambda: self.in_slot(roll, sample))
+        analysis = Episodes(self.store, partial(self.in_slot, sample=sample)).play(
+            key, task, memory, self.measures, companion
+        )
         run.add_episode(analysis.id, how)
         return analysis
+
+    def measure_all(self, run: Run) -> None:
+        """Add C to each of the run's episodes that lacks it."""
+        ids, episodes = sorted(run.episodes()), Episodes(self.store, self.in_slot)
+        self.pool.each(
+            lambda id_: episodes.measured(id_).id, ids, lambda done: self.report(run, done, len(ids), "Measuring C")
+        )
 
     def nearest(self, tasks: Sequence[Task], memories: Sequence[Memory]) -> dict[Task, Memory]:
         return {task: self.retriever.retrieve(task, memories) or NO_MEMORY for task in tasks}
@@ -174,25 +178,24 @@ class Runner:
         return replace(loop, screen=confirmed) if s.confirm else loop
 
 
-def play(
-    agent: Agent, env: Environment, store: Store, task: Task, memory: Memory, stepped: OnStep = lambda *_: None
-) -> Analysis:
-    key = episode_key(agent, env, task, memory)
-    return _once(key, memory, store, partial(rollout, agent, env, task, memory, stepped))
+def split_tasks(env: Environment, train_tasks: int, split: Split, tasks: int) -> tuple[list[Task], list[Task]]:
+    """The training tasks and the held-out ones."""
+    training, held_out = _tasks(env, "train", train_tasks), _tasks(env, split, tasks)
+    if shared := {task.id for task in training} & {task.id for task in held_out}:
+        raise EnvError(f"{env.name} has the task {min(shared)} in both its train and its {split} split")
+    return training, held_out
 
 
-def _once(key: str, memory: Memory, store: Store, roll: Callable[[], Analysis]) -> Analysis:
-    """The episode, from the store if it has run before. It is stored before anything else happens to it."""
-    if key in store:
-        stored = store.get(key)
-        # The same content, by this name, and whatever a companion added to it.
-        named = replace(memory, segments=memory.segments + stored.episode.memory.segments[len(memory.segments) :])
-        return replace(stored, episode=replace(stored.episode, memory=named))
-    analysis = roll()
-    if analysis.id != key:
-        raise ClusterError("a worker's model or environment differs from the others'. Give all nodes the same files.")
-    store.put(analysis)
-    return analysis
+def _tasks(env: Environment, split: Split, count: int) -> list[Task]:
+    if count < 1:
+        raise InputError(f"the number of tasks must be at least 1, not {count}")
+    if split not in get_args(Split):
+        raise InputError(f"unknown split {split!r}: use train, dev or test")
+    with env_errors(env, f"list its {split} tasks"):
+        tasks = list(env.tasks(split, count))[:count]
+    if not tasks:
+        raise EnvError(f"{env.name} has no {split} tasks")
+    return tasks
 
 
 def _in_slot(work: Callable[[Agent, Environment], T], agent_fields: dict[str, Any], slot: Slot) -> T:
@@ -213,12 +216,13 @@ def open_runner(
     settings, store = settings or Settings(), as_store(store)
     check_settings(settings)
     with ExitStack() as stack:
-        made, recipe = make_env(env, seed, settings.env_options), _recipe(env, seed, settings)
+        made, recipe = make_env(env, seed, settings.env_options), recipe_of(env, seed, settings)
         if isinstance(env, str):
             stack.callback(made.close)
         abilities, code = Abilities.of(made), env_fingerprint(made, recipe)
         model = in_form(model, settings.form, abilities.form)
-        pool = stack.enter_context(closing(_pool(model, made, recipe, settings, progress)))
+        server = open_agent_server(settings)
+        pool = stack.enter_context(closing(_pool(model, server, made, recipe, settings, progress)))
         pooled = cast(Model, PooledModel(pool))
         embedder, reflector = as_embedder(settings.embedder), make_reflector(settings, pooled, store)
         refiner = make_refiner(settings, pooled, store)
@@ -227,7 +231,15 @@ def open_runner(
         min_similarity = abilities.min_similarity if settings.min_similarity is None else settings.min_similarity
         retriever = Retriever(embedder, min_similarity, abilities.task_type)
         heads = pick_heads(pooled, settings.heads, settings.query, store, progress)
-        agent = Agent(pooled, heads, settings.query, settings.decoding, settings.thought_tokens, env_code=code)
+        agent = Agent(
+            pooled,
+            heads,
+            settings.query,
+            settings.decoding,
+            settings.thought_tokens,
+            env_code=code,
+            server=server.key if server else "",
+        )
         reflector = with_labels(reflector, abilities)
         yield Runner(
             agent, made, abilities, store, retriever, reflector, refiner, settings, recipe, progress, pool, parts
@@ -238,22 +250,34 @@ def with_labels(reflector: Reflector, abilities: Abilities) -> Reflector:
     return LabelReflector(reflector, abilities.answer) if abilities.answer else reflector
 
 
-def _pool(model: PathLike | Model, env: Environment, recipe: Recipe, s: Settings, progress: OnProgress) -> Pool:
+def batch_size(recipe: Recipe, s: Settings, server: TokenServer | None) -> int:
     """Each slot needs an environment of its own. A user's may not bear that, so it gets one slot unless asked."""
-    batch = s.batch or (_BATCH if recipe.env in ENVIRONMENTS else 1)
-    on_ray = bool(s.workers or s.ray or s.gpus_per_worker)
-    if not recipe.env and (batch > 1 or on_ray):
+    batch = s.batch or ((server.slots if server else _BATCH) if recipe.env in ENVIRONMENTS else 1)
+    if not recipe.env and (batch > 1 or s.on_ray):
         raise InputError("a batch or workers need several environments: name it, as my_pkg:MyEnv, with JSON options")
-    if on_ray:
+    return batch
+
+
+def _pool(
+    model: PathLike | Model,
+    server: TokenServer | None,
+    env: Environment,
+    recipe: Recipe,
+    s: Settings,
+    progress: OnProgress,
+) -> Pool:
+    batch = batch_size(recipe, s, server)
+    if s.on_ray:
         from agmr.app.runtime.cluster import Cluster
 
         progress(0, 0, "Waiting for Ray's workers to load the model")
         return Cluster(as_spec(model), recipe, batch, s.workers, s.ray, s.gpus_per_worker)
     progress(0, 0, "Loading the model")
-    return LocalPool(as_model(model), batch, partial(make_env, recipe.env, recipe.seed, s.env_options), env)
+    loaded = served(as_model(model), server) if server else as_model(model)
+    return LocalPool(loaded, batch, partial(make_env, recipe.env, recipe.seed, s.env_options), env)
 
 
-def _recipe(env: str | Environment, seed: int, settings: Settings) -> Recipe:
+def recipe_of(env: str | Environment, seed: int, settings: Settings) -> Recipe:
     with suppress(TypeError, ValueError):  # options that are not JSON cannot be kept
         options = json.loads(json.dumps(dict(settings.env_options)))
         return Recipe(env if isinstance(env, str) else "", seed, options, settings.decoding, settings.thought_tokens)

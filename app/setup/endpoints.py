@@ -9,6 +9,7 @@ from agmr.app.setup.settings import Settings
 from agmr.cache.store import Store
 from agmr.interp.endpoint.client import Endpoint
 from agmr.interp.endpoint.replies import Completion
+from agmr.interp.endpoint.token_server import TokenServer, open_token_server
 from agmr.interp.errors import InputError, StoreError
 
 
@@ -40,6 +41,14 @@ def open_endpoint(url: str | None, model: str | None, options: Mapping[str, Any]
     if not isinstance(timeout := body.pop("timeout", Settings.endpoint_timeout), int | float) or timeout <= 0:
         raise InputError(f"the endpoint's timeout is a number of seconds, and cannot be {timeout!r}")
     return Endpoint(url, model, timeout=timeout, options=body, replies=StoredReplies(store))
+
+
+def open_agent_server(settings: Settings) -> TokenServer | None:
+    if not settings.agent_endpoint:
+        return None
+    if settings.on_ray:
+        raise InputError("with --agent-endpoint the server plays, so no Ray workers are needed: raise --batch instead")
+    return open_token_server(settings.agent_endpoint, settings.endpoint_timeout)
 
 
 def make_endpoint(settings: Settings, store: Store | None) -> Endpoint:

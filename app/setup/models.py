@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
 from agmr.app.setup.settings import DEFAULT_MODEL, PathLike
+from agmr.interp.agent.unmeasured import UNMEASURED, is_unmeasured
 from agmr.interp.errors import InputError
 from agmr.interp.protocols import Embedder, Model
 from agmr.interp.records import LOADED, Analysis, ModelInfo
@@ -18,6 +19,7 @@ from agmr.interp.records import LOADED, Analysis, ModelInfo
 if TYPE_CHECKING:
     from torch.nn import Module
 
+    from agmr.interp.endpoint.token_server import TokenServer
     from agmr.interp.models.hooked import HookedModel
 
 
@@ -115,6 +117,14 @@ def as_spec(model: PathLike | Model) -> ModelSpec:
     return ModelSpec.of(model.info)
 
 
+def served(model: Model, server: TokenServer) -> Model:
+    from agmr.interp.agent.served import ServedModel
+
+    if (hooked := require_hooked(model)).is_altered:
+        raise InputError("the agent's server has its own copy of the model, so it cannot have this one's hooks")
+    return cast(Model, ServedModel(hooked, server))
+
+
 def require_hooked(model: Model) -> HookedModel:
     from agmr.interp.models.hooked import HookedModel
 
@@ -132,6 +142,8 @@ def require_unsteered(analysis: Analysis) -> None:
 
 def model_of(analysis: Analysis, model: PathLike | Model | None) -> Model:
     require_unsteered(analysis)
+    if is_unmeasured(analysis):
+        raise InputError(f"episode {analysis.id}: {UNMEASURED}")
     return same_model(analysis.model, model, f"episode {analysis.id}")
 
 

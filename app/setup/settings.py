@@ -51,6 +51,8 @@ class Settings:
     `budget` is the tokens that each of `evaluate`'s searches may read, and `max_memory_tokens` what it slims to.
     A model plays `batch` episodes at once. `workers` starts Ray here, and `ray` is the address of a cluster to join.
     Workers share the GPUs equally, unless each is given `gpus_per_worker`.
+    `agent_endpoint` is a llama.cpp or vLLM server with the same weights, on which the agent then plays.
+    With `measure_all`, `evaluate` measures C also in the episodes that no method reads.
     """
 
     heads: str | Sequence[tuple[int, int]] | None = None
@@ -78,10 +80,16 @@ class Settings:
     gpus_per_worker: float | None = None
     budget: int | None = None
     max_memory_tokens: int | None = None
+    agent_endpoint: str | None = None
+    measure_all: bool = False
 
     def __post_init__(self) -> None:
         for part in ("reflector", "refiner"):
             object.__setattr__(self, part, getattr(self, part) or ("llm" if self.endpoint else "local"))
+
+    @property
+    def on_ray(self) -> bool:
+        return bool(self.workers or self.ray or self.gpus_per_worker)
 
     @property
     def language_model(self) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -14,6 +15,7 @@ from benchmarks.capture import bench_capture, bench_memory
 from benchmarks.retrieval import bench_retrieval
 from benchmarks.reuse import bench_reuse
 from benchmarks.rollouts import bench_rollouts
+from benchmarks.serving import bench_serving
 from benchmarks.startup import bench_startup
 from benchmarks.viewer import bench_viewer
 
@@ -114,6 +116,33 @@ def rollouts(
     say(f"\nThe batch plays {report.speedup_over_generate:.2f} times as many episodes an hour as generate.")
     say(f"A rollout that measures C takes {report.cost_of_measuring:.2f} times as long as one that does not.")
     say("Every way played the same episodes." if report.same_episodes else "The ways' episodes differ.")
+
+
+@app.command()
+@grouped
+def serving(
+    model: ModelOptions,
+    gguf: Annotated[Path | None, Option(help="The same weights for llama.cpp. SmolLM2's are converted here.")] = None,
+    episodes: Annotated[int, Option(min=1, help="How many play at once.")] = 8,
+    steps: Annotated[int, Option(min=1, help="The most that each may take.")] = 5,
+    decoding: Annotated[Literal["choice", "free"], Option(help="As in `agmr run`.")] = "choice",
+    thought_tokens: Annotated[int, Option(min=0, help="The longest thought in free decoding.")] = 16,
+    heads: HeadsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Time episodes on a llama.cpp server, which this starts, beside our own batch."""
+    report = measured(
+        bench_serving, as_json, model=model.lazy(), gguf=gguf, episodes=episodes, steps=steps, decoding=decoding,
+        thought_tokens=thought_tokens, heads=heads,
+    )  # fmt: skip
+    say(f"{report.model} ({report.dtype}) and {report.gguf}, {report.episodes} episodes, {report.decoding} decoding\n")
+    print_table(
+        ("way", "seconds", "steps", "episodes an hour", "steps an hour, over the batch", "episodes as the batch's"),
+        (
+            (name, f"{w.seconds:.1f}", w.steps, f"{w.episodes_an_hour:.0f}", f"{w.speedup:.2f}", w.same)
+            for name, w in report.ways.items()
+        ),
+    )
 
 
 @app.command()

@@ -26,7 +26,7 @@ class Agent:
     """A model, how it decodes, and the heads that are read. Decoding is greedy, unless `sample` is a seed.
 
     `choice` writes one of the environment's valid actions; `free` writes a thought and then any action.
-    `env_code` stands for the code and the options of a user's environment.
+    `env_code` stands for the code and the options of a user's environment, and `server` for the one that decodes.
     """
 
     model: Model
@@ -37,12 +37,18 @@ class Agent:
     max_action_tokens: int = 32
     sample: int = 0
     env_code: str = ""
+    server: str = ""
 
     @property
     def key(self) -> str:
         limits = (self.max_thought_tokens, self.max_action_tokens, *filter(None, [self.sample]))
         return digest(
-            self.model.info.identity, self.heads, self.query, self.decoding, limits, *filter(None, [self.env_code])
+            self.model.info.identity,
+            self.heads,
+            self.query,
+            self.decoding,
+            limits,
+            *filter(None, [self.env_code, self.server]),
         )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from agmr.interp.endpoint.replies import Completion, Request, completion_of
-from agmr.interp.endpoint.server import KEY_VARIABLE
+from agmr.interp.endpoint.server import AGENT_KEY_VARIABLE, KEY_VARIABLE
 from agmr.interp.errors import EndpointError, InputError
 from agmr.interp.programs import run_program
 
@@ -30,7 +30,9 @@ class Program:
         if "tools" in request:
             raise EndpointError(f"{self._name} takes only text, and this step has tools: sample it on a server")
         prompt = _as_text(request).encode(errors="replace")
-        environment = {name: value for name, value in os.environ.items() if name != KEY_VARIABLE}
+        environment = {
+            name: value for name, value in os.environ.items() if name not in (KEY_VARIABLE, AGENT_KEY_VARIABLE)
+        }
         try:
             with TemporaryDirectory(prefix="agmr-") as folder:
                 how = {"cwd": folder, "env": environment | {"PWD": folder}, "stderr": subprocess.PIPE}

@@ -21,6 +21,7 @@ from agmr.interp.importers.validation import is_plain_url
 from agmr.interp.importers.values import dig
 
 KEY_VARIABLE = "AGMR_API_KEY"
+AGENT_KEY_VARIABLE = "AGMR_AGENT_API_KEY"  # the agent's server has its own, so that it gets no other service's
 _LONGEST_WAIT = 60  # seconds
 _RATE_LIMIT_TRIES = 8  # whose waits add up to over a minute, the usual window of a rate limit
 # Tokenizers split text at least this finely: into words, runs of up to three digits, and runs of signs.
@@ -73,8 +74,8 @@ class Server:
         for known in self._quirks:
             body = known.mend(body)
         key = os.environ.get(KEY_VARIABLE, "").strip()
-        response = self._response(body, key)
-        text = response.text.replace(key, "[key]") if len(key) >= _SHORTEST_KEY else response.text
+        response = send(self.url, "/chat/completions", body, key, self.timeout, self.retries)
+        text = without_key(response.text, key)
         if response.is_success:
             return text
         if found := [quirk for quirk in QUIRKS if quirk.explains(response.status_code, text, body)]:
@@ -83,31 +84,37 @@ class Server:
         kind = ServerError if response.is_server_error else EndpointError
         raise kind(f"the endpoint {self.url} answered {response.status_code}: {text[:300]}")
 
-    def _response(self, body: Request, key: str) -> httpx.Response:
-        url, headers = f"{self.url.rstrip('/')}/chat/completions", {"Authorization": f"Bearer {key or 'none'}"}
-        for attempt in count(1):
-            wait, last = 0.25 * 2**attempt, attempt > self.retries
-            try:
-                response = _client().post(url, json=body, headers=headers, timeout=self.timeout)
-            except httpx.TimeoutException:
-                cause = f"gave no answer within {self.timeout:g} s, in {attempt} tries"
-            except (httpx.HTTPError, UnicodeEncodeError):  # whose message may hold the key
-                cause = "cannot be reached. Is the server running?"
-            else:
-                if response.status_code == 429 and "insufficient_quota" not in response.text:
-                    last = attempt >= _RATE_LIMIT_TRIES
-                if last or not (response.is_server_error or response.status_code in (408, 409, 429)):
-                    return response
-                wait = _asked_wait(response) or wait
-            if last:
-                break
-            time.sleep(min(wait, _LONGEST_WAIT))
-        raise EndpointError(f"the endpoint {self.url} {cause}")
+
+def send(url: str, path: str, body: Request | None, key: str, timeout: float, retries: int) -> httpx.Response:
+    """Post the body, or get the path if there is none. What may be a passing failure is tried again."""
+    method, headers = "GET" if body is None else "POST", {"Authorization": f"Bearer {key or 'none'}"}
+    for attempt in count(1):
+        wait, last = 0.25 * 2**attempt, attempt > retries
+        try:
+            response = _client().request(method, url.rstrip("/") + path, json=body, headers=headers, timeout=timeout)
+        except httpx.TimeoutException:
+            cause = f"gave no answer within {timeout:g} s, in {attempt} tries"
+        except (httpx.HTTPError, UnicodeEncodeError):  # whose message may hold the key
+            cause = "cannot be reached. Is the server running?"
+        else:
+            if response.status_code == 429 and "insufficient_quota" not in response.text:
+                last = attempt >= _RATE_LIMIT_TRIES
+            if last or not (response.is_server_error or response.status_code in (408, 409, 429)):
+                return response
+            wait = _asked_wait(response) or wait
+        if last:
+            break
+        time.sleep(min(wait, _LONGEST_WAIT))
+    raise EndpointError(f"the endpoint {url} {cause}")
+
+
+def without_key(text: str, key: str) -> str:
+    return text.replace(key, "[key]") if len(key) >= _SHORTEST_KEY else text
 
 
 @cache
 def _client() -> httpx.Client:
-    return httpx.Client()
+    return httpx.Client(limits=httpx.Limits(max_connections=None))  # a batch of episodes may be any size
 
 
 def _asked_wait(response: httpx.Response) -> float:

@@ -1,0 +1,24 @@
+"""An episode that is stored without C, and the ids of its actions, on which C can be measured later."""
+
+from dataclasses import dataclass
+
+from agmr.cache.files import publish
+from agmr.cache.hdf5 import encode_episode
+from agmr.cache.store import Store
+from agmr.interp.records import Analysis
+
+
+@dataclass(frozen=True)
+class _Actions:
+    ids: list[list[int]]
+
+
+def put_unmeasured(store: Store, analysis: Analysis, action_ids: list[list[int]]) -> None:
+    """If another process has stored this episode in the meantime, that one stays, with its own actions."""
+    if publish(store._episode_path(analysis.id), encode_episode(analysis)):
+        store.put_checkpoint(f"actions-{analysis.id}", _Actions(action_ids))
+
+
+def action_ids(store: Store, episode_id: str) -> list[list[int]] | None:
+    found = store.checkpoint(f"actions-{episode_id}", _Actions)
+    return found.ids if found else None
