@@ -70,5 +70,5 @@ def play(
     return episodes.play(episode_key(agent, env, task, memory), task, memory, stepped=stepped)
 
 
-def _measure(analysis: Analysis, actions: ActionIds | None, agent: Agent, env: Environment) -> Analysis:
+def _measure(analysis: Analysis, actions: ActionIds, agent: Agent, env: Environment) -> Analysis:
     return measured_later(agent.model, analysis, actions)

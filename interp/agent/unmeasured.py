@@ -7,13 +7,14 @@ from typing import cast
 import numpy as np
 
 from agmr.interp.agent.rollout import Agent, act, episode_key
-from agmr.interp.context.prompt import Prompt, episode_prompts, open_prompt
+from agmr.interp.context.actions import option_ids
+from agmr.interp.context.prompt import Prompt, open_prompt
 from agmr.interp.evidence.utilization import measure
 from agmr.interp.protocols import Environment, Model, Tokenizer
 from agmr.interp.records import Analysis, Episode, Floats, Head, Memory, Step, Task
 
 UNMEASURED = "C was not measured, since no method read it. To add it, run the same eval with --measure-all."
-ActionIds = list[list[int]]
+ActionIds = dict[int, list[int]]  # by step
 
 
 @dataclass(frozen=True)
@@ -31,23 +32,26 @@ def is_unmeasured(analysis: Analysis) -> bool:
 
 
 def unmeasured_rollout(agent: Agent, env: Environment, task: Task, memory: Memory) -> tuple[Analysis, ActionIds]:
-    """Also each action's ids as the model wrote them, which encoding its text need not give again."""
+    """Also the ids of each action that the model wrote in other tokens than its text encodes to."""
     episode, prompts = act(agent, env, task, memory)
     empty = measure(cast(Model, _NoAttention(agent.model.tokenizer)), memory, prompts, agent.heads, agent.query)
     noted = replace(episode, notes=(*episode.notes, UNMEASURED))
-    actions = [list(prompt.ids[prompt.length :]) for prompt in prompts]
+    written = zip(prompts, _encoded(agent.model.tokenizer, episode), strict=True)
+    actions = {t: ids for t, (p, usual) in enumerate(written) if (ids := list(p.ids[p.length :])) != usual}
     return Analysis(episode_key(agent, env, task, memory), noted, agent.model.info, empty), actions
 
 
-def measured_later(model: Model, analysis: Analysis, actions: ActionIds | None) -> Analysis:
-    """With the C that its rollout would have had. If the `actions` were lost, they are encoded from their text."""
+def measured_later(model: Model, analysis: Analysis, actions: ActionIds) -> Analysis:
+    """With the C that its rollout would have had."""
     episode, u = analysis.episode, analysis.utilization
-    if actions is None:
-        prompts = episode_prompts(model, episode)
-    else:
-        prompts = [_as_played(model.tokenizer, episode, *pair) for pair in zip(episode.steps, actions, strict=True)]
+    written = (actions.get(t, usual) for t, usual in enumerate(_encoded(model.tokenizer, episode)))
+    prompts = [_as_played(model.tokenizer, episode, *pair) for pair in zip(episode.steps, written, strict=True)]
     episode = replace(episode, notes=tuple(note for note in episode.notes if note != UNMEASURED))
     return replace(analysis, episode=episode, utilization=measure(model, episode.memory, prompts, u.heads, u.query))
+
+
+def _encoded(tokenizer: Tokenizer, episode: Episode) -> list[list[int]]:
+    return [ids[:-1] for ids in option_ids(tokenizer, [step.action for step in episode.steps])]
 
 
 def _as_played(tokenizer: Tokenizer, episode: Episode, step: Step, action: Sequence[int]) -> Prompt:

@@ -7,9 +7,11 @@ import pytest
 from helpers import ScriptedModel, scripted_settings
 
 import agmr
+from agmr.app.runtime.episodes import Episodes
 from agmr.app.viewer.launcher import Launcher
 from agmr.app.viewer.pages import episode, runs
 from agmr.app.viewer.site import Site, ViewedStore
+from agmr.cache.unmeasured import put_unmeasured
 from agmr.interp.agent.rollout import Agent, rollout
 from agmr.interp.agent.unmeasured import is_unmeasured, measured_later, unmeasured_rollout
 from agmr.interp.envs.runbook.env import Runbook
@@ -49,13 +51,15 @@ def test_an_episode_without_c_is_shown_and_exported_but_never_read_as_unattended
 
 
 @pytest.mark.parametrize("decoding", ["choice", "free"])
-def test_c_that_is_measured_later_is_the_rollouts_own(tiny, decoding):
+def test_c_that_is_measured_later_is_the_rollouts_own(tiny, decoding, tmp_path):
     env, agent = Runbook(), Agent(tiny, ((1, 0), (2, 3)), decoding=decoding, max_thought_tokens=4, max_action_tokens=9)
     env.max_steps, playing = 3, (agent, env, env.tasks("train", 1)[0], env.gold_memory("server"))
     at_once, (played, actions) = rollout(*playing), unmeasured_rollout(*playing)
     tiny.forget()
-    later = measured_later(tiny, played, actions)
+    put_unmeasured(store := agmr.open_store(tmp_path), played, actions)
+    later = Episodes(store, lambda work: work(agent, env)).measured(played.id)
     assert (later.id, later.episode) == (at_once.id, at_once.episode)
     assert np.allclose(later.utilization.token_attention, at_once.utilization.token_attention, atol=1e-5)
     assert played.utilization.memory_tokens == at_once.utilization.memory_tokens
-    assert np.isfinite(measured_later(tiny, played, None).utilization.attention).all()
+    encoded = measured_later(tiny, played, {}).utilization.attention  # a random model's tokens are not the usual ones
+    assert np.allclose(encoded, at_once.utilization.attention, atol=1e-5) == (decoding == "choice")
