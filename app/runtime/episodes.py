@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from agmr.cache.store import Store
 from agmr.cache.unmeasured import action_ids, put_unmeasured
@@ -57,7 +57,7 @@ class Episodes:
     def measured(self, key: str) -> Analysis:
         """A stored episode, with its C."""
         if is_unmeasured(analysis := self.store.get(key)):
-            analysis = self.do(partial(_measure, analysis, action_ids(self.store, key)))
+            analysis = cast(Analysis, self.do(partial(_measure, analysis, action_ids(self.store, key))))
             self.store.put_steps(analysis)
         return analysis
 

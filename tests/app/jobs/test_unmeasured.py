@@ -51,7 +51,9 @@ def test_an_episode_without_c_is_shown_and_exported_but_never_read_as_unattended
 
 
 @pytest.mark.parametrize("decoding", ["choice", "free"])
-def test_c_that_is_measured_later_is_the_rollouts_own(tiny, decoding, tmp_path):
+def test_c_that_is_measured_later_is_the_rollouts_own(tiny, decoding, tmp_path, monkeypatch):
+    spelled = [id_ for ids in tiny.tokenizer.encode([" d", "r", "a", "in"]) for id_ in ids]
+    monkeypatch.setattr(tiny, "generate", lambda *_, **__: list(spelled))
     env, agent = Runbook(), Agent(tiny, ((1, 0), (2, 3)), decoding=decoding, max_thought_tokens=4, max_action_tokens=9)
     env.max_steps, playing = 3, (agent, env, env.tasks("train", 1)[0], env.gold_memory("server"))
     at_once, (played, actions) = rollout(*playing), unmeasured_rollout(*playing)
@@ -61,5 +63,5 @@ def test_c_that_is_measured_later_is_the_rollouts_own(tiny, decoding, tmp_path):
     assert (later.id, later.episode) == (at_once.id, at_once.episode)
     assert np.allclose(later.utilization.token_attention, at_once.utilization.token_attention, atol=1e-5)
     assert played.utilization.memory_tokens == at_once.utilization.memory_tokens
-    encoded = measured_later(tiny, played, {}).utilization.attention  # a random model's tokens are not the usual ones
+    encoded = measured_later(tiny, played, {}).utilization.attention  # without the ids that spelled the word out
     assert np.allclose(encoded, at_once.utilization.attention, atol=1e-5) == (decoding == "choice")
