@@ -1,16 +1,12 @@
 """A baseline's episodes are stored without C, and get it when something needs it."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from helpers import ScriptedModel, scripted_settings
+from playwright.sync_api import expect
 
 import agmr
 from agmr.app.runtime.episodes import Episodes
-from agmr.app.viewer.launcher import Launcher
-from agmr.app.viewer.pages import episode, runs
-from agmr.app.viewer.site import Site, ViewedStore
 from agmr.cache.unmeasured import put_unmeasured
 from agmr.interp.agent.rollout import Agent, rollout
 from agmr.interp.agent.unmeasured import is_unmeasured, measured_later, unmeasured_rollout
@@ -40,14 +36,21 @@ def test_baselines_pay_for_no_c_and_a_later_method_measures_what_they_played(cli
     assert not any(is_unmeasured(store.get(summary.id)) for summary in store.episodes()) and store.check() == []
 
 
-def test_an_episode_without_c_is_shown_and_exported_but_never_read_as_unattended(cli):
-    id_, store = evaluate("traj", ScriptedModel()).rows[0].episode, ViewedStore(Path(".agmr"))
-    site = Site(store, Launcher(store), "", None)
-    assert "--measure-all" in str(episode.layout(site, {"episode": id_})) and "traj" in str(runs.layout(site, {}))
+def test_an_episode_without_c_is_exported_but_never_read_as_unattended(cli):
+    id_, store = evaluate("traj", ScriptedModel()).rows[0].episode, agmr.open_store()
     assert agmr.usage() == [] and "<svg" in store.get(id_)._repr_html_()
     assert all(agmr.export(id_, kind) for kind in ("json", "csv", "svg", "html", "markdown"))
     code, _, said = cli("explain", id_)
     assert code == 2 and "--measure-all" in said
+
+
+def test_the_viewer_shows_its_steps_and_says_why_its_cells_are_empty(page, viewer, tmp_path):
+    how = {"model": ScriptedModel(), "store": tmp_path, "settings": scripted_settings()}
+    result = agmr.open_store(tmp_path).get(agmr.evaluate("runbook", "traj", tasks=1, **how).rows[0].episode)
+    page.goto(f"{viewer.url}&episode={result.id}")
+    expect(page.locator(".rule").first).to_contain_text(result.segments[0].text)
+    expect(page.locator("body")).to_contain_text("--measure-all")
+    expect(page.locator("body")).not_to_contain_text("NaN")
 
 
 @pytest.mark.parametrize("decoding", ["choice", "free"])
