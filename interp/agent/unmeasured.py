@@ -24,7 +24,7 @@ class _NoAttention:
     tokenizer: Tokenizer
 
     def attend(self, ids: Sequence[int], queries: Sequence[Sequence[int]], heads: Sequence[Head]) -> Iterator[Floats]:
-        return (np.full((len(heads), len(ids)), np.nan, np.float32) for _ in queries)
+        return (np.zeros((len(heads), len(ids)), np.float32) for _ in queries)
 
 
 def is_unmeasured(analysis: Analysis) -> bool:
@@ -35,6 +35,7 @@ def unmeasured_rollout(agent: Agent, env: Environment, task: Task, memory: Memor
     """Also the ids of each action that the model wrote in other tokens than its text encodes to."""
     episode, prompts = act(agent, env, task, memory)
     empty = measure(cast(Model, _NoAttention(agent.model.tokenizer)), memory, prompts, agent.heads, agent.query)
+    empty = replace(empty, attention=np.full_like(empty.attention, np.nan))  # as in a log's unmeasured steps
     noted = replace(episode, notes=(*episode.notes, UNMEASURED))
     written = zip(prompts, _encoded(agent.model.tokenizer, episode), strict=True)
     actions = {t: ids for t, (p, usual) in enumerate(written) if (ids := list(p.ids[p.length :])) != usual}
