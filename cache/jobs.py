@@ -37,11 +37,15 @@ class Worker:
 
 @dataclass(frozen=True)
 class Ending:
-    """`made` holds the ids of the episodes or heads that the job stored."""
+    """`made` holds the ids of the episodes or heads that the job stored.
+
+    An audit that sent nothing, because of its limit, gives the `tokens` that it would have taken.
+    """
 
     state: Literal["done", "failed", "cancelled"]
     message: str = ""
     made: tuple[str, ...] = ()
+    tokens: int = 0
 
 
 class Job(Run):

@@ -30,6 +30,17 @@ class PromptTooLongError(InputError):
     """A prompt does not fit the model's context."""
 
 
+class OverBudgetError(InputError):
+    """Judging would send more `tokens` than the user allowed."""
+
+    def __init__(self, tokens: int, budget: float) -> None:
+        super().__init__(tokens, budget)
+        self.tokens = tokens
+
+    def __str__(self) -> str:
+        return "no log was sent: judging takes about {:,} tokens, and --budget is {:,}".format(*self.args)
+
+
 class NoRoomError(AgmrError):
     """A model or a prompt would not fit in the free memory."""
 

@@ -25,7 +25,7 @@ from agmr.interp.audit.suspects import SuspectProbe
 from agmr.interp.audit.tally import Tally
 from agmr.interp.context.fit import Extent
 from agmr.interp.endpoint.client import Endpoint
-from agmr.interp.errors import AgmrError, EndpointError, InputError, StoreError, map_past_waits
+from agmr.interp.errors import AgmrError, EndpointError, InputError, OverBudgetError, StoreError, map_past_waits
 from agmr.interp.importers.conversation import EmptyLogError
 from agmr.interp.importers.episodes import MemoryChoice
 from agmr.interp.importers.text import Caveat, Guess
@@ -111,7 +111,7 @@ def audit(
             notes[f"nothing was sent; judging on the endpoint would take about {sum(costs):,} tokens at most"] = None
             judges = Judges(checks)
         elif sum(costs) > allowed:
-            raise InputError(f"no log was sent: judging takes about {sum(costs):,} tokens, and --budget is {budget:,}")
+            raise OverBudgetError(sum(costs), allowed)
         else:
             remote.announce(sum(costs))
             total = len(costs)

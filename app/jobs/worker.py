@@ -34,7 +34,7 @@ from agmr.cache.runs import Progress
 from agmr.cache.store import Store
 from agmr.interp.audit.rulings import Ruling
 from agmr.interp.context.shorten import measured_steps
-from agmr.interp.errors import AgmrError, InputError
+from agmr.interp.errors import AgmrError, InputError, OverBudgetError
 from agmr.interp.heads.names import check_heads, parse_heads
 from agmr.interp.records import Edit
 from agmr.interp.repair.rules import RuleReflector
@@ -63,8 +63,14 @@ def _steer(job: Job, store: Store, progress: OnProgress, **how: Any) -> list[str
 
 def _repair(job: Job, store: Store, progress: OnProgress, *, episode: str, **how: Any) -> list[str]:
     found = repair(episode, store=store, progress=progress, **how)
+    if found.verdict is None and found.right_before == found.cases:
+        raise InputError(
+            "the local model already takes the wanted action here, so the search has nothing to repair. "
+            "Write an edit yourself, and verify it on the model that went wrong."
+        )
     if found.verdict is None:
-        raise InputError(f"none of the {found.tried} edits that the search tried fixes this step. Write one yourself.")
+        why = f"none of the {found.tried} edits that the search tried fixes this step"
+        raise InputError(f"{why if found.tried else 'the search found no edit to try'}. Write one yourself.")
     return [found.verdict.episode]
 
 
@@ -169,6 +175,8 @@ def work(store: Store, job: Job) -> Ending:
             made = _COMMANDS[spec.command](job, store, report, **spec.settings)
     except KeyboardInterrupt:
         return Ending("cancelled")
+    except OverBudgetError as error:
+        return Ending("failed", str(error), tokens=error.tokens)
     except Exception as error:
         if job.is_cancelled():  # a library that is interrupted while it loads may raise an error of its own
             return Ending("cancelled")

@@ -1,6 +1,5 @@
 """What an audit may use beside its checks. The form for logs and an audit's own page both offer it."""
 
-import re
 from typing import Any
 
 from dash import State, dcc, html
@@ -11,7 +10,6 @@ from agmr.app.viewer.widgets import buttons, caveat, muted
 from agmr.interp.errors import InputError
 
 _BUDGET, _SUSPECTS = 200_000, 20
-_TOKENS = re.compile(r"no log was sent: judging takes about ([\d,]+) tokens")
 _SUSPECTING = (
     f"Also list the {_SUSPECTS} steps that a small local model finds most suspect. It reads every step, which takes "
     "minutes for a long log, and it is a poor guide to tool calls"
@@ -51,6 +49,6 @@ def settings(site: Site, judge: list[str], budget: float | None, suspecting: lis
 
 def outcome(site: Site) -> Any:
     """What to say of an audit that has just ended with no report."""
-    if (ending := job_bar.just_ended(site, "audit")) and (tokens := _TOKENS.search(ending.message)):
-        return caveat(f"Nothing was sent. Judging these logs takes about {tokens[1]} tokens.")
+    if (ending := job_bar.just_ended(site, "audit")) and ending.tokens:
+        return caveat(f"Nothing was sent. Judging these logs takes about {ending.tokens:,} tokens.")
     return job_bar.outcome(site, "audit")
