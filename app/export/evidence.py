@@ -12,6 +12,7 @@ from agmr.app.export.tokens import token_csv
 from agmr.app.memory.history import history
 from agmr.app.memory.sources import parts_of
 from agmr.app.memory.suggestions import verdicts_of
+from agmr.app.results.breaches import breaches_of
 from agmr.app.results.comparison import Comparison
 from agmr.app.results.episode import Result, as_result, store_for
 from agmr.app.setup.outputs import write_output
@@ -23,6 +24,7 @@ from agmr.interp.secrets import masked
 
 Format = Literal["json", "csv", "pdf", "png", "svg", "html", "brief", "patch"]
 SCHEMA = "agmr.evidence/1"
+_OF_A_BREACH = ("rule", "step", "quote", "why", "wanted")
 _ALIASES = {"md": "brief", "markdown": "brief", "diff": "patch", "htm": "html"}
 
 
@@ -83,15 +85,20 @@ def render(result: Result, format: str, scale: Scale, store: Store | None) -> by
     if format not in ("json", "csv", "html", "brief"):
         raise InputError(f"unknown format {format!r}: choose among {', '.join(get_args(Format))} with --format")
     explanations = store.explanations(result.id) if store else []
-    result, verdicts, explanations = masked((result, verdicts_of(result, store), explanations))
+    breaches = [ruling for ruling in breaches_of(result, store) if ruling.broken]
+    result, verdicts, explanations, breaches = masked((result, verdicts_of(result, store), explanations, breaches))
     if format == "json":
         split = dict(zip(REGIONS, result.utilization.split.mean(axis=0).tolist(), strict=True))
         later = {
             "verdicts": [verdict.to_dict() for verdict in verdicts],
             "explanations": list(map(asdict, explanations)),
+            "breaches": [{name: getattr(ruling, name) for name in _OF_A_BREACH} for ruling in breaches],
+            "messages": list(map(asdict, result.episode.messages)),
         }
         evidence = {"schema": SCHEMA, **result.to_dict(), "split": split, **later}
         return (json.dumps(evidence, indent=1, ensure_ascii=False) + "\n").encode()
     if format == "csv":
         return csv_table(result).encode("utf-8-sig")  # Excel needs the mark to read UTF-8
-    return (html_page(result, verdicts, scale) if format == "html" else brief(result, verdicts)).encode()
+    if format == "html":
+        return html_page(result, verdicts, breaches, scale).encode()
+    return brief(result, verdicts, breaches).encode()
