@@ -104,6 +104,8 @@ def _row(verdict: "DecidedVerdict") -> tuple[str, ...]:
     passed = ", passed" if verdict.state == "tried" and verdict.accepted else ""
     when = f"{datetime.fromtimestamp(verdict.created):%Y-%m-%d %H:%M}" if verdict.created else ""
     applied = "yes" if verdict.applied else ""
+    if verdict.superseded:
+        applied = f"{applied}, but superseded at {', '.join(verdict.superseded)}".removeprefix(", but ")
     return verdict.id[:8], verdict.state, applied, when, verdict.episode[:8], verdict.evidence + passed, change
 
 

@@ -67,7 +67,8 @@ def stored_memory(memory: Memory, store: Store) -> Memory | None:
 def track(analysis: Analysis, copies: Copies, store: Store, first: bool = True) -> None:
     """Keep a copy of the files that a log was analysed with. The `first` log of a batch also looks at their history."""
     known = store.files.copies(analysis.id)
-    if known != copies and (known is None or all(copy.place for copy in copies.files)):  # an upload hides no path
+    uploaded = not all(copy.place for copy in copies.files)
+    if known != copies and not (uploaded and known and any(copy.place for copy in known.files)):  # it hides no path
         store.files.put_copies(analysis.id, copies)
     if first:
         with suppress(StoreError):  # a damaged verdict stops a patch, and no analysis

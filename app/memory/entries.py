@@ -15,7 +15,7 @@ class DecidedVerdict(Verdict):
     """A verdict as it stands, with the latest `choice` on it. It is `accepted` if it passed or is kept, and not undone.
 
     `applied` says that the files have the edits. `keeping` is None if they were never kept; it changes when kept edits
-    are kept again, which writes them anew.
+    are kept again, which writes them anew. `superseded` are the segments for which a later kept edit stands instead.
     """
 
     choice: Choice | None = None
@@ -23,6 +23,7 @@ class DecidedVerdict(Verdict):
     decided: float = 0.0
     keeping: str | None = None
     applied: bool = False
+    superseded: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, verdict: Verdict, choice: Choice | None = None, **history: Any) -> Self:
@@ -39,6 +40,11 @@ class DecidedVerdict(Verdict):
     @property
     def kept(self) -> bool:
         return self.state == "kept"
+
+    @property
+    def is_superseded(self) -> bool:
+        """Whether later edits stand in the place of all of these."""
+        return bool(self.superseded) and len(self.superseded) >= len(self.edits)
 
     @property
     def decision(self) -> Literal["open", "committed", "discarded"]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from agmr.app.memory.documents import PROMPT_NAME, Document
 from agmr.app.memory.entries import DecidedVerdict
 from agmr.app.memory.ledger import Ledger, gather, patch_names, redirected
 from agmr.app.memory.lines import unified_diff
-from agmr.app.memory.marks import Marks, offer
+from agmr.app.memory.marks import Marks, downloads, offer, record_download
 from agmr.app.setup.settings import DEFAULT_STORE, PathLike
 from agmr.cache.decisions import Application, Mark
 from agmr.cache.store import Store, as_store
@@ -30,6 +31,7 @@ class FileHistory:
 
     `left_out` are edits to an earlier version that had lost their place by this analysis. They stop nothing.
     `seen` are the marks that the store lacks of the file as it is, and `made` those that writing `after` calls for.
+    `key` names the file's history.
     """
 
     name: str
@@ -41,6 +43,7 @@ class FileHistory:
     left_out: tuple[Conflict, ...] = ()
     seen: tuple[Mark, ...] = field(default=(), repr=False)
     made: tuple[Mark, ...] = field(default=(), repr=False)
+    key: str = field(default="", repr=False)
 
     @property
     def changed(self) -> bool:
@@ -90,6 +93,43 @@ class History:
         files = tuple(file for file in self.files if file.path)
         ids = {entry.id for file in files for entry in file.entries}
         return replace(self, files=files, entries=tuple(entry for entry in self.entries if entry.id in ids))
+
+    def after_downloads(self) -> History:
+        """A file with no path cannot be seen, so this takes it to be as the user's last download left it.
+
+        Until an edit is kept or undone, the same download is given again.
+        """
+        unseen = {file.key: file for file in self.files if not (file.path or file.conflicts)}
+        given = [files for files in (downloads(self.store) if self.store else ()) if files.keys() & unseen.keys()]
+        now = {key: after for files in given for key, (_, after) in files.items()}
+        if given and all(now.get(key, file.before) == file.after for key, file in unseen.items()):
+            now |= {key: before for key, (before, _) in given[-1].items()}
+        files = (replace(f, before=now.get(f.key, f.before)) if f.key in unseen else f for f in self.files)
+        return replace(self, files=tuple(files))
+
+    def record_download(self, name: str | None = None) -> None:
+        """Tell the store that the user has been given the changes to the files with no path, or to the named one."""
+        files = (file for file in self.files if file.changed and not file.path and name in (None, file.name))
+        if self.store:
+            with suppress(StoreError):  # a read-only store still exports
+                record_download(self.store, {file.key: (file.before, file.after) for file in files})
+
+    @property
+    def project(self) -> Path | None:
+        """The git repository that holds the changed files, or else the folder that does."""
+        if not (folders := [file.path.parent for file in self.files if file.path and file.changed]):
+            return None
+        common = Path(os.path.commonpath(folders))
+        return next((folder for folder in (common, *common.parents) if os.path.lexists(folder / ".git")), common)
+
+    def from_project(self) -> History:
+        """With the changed files named from their `project`, for a user who is not in this process's folder."""
+        project = self.project
+        files = (
+            replace(f, name=f.path.relative_to(project).as_posix()) if project and f.path and f.changed else f
+            for f in self.files
+        )
+        return replace(self, files=tuple(files))
 
     def why_unchanged(self) -> str:
         if passed := [entry for entry in self.entries if entry.state == "tried" and entry.accepted]:
@@ -141,15 +181,19 @@ def history(
     ledgers, entries = gather(asked, store)
     ledgers = ledgers if file is None else redirected(ledgers, Path(file), store)
     names, marks = patch_names(ledgers), Marks({} if copies else store.decisions.applications())
-    files, reached, waiting = [], set[str](), set[str]()
+    files, reached, waiting, superseded = [], set[str](), set[str](), defaultdict[str, list[str]](list)
     for key, ledger in ledgers.items():
         ledger.part = replace(ledger.part, path=None, reachable=True) if copies else ledger.part
         file_history, had = _file_history(key, names[key], ledger, marks)
-        files.append(file_history)
+        files.append(replace(file_history, key=key))
         for version in ledger.versions.values():
             reached |= {change.entry for change in version.changes if change.token in had}
             waiting |= {change.entry for change in version.wanted if change.token not in had}
-    entries = [replace(entry, applied=entry.id in reached and entry.id not in waiting) for entry in entries]
+            for change in version.superseded:
+                superseded[change.entry].append(change.segment)
+    entries = [
+        replace(e, applied=e.id in reached and e.id not in waiting, superseded=tuple(superseded[e.id])) for e in entries
+    ]
     rows = {entry.id: row for row, entry in enumerate(entries)}
     touching = (sorted(rows[id_] for id_ in ledger.entries) for ledger in ledgers.values())
     files = [

@@ -9,6 +9,7 @@ from agmr.cache.decisions import Application, Mark, Written
 from agmr.cache.store import Store
 
 _OPEN_OFFERS = 8  # each costs a diff of the file
+_DOWNLOAD = "download:"  # starts a place that is no path
 
 
 class Marks:
@@ -39,6 +40,21 @@ class Marks:
         return max(
             (n for n, e in applies if any(places is None or file.place in places for file in e.files)), default=0
         )
+
+
+def downloads(store: Store) -> list[dict[str, tuple[bytes, bytes]]]:
+    """The patches for files that are out of reach, oldest first: each file before and after, by its history's key."""
+    return [
+        {f.place.removeprefix(_DOWNLOAD): (f.before.encode("latin-1"), f.after.encode("latin-1")) for f in entry.files}
+        for entry in store.decisions.applications().values()
+        if entry.files and entry.files[0].place.startswith(_DOWNLOAD)
+    ]
+
+
+def record_download(store: Store, files: Mapping[str, tuple[bytes, bytes]]) -> None:
+    if files and downloads(store)[-1:] != [files]:
+        sides = (Written(_DOWNLOAD + key, *(side.decode("latin-1") for side in both)) for key, both in files.items())
+        store.decisions.add(Application(tuple(sides), offered=True))
 
 
 def written(store: Store, path: Path, before: bytes, after: bytes) -> Written:

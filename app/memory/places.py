@@ -34,6 +34,11 @@ class Change:
     new: Segment | None
     time: float = 0.0
 
+    @property
+    def segment(self) -> str:
+        """The id that the edit named."""
+        return self.token.partition("/")[2].rsplit("/", self.where != "instead")[0]
+
 
 class Places:
     """The version `base` with the changes `made`, followed into the blocks `now`.

@@ -30,6 +30,11 @@ class Version:
         return list(last.values())
 
     @property
+    def superseded(self) -> list[Change]:
+        unwanted = self.kept.difference(self.wanted)
+        return [change for change in self.changes if change in unwanted]
+
+    @property
     def segments(self) -> list[Segment | None]:
         return [*self.part.segments, *(change.new for change in self.changes)]
 
