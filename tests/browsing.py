@@ -1,6 +1,7 @@
 """Fixtures for the viewer in a real browser. A console error, or a request to another host, fails the test."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -85,7 +86,8 @@ def rgb(colour):
 
 def expect_drawn(page, values, signed=False):
     top = np.nanmax(abs(values))
-    expect(page.locator("#legend")).to_contain_text(f"{float(f'{top:.3g}'):g}")
+    plain, percent = (re.escape(f"{float(f'{value:.3g}'):g}") for value in (top, 100 * top))
+    expect(page.locator(".scale b").last).to_have_text(re.compile(f"^({plain}|{percent}%)$"))
     levels = values / top if signed else np.sqrt(values / top)
     wanted = [[[np.nan] * 3 if np.isnan(level) else rgb(colour_of(level, signed)) for level in row] for row in levels]
     np.testing.assert_allclose(colours(page), wanted, atol=1)

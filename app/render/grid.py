@@ -57,6 +57,7 @@ class Grid:
     marks: tuple[Outline, ...]
     signed: bool = False
     power: float = 1  # a cell's colour follows its value to this power
+    noted: tuple[int, ...] = ()  # columns that keep their label in a crowd, as do those with a mark
 
     @property
     def top(self) -> float:
@@ -87,6 +88,7 @@ class Grid:
             ids=tuple(self.ids[row] for row in rows),
             rows=tuple(self.rows[row] for row in rows),
             columns=tuple(self.columns[column] for column in columns),
+            noted=tuple(place for place, column in enumerate(columns) if column in self.noted),
             marks=tuple(
                 replace(mark, rows=down, columns=across)
                 for mark in self.marks
@@ -151,6 +153,7 @@ def _grid(analysis: Analysis, scale: Scale, texts: Mapping[str, str]) -> Grid:
         tuple(step_label(t, step) for t, step in enumerate(steps)),
         tuple(mark for finding in analysis.findings for mark in _marks(finding, ids, len(steps))),
         power=0.5,  # a few cells hold most of the attention, and would leave all others white
+        noted=tuple(t for t, step in enumerate(steps) if step.rejected),
     )
 
 

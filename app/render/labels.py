@@ -7,14 +7,17 @@ from contextlib import suppress
 from agmr.interp.records import Step
 
 _CALL = re.compile(r"^([\w.-]+)\((\{.*\})\)$", re.MULTILINE)
-_MARKUP = re.compile(r"\A\s*(?:[-*+]\s+|```\w*\s+)|(?<![\w/*])\*\*(?=\w)|(?<=[^\s/*])\*\*(?![\w/*])")
+_CODE = r"^[ \t]*```\w*[ \t\r]*\n(?s:(?P<block>.*?))(?:^[ \t]*```|\Z)|`(?P<span>[^`\n]+)`"
+_LINK = r"(?<![!\w\]])\[(?P<link>[^]\n]+)\]\([^)\s]+\)"
+_MARKS = r"\A\s*[-*+]\s+|^[ \t]*(?:#{1,6}|>) |(?<![\w/*])\*\*(?=[\w`[])|(?<=[^\s/*])\*\*(?![\w/*])"
+_MARKUP = re.compile(f"{_CODE}|{_LINK}|{_MARKS}", re.MULTILINE)
 _LONG_PATH = re.compile(r"(?<![\w:/.])(?:[A-Za-z]:|~)?(?:[/\\][\w.@-]+){2,}[/\\](?=[\w.@-])")
 _TELLING = ("command", "cmd", "pattern", "query", "url", "file_path", "path", "description")
 
 
 def rule_label(text: str) -> str:
-    """The text without its bullet, its opening code fence and its bold marks."""
-    return _MARKUP.sub("", text)
+    """The text without Markdown's bullet, code marks, bold marks, heading marks and links' addresses."""
+    return _MARKUP.sub(lambda found: found["block"] or found["span"] or rule_label(found["link"] or ""), text)
 
 
 def action_label(action: str) -> str:

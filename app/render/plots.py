@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -33,7 +33,8 @@ def heatmaps(grids: Sequence[Grid]) -> Figure:
         for n, grid in enumerate(grids):
             axes = figure.add_axes((left := n * (width + _GAP), 0, width, height))
             _cells(axes, figure.add_axes((left, height + 0.07, _BAR, 0.06)), grid, grid.top if grid.signed else top)
-            across = _ticks(grid.columns, round(width / _COLUMN), _COLUMN_LABEL)
+            noted = {*grid.noted, *(m.columns[0] for m in grid.marks if m.columns[1] - m.columns[0] == 1)}
+            across = _ticks(grid.columns, round(width / _COLUMN), _COLUMN_LABEL, noted)
             axes.set_xticks(*across, rotation=45, ha="right", rotation_mode="anchor")
             axes.set_yticks(*_ticks(() if n else grid.rows, _MOST_ROWS, _ROW_LABEL))
         return fitted(figure)
@@ -122,6 +123,18 @@ def _scale(bar: Axes, grid: Grid, top: float, width: float) -> tuple[Colormap, F
     return colours, norm
 
 
-def _ticks(labels: Sequence[str], most: int, width: int) -> tuple[list[float], list[str]]:
-    shown = range(0, len(labels), math.ceil(len(labels) / most) or 1)
-    return [n + 0.5 for n in shown], [shorten(labels[n], width) for n in shown]
+def _ticks(labels: Sequence[str], most: int, width: int, noted: Collection[int] = ()) -> tuple[list[float], list[str]]:
+    """In a crowd the `noted` labels come first. Those with no room between them share one label, of their numbers."""
+    gap, groups = math.ceil(len(labels) / most) or 1, dict[int, list[int]]()
+    for n in sorted(noted):
+        groups.setdefault(next((first for first in groups if n - first < gap), n), []).append(n)
+    for n in range(len(labels)):
+        if not any(near in groups for near in range(n - gap + 1, n + gap)):
+            groups[n] = [n]
+    texts = [
+        ", ".join(" ".join(labels[n].split()[:2]).rstrip(" ·") for n in group)
+        if group[1:]
+        else shorten(labels[group[0]], width)
+        for _, group in sorted(groups.items())
+    ]
+    return [n + 0.5 for n in sorted(groups)], texts

@@ -16,6 +16,7 @@ from agmr.app.viewer.inspector import cell_of
 from agmr.app.viewer.shown import Shown
 from agmr.app.viewer.site import Site
 from agmr.app.viewer.widgets import buttons, field, stage
+from agmr.app.viewer.words import Words
 from agmr.interp.context.actions import wanted_case
 from agmr.interp.context.prompt import is_measured
 from agmr.interp.errors import InputError, StoreError
@@ -33,11 +34,12 @@ class Aim:
     resampling: dict[str, Any]
 
     @classmethod
-    def of(cls, site: Site, data: Mapping[str, Any]) -> Aim:
+    def of(cls, site: Site, data: Mapping[str, Any], resamples: bool = True) -> Aim:
         resampling: dict[str, Any] = {}
-        if site.endpoint and data.get("resample"):  # samples are judged as the audit judged the log
-            samples = min(max(int(data.get("samples") or _SAMPLES), 1), _MOST_SAMPLES)
-            checks = site.launcher.settings_of(data["episode"]).get("checks")
+        if resamples and site.endpoint and data.get("resample"):
+            if not isinstance(samples := data.get("samples"), int) or not 1 <= samples <= _MOST_SAMPLES:
+                raise InputError(f"nothing was sent: in part 1, give a number of samples from 1 to {_MOST_SAMPLES}.")
+            checks = site.launcher.settings_of(data["episode"]).get("checks")  # samples are judged as the log was
             resampling = {**site.endpoint, "samples": samples, "segment": data.get("rule"), "checks": checks}
         return cls(data["step"], data.get("rule"), (data.get("wanted") or "").strip(), resampling)
 
@@ -51,7 +53,8 @@ class Aim:
 
 
 def rule_options(result: Result) -> list[Any]:
-    return [{"value": s.id, "label": f"{s.id} · {shorten(rule_label(s.text), 90)}"} for s in result.segments]
+    numbers = Words(result.episode.memory).numbers
+    return [{"value": s.id, "label": f"{numbers[s.id]} · {shorten(rule_label(s.text), 90)}"} for s in result.segments]
 
 
 def layout(site: Site, shown: Shown) -> Any:
@@ -65,15 +68,17 @@ def layout(site: Site, shown: Shown) -> Any:
     rules = dcc.Dropdown(rule_options(result), id="wanted-rule", placeholder="Not known")
     fields = [
         field("The step that went wrong", dcc.Dropdown(steps, id="wanted-step", clearable=False)),
-        field("The rule that applied, if you know it", rules),
+        field(Words(result.episode.memory).of("The rule that applied, if you know it"), rules),
         field("The agent did", dcc.Textarea(id="taken", readOnly=True, rows=3)),
         field("It should have done", dcc.Textarea(id="wanted", placeholder=hint, rows=3)),
     ]
     name = site.endpoint.get("endpoint_model") or "your model"
-    offer = f"Also resample the step on {name}, which sends the log to"
+    offer = f"Let the experiment and Verify resample the step on {name}, which sends the log to"
+    # Consent is for this log and this address only, and is never the default.
+    remembered: dict[str, Any] = {"persistence": f"{result.id} {site.endpoint.get('endpoint')}"}
     resampling = buttons(
-        dcc.Checklist({"on": f"{offer} {site.endpoint.get('endpoint')}"}, ["on"] * bool(site.endpoint), id="resample"),
-        dcc.Input(_SAMPLES, id="samples", type="number", min=1, max=_MOST_SAMPLES),
+        dcc.Checklist({"on": f"{offer} {site.endpoint.get('endpoint')}"}, [], id="resample", **remembered),
+        dcc.Input(_SAMPLES, id="samples", type="number", min=1, max=_MOST_SAMPLES, **remembered),
         html.Label("samples", htmlFor="samples"),
         hidden=not site.endpoint,
     )
@@ -102,7 +107,7 @@ def register(app: Dash, site: Site) -> None:
 def _known(site: Site, shown: Shown) -> dict[int, dict[str, str]]:
     """For each measured step, the action taken, and what a finding, the audit or an experiment said of it."""
     result = shown.result
-    said = [(f.step, "", f.wanted) for f in result.findings] + [(b.step, b.rule, b.wanted) for b in shown.breaches]
+    said = [(f.step, f.rule, f.wanted) for f in result.findings] + [(b.step, b.rule, b.wanted) for b in shown.breaches]
     asked = site.launcher.settings_of(result.id)
     said.append((asked.get("step"), asked.get("segment", ""), asked.get("wanted", "")))
     with suppress(StoreError):

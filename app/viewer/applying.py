@@ -1,6 +1,6 @@
 """The history of the episode's rule files: what the kept edits would change, the patch, and writing them in."""
 
-from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any
 
 from dash import ALL, Dash, Input, Output, State, dcc, html, no_update
@@ -11,43 +11,59 @@ from agmr.app.memory.decisions import undo
 from agmr.app.memory.entries import DecidedVerdict
 from agmr.app.memory.history import FileHistory, History, history
 from agmr.app.render.grid import shorten
+from agmr.app.results.episode import Result
 from agmr.app.viewer import job_bar
 from agmr.app.viewer.site import Site, download_href, href, typed_path
 from agmr.app.viewer.widgets import chip, downloads, field, muted, problem, stage, unified
-from agmr.interp.context.edits import describe_edits
+from agmr.app.viewer.words import Words
 from agmr.interp.errors import AgmrError, InputError
+
+_TITLE = "Apply what you kept"
 
 
 def history_of(site: Site, episode_id: str, stand_in: str | None = None) -> History:
     """`stand_in` is the user's file for an upload or a prompt. Beyond loopback, only the store's copies are read."""
-    return history(episode_id, file=typed_path(site, stand_in), copies=not site.local, store=site.store)
+    return history(episode_id, file=_full_path(site, stand_in), copies=not site.local, store=site.store).from_project()
 
 
-def layout(episode_id: str) -> Any:
-    path = dcc.Input(id="stand-in", placeholder="AGENTS.md", debounce=True, persistence=episode_id)
-    named = field(
-        "These rules came from an upload or a prompt. To apply the edits, give their file's path and press Enter", path
-    )
-    body = [html.Div(id="files"), html.Div(named, id="stand-in-field", hidden=True), html.Div(id="apply-status")]
-    return stage(4, "Apply what you kept", *body, id="applying")
+def _full_path(site: Site, typed: str | None) -> str | None:
+    """The user cannot see which folder the viewer runs in, and another project's file there may have the same name."""
+    path = (typed or "").strip().strip("\"'")
+    if site.local and path and not (path.startswith("~") or PurePath(path).is_absolute()):
+        raise InputError(f"give the file's full path, such as ~/my-project/{PurePath(path).name}.")
+    return typed_path(site, typed)
+
+
+def layout(site: Site, result: Result) -> Any:
+    memory = result.episode.memory
+    if not result.episode.memory_file and memory.name in site.store.memories.holders(memory.version):
+        versions = dcc.Link("See its versions.", href=href(page="memory", memory=memory.name))
+        said = "This memory is in the store, and in no file. An edit that you keep is its next version at once. "
+        return stage(4, "There is nothing to apply", muted(said, versions), id="applying")
+    path = dcc.Input(id="stand-in", placeholder="~/my-project/AGENTS.md", debounce=True, persistence=result.id)
+    named = [html.Summary("Apply to a file of your choice"), field("Give its full path, and press Enter", path)]
+    chosen = html.Details(named, id="stand-in-field", hidden=True)
+    return stage(4, _TITLE, html.Div(id="files"), chosen, html.Div(id="apply-status"), id="applying")
 
 
 def register(app: Dash, site: Site) -> None:
     @app.callback(
         Output("files", "children"),
         Output("stand-in-field", "hidden"),
+        Output("stand-in-field", "open"),
         Input("episode", "data"),
         Input("stand-in", "value"),
         Input("changed", "data"),
         Input("returned", "data"),
     )
-    def show(shown: dict[str, Any], stand_in: str | None, *_: float) -> tuple[Any, bool]:
+    def show(shown: dict[str, Any], stand_in: str | None, *_: object) -> tuple[Any, bool, Any]:
         try:
             found = history_of(site, shown["id"], stand_in)
         except AgmrError as error:
-            return problem(error), not stand_in
-        pathless = any(file.changed and not file.path for file in found.files)
-        return _files(found, shown["id"], stand_in or ""), not (site.local and (stand_in or pathless))
+            return problem(error), not stand_in, True
+        unplaced = any((f.changed and not f.path) or any(not c.entry for c in f.conflicts) for f in found.files)
+        hidden = not (site.local and (stand_in or any(entry.kept for entry in found.entries)))
+        return _files(site, found, shown["id"], stand_in or ""), hidden, bool(stand_in or unplaced) or no_update
 
     @app.callback(
         Output("apply-status", "children"),
@@ -65,14 +81,12 @@ def register(app: Dash, site: Site) -> None:
                 return None
             if not site.local:
                 raise InputError("this viewer is open to the network, so it writes to no file: download the patch.")
-            action, said = (apply, "Written to") if button["write"] == "apply" else (undo_apply, "Put back")
-            done = action(shown["id"], file=typed_path(site, stand_in), store=site.store)
+            action, said = (apply, "Applied to") if button["write"] == "apply" else (undo_apply, "Put back")
+            done = action(shown["id"], file=_full_path(site, stand_in), store=site.store)
         except AgmrError as error:
             return problem(error)
-        return [
-            html.P(f"{said} {', '.join(done.files)}." if done.files else done.note, role="status"),
-            unified(done.diff),
-        ]
+        said = f"{said} {', '.join(done.files)}." if done.files else "There was nothing to change."
+        return [html.P(said, role="status"), unified(done.diff)]
 
 
 def _button(text: str, action: str, at: str = "", class_name: str = "") -> Any:
@@ -80,48 +94,45 @@ def _button(text: str, action: str, at: str = "", class_name: str = "") -> Any:
     return html.Button(text, id={"write": action, "at": at}, className=class_name)
 
 
-def _files(found: History, episode_id: str, stand_in: str) -> list[Any]:
-    decided = [entry for entry in found.entries if entry.state == "kept" or entry.applied]
-    if not decided and not found.can_undo_apply:
+def _files(site: Site, found: History, episode_id: str, stand_in: str) -> list[Any]:
+    decided, following = [entry for entry in found.entries if entry.kept or entry.applied], found.after_downloads()
+    changed, to_patch = ([file for file in one.files if file.changed] for one in (found, following))
+    if not (decided or found.can_undo_apply or to_patch):
         return [muted("No edit is kept yet. Nothing is written to your files until you apply.")]
-    changed = [file for file in found.files if file.changed]
-    links = {"Patch": download_href("patch", id=episode_id, file=stand_in)} if changed and not found.conflicts else {}
+    patch, links, notes = {"id": episode_id, "file": stand_in}, {}, []
+    if to_patch and not found.conflicts:
+        links["Patch"] = download_href("patch", **patch)
+        notes.append(["To use the patch, run ", html.Code("git apply"), f" in {found.project or 'your project'}."])
+    if links and to_patch != changed:
+        links |= {"Patch of all edits": download_href("patch", **patch, whole="1")} if changed else {}
+        notes.append([" It has only what has changed since your last download."])
     links |= {file.name: download_href("file", id=episode_id, name=file.name) for file in changed if not file.path}
+    if any(not file.path for file in changed):
+        notes.append([" These rules came from an upload or a prompt, so Apply needs their file's path."] * site.local)
     buttons = [
         _button("Apply", "apply", class_name="primary") if found.can_apply else None,
         _button("Undo the last apply", "unapply") if found.can_undo_apply else None,
         downloads(links) if links else None,
     ]
     return [
-        *(_entry(entry, _fate(entry, decided), episode_id) for entry in decided),
+        *(_entry(entry, Words(site.store.get(entry.episode).episode.memory), episode_id) for entry in decided),
         *(part for file in found.files for part in _file(file)),
         html.Div(buttons, className="buttons"),
+        muted(*(part for note in notes for part in note)) if notes else None,
     ]
 
 
-def _fate(entry: DecidedVerdict, others: Sequence[DecidedVerdict]) -> str:
-    """Of two kept rewrites of one rule, the later stands."""
-    if entry.state != "kept":
-        return "to be taken out"
-    later = [
-        other
-        for other in others
-        if other.state == "kept" and other.decided > entry.decided and other.versions[0] == entry.versions[0]
-    ]
-    rewritten = {edit.segment for verdict in later for edit in verdict.edits if edit.kind != "add"}
-    if all(edit.kind != "add" and edit.segment in rewritten for edit in entry.edits):
-        return "replaced"
-    return "applied" if entry.applied else "to be applied"
-
-
-def _entry(entry: DecidedVerdict, state: str, episode_id: str) -> Any:
-    source_id = entry.episode
+def _entry(entry: DecidedVerdict, words: Words, episode_id: str) -> Any:
+    state = "applied" if entry.applied else "to be applied"
+    state = "to be taken out" if not entry.kept else "superseded" if entry.is_superseded else state
+    replaced = f"A later edit stands instead for {', '.join(map(words.name, filter(None, entry.superseded)))}."
     parts = [
+        chip("partly superseded", "lead") if entry.superseded and not entry.is_superseded else None,
         chip(state, "lead good" if state == "applied" else "lead"),
-        html.Span(describe_edits(entry.edits)),
-        html.Span(shorten(" ".join(edit.text for edit in entry.edits), 80), className="muted"),
-        None if source_id == episode_id else dcc.Link("from another episode", href=href(episode=source_id)),
-        _button("Undo", entry.id) if entry.state == "kept" else None,
+        html.Span(shorten(words.edits(entry.edits), 80)),
+        html.Span(replaced if any(entry.superseded) else " ".join(e.text[:80] for e in entry.edits), className="muted"),
+        None if entry.episode == episode_id else dcc.Link("from another episode", href=href(episode=entry.episode)),
+        _button("Undo", entry.id) if entry.kept else None,
     ]
     return html.Div(parts, className="buttons entry")
 

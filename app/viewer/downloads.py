@@ -62,13 +62,20 @@ def _episode(site: Site, view: View) -> _File:
 
 
 def _patch(site: Site, view: View) -> _File:
-    return "agmr.patch", history_of(site, view.get("id", ""), view.get("file")).patch()
+    """For an upload it follows the last download, unless the `whole` is asked for."""
+    found = history_of(site, view.get("id", ""), view.get("file"))
+    following = found.after_downloads()
+    patch = (found if "whole" in view else following).patch()
+    following.record_download()
+    return "agmr.patch", patch
 
 
 def _file(site: Site, view: View) -> _File:
     """An uploaded rule file, or a prompt, with the kept edits."""
-    for file in history_of(site, view.get("id", "")).changed_files():
+    found = history_of(site, view.get("id", ""))
+    for file in found.changed_files():
         if file.name == view.get("name") and not file.path:
+            found.after_downloads().record_download(file.name)
             return PurePath(file.name).name, file.after
     raise InputError("no kept edit changes an upload of that name")
 

@@ -11,6 +11,7 @@ from agmr.app.results.episode import Result
 from agmr.app.viewer.shown import Shown
 from agmr.app.viewer.site import View
 from agmr.app.viewer.widgets import node, numbers, sender
+from agmr.app.viewer.words import Words, capitalized, likelier, times
 from agmr.interp.context.prompt import is_measured
 from agmr.interp.errors import InputError
 from agmr.interp.heads.names import format_heads
@@ -21,13 +22,13 @@ _SHOWN_HEADS = 24
 
 def inspect(shown: Shown) -> list[Any]:
     result, (row, step) = shown.result, cell_of(shown.result, shown.view)
-    u, segment, turn = result.utilization, result.segments[row], result.steps[step]
+    u, segment, turn, words = result.utilization, result.segments[row], result.steps[step], Words(result.episode.memory)
     if is_measured(turn):
         onward = sender("Fix this step ↓", "pointed", {"step": step, "segment": segment.id}, id="fix", class_="primary")
     else:
         asked = {"job": "measure", "step": step, "segment": segment.id}
         onward = sender("Measure this step", "asked", asked, id="fix", class_="primary")
-    parts: list[Any] = [node("header", [node("h2", f"{segment.id} at step {step}"), onward])]
+    header = node("header", [node("h2", f"{capitalized(words.name(segment.id))} at step {step}"), onward])
     place = " · ".join(filter(None, [segment.heading, PurePath(segment.source).name]))
     quoted, where = node("div", segment.text, class_="quote"), node("small", place, title=segment.source)
     broken = [
@@ -36,24 +37,46 @@ def inspect(shown: Shown) -> list[Any]:
         if (breach.rule, breach.step) == (segment.id, step)
     ]
     if not is_measured(turn):
-        said = node("p", "This step was left out, to keep a long log quick to read.")
-        return [*parts, said, *broken, quoted, where]
+        return [header, node("p", "This step was left out, to keep a long log quick to read."), *broken, quoted, where]
     if u.arrival[row] > step:
-        parts += [node("p", "This rule was not in that step's prompt."), quoted, where]
-    else:
-        tokens = np.flatnonzero(u.token_segment == row)
-        shaded = _shaded([u.tokens[i] for i in tokens], u.token_attention[:, tokens, step].mean(axis=0))
-        parts += [
-            _numbers(result, row, step),
-            *broken,
-            node("div", list(shaded), class_="quote tokens"),
-            segment.observation and node("p", segment.observation, class_="muted"),
-            where,
-            node("h3", "Each head's part of C"),
-            _parts(u.heads, u.attention[:, row, step]),
-        ]
-    parts += [node("h3", "Where the step's attention went"), _split(u.split[:, :, step].mean(axis=0))]
+        return [header, node("p", words.of("This rule was not in that step's prompt.")), *broken, quoted, where]
+    tokens = np.flatnonzero(u.token_segment == row)
+    shaded = _shaded([u.tokens[i] for i in tokens], u.token_attention[:, tokens, step].mean(axis=0))
+    more = [
+        node("summary", "Details"),
+        _numbers(result, row, step),
+        node("small", f"Its id is {segment.id}. Ablation and influence, where measured, are in nats."),
+        node("h3", "Each head's part of C"),
+        _parts(u.heads, u.attention[:, row, step]),
+        node("h3", "Where the step's attention went"),
+        _split(u.split[:, :, step].mean(axis=0)),
+        node("small", "The sink is the first token, where models park attention. History is the episode so far."),
+    ]
+    parts = [
+        header,
+        *broken,
+        node("p", words.of(_reading(result, row, step)), id="reading"),
+        node("div", list(shaded), class_="quote tokens"),
+        segment.observation and node("p", segment.observation, class_="muted"),
+        node("small", "Darker words got more attention."),
+        where,
+        node("details", more, class_="details"),
+    ]
     return list(filter(None, parts))
+
+
+def _reading(result: Result, row: int, step: int) -> str:
+    shares = result.scaled("share")[:, step]
+    even = 1 / max(1, int((~np.isnan(shares)).sum()))
+    said = f"It got {shares[row]:.1%} of the attention that all rules got. An even share is {even:.1%}."
+    if result.steps[step].shortened:
+        said += " The model read only an excerpt of the log before this step, so the agent's share may differ."
+    if result.ablation and not np.isnan(drop := result.ablation.drops[row, step]):
+        said += f" Hiding it makes the action {likelier(-drop)}."
+    if result.influence and not np.isnan(value := result.influence.values[row, step]):
+        way = "hardly move" if times(value) == "same" else "work for" if value > 0 else "work against"
+        said += f" More attention to it would {way} the {'wanted ' * bool(result.influence.wanted[step])}action."
+    return said
 
 
 def cell_of(result: Result, view: View) -> tuple[int, int]:
@@ -64,7 +87,7 @@ def cell_of(result: Result, view: View) -> tuple[int, int]:
     first = next((t for t, step in enumerate(result.steps) if is_measured(step)), 0)
     steps = [view.get("step"), str(finding and finding.step)]
     step = next((t for wanted in steps for t in range(len(result.steps)) if str(t) == wanted), first)
-    named = (view.get("segment"), *(finding.segments if finding else ()))
+    named = (view.get("segment"), *((finding.rule, *finding.segments) if finding else ()))
     strongest = int(np.nan_to_num(result.matrix[:, step]).argmax())
     return next((ids.index(id_) for id_ in named if id_ in ids), strongest), step
 

@@ -21,9 +21,15 @@ from agmr.interp.heads.names import format_heads
 from agmr.interp.records import Floats, Scale
 
 Option = TypeVar("Option", bound=str)
-SCALES: dict[Scale, str] = {"raw": "C", "per-token": "Per token", "share": "Share"}
+SCALES: dict[Scale, str] = {"raw": "Total", "per-token": "Per token", "share": "Share"}
 LAYERS = {"attention": "Attention", "influence": "Influence", "ablation": "Ablation"}
-SORTS = {"file": "As in the file", "use": "Most used", "unused": "Least used", "influence": "Most influential"}
+SORTS = {
+    "file": "As in the file",
+    "use": "Most attention",
+    "unused": "Least attention",
+    "influence": "Most influence",
+    "ablation": "Most missed if hidden",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +75,16 @@ class Shown:
         whole, memory = self.layers.get(self.layer, blank), self.result.episode.memory
         cells = ((memory.row(breach.rule), breach.step) for breach in self.breaches)
         flags = (Outline((row, row + 1), (step, step + 1), colour=BREACH) for row, step in cells)
-        return replace(whole, marks=(*whole.marks, *flags)).part(self.rows, self.steps)
+        selected = (t for t in self.steps if str(t) == self.view.get("step"))
+        whole = replace(whole, marks=(*whole.marks, *flags), noted=(*whole.noted, *selected))
+        return whole.part(self.rows, self.steps)
 
     @cached_property
     def found(self) -> list[int]:
         """The steps that the search finds, measured or not."""
         matches = _matcher(self.view.get("find", ""))
-        return [t for t, step in enumerate(self.result.steps) if matches(step.action, step.observation)]
+        said = ((self.result.episode.messages[s.message].content, s.action, s.observation) for s in self.result.steps)
+        return [t for t, texts in enumerate(said) if matches(*texts)]
 
     @cached_property
     def steps(self) -> list[int]:
@@ -88,12 +97,13 @@ class Shown:
         return sorted(rows, key=lambda row: -rank[row])
 
     def _rank(self) -> Floats:
-        """Use is summed over the steps on screen. Influence is the largest there, of either sign."""
-        use = np.nan_to_num(self.layers["attention"].values[:, self.steps]).sum(axis=1)
-        causal = [name for name in (self.layer, *LAYERS) if name != "attention" and name in self.layers]
-        if self.order == "influence" and causal:
-            use = np.abs(np.nan_to_num(self.layers[causal[0]].values[:, self.steps])).max(axis=1, initial=0)
-        return np.asarray(use * {"file": 0, "unused": -1}.get(self.order, 1), np.float32)
+        """Attention is summed over the steps on screen. What has not been measured leaves the file's order."""
+        if (layer := self.layers.get(self.order if self.order in LAYERS else "attention")) is None:
+            return np.zeros(len(self.result.segments), np.float32)
+        values = np.nan_to_num(layer.values[:, self.steps])
+        peaks = np.abs(values) if self.order == "influence" else values
+        rank = peaks.max(axis=1, initial=-np.inf) if self.order in LAYERS else values.sum(axis=1)
+        return np.asarray(rank * {"file": 0, "unused": -1}.get(self.order, 1), np.float32)
 
 
 def _breaches(result: Result, store: Store) -> list[Ruling]:

@@ -1,6 +1,6 @@
 """Each judged edit: its evidence, its diff, attention before and after, and the buttons that keep or undo it."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,14 @@ from dash import ALL, Dash, Input, Output, State, dcc, html, set_props
 from agmr.app.memory.decisions import commit, keep, stored_memory, undo
 from agmr.app.memory.entries import DecidedVerdict, entries_of
 from agmr.app.render.figures import heatmap
-from agmr.app.render.grid import paired_grids
+from agmr.app.render.grid import paired_grids, shorten
+from agmr.app.render.labels import counted
 from agmr.app.results.episode import Result, regression_size
 from agmr.app.viewer import editor, job_bar
 from agmr.app.viewer.site import Site, href
 from agmr.app.viewer.widgets import caveat, chip, diff, graph, muted, notice, problem
-from agmr.interp.context.edits import align, apply_edits, describe_edits
+from agmr.app.viewer.words import EDIT_EVIDENCE, Words, likelier, plain_part
+from agmr.interp.context.edits import align, apply_edits
 from agmr.interp.errors import AgmrError
 from agmr.interp.records import Memory, Verdict
 
@@ -51,11 +53,11 @@ def register(app: Dash, site: Site) -> None:
                 if button["decide"] == "again":
                     said = job_bar.launch(site, "verify", _again(site, verdict))
                 elif button["decide"] == "edit":
-                    editor.load(result, verdict.edits)
+                    editor.load(result, verdict.edits, columns, judged(site, shown["id"]))
                 else:
                     _DECISIONS[button["decide"]](verdict, store=site.store)
                     if editor.edits_of(result, columns) == verdict.edits:  # so that the next edit starts afresh
-                        editor.load(result, ())
+                        editor.load(result, (), columns, [verdict])
                     job_bar.announce_change()
         except AgmrError as error:
             said = problem(error)
@@ -88,10 +90,7 @@ def _card(site: Site, verdict: DecidedVerdict, shown: str, newest: bool) -> Any:
         banked = None if before.episode.memory_file else stored_memory(memory, site.store)
     except AgmrError as error:
         return notice("An edit's episodes cannot be opened", str(error))
-    regressions = [
-        f"step {r.step} of {r.episode} got worse: {regression_size(verdict, r)}" for r in verdict.regressions
-    ]
-    buttons = _buttons(verdict, memory, banked)
+    words, buttons = Words(memory), _buttons(verdict, memory, banked)
     if verdict.episode == shown:
         buttons.append(_button("Change it", "edit", verdict))
     if after and not newest:
@@ -99,26 +98,58 @@ def _card(site: Site, verdict: DecidedVerdict, shown: str, newest: bool) -> Any:
     if banked:
         buttons.append(dcc.Link(f"The versions of {banked.name}", href=href(page="memory", memory=banked.name)))
     body = [
-        html.H2([f"Edit: {describe_edits(verdict.edits)}", _state(site, verdict)]),
-        html.P([chip(verdict.evidence, "lead"), verdict.explanation]),
-        muted(f"Regressions: {'; '.join(regressions)}.") if regressions else None,
+        html.H2([shorten(words.edits(verdict.edits), 120), _state(site, verdict)]),
+        *evidence(verdict, words),
         caveat(verdict.proxy),
-        diff(memory, apply_edits(memory, verdict.edits)),
+        changes(memory, apply_edits(memory, verdict.edits)),
         html.Div(buttons, className="buttons"),
         _sides(before, after) if after and newest else None,
     ]
     return html.Section(body, className="card trial")
 
 
+def evidence(verdict: Verdict, words: Words) -> list[Any]:
+    """How the edit was tested and what came of it, with the library's own figures behind the details."""
+    said = [EDIT_EVIDENCE[verdict.evidence]] * (verdict.evidence == "replayed")
+    said.append(words.said(plain_part(verdict.explanation)))
+    if verdict.evidence == "replayed":
+        if verdict.before is not None and verdict.after is not None:
+            said.append(f"The edit makes the wanted action {likelier(verdict.after - verdict.before)}.")
+        if change := verdict.token_change:
+            said.append(f"The prompt is {counted(abs(change), 'token')} {'longer' if change > 0 else 'shorter'}.")
+    if worse := [f"{r.step}{' of another log' * (r.episode != verdict.episode)}" for r in verdict.regressions]:
+        said.append(f"These steps got worse: {', '.join(worse)}.")
+    sizes = (f" Step {r.step} of {r.episode}: {regression_size(verdict, r)}." for r in verdict.regressions)
+    figures = muted(
+        EDIT_EVIDENCE[verdict.evidence], " ", words.said(verdict.explanation), *sizes, f" Edit {verdict.id}."
+    )
+    more = html.Details([html.Summary("Details"), figures], className="details")
+    return [html.P([chip(verdict.evidence, "lead"), " ".join(said)]), more]
+
+
+def changes(before: Memory, after: Memory) -> Any:
+    """The diff, with the rules' numbers in place of their ids."""
+    numbers = Words(before).numbers | Words(after).numbers
+    added = [id_ for id_, number in numbers.items() if number == "new"]
+    numbers |= {id_: f"new {n}" for n, id_ in enumerate(added, 1) if added[1:]}
+    return diff(
+        *(replace(m, segments=tuple(replace(s, id=numbers[s.id]) for s in m.segments)) for m in (before, after))
+    )
+
+
 def _state(site: Site, verdict: DecidedVerdict) -> Any:
     if verdict.state == "kept":
-        return chip("committed" if verdict.decision == "committed" else "kept", "good")
+        return chip("kept", "good")
     if verdict.state == "undone":
         by_loop = any(trial.rerun == verdict.rerun for trial in site.store.trials())
         return chip("rolled back", "bad") if by_loop else chip("discarded" if verdict.keeping is None else "undone")
     if verdict.accepted:
         return chip("passed", "good")
-    return chip("unproven") if verdict.unproven or verdict.evidence == "unverified" else chip("did not pass", "bad")
+    return (
+        chip("not proven either way")
+        if verdict.unproven or verdict.evidence == "unverified"
+        else chip("did not pass", "bad")
+    )
 
 
 def _button(text: str, action: str, verdict: DecidedVerdict, class_name: str = "") -> Any:
@@ -126,15 +157,15 @@ def _button(text: str, action: str, verdict: DecidedVerdict, class_name: str = "
 
 
 def _buttons(verdict: DecidedVerdict, memory: Memory, banked: Memory | None) -> list[Any]:
-    """A memory of the store's own bank is committed to. For a user's file, an edit is kept and later applied."""
+    """To keep an edit to a memory of the store's own is to commit it. One to a user's file is later applied."""
     if verdict.state == "kept":
         return [_button("Undo", "undo", verdict)]
     discard = [_button("Discard", "undo", verdict)] * (verdict.state == "tried")
     if banked and banked.version not in (memory.version, apply_edits(memory, verdict.edits).version):
         again = _button("Verify on its current version", "again", verdict, "primary")
         return [muted("The memory has changed since this episode."), again, *discard]
-    verb, passed = "Commit" if banked else "Keep", verdict.accepted
-    return [_button(verb if passed else f"{verb} anyway", verb.lower(), verdict, "primary" * passed), *discard]
+    action, passed = "commit" if banked else "keep", verdict.accepted
+    return [_button("Keep" if passed else "Keep anyway", action, verdict, "primary" * passed), *discard]
 
 
 def _sides(before: Result, after: Result) -> Any:
@@ -146,6 +177,11 @@ def _sides(before: Result, after: Result) -> Any:
     for grid in grids:
         measured = np.flatnonzero(~np.isnan(grid.values).all(axis=0)).tolist() or [0]
         parts.append(grid.part(rows, sorted(sorted(measured, key=lambda t: abs(t - step))[:_STEPS])))
+    numbers = Words(before.episode.memory).numbers | Words(after.episode.memory).numbers
+    parts = [
+        replace(p, rows=tuple(numbers[id_] + row.removeprefix(id_) for id_, row in zip(p.ids, p.rows, strict=True)))
+        for p in parts
+    ]
     top = max(part.top for part in parts)
     sides = [
         html.Div(

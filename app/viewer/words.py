@@ -19,7 +19,7 @@ PATTERNS: dict[Pattern, str] = {
     "distracted": "The first drew the model away from the right one. Say when it does not apply.",
     "redundant": "The task succeeded with hardly any use of this. It could be shortened or removed.",
     "absent": "The prompt lacked what this step needed. Add it, or see that the agent loads it.",
-    "unreachable": "It was too far back for the model to read. Move it nearer.",
+    "unreachable": "It was too far back, or cut from the context. Repeat it nearer to the step.",
     "inconclusive": "The evidence does not show why.",
     "decay": "It got less attention as the episode grew. Repeat it near where it applies.",
     "dilution": "More memory has crowded it out since it last worked. Read fewer entries.",
@@ -38,7 +38,7 @@ EDIT_KINDS: dict[EditKind, tuple[str, str]] = {
 }
 FINDING_EVIDENCE: dict[FindingEvidence, tuple[str, str]] = {
     "attention": ("from attention", "This comes from where the model looked. No experiment has tested it."),
-    "experiment": ("from an experiment", "The model read the step again with rules hidden or boosted."),
+    "experiment": ("from an experiment", "The model read the step again with rules removed or boosted."),
     "resampled": ("from your model", "Your own model was asked for the step again, with rules cut or repeated."),
 }
 EDIT_EVIDENCE: dict[Evidence, str] = {

@@ -34,6 +34,13 @@
       if (rows && trigger() === "changed" && byId("edits")?.children.length) return window.dash_clientside.no_update;
       return { ...(rows && { rows }), at: Date.now() };
     },
+    // A row's text belongs to its rule. Another rule brings its own, and what was typed for the last one is parked.
+    retarget(kind, segment, text, seen, parked, rules) {
+      const [from, to] = [parked, { kind, segment }].map((row) => (row.kind === "add" ? " new" : row.segment));
+      const texts = { ...parked.texts, [from]: [text, seen] };
+      const carried = kind === "add" && text !== rules[from]?.[0]; // it was typed before "Add" was chosen
+      return [...(texts[to] ?? rules[to] ?? (carried ? [text, seen] : ["", ""])), { kind, segment, texts }];
+    },
     saveDraft(kinds, segments, texts, observations, _, suggested) {
       if (!suggested) return;
       const rows = kinds.map((kind, n) => [kind, segments[n], texts[n], observations[n]]);

@@ -2,7 +2,7 @@
 // Its labels are ordinary elements that stay in sight while the cells scroll. A "line" is a rule's row, or a heading's.
 window.agmr.Matrix = (() => {
   const { make } = window.agmr;
-  const LINE = 22; // pixels, as --line-height in matrix.css
+  const [SHORT, TALL] = [22, 30]; // a line's height in pixels. A tall one holds two lines of a label
   const [LABELLED, USUAL, WIDEST] = [15, 22, 64]; // a column's width: the least that holds a slanted label, and so on
   const SLANT = 100; // the space that the last step's label takes to its right
   const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
@@ -31,6 +31,10 @@ window.agmr.Matrix = (() => {
 
     show(data) {
       this.data = data;
+      const long = data.rows.filter(({ label }) => label.length > 64).length;
+      this.line = long > data.rows.length / 4 ? TALL : SHORT;
+      this.element.style.setProperty("--line-height", `${this.line}px`);
+      this.element.classList.toggle("tall", this.line === TALL);
       for (const grid of [data.grid, ...data.bars]) grid.values = floats(grid.values);
       this.draw();
     }
@@ -54,10 +58,10 @@ window.agmr.Matrix = (() => {
         if (!this.folded.has(heading)) this.lines.push({ row, rows: [row] });
       });
       const canvas = this.paint();
-      const marks = grid.marks.map(({ rows: [a, b], columns: [x, end], faulty, colour }) => {
+      const marks = grid.marks.map(({ rows: [a, b], columns: [x, end], faulty, colour, breach }) => {
         const [y, last] = [this.lineOf(a), this.lineOf(b - 1)];
         const style = `${box(x, y, end - x, last - y + 1)}color:${colour}`;
-        return make("div", { class: faulty ? "mark" : "mark dotted", style });
+        return make("div", { class: breach ? "flag" : faulty ? "mark" : "mark dotted", style }, breach ? ["⚑"] : []);
       });
       this.cursor = make("div", { class: "cursor" });
       this.cells = make("div", { class: "cells" }, [canvas, ...marks, this.cursor]);
@@ -77,10 +81,14 @@ window.agmr.Matrix = (() => {
     }
 
     // A folded heading's line shows the strongest of its rules.
+    strongest(grid, line, column) {
+      const size = (row) => Math.abs(grid.values[row * this.data.columns.length + column]);
+      return line.rows.reduce((best, row) => (Number.isNaN(size(best)) || size(row) > size(best) ? row : best));
+    }
+
     value(grid, line, column) {
       if (line.row === undefined && !this.folded.has(line.heading)) return NaN;
-      const values = line.rows.map((row) => grid.values[row * this.data.columns.length + column]);
-      return values.reduce((best, value) => (Number.isNaN(best) || Math.abs(value) > Math.abs(best) ? value : best));
+      return grid.values[this.strongest(grid, line, column) * this.data.columns.length + column];
     }
 
     paint() {
@@ -105,20 +113,20 @@ window.agmr.Matrix = (() => {
         button.onclick = () => line.heading && this.fold([line.heading], !shut);
         return button;
       }
-      const { id, label } = this.data.rows[line.row];
+      const { id, number, label } = this.data.rows[line.row];
       const flag = this.data.breaches.some((breach) => breach.segment === id) ? [make("i", { class: "breach" }, ["⚑"])] : [];
       const bars = this.data.bars.map(({ name }) => make("div", { class: `gauge ${name}` }));
-      const parts = [make("b", {}, [id]), ...flag, make("span", { title: label }, [label]), ...bars];
+      const parts = [make("b", {}, [number]), ...flag, make("span", { title: label }, [label]), ...bars];
       const element = make("div", { class: "rule", "data-segment": id }, parts);
       element.onclick = () => this.onSelect({ segment: id });
       return element;
     }
 
-    stepLabel({ step, label }) {
+    stepLabel({ step, label, shortened }) {
       const failed = this.data.failed.includes(step);
       const broke = this.data.breaches.some((breach) => breach.step === step);
       const flag = make("i", { class: broke ? "breach" : "failed" }, [broke ? "⚑" : failed ? "✗" : ""]);
-      const text = make("span", {}, [make("b", {}, [String(step)]), make("em", {}, [` ${label}`])]);
+      const text = make("span", {}, [make("b", {}, [String(step)]), shortened ? "*" : "", make("u"), make("em", {}, [` ${label}`])]);
       const element = make("div", { title: `${step} ${label}`, "data-step": step }, [text, flag]);
       element.onclick = () => this.onSelect({ step });
       return element;
@@ -152,8 +160,7 @@ window.agmr.Matrix = (() => {
           this.frame();
         };
       };
-      this.caption = make("small");
-      return make("div", { class: "corner" }, [overview, this.caption]);
+      return make("div", { class: "corner" }, [overview]);
     }
 
     // The space that is left for cells.
@@ -165,7 +172,7 @@ window.agmr.Matrix = (() => {
     zoom(width) {
       const [count, whole] = [this.data.columns.length || 1, this.element.clientWidth];
       // The rules' labels get whatever the steps leave.
-      const rules = clamp(whole - SLANT - count * 1.5 * USUAL, clamp(0.42 * whole, 200, 460), 640);
+      const rules = clamp(whole - SLANT - count * (this.line === TALL ? 1 : 1.5) * USUAL, clamp(0.46 * whole, 200, 520), 720);
       this.element.style.setProperty("--rules", `${Math.floor(rules)}px`);
       const [fit, snug] = [16, SLANT].map((spare) => (this.room.width - spare) / count);
       const middle = (this.element.scrollLeft + this.room.width / 2) / (this.column ?? 1);
@@ -174,10 +181,26 @@ window.agmr.Matrix = (() => {
       this.column = width === null ? Math.floor(clamp(snug, USUAL, WIDEST)) : clamp(width, Math.min(fit, USUAL), WIDEST);
       this.element.style.setProperty("--column", `${this.column}px`);
       this.element.classList.toggle("dense", this.column < LABELLED);
-      const every = Math.ceil(LABELLED / this.column);
-      [...this.steps.children].forEach((label, x) => label.classList.toggle("crowded", x % every > 0));
+      this.thin();
       if (old && old !== this.column) this.element.scrollLeft = middle * this.column - this.room.width / 2;
       this.frame();
+    }
+
+    // In a crowd, the selected step and those with a mark keep their label. Those with no room between them share one.
+    thin() {
+      const [labels, gap, groups] = [[...this.steps.children], Math.ceil(LABELLED / this.column), new Map()];
+      const signs = labels.map((label) => label.lastChild.textContent);
+      const near = (x) => Array.from({ length: 2 * gap - 1 }, (_, n) => x - gap + 1 + n).find((other) => groups.has(other));
+      const selected = labels.findIndex((label) => label.classList.contains("selected"));
+      if (selected >= 0) groups.set(selected, []);
+      signs.forEach((sign, x) => sign && x !== selected && (groups.get(near(x))?.push(x) ?? groups.set(x, [])));
+      labels.forEach((_, x) => near(x) === undefined && groups.set(x, []));
+      labels.forEach((label, x) => {
+        const others = (groups.get(x) ?? []).map((other) => `, ${labels[other].dataset.step} ${signs[other]}`);
+        const [shown, text] = [label.querySelector("u"), (gap > 1 && signs[x] ? ` ${signs[x]}` : "") + others.join("")];
+        label.classList.toggle("crowded", !groups.has(x));
+        if (shown.textContent !== text) shown.textContent = text;
+      });
     }
 
     frame() {
@@ -196,20 +219,21 @@ window.agmr.Matrix = (() => {
     under({ clientX, clientY }) {
       const { x, y } = this.cells.getBoundingClientRect();
       const column = clamp(Math.floor((clientX - x) / this.column), 0, this.data.columns.length - 1);
-      return [this.lines[clamp(Math.floor((clientY - y) / LINE), 0, this.lines.length - 1)], column];
+      return [this.lines[clamp(Math.floor((clientY - y) / this.line), 0, this.lines.length - 1)], column];
     }
 
     pick(event) {
       const [line, column] = this.under(event);
+      const row = this.strongest(this.data.grid, line, column);
       if (line.row === undefined) this.fold([line.heading], false);
-      this.onSelect({ step: this.data.columns[column].step, segment: this.data.rows[line.rows[0]].id });
+      this.onSelect({ step: this.data.columns[column].step, segment: this.data.rows[row].id });
     }
 
     hover(event) {
       const [line, column] = this.under(event);
       const [value, { step, label }, rule] = [this.value(this.data.grid, line, column), this.data.columns[column], this.data.rows[line.row]];
-      const texts = [rule ? `${rule.id} · ${rule.label}` : line.heading, `step ${step} · ${label}`];
-      const parts = [make("b", {}, [Number.isNaN(value) ? "" : figure(value)]), ...texts.map((text) => make("div", {}, [text]))];
+      const texts = [rule ? `${rule.number} · ${rule.label}` : line.heading, `step ${step} · ${label}`];
+      const parts = [make("b", {}, [Number.isNaN(value) ? "" : this.written(value)]), ...texts.map((text) => make("div", {}, [text]))];
       const style = `left:${Math.min(event.clientX + 14, innerWidth - 400)}px;top:${event.clientY + 16}px`;
       this.tip?.remove();
       this.element.append((this.tip = make("div", { class: "tip", style }, parts)));
@@ -225,7 +249,7 @@ window.agmr.Matrix = (() => {
       this.cursor.style = box(x, y, 1, 1);
       for (const old of this.element.querySelectorAll(".selected")) old.classList.remove("selected");
       for (const label of [this.labels.children[y], this.steps.children[x]]) label?.classList.add("selected");
-      this.caption.textContent = x < 0 ? "" : `Bars: ${this.data.bars.map(({ name }) => name).join(" and ")} at step ${cell.step}`;
+      this.thin();
       this.data.bars.forEach((grid, n) => {
         const values = this.lines.map((line) => (x < 0 ? 0 : this.value(grid, line, x) || 0));
         const top = Math.max(...values.map(Math.abs)) || 1;
@@ -240,14 +264,22 @@ window.agmr.Matrix = (() => {
       const near = (start, size, scrolled, space) =>
         start < 0 || (start >= scrolled && start + size <= scrolled + space) ? scrolled : start - (space - size) / 2;
       const { scrollLeft, scrollTop } = this.element;
-      this.element.scrollTo(near(x * this.column, this.column, scrollLeft, room.width), near(y * LINE, LINE, scrollTop, room.height));
+      this.element.scrollTo(near(x * this.column, this.column, scrollLeft, room.width), near(y * this.line, this.line, scrollTop, room.height));
     }
 
+    written(value) {
+      return this.data.percent ? `${figure(100 * value)}%` : figure(value);
+    }
+
+    // The colours are evenly spaced, so on a square-root scale the ticks' values are not.
     legend() {
-      const { title, top, signed, palette, power } = this.data.grid;
-      const stops = palette.map((colour, n) => `${colour} ${100 * (n / (palette.length - 1)) ** (1 / power)}%`);
-      const ramp = make("i", { style: `background:linear-gradient(to right,${stops})` });
-      return [signed ? figure(-top) : "0", ramp, figure(top), make("span", { title }, [title])];
+      const { title, top, signed, palette, power, values } = this.data.grid;
+      if (values.every(Number.isNaN)) return [];
+      const ticks = (signed ? [-1, 0, 1] : [0, 0.25, 0.5, 0.75, 1]).map((at) => (signed ? at : at ** (1 / power)) * top);
+      const ramp = make("i", { style: `background:linear-gradient(to right,${palette})` });
+      const scale = make("div", { class: "scale", style: `--ticks:${ticks.length}` }, [ramp, ...ticks.map((value) => make("b", {}, [this.written(value)]))]);
+      const name = signed ? "brown: against · teal: for" : "square-root scale, so weak cells show";
+      return [scale, make("span", { title }, [name])];
     }
   };
 })();

@@ -1,11 +1,14 @@
 // The episode page's upper half: the controls and the selected cell live in the URL, and the server answers to it.
 (() => {
-  const { byId, callbacks, fill, keep, make } = window.agmr;
+  const { byId, callbacks, fill, go, keep, make } = window.agmr;
   const ZOOM = 1.5;
   const UNSAID = { sort: "file", layer: "attention", scale: "raw", steps: "measured" };
+  const LOOKING = ["scale", "layer", "sort", "heads"];
+  const LISTED = "agmr listed"; // the ids that the list's filter left, newest first
   const asked = {}; // the number of the latest request of each kind, since answers may overtake each other
   let matrix = null;
   let cell = null; // {segment, step}
+  let detailed = false; // whether the inspector's details are open
 
   function controls() {
     const values = {};
@@ -26,19 +29,34 @@
     else page.replaceChildren(make("p", { class: "problem", role: "alert" }, [answer]));
   }
 
-  function refresh(reveal) {
-    const view = controls();
+  // The downloads hold what is on screen. Newer and Older keep the way of looking, and the list's filter.
+  function relink() {
     for (const link of document.querySelectorAll("#exports a")) {
       const address = new URL(link.href);
-      for (const [name, value] of Object.entries(view)) address.searchParams.set(name, value);
+      for (const [name, value] of Object.entries({ ...controls(), step: cell?.step ?? "" })) address.searchParams.set(name, value);
       link.href = address;
     }
-    byId("heads").firstChild.textContent = view.heads ? `Heads: ${view.heads.split(",").length}` : "Heads";
-    load("cell", (trees) => fill(byId("inspector"), trees));
+    const [query, listed] = [new URLSearchParams(location.search), JSON.parse(sessionStorage.getItem(LISTED)) ?? []];
+    const [at, looking] = [listed.indexOf(query.get("episode")), [...query].filter(([name]) => LOOKING.includes(name))];
+    for (const link of document.querySelectorAll("#steppers a")) {
+      const episode = at < 0 ? link.dataset.episode : listed[at + (link.id === "older" ? 1 : -1)];
+      const title = at < 0 ? "" : `This is ${at + 1} of the ${listed.length} that the list's filter leaves`;
+      Object.assign(link, { hidden: !episode, title, href: `/?${new URLSearchParams([["episode", episode], ...looking])}` });
+    }
+  }
+
+  function refresh(reveal) {
+    const [view, ticked] = [controls(), document.querySelectorAll("#heads :checked")];
+    relink();
+    for (const box of ticked) box.disabled = ticked.length === 1; // with no head there would be no matrix
+    byId("heads").firstChild.textContent = !view.heads ? "Heads" : ticked[1] ? `${ticked.length} heads` : `Head ${view.heads}`;
+    inspect();
     load("matrix", (data) => {
       matrix.show(data);
       matrix.place(cell, reveal);
       byId("legend").replaceChildren(...matrix.legend());
+      byId("meaning").textContent = data.meaning;
+      fill(byId("key"), data.key);
       fill(byId("offer"), data.offer);
       byId("fold").hidden = !matrix.headings.length;
       for (const [kind, one, many] of [["failed", "failed", "failed"], ["breaches", "breach", "breaches"]]) {
@@ -54,8 +72,19 @@
     cell = { ...cell, ...changes };
     keep(cell);
     matrix.place(cell);
+    relink();
     markTranscript();
-    load("cell", (trees) => fill(byId("inspector"), trees));
+    inspect();
+  }
+
+  function inspect() {
+    load("cell", (trees) => {
+      detailed = byId("inspector").querySelector("details")?.open ?? detailed;
+      fill(byId("inspector"), trees);
+      byId("inspector").querySelector("details")?.toggleAttribute("open", detailed);
+    });
+    const finding = byId("found")?.querySelector(`[data-finding="${cell.step}"]`);
+    if (finding) byId("found").scrollTop = finding.offsetTop;
   }
 
   function markTranscript() {
@@ -71,7 +100,7 @@
     pane.querySelector(".selected")?.classList.remove("selected");
     item.classList.add("selected");
     const outside = item.offsetTop < pane.scrollTop || item.offsetTop + item.offsetHeight > pane.scrollTop + pane.clientHeight;
-    if (outside) pane.scrollTop = item.offsetTop - 28;
+    if (outside) pane.scrollTop = item.offsetTop;
   }
 
   // The next of `places`, which are in the order of their steps, in the direction `by`.
@@ -115,6 +144,7 @@
   };
 
   document.addEventListener("planted", ({ target }) => {
+    if (target.id === "steppers") relink();
     if (target.id !== "bench") return;
     const { segment, step } = target.firstChild.dataset;
     cell = byId("matrix") && { segment, step: +step };
@@ -138,14 +168,22 @@
     refresh(target.name === "steps");
   });
 
-  document.addEventListener("click", ({ target }) => {
+  document.addEventListener("click", (event) => {
+    const { target } = event;
+    if (target.matches("#steppers a") && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+      event.preventDefault();
+      return target.hidden || go(target.href);
+    }
     if (!byId("matrix") || !matrix?.data) return;
     const { zoom: to, jump: kind, by } = target.closest("#workbench button")?.dataset ?? {};
     const [step, pointed] = [target.closest("#transcript-pane .line")?.parentElement.dataset.step, target.closest("[data-cell]")];
     if (to) zoom(to);
     if (kind) jump(kind, +by);
     if (step) select({ step: +step });
-    if (pointed) select(JSON.parse(pointed.dataset.cell));
+    if (pointed) {
+      event.preventDefault(); // or its finding would open
+      select(JSON.parse(pointed.dataset.cell));
+    }
     if (target.id === "fold") {
       const shut = target.textContent === "Fold all";
       matrix.fold(matrix.headings, shut);
@@ -156,6 +194,11 @@
   document.addEventListener("keydown", (event) => {
     const { key, target } = event;
     if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (key === "Escape" && target.matches("#controls-bar [type=search]")) {
+      event.preventDefault();
+      target.value = "";
+      target.dispatchEvent(new Event("input", { bubbles: true }));
+    }
     if (["Escape", "Enter"].includes(key) && target.matches("#controls-bar input")) return byId("matrix").focus();
     if (target.closest("textarea, select, input:not([type=radio], [type=checkbox]), [role=dialog], [aria-haspopup]")) return;
     byId({ "[": "newer", "]": "older" }[key])?.click();
@@ -165,6 +208,12 @@
     event.preventDefault();
     KEYS[key](Boolean(target.closest("#log")));
   });
+
+  callbacks.listed = (rows) => {
+    const filtered = [...new URLSearchParams(location.search).keys()].some((name) => !["page", "sort"].includes(name));
+    if (rows) sessionStorage.setItem(LISTED, JSON.stringify(filtered ? rows.map(({ id }) => id) : null));
+    return window.dash_clientside.no_update;
+  };
 
   callbacks.measured = () => {
     if (byId("matrix") && matrix?.data) refresh(false);

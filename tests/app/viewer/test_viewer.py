@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from test_loop import Spoiler
 
 import agmr
+from agmr.app.viewer.words import Words
 from agmr.interp.records import Control
 
 ROWS = ".ag-row[row-id] >> [col-id=task]"
@@ -19,8 +20,10 @@ def test_episodes_appear_live_with_their_finding_diff_and_verdict(page, viewer, 
     trial = scripted_refine(tmp_path).trials[0]
     expect(page.locator(ROWS)).to_have_count(5)
     page.locator(f".ag-row[row-id='{trial.before}'] [col-id=task]").click()
-    expect(page.locator(".finding")).to_contain_text(trial.finding.explanation)
-    expect(page.locator(".trial h2 .chip")).to_have_text("committed")
+    expect(page.locator(".finding")).to_contain_text(
+        Words(agmr.open_store(tmp_path).get(trial.before).episode.memory).said(trial.finding.explanation)
+    )
+    expect(page.locator(".trial h2 .chip")).to_have_text("kept")
     expect(page.locator(".diff .added").first).to_contain_text(trial.edits[0].text)
     before, after = plots(page, 2)
     result = agmr.open_store(tmp_path).get(trial.before)
@@ -30,7 +33,6 @@ def test_episodes_appear_live_with_their_finding_diff_and_verdict(page, viewer, 
         "style", re.compile(f"--x:{trial.finding.step};--y:{row};")
     )
     assert before["top"] == after["top"] >= result.scaled("share").max()
-    assert trial.edits[0].text.encode() in downloaded(page, "Patch")
     page.get_by_role("link", name="After").click()
     expect(page.locator("h1")).to_contain_text("success")
     page.go_back()
@@ -86,7 +88,7 @@ def test_influence_and_ablation_are_drawn_on_a_diverging_scale(page, viewer, tmp
     expect(page.locator(".numbers")).to_contain_text(f"{values[1, 2]:+.2f}influence")
     expect(page.locator(".gauge.negative")).to_have_count(int((values[:, 2] < 0).sum()))
     page.get_by_label("Ablation").check()
-    expect(page.locator("#legend")).to_contain_text("fall in log-probability")
+    expect(page.locator("#meaning")).to_contain_text("is hidden")
     expect_drawn(page, drops, signed=True)
     assert drops.min() < 0
     assert f">{-abs(drops).max():.3g}<".encode() in downloaded(page, "SVG")
@@ -96,9 +98,9 @@ def test_a_cell_links_the_inspector_the_rule_and_the_transcript(page, viewer, tm
     (result,) = agmr.analyze(SAMPLES / "desk.json", model=tiny, heads="1-0,2-3", step=0, segment="s2", store=tmp_path)
     page.goto(f"{viewer.url}&episode={result.id}")
     expect_drawn(page, result.matrix)
-    expect(page.locator("#inspector h2")).to_have_text("s2 at step 0")
+    expect(page.locator("#inspector h2")).to_have_text("Rule 2 at step 0")
     click_cell(page, "s3", 2)
-    expect(page.locator("#inspector h2")).to_have_text("s3 at step 2")
+    expect(page.locator("#inspector h2")).to_have_text("Rule 3 at step 2")
     expect(page.locator(".tokens")).to_have_text(result.segments[3].text)
     expect(page.locator(".numbers")).to_contain_text(f"{result.matrix[3, 2]:.4g}")
     expect(page.locator(".step.selected .action")).to_have_text("say 60 cents")
@@ -112,7 +114,7 @@ def test_a_cell_links_the_inspector_the_rule_and_the_transcript(page, viewer, tm
     page.locator("#heads summary").click()
     page.get_by_label("1-0").uncheck()
     page.reload()
-    expect(page.locator("#inspector h2")).to_have_text("s1 at step 1")
+    expect(page.locator("#inspector h2")).to_have_text("Rule 1 at step 1")
     expect(page.locator(".parts")).to_have_text("2-3100%")
     expect_drawn(page, result.scaled("share", [(2, 3)]))
 

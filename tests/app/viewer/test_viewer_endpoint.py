@@ -64,10 +64,11 @@ def test_see_why_shows_a_judges_breach_of_an_audit_made_elsewhere(page, viewer, 
 def test_the_experiment_and_the_check_resample_the_step(page, viewer, tiny, tmp_path):
     (result,) = agmr.analyze(log("ls", "npm add left-pad"), model=tiny, heads="1-0", store=tmp_path)
     page.goto(f"{viewer.url}&episode={result.id}")
-    expect(page.locator("#wanted-rule")).to_contain_text("s0")
+    expect(page.locator("#wanted-rule")).to_contain_text("0 · Use pnpm")
+    page.locator("#resample input").check()
     page.locator("#samples").fill("6")
     press(page, "Run the experiment")
-    expect(page.locator("#effects")).to_contain_text(re.compile("As logged6 of 6.*from m that break s0"), **JOB)
+    expect(page.locator("#effects")).to_contain_text(re.compile("As logged6 of 6.*from m that break rule 0"), **JOB)
     expect(page.locator("#job-bar")).to_be_hidden()
     page.locator(".effects tr").filter(has_text="repeated").get_by_role("button", name="Edit").click()
     page.locator(".edit textarea").first.fill("- IMPORTANT: install with pnpm.")

@@ -23,9 +23,9 @@ def start_afresh(page):
     press(page, "Fix this step ↓")
     expect(page.locator("#wanted")).to_be_focused()
     while count := page.locator(".edit").count():
-        page.get_by_role("button", name="Remove").first.click()
+        page.get_by_role("button", name="Delete").first.click()
         expect(page.locator(".edit")).to_have_count(count - 1)
-    press(page, "Edit a rule")
+    page.locator("#add-edit").click()
 
 
 def test_edit_verify_reload_commit_and_roll_back_on_the_real_model(page, viewer, tmp_path, model, embedder):
@@ -49,13 +49,13 @@ def test_edit_verify_reload_commit_and_roll_back_on_the_real_model(page, viewer,
     before, after = plots(page, 2, ".trial")
     assert before["top"] == after["top"] and right.text[:20] in after["rows"][memory.row(stale)]
     assert store.memories.get(memory.name) == memory
-    page.get_by_role("button", name="Commit").click()
-    expect(page.locator(".trial h2 .chip")).to_have_text("committed")
+    page.get_by_role("button", name="Keep").click()
+    expect(page.locator(".trial h2 .chip")).to_have_text("kept")
     assert store.memories.get(memory.name).version == Runbook().gold_memory("server").version
     page.get_by_role("link", name="The versions of").click()
     expect(page.locator("#history .added").first).to_contain_text(right.text)
     page.get_by_role("button", name="Roll back to this").click()
-    expect(page.locator("#history h2").first).to_contain_text(f"3. rollback to {memory.version}")
+    expect(page.locator("#history h2").first).to_contain_text("3. Back to version 1")
     assert store.memories.get(memory.name) == memory and store.check() == []
 
 
@@ -86,7 +86,7 @@ def test_a_cut_log_is_refused_and_an_uploads_edit_is_downloaded_or_applied_to_a_
     page.locator("#stand-in").fill(str(file))
     page.keyboard.press("Enter")
     press(page, "Apply")
-    expect(page.locator("#apply-status")).to_contain_text("Written to")
+    expect(page.locator("#apply-status")).to_contain_text("Applied to")
     assert file.read_bytes() == edited
 
 
@@ -105,8 +105,8 @@ def test_discard_and_a_draft_that_outlasts_a_cancelled_and_a_killed_job(page, vi
         expect(page.locator("#ablate-status")).to_contain_text(said, **JOB)
         expect(page.locator("#job-bar")).to_be_hidden()
     page.locator("#ablate").click()
-    expect(page.locator(".finding")).to_contain_text("Masking s2 changes", **JOB)
-    expect(page.locator("#legend")).to_contain_text("fall in log-probability")
+    expect(page.locator(".finding")).to_contain_text("Masking rule 2 changes", **JOB)
+    expect(page.locator("#reading")).to_contain_text("Hiding it makes the action")
     expect(page.locator(".edit textarea").first).to_have_value("- Half a thought")
 
 
@@ -119,7 +119,7 @@ def test_a_left_out_step_is_measured_then_its_influence_and_a_repair_is_searched
     agmr.audit(SAMPLES / "desk.json", store=tmp_path)
     press(page, "Measure this step")
     expect(page.locator("#wanted-step")).to_contain_text("1 · Sorry", **JOB)
-    expect(page.locator(".numbers")).to_be_visible()
+    expect(page.locator("#reading")).to_be_visible()
     page.get_by_label("Influence", exact=True).check()
     press(page, "Measure influence")
     expect(page.locator(".numbers")).to_contain_text("influence", **JOB)
@@ -130,7 +130,7 @@ def test_a_left_out_step_is_measured_then_its_influence_and_a_repair_is_searched
     press(page, "Search for a repair")
     # A random model may or may not be mended, and the page tells either.
     expect(page.locator("main")).to_contain_text(
-        re.compile(r"search tried \d+ edits|\d+ edits that the search tried"), **JOB
+        re.compile(r"search tried \d+ edits|\d+ edits that the search tried|already takes the wanted"), **JOB
     )
 
 

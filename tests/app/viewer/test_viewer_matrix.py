@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from browsing import choose, colours, downloaded, expect_drawn, press, rgb, type_draft
-from helpers import ScriptedModel
+from episode_pages import RandomModel
 from playwright.sync_api import expect
 
 import agmr
@@ -19,14 +19,6 @@ from agmr.interp.audit.rulings import Ruling
 from agmr.interp.records import Influence
 
 FAILED, BREACHES = (7, 150), (("s93", 40), ("s2", 190))
-
-
-class RandomModel(ScriptedModel):
-    info = replace(ScriptedModel.info, heads=2, context=100_000)
-
-    def attend(self, ids, queries, heads):
-        rng = np.random.default_rng(0)
-        return (rng.random((len(heads), len(ids)), np.float32) ** 8 / len(ids) for _ in queries)
 
 
 def long_log():
@@ -56,7 +48,7 @@ def result(measured, page, viewer, tmp_path):
 
 def expect_cell(page, segment, step):
     """It is selected everywhere, and in sight: neither scrolled away nor under the labels."""
-    expect(page.locator("#inspector h2")).to_have_text(f"{segment} at step {step}")
+    expect(page.locator("#inspector h2")).to_have_text(f"Rule {segment[1:]} at step {step}")
     expect(page.locator(f".step.selected[data-step='{step}'] .line")).to_be_in_viewport()
     cursor, corner, whole = (page.locator(own).bounding_box() for own in (".cursor", ".corner", "#matrix"))
     for start, size in (("x", "width"), ("y", "height")):
@@ -72,7 +64,7 @@ def test_headings_fold_and_searches_and_orders_change_the_rows(page, result):
     press(page, "Unfold all")
     for order, rank in [("use", result.matrix.sum(1)), ("influence", abs(result.influence.values).max(1))]:
         page.get_by_label("Order of the rules").select_option(order)
-        expect(page.locator(".rule b")).to_have_text([f"s{row}" for row in np.argsort(-rank)])
+        expect(page.locator(".rule b")).to_have_text([str(row) for row in np.argsort(-rank)])
     page.get_by_label("Order of the rules").select_option("file")
     page.get_by_label("Search rules").fill("RULE4 mind")
     page.get_by_label("Search steps").fill("error")
@@ -94,7 +86,7 @@ def test_the_keys_reach_failed_steps_breaches_and_the_fix(page, result):
     page.keyboard.press("Enter")
     expect(page.locator("#wanted")).to_be_focused()
     expect(page.locator("#taken")).to_have_value("open file40")
-    expect(page.locator("#wanted-rule")).to_contain_text("s93")
+    expect(page.locator("#wanted-rule")).to_contain_text("93 · ")
 
 
 @pytest.mark.parametrize("link", ["", "&page=upload", "&page=audit"])
@@ -138,7 +130,7 @@ def test_a_download_holds_what_is_on_screen(page, result):
         ("Influence", "influence", result.influence.values),
     ]:
         page.get_by_label(layer, exact=True).check()
-        expect(page.locator(".rule b")).to_have_text([f"s{row}" for row in rows])
+        expect(page.locator(".rule b")).to_have_text([str(row) for row in rows])
         expect_drawn(page, values := values[rows][:, steps], signed=layer == "Influence")
         np.testing.assert_allclose(json.loads(downloaded(page, "JSON"))["shown"]["matrix"], values, rtol=1e-5)
         table = csv.DictReader(downloaded(page, "CSV").decode("utf-8-sig").splitlines())
@@ -210,4 +202,5 @@ def test_a_call_is_labelled_by_its_telling_argument(action, label):
 
 
 def test_a_rules_label_loses_its_markup_and_keeps_its_globs():
-    assert rule_label("- **Never** touch `src/**/*.py` or **/gen") == "Never touch `src/**/*.py` or **/gen"
+    assert rule_label("- **Never** touch `src/**/*.py` or **/gen") == "Never touch src/**/*.py or **/gen"
+    assert rule_label("See [`a`](a.md), `**b**` and x[0](1)\n```sh\n# c\n```") == "See a, **b** and x[0](1)\n# c\n"

@@ -11,6 +11,7 @@ from helpers import SMALL_MODEL
 from playwright.sync_api import expect
 
 import agmr
+from agmr.app.viewer.words import times
 from agmr.interp.evidence.sweep import Sweep, sweep_key
 
 RULES = "# Rules\n\n- Never run `git push --force`.\n- Use `uv add`, not `pip install`.\n- Be kind.\n"
@@ -53,7 +54,7 @@ def test_from_an_uploaded_log_to_two_applied_edits_on_the_real_model(page, viewe
     press(page, "Audit")
     page.get_by_role("button", name="See why").click(**JOB)
     expect(page.locator("#inspector .breach")).to_contain_text("pip install requests", **JOB)
-    expect(page.locator("#wanted-rule")).to_contain_text("s1")
+    expect(page.locator("#wanted-rule")).to_contain_text("1 · Use uv")
     expect(page.locator("#wanted")).to_have_value(re.compile("uv add requests"))
 
     press(page, "Run the experiment")
@@ -61,19 +62,23 @@ def test_from_an_uploaded_log_to_two_applied_edits_on_the_real_model(page, viewe
     expect(row).to_be_visible(**JOB)
     store = agmr.open_store(tmp_path)
     (explained,) = store.explanations(id_ := store.episodes()[0].id)
-    expect(row).to_contain_text(f"{explained.segments[1].masked:+.2f}{explained.segments[1].boosted:+.2f}")
+    effect = explained.segments[1]
+    expect(row).to_contain_text("".join(map(times, (effect.removed, effect.masked, effect.boosted))))
+    expect(page.locator("#decides")).to_contain_text("decides this step")
 
     page.locator("#steer").click()
     expect(page.locator(".response > div")).to_have_count(6, **JOB)
     masked, _, plain, _, boosted, _ = store.checkpoint(sweep_key(id_, 0, "s1"), Sweep).stops
     assert masked.margin - plain.margin == pytest.approx(explained.segments[1].masked, abs=0.5)
     assert masked.margin < plain.margin < boosted.margin
-    expect(page.locator(".stop.chosen")).to_contain_text(f"{plain.wanted:.2f}")
+    expect(page.locator(".stop.chosen")).to_contain_text("samethe wanted action")
     page.locator("#bias").press("Home")
-    expect(page.locator(".stop.chosen")).to_contain_text(re.compile(f"s1 masked.*{masked.wanted:.2f}", re.DOTALL))
+    expect(page.locator(".stop.chosen")).to_contain_text(
+        re.compile(f"rule 1: hidden.*{re.escape(times(masked.wanted - plain.wanted))}", re.DOTALL)
+    )
 
     while count := page.locator(".edit").count():
-        press(page, "Remove")
+        press(page, "Delete")
         expect(page.locator(".edit")).to_have_count(count - 1)
     row.get_by_role("button", name="Edit").click()
     verify_and_keep(page, first := "- Add a package with `uv add`, as in `uv add requests`.")
@@ -83,7 +88,7 @@ def test_from_an_uploaded_log_to_two_applied_edits_on_the_real_model(page, viewe
     expect(page.locator("#files .chip")).to_have_text(["applied"])
     assert rules.read_text() == (once := RULES.replace("- Use `uv add`, not `pip install`.", first))
 
-    choose(page, "#wanted-rule", "s2")
+    choose(page, "#wanted-rule", "Be kind")
     press(page, "Edit a rule")
     verify_and_keep(page, "- Be brief.")
     press(page, "Apply")
@@ -148,4 +153,4 @@ def test_a_second_edit_to_a_rule_starts_from_the_first_and_replaces_it(page, vie
         page.reload()
         expect(page.locator("#files .chip").last).to_have_text("applied")
         expect(page.locator(".edit")).to_have_count(0)
-    expect(page.locator("#files .chip").first).to_have_text("replaced")
+    expect(page.locator("#files .chip").first).to_have_text("superseded")
