@@ -69,7 +69,7 @@ def test_from_an_uploaded_log_to_two_applied_edits_on_the_real_model(page, viewe
     page.locator("#steer").click()
     expect(page.locator(".response > div")).to_have_count(6, **JOB)
     masked, _, plain, _, boosted, _ = store.checkpoint(sweep_key(id_, 0, "s1"), Sweep).stops
-    assert masked.margin - plain.margin == pytest.approx(explained.segments[1].masked, abs=0.5)
+    assert boosted.margin - plain.margin == pytest.approx(effect.boosted, abs=0.5)
     assert masked.margin < plain.margin < boosted.margin
     expect(page.locator(".stop.chosen")).to_contain_text("samethe wanted action")
     page.locator("#bias").press("Home")
