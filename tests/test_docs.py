@@ -172,6 +172,8 @@ def test_the_python_examples_run(page, project, default_model, tiny):
             assert all(Path(name).read_bytes().startswith(b"%PDF") for name in ("memory.pdf", "why.pdf"))
         case "repair":
             assert given["verdict"].accepted and (given["verdict"].before, given["verdict"].after) == (6, 5)
+        case "README":
+            assert {"layer", "head", "segment", "step", "c"} <= set(given["table"].columns)
         case "store":
             assert given["matrix"] == pytest.approx(project[0].matrix) and given["episode"]["reward"] == 0
         case _:
