@@ -11,6 +11,7 @@ from agmr.app.results.breaches import breaches_of
 from agmr.app.results.episode import Result, as_result, store_for
 from agmr.app.results.origins import origin_of
 from agmr.app.runtime.journals import stored_journal
+from agmr.app.setup.fingerprint import part_key
 from agmr.app.setup.models import as_embedder, model_of
 from agmr.app.setup.settings import DEFAULT_EMBEDDER, OnProgress, PathLike, quiet
 from agmr.cache.store import Store
@@ -74,9 +75,7 @@ def repair(
         raise InputError("no step has a wanted action: give --step and --wanted, or --max-memory-tokens to slim")
     progress(0, 0, "Loading the model")
     loaded, embed = steerable(model_of(first, model)), as_embedder(embedder)
-    journal = stored_journal(
-        opened, loaded.info, cases, embedder if isinstance(embedder, str) else type(embedder).__name__
-    )
+    journal = stored_journal(opened, loaded.info, cases, part_key(embedder, embed))
     with moving(progress, in_tokens=True) as report:
         ranking, limits = make_ranker(ranker, loaded, embed), (budget, max_memory_tokens)
         search = Search(loaded, embed, ranking, StepOnlyReplay(loaded), *limits, journal=journal, report=report)

@@ -54,8 +54,9 @@ print(json.dumps({'broken': [{'step': 0, 'rule': 's2', 'quote': 'renew'}]}))
     Path("a.json").write_text(log)
     Path("b.json").write_text(log.replace("41", "42"))
     audit = ("audit", "a.json", "b.json", "--json", "--endpoint", program(code, f"{tmp_path}/calls", f"{tmp_path}/in"))
-    code, _, error = cli(*audit)
-    assert code == 2 and "failed with the exit code 1: Please log in." in error
+    code, out, error = cli(*audit)
+    assert code == 1 and "failed with the exit code 1: Please log in." in error
+    assert [(len(rule["broken"]), rule["unjudged"] > 0) for rule in json.loads(out)["rules"][2:3]] == [(1, True)]
     Path("in").touch()
     code, out, _ = cli(*audit)
     assert code == 1 and [breach["log"] for breach in json.loads(out)["rules"][2]["broken"]] == ["a.json", "b.json"]
