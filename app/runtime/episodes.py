@@ -39,7 +39,6 @@ class Episodes:
             # The same content, by this name, and whatever a companion added to it.
             named = replace(memory, segments=memory.segments + stored.episode.memory.segments[len(memory.segments) :])
             return replace(stored, episode=replace(stored.episode, memory=named))
-        analysis: Analysis
         if measured or companion:
             analysis, actions = self.do(partial(rollout, task=task, memory=memory, companion=companion, **how)), None
         else:
@@ -52,7 +51,7 @@ class Episodes:
             self.store.put(analysis)
         else:
             put_unmeasured(self.store, analysis, actions)
-        return analysis
+        return cast(Analysis, analysis)
 
     def measured(self, key: str) -> Analysis:
         """A stored episode, with its C."""

@@ -12,6 +12,7 @@ from agmr.app.viewer.shown import Shown
 from agmr.app.viewer.site import View
 from agmr.app.viewer.widgets import node, numbers, sender
 from agmr.app.viewer.words import Words, capitalized, likelier, times
+from agmr.interp.agent.unmeasured import is_unmeasured
 from agmr.interp.context.prompt import is_measured
 from agmr.interp.errors import InputError
 from agmr.interp.heads.names import format_heads
@@ -23,6 +24,9 @@ _SHOWN_HEADS = 24
 def inspect(shown: Shown) -> list[Any]:
     result, (row, step) = shown.result, cell_of(shown.result, shown.view)
     u, segment, turn, words = result.utilization, result.segments[row], result.steps[step], Words(result.episode.memory)
+    if is_unmeasured(result):
+        title = node("h2", f"{capitalized(words.name(segment.id))} at step {step}")
+        return [title, node("p", "Attention was not measured in this episode, since its method does not use it.")]
     if is_measured(turn):
         onward = sender("Fix this step ↓", "pointed", {"step": step, "segment": segment.id}, id="fix", class_="primary")
     else:

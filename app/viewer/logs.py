@@ -19,6 +19,7 @@ from agmr.app.viewer.widgets import field, problem, reporting
 from agmr.cache.files import each_that_opens
 from agmr.interp.audit.report import Audit
 from agmr.interp.audit.rulings import Ruling
+from agmr.interp.context.prompt import is_measured
 from agmr.interp.heads.names import format_heads
 
 _PARTS = {
@@ -104,7 +105,11 @@ def measure(
 def measure_again(site: Site, result: Result, step: int, segment: str, **changes: Any) -> Any:
     """A step of an episode's log, read as before but for `changes`, on the same model and heads."""
     episode, u, earlier = result.episode, result.utilization, site.launcher.settings_of(result.id)
-    if not (logs := earlier.get("logs") or _audited(site, episode.origin)):
+    logs, adds = (
+        earlier.get("logs") or _audited(site, episode.origin),
+        not changes and not is_measured(episode.step(step)),
+    )
+    if not logs and not adds:  # the store has the log, so another step needs no file
         return problem(f"The store does not know where {episode.origin} is. Audit its folder under “Add logs” first.")
     memory = [str(part.path or part.name) for part in parts_of(result, site.store) if part.name != PROMPT_NAME]
     files = {"memory": memory or None} | {name: earlier[name] for name in _SAME_READING if name in earlier}
