@@ -20,8 +20,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 PROGRAMS = {"agmr": typer.main.get_command(app), "python -m benchmarks": typer.main.get_command(benchmarks)}
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.S | re.M)
-# These play episodes, score heads, serve, or need a server or a GPU. Each has its own tests, and is only parsed here.
-SLOW = re.compile(r"^python|^agmr (run|refine|eval|demo|serve|heads|mine)\b|--endpoint|--model|--heads|RUN-")
+# These play episodes, score heads, serve, or need a server or a given model. Each has its own tests.
+SLOW = re.compile(r"^python|^agmr (run|refine|eval|demo|serve|heads|mine)\b|--endpoint|--model|--heads|--suspects|RUN-")
 OTHER_PROGRAMS_FLAGS = {"--cache-reuse", "--no-verify"}
 
 
