@@ -106,8 +106,8 @@ def test_a_damaged_memory_or_run_hides_no_other(cli, caplog):
     site, (run,) = Site(viewed, Launcher(viewed), "", None), viewed.runs()
     for name in ("spec.json", "progress.json", f"episodes/{run.episodes()[0]}.json"):
         (run.folder / name).write_text("{")
-    shown = str(runs.layout(site, {}))
-    assert "progress.json is damaged" in shown and "Patterns that agmr found" in shown
+    shown = str(runs._page(site, viewed.runs(), {}))
+    assert "progress.json is damaged" in shown and "What agmr found" in shown
     pages = [str(episode.layout(site, {"episode": id_})) for id_ in run.episodes()]
     assert ["is damaged" in page for page in pages].count(True) == 1 < len(pages)
 
