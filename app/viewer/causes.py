@@ -1,4 +1,4 @@
-"""Why a step went wrong: the experiment on a shortlist of rules, and the slider that steers one."""
+"""Why a step went wrong: the experiment on its rules, and the slider that steers one."""
 
 from collections.abc import Callable
 from functools import partial

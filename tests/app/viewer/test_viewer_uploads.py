@@ -64,7 +64,7 @@ def test_an_analysis_of_uploads_imports_no_file_of_the_servers(command, site, pr
     settings = {"logs": ["run.json"], "memory": ["AGENTS.md"], "model": "", "heads": "0-0", "insert_memory": True}
     job = stored_job(site, command, settings, {"run.json": LOG, "AGENTS.md": f"- See @{private}".encode()})
     if command == "measure":
-        job = stored_job(site, command, settings | {"uploads": job.id}, {})
+        job = stored_job(site, command, settings | {"uploads": job.id, "source": job.id}, {})
     result = site.store.get(*worker.work(site.store, job).made)
     assert [segment.text for segment in result.segments] == [f"- See @{private}"]
 
@@ -83,7 +83,7 @@ def test_a_visitor_from_the_network_measures_only_uploads(typed, site, private, 
     files = {"memory": settings["memory"], "checks": settings["checks"], "uploads": job.id}
     said = logs.measure(networked, "found", settings["logs"], files, [], {"step": 0})
     assert ("were uploaded" in str(said), started) == ((True, []) if typed else (False, ["measure"]))
-    resampling = Aim.of(networked, {"episode": "found", "step": 0, "resample": ["on"]}).resampling
+    resampling = Aim.of(networked, {"episode": "found", "step": 0, "resample": ["on"], "samples": 10}).resampling
     assert (job_bar.launch(networked, "explain", resampling) is None) == (typed != "checks")
     assert logs.measure(site, "found", settings["logs"], files, [], {"step": 0}) is None
     assert "were uploaded" in str(job_bar.launch(networked, "audit", {"logs": None, "folder": str(private.parent)}))

@@ -100,7 +100,7 @@ def test_free_decoding_measures_the_ids_that_it_wrote(model, monkeypatch):
 
 def test_a_long_prompt_is_refused_with_both_lengths(tmp_path):
     model = agmr.load_model(save_tiny("qwen2", tmp_path, max_position_embeddings=64), device="cpu")
-    with pytest.raises(PromptTooLongError, match=r"the prompt has \d{3} tokens.*at most 64.*--window.*desk.json"):
+    with pytest.raises(PromptTooLongError, match=r"desk.json: step 0 has \d{3} tokens.*at most 64.*--model"):
         agmr.analyze(SAMPLES / "desk.json", model=model, heads="0-0")
 
 
