@@ -64,7 +64,9 @@ def test_an_analysis_of_uploads_imports_no_file_of_the_servers(command, site, pr
     settings = {"logs": ["run.json"], "memory": ["AGENTS.md"], "model": "", "heads": "0-0", "insert_memory": True}
     job = stored_job(site, command, settings, {"run.json": LOG, "AGENTS.md": f"- See @{private}".encode()})
     if command == "measure":
-        job = stored_job(site, command, settings | {"uploads": job.id, "source": job.id}, {})
+        audit = stored_job(site, "audit", {"logs": ["run.json"], "memory": ["AGENTS.md"], "uploads": job.id}, {})
+        (source,) = worker.work(site.store, audit).made
+        job = stored_job(site, command, settings | {"uploads": job.id, "source": source}, {})
     result = site.store.get(*worker.work(site.store, job).made)
     assert [segment.text for segment in result.segments] == [f"- See @{private}"]
 
