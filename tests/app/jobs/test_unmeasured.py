@@ -49,7 +49,7 @@ def test_the_viewer_shows_its_steps_and_says_why_its_cells_are_empty(page, viewe
     result = agmr.open_store(tmp_path).get(agmr.evaluate("runbook", "traj", tasks=1, **how).rows[0].episode)
     page.goto(f"{viewer.url}&episode={result.id}")
     expect(page.locator(".rule").first).to_contain_text(result.segments[0].text)
-    expect(page.locator("body")).to_contain_text("--measure-all")
+    expect(page.locator("body")).to_contain_text("C was not measured")
     expect(page.locator("body")).to_contain_text("at step 0")
     expect(page.locator("body")).to_contain_text("Attention was not measured")
 
