@@ -240,6 +240,12 @@ class Case:
     def taken(self) -> str:
         return self.episode.steps[self.step].action
 
+    @property
+    def told(self) -> str:
+        """What the user or a tool last said before the step."""
+        earlier = reversed(self.episode.messages[: self.episode.steps[self.step].message])
+        return next((message.content for message in earlier if message.role in ("user", "tool")), "")
+
 
 @dataclass(frozen=True)
 class Reading:

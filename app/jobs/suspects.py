@@ -116,7 +116,8 @@ def log_features(model: Model, log: Episode, heads: Sequence[Head], store: Store
 
 
 def features_key(model: Model, log: Episode, heads: Sequence[Head]) -> str:
-    read = (log.memory.version, log.identity["messages"], log.identity["placements"])
+    identity = log.identity
+    read = (log.memory.version, identity["messages"], identity["placements"])
     return f"suspects-{digest(FEATURES, model.info.identity, heads, *read)}"
 
 

@@ -36,12 +36,11 @@ _EXAMPLE = (
 
 def calls_for(endpoint: Endpoint, case: Case, edits: Sequence[Edit]) -> tuple[str, str]:
     """The case's wanted action, its action taken, or "" for neither; and the language model's reason."""
-    old, before = {s.id: s.text for s in case.episode.memory.segments}, case.episode.steps[case.step].message
-    said = next((m.content for m in reversed(case.episode.messages[:before]) if m.role in ("user", "tool")), "")
+    old = {s.id: s.text for s in case.episode.memory.segments}
     actions = dict(zip("ab", sorted([case.wanted, case.taken]), strict=True))
     question = {
         "edits": [{"old": "" if e.kind == "add" else old.get(e.segment, ""), "new": e.text} for e in edits],
-        **{name: cut(text, _TOKENS) for name, text in {"request": said, **actions}.items()},
+        **{name: cut(text, _TOKENS) for name, text in {"request": case.told, **actions}.items()},
     }
     reply = endpoint.ask(_INSTRUCTIONS, _EXAMPLE, json.dumps(question, ensure_ascii=False))
     return actions.get(reply.calls_for, ""), reply.why

@@ -45,8 +45,7 @@ def direction(model: Model, case: Case, edits: Sequence[Edit]) -> float:
     Both prompts name both actions, so a mention gains nothing. A text that argues against the wanted action is below 0.
     """
     text = "\n".join(_LIST_MARK.sub("", edit.text) for edit in edits if edit.kind != "prune")
-    before = case.episode.messages[: case.episode.steps[case.step].message]
-    request = next((m.content for m in reversed(before) if m.role in ("user", "tool")), "")[-_REQUEST_CHARACTERS:]
+    request = case.told[-_REQUEST_CHARACTERS:]
 
     def log_prob(question: str, right: str, wrong: str) -> float:
         messages = [

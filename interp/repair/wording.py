@@ -16,9 +16,7 @@ _LONGEST = 240  # characters of a situation
 
 def situation(case: Case) -> str:
     """The last thing that the agent was told before the step, as one short line."""
-    earlier = reversed(case.episode.messages[: case.episode.steps[case.step].message])
-    said = next((message.content for message in earlier if message.role in ("user", "tool")), "")
-    line = " ".join(said.removeprefix("Task:").removeprefix("Observation:").split())
+    line = " ".join(case.told.removeprefix("Task:").removeprefix("Observation:").split())
     return line if len(line) <= _LONGEST else f"{line[:_LONGEST].rpartition(' ')[0]} ..."
 
 
